@@ -8,8 +8,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.robustness import campaign
-from tests.robustness.damaged_models import outcome
+from tests.api.robustness import campaign
+from tests.api.robustness.damaged_models import outcome
 
 if __name__ == "__main__":
     sys.exit(campaign.run(outcome, "models", slow_seconds=15))

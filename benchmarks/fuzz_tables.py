@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.robustness import campaign
+from tests.api.robustness import campaign
 from tests.tables.mutations import outcome
 
 if __name__ == "__main__":

@@ -23,10 +23,10 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import shapedsl
-from shapedsl.fits.trajectories import signals_of
-from shapedsl.lowering.sites import hull, sites
+from shapedsl.functionals.sites import hull, sites
 from shapedsl.model.kernels import LinearSystem
-from tests.pipeline.harness import CHECKOUT, SHARED, noisy, problem_of
+from shapedsl.records.trajectories import signals_of
+from tests.harness import CHECKOUT, SHARED, noisy, problem_of
 from tests.random_models import random_model
 
 RUNNER = Path(__file__).with_name("gating") / "runner.py"

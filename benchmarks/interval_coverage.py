@@ -17,7 +17,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import shapedsl
-from shapedsl.fits.bootstrap import noise, refits, settings
+from shapedsl.inference import noise, refits, settings
 from shapedsl.model.certificate import Certificate
 
 GRID = np.linspace(0.02, 0.98, 49)

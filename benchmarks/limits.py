@@ -15,8 +15,8 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import shapedsl
-from tests.pipeline.harness import GAUSSIAN, noisy, solve
-from tests.robustness.oversized import CASES, TABLE
+from tests.api.robustness.oversized import CASES, TABLE
+from tests.harness import GAUSSIAN, noisy, solve
 
 ROWS = noisy(np.sqrt, rows=300)
 RISING = f"{GAUSSIAN}f increasing"

@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import shapedsl
-from tests.pipeline.harness import CHECKOUT, SHARED, noisy, outcome_of, solve
+from tests.harness import CHECKOUT, SHARED, noisy, outcome_of, solve
 
 
 def row(path):

@@ -133,10 +133,11 @@ class Model(ModelBuilder):
         with options.enforced():
             _, problem, facts = self._tuned(data, params, options)
 
-            from shapedsl import fits, tuning
+            from shapedsl import fits, records
+            from shapedsl import selection as selection
 
-            solved = tuning.solve(problem, options)
-        record = fits.record_solve(problem, facts, solved.estimate, solved.outcome, self._path)
+            solved = selection.solve(problem, options)
+        record = records.record_solve(problem, facts, solved.estimate, solved.outcome, self._path)
         fit = fits.Fit(record, solved.certificate)
         fits.warn_caller(fit.warnings)
         if solved.failure is not None:
@@ -176,10 +177,10 @@ class Model(ModelBuilder):
         )
         _, problem, facts = self._tuned(data, params, options)
 
-        from shapedsl import fits, listing
+        from shapedsl import fits, listing, records
 
         fits.warn_caller((*problem.model.warnings, *problem.warnings))
-        inputs = fits.files_read(problem.model, self._path, facts)
+        inputs = records.files_read(problem.model, self._path, facts)
         return listing.compile_problem(problem, options, inputs)
 
     def path(
@@ -273,7 +274,7 @@ class Model(ModelBuilder):
         return studies.check_equivalence(subject, options, multipliers)
 
     def _repr_html_(self) -> str:
-        from shapedsl.fits.pages import model_fragment
+        from shapedsl.reports.pages import model_fragment
 
         return model_fragment(str(self))
 
@@ -305,7 +306,7 @@ class Model(ModelBuilder):
         if not any(param.tuned for param in model.params):
             return model, problem, facts
 
-        from shapedsl import tuning
+        from shapedsl import selection as selection
 
         def written(values: Params) -> CheckedModel:
             found = semantics.check(model.source, {**_params(params), **values}, schema)
@@ -318,7 +319,7 @@ class Model(ModelBuilder):
             return found
 
         schema = schema_of(facts.tables)
-        values, warnings = tuning.tune_params(problem, bound, options)
+        values, warnings = selection.tune_params(problem, bound, options)
         problem = bound(values)
         problem = replace(problem, warnings=(*problem.warnings, *warnings))
         return written(values), problem, facts

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import optimize, special
 
 import shapedsl
-from shapedsl.fits.values import form_values
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ONE, ZERO, Number, evaluate, number
+from shapedsl.records.values import form_values
 from tests import oracle
-from tests.pipeline.harness import (
+from tests.harness import (
     estimate_of,
     parts_with_tolerances,
     problem_of,

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import shapedsl
-from tests.pipeline.harness import SHARED, broken_on_grid, noisy, problem_of, solve
+from tests.harness import SHARED, broken_on_grid, noisy, problem_of, solve
 
 EXAMPLES = SHARED / "examples"
 # Each imposes the constraints on a fine grid with no margin, or is a closed form.

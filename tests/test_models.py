@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shapedsl
-from tests.pipeline.harness import CHECKOUT, broken_on_grid, problem_of, solve
+from tests.harness import CHECKOUT, broken_on_grid, problem_of, solve
 
 MODELS = CHECKOUT / "models"
 NAMES = sorted(path.stem for path in MODELS.glob("*.shape"))

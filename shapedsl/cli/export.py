@@ -21,17 +21,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl import fits
+    from shapedsl import storage
     from shapedsl.export import export
     from shapedsl.parallel import progress
 
-    fits.check_output(args.out, [args.fit])
-    record = fits.load_record(args.fit)
+    storage.check_output(args.out, [args.fit])
+    record = storage.load_record(args.fit)
     inputs = [args.fit, *record.inputs]
-    fits.check_output(args.out, inputs)
+    storage.check_output(args.out, inputs)
     with progress("exporting"):
         exported = export(record, args.to)
-    with fits.open_output(args.out, inputs) as file:
+    with storage.open_output(args.out, inputs) as file:
         file.buffer.write(exported.content)
     for warning in exported.warnings:
         print_message(warning)

@@ -46,7 +46,7 @@ def _format(name: str, write: bool) -> bool:
         message = f"cannot rewrite {name}: it is not a regular file"
         raise DataError(Diagnostic(codes.BAD_USAGE, message, None, "use `shapedsl fmt -`"))
     elif write and changes:
-        from shapedsl.fits import open_output
+        from shapedsl.storage import open_output
 
         with open_output(Path(name), ()) as file:
             file.write(text)

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         print_utf8(starter.text)
         return codes.SUCCESS
 
-    from shapedsl.fits import open_output
+    from shapedsl.storage import open_output
 
     with open_output(args.out, [args.table]) as file:
         file.write(starter.text)

@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl.fits import check_output
+    from shapedsl.storage import check_output
 
     model, options = shapedsl.load(args.model), flags.solve_options(args)
     inputs = [*model.files, *flags.data_paths(args.data)]

@@ -21,7 +21,7 @@ def add_plot(parser: argparse.ArgumentParser, subject: str) -> None:
 def check_picture(args: argparse.Namespace, inputs: Sequence[Path]) -> None:
     """Before any solve."""
     if args.plot is not None:
-        from shapedsl.fits.plots import check_plot
+        from shapedsl.reports.plots import check_plot
 
         check_plot(args.plot, inputs)
         if (out := getattr(args, "out", None)) and out.resolve() == args.plot.resolve():
@@ -32,6 +32,6 @@ def draw(
     subject: "Fit | Comparison | PenaltyPath", path: Path | None, inputs: Sequence[Path]
 ) -> None:
     if path is not None:
-        from shapedsl.fits.plots import save_plot
+        from shapedsl.reports.plots import save_plot
 
         save_plot(subject.plot(), path, inputs)

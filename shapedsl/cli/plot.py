@@ -26,10 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl import fits
-    from shapedsl.fits.bootstrap import draws_for
-    from shapedsl.fits.plots import check_plot, save_plot
+    from shapedsl import fits, storage
+    from shapedsl.inference import draws_for
     from shapedsl.parallel import progress
+    from shapedsl.reports.plots import check_plot, save_plot
 
     if args.interval is not None:
         draws_for(args.interval)
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         with progress(str(args.fit)):
             fit, data = model.solve(data), None
     else:
-        record = fits.load_record(args.fit)
+        record = storage.load_record(args.fit)
         record.require_unaltered()
         inputs += record.inputs
         check_plot(args.out, inputs)

@@ -16,9 +16,9 @@ from shapedsl.cli.output import print_message
 from shapedsl.diagnostics import Diagnostic, ModelError, printable
 
 if TYPE_CHECKING:
-    from shapedsl.fits import Prediction, Record
     from shapedsl.model.checked import CheckedModel
     from shapedsl.model.formulas import Array
+    from shapedsl.records import Prediction, Record
 
 SUMMARY = "write a table as CSV, with a saved fit's predictions added"
 
@@ -62,26 +62,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl import fits
+    from shapedsl import records, storage
     from shapedsl.parallel import progress
 
     _check_usage(args)
-    record = fits.load_record(args.fit)
+    record = storage.load_record(args.fit)
     read = flags.data_paths([*args.data, *getattr(args, "training", [])])
     inputs = [args.fit, *read, *record.inputs]
     if args.out is not None:
-        fits.check_output(args.out, inputs)
+        storage.check_output(args.out, inputs)
     with flags.advising_option_flag():
         tables = _open(flags.data_from(args.data), record.model, args.option)
         with progress("predicting"):
-            prediction = fits.predict(record, tables)
+            prediction = records.predict(record, tables)
     for warning in prediction.warnings:
         print_message(warning)
     added = {"predicted": prediction.values}
     if "interval" in args:
         added["lower"], added["upper"] = _bounds(args, record, prediction, tables)
     if args.out is not None:
-        with fits.open_output(args.out, inputs) as file:
+        with storage.open_output(args.out, inputs) as file:
             _write(prediction, added, file)
     else:
         # Redirected, this is a file like any other, whatever the console's encoding.
@@ -107,7 +107,7 @@ def _check_usage(args: argparse.Namespace) -> None:
 def _bounds(
     args: argparse.Namespace, record: "Record", prediction: "Prediction", tables: object
 ) -> tuple["Array", "Array"]:
-    from shapedsl.fits.bootstrap import bootstrap, draws_for
+    from shapedsl.inference import bootstrap, draws_for
     from shapedsl.model.options import Options
 
     given = vars(args)

@@ -20,26 +20,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl import fits
-    from shapedsl.fits.pages import audit, report_page
-    from shapedsl.fits.plots import require_matplotlib
-    from shapedsl.fits.plots.standing import standing
+    from shapedsl import storage
     from shapedsl.parallel import progress
+    from shapedsl.reports.pages import audit, report_page
+    from shapedsl.reports.plots import require_matplotlib
+    from shapedsl.reports.plots.standing import standing
 
     if args.out.suffix.lower() not in (".html", ".htm"):
         message = f"a report is an HTML page, and {args.out} does not end in .html"
         raise ModelError(Diagnostic(codes.BAD_USAGE, message))
-    record = fits.load_record(args.fit)
+    record = storage.load_record(args.fit)
     record.require_unaltered()
     # A pipe cannot be read a second time.
     digest = hashlib.sha256(args.fit.read_bytes()).hexdigest() if args.fit.is_file() else "unknown"
     inputs = [args.fit, *record.inputs, *flags.data_paths(args.data)]
-    fits.check_output(args.out, inputs)
+    storage.check_output(args.out, inputs)
     with progress("proving"):
         found = audit(record, flags.data_from(args.data))
     with progress("drawing"):
         page = report_page(found, args.fit.name, digest, shapedsl.__version__)
-    with fits.open_output(args.out, inputs) as file:
+    with storage.open_output(args.out, inputs) as file:
         file.write(page)
     if record.rows and not found.scene.shows_training:
         print_message("the fitted rows were not found, so the report has none: pass --data PATH")

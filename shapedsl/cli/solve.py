@@ -19,8 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl.fits import check_output
     from shapedsl.parallel import progress
+    from shapedsl.storage import check_output
 
     model = shapedsl.load(args.model)
     inputs = [*model.files, *flags.data_paths(args.data)]

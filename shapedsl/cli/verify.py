@@ -11,7 +11,7 @@ from shapedsl.diagnostics import printable
 from shapedsl.model.certificate import Certificate, Check
 
 if TYPE_CHECKING:
-    from shapedsl.fits import Record
+    from shapedsl.records import Record
 
 SUMMARY = "prove a saved fit's constraints afresh, or a shape that was never imposed"
 
@@ -30,10 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shapedsl import fits
+    from shapedsl import fits, storage
     from shapedsl.parallel import progress
+    from shapedsl.reports import verdicts
 
-    record = fits.load_record(args.fit)
+    record = storage.load_record(args.fit)
     fit, data = fits.Fit(record), flags.data_from(args.data)
     with progress("proving"):
         asked = fit.verify("\n".join(args.constraint), data).checks if args.constraint else ()
@@ -47,12 +48,12 @@ def run(args: argparse.Namespace) -> int:
             "status": "verified" if passed else "unproved",
             "proved": certificate.proved,
             "method": fit.method,
-            "constraints": fits.verdict_entries(certificate),
+            "constraints": verdicts.verdict_entries(certificate),
         }
-        print_json(fits.strict_json(report))
+        print_json(storage.strict_json(report))
     else:
         print(printable(f"{args.fit}: {_headline(certificate, passed, fit.method)}"))
-        for line in [""] * bool(certificate.checks) + fits.verdict_table(certificate):
+        for line in [""] * bool(certificate.checks) + verdicts.verdict_table(certificate):
             print(line)
     return codes.SUCCESS if passed else codes.NOT_ESTABLISHED
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.pieces import Piece
 from shapedsl.enclosures import Interval, enclose, enclose_derivatives
+from shapedsl.functionals.cells import Cells
 from shapedsl.model.formulas import Argument, Array, Formula, Number
 from shapedsl.program.cone_program import Mask
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapedsl.coverings.cells import Cells, gauss_rule, outside_parts
+from shapedsl.functionals.cells import Cells, gauss_rule, outside_parts
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Values, apply, evaluate
 from shapedsl.model.regions import Region

@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.bases.functionals import Magnitude, NormOf, SizeOf, TrendSize
-from shapedsl.bases.spaces import Spaces
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.coefficients import Local
-from shapedsl.coverings.modulus import modulus
 from shapedsl.coverings.pieces import Operand, Piece
+from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.rows import Magnitude, NormOf, SizeOf, TrendSize
 from shapedsl.model.formulas import Array, Formula
+from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.kernel.modulus import modulus
 
 # The margin on each cell is Σ η · magnitude, where the key None stands for a magnitude of one.
 Margins: TypeAlias = dict[Magnitude | None, Array]

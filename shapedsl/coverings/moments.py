@@ -9,11 +9,11 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Term, diagonal
-from shapedsl.bases.matrices import MatrixCone
-from shapedsl.coverings.cells import Cells, gauss_rule
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
+from shapedsl.functionals.cells import Cells, gauss_rule
+from shapedsl.functionals.matrices import MatrixCone
+from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ZERO, Array, number, varies
 

@@ -11,10 +11,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.bases.functionals import Combination
-from shapedsl.bases.spaces import Spaces
 from shapedsl.coverings.cuts import Cuts, tiles
 from shapedsl.enclosures import Interval
+from shapedsl.functionals.rows import Combination
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Variable
 from shapedsl.model.formula_calculus import affine_in_one_argument
@@ -32,6 +31,7 @@ from shapedsl.model.formulas import (
     substitute,
 )
 from shapedsl.model.regions import Region
+from shapedsl.spaces.interface import Spaces
 
 Operator: TypeAlias = tuple[tuple[Formula, tuple[int, ...]], ...]
 

@@ -6,14 +6,14 @@ from math import comb
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Slot, Term
-from shapedsl.bases.matrices import MatrixCone
-from shapedsl.bases.spaces import Trial
-from shapedsl.coverings.cells import Cells, Nodes, lattice
 from shapedsl.coverings.coefficients import exact
 from shapedsl.coverings.pieces import Piece
+from shapedsl.functionals.cells import Cells, Nodes, lattice
+from shapedsl.functionals.matrices import MatrixCone
+from shapedsl.functionals.rows import Functionals, Slot, Term
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.program.cone_program import Sparse
+from shapedsl.spaces.interface import Trial
 
 
 def jets(

@@ -15,10 +15,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.bases.spaces import Spaces
-from shapedsl.coverings.cells import Cells, Nodes, tensor
 from shapedsl.coverings.pieces import Piece
+from shapedsl.functionals.cells import Cells, Nodes, tensor
 from shapedsl.model.formulas import Array
+from shapedsl.spaces.interface import Spaces
 
 # Points at which g is known to vanish, each with the number of derivatives, from the 0th, that do.
 Pins: TypeAlias = Mapping[tuple[float, ...], int]

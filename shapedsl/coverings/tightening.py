@@ -8,18 +8,18 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Magnitude, Slot
-from shapedsl.bases.matrices import MatrixCone
-from shapedsl.bases.spaces import Spaces, Trial
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.coefficients import localize
 from shapedsl.coverings.margins import Margins, ball_bound, derivative_bound, replacement_bound
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import jets
 from shapedsl.coverings.schemes import Pins, Scheme, Stencil
+from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.matrices import MatrixCone
+from shapedsl.functionals.rows import Functionals, Magnitude, Slot
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array, apply
 from shapedsl.program.cone_program import Indices, Sparse
+from shapedsl.spaces.interface import Spaces, Trial
 
 _BISECTIONS = 24
 

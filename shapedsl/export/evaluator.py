@@ -13,9 +13,6 @@ from shapedsl.export.functions import function_value
 from shapedsl.export.graph import ALWAYS, Node, Routine, apply, every, routine, take, traced
 from shapedsl.export.inputs import Input, inputs_of, level_place
 from shapedsl.export.trajectories import signal_value
-from shapedsl.fits import Record
-from shapedsl.fits.prediction import Target, targets_of
-from shapedsl.fits.values import form_values
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, Operation, number, varies
@@ -23,6 +20,9 @@ from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.levels import indicated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
+from shapedsl.records import Record
+from shapedsl.records.prediction import Target, targets_of
+from shapedsl.records.values import form_values
 
 
 @dataclass(frozen=True)

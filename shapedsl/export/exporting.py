@@ -14,8 +14,8 @@ from shapedsl.export.preface import preface
 from shapedsl.export.probes import probe_rows, spreads
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
-from shapedsl.fits import Record, predict
 from shapedsl.model.formulas import Array
+from shapedsl.records import Record, predict
 
 _Runner: TypeAlias = Callable[[bytes, Evaluator, Array], Array]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.export import codes
 from shapedsl.export.graph import Node, apply, search, take
-from shapedsl.fits import Record
 from shapedsl.model.formulas import Column, Reduction
 from shapedsl.model.levels import indicator
+from shapedsl.records import Record
 
 
 @dataclass(frozen=True)

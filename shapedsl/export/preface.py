@@ -2,7 +2,7 @@
 
 from shapedsl.export.evaluator import Evaluator
 from shapedsl.export.inputs import Input
-from shapedsl.fits import Record
+from shapedsl.records import Record
 
 
 def preface(record: Record, evaluator: Evaluator) -> list[str]:

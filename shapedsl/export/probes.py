@@ -7,13 +7,13 @@ import numpy as np
 from shapedsl.binding import columns_in, formulas_of
 from shapedsl.export.evaluator import Evaluator, columns_of
 from shapedsl.export.inputs import Input, seen_levels
-from shapedsl.fits import Record
-from shapedsl.fits.coverage import Mask
-from shapedsl.fits.prediction import Target, targets_of
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Array, Column, Reduction, Values, evaluate, number
 from shapedsl.model.kernels import LinearSystem
+from shapedsl.records import Record
+from shapedsl.records.coverage import Mask
+from shapedsl.records.prediction import Target, targets_of
 
 _ROWS = 1000
 _ROWS_BEYOND = 50

@@ -9,26 +9,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeWarning, printable
-from shapedsl.fits import codes
 from shapedsl.fits.functions import look_up, names_in
-from shapedsl.fits.loading import fault_in, load_record, read_record
-from shapedsl.fits.outcome_codec import outcome_figures, strict_json
-from shapedsl.fits.prediction import predict, targets_of
-from shapedsl.fits.proving import prove
-from shapedsl.fits.record import Record
-from shapedsl.fits.saving import MOST_BYTES, saved_text
-from shapedsl.fits.summary import summary
-from shapedsl.fits.verdicts import verdict_entries
-from shapedsl.fits.writing import open_output
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
+from shapedsl.records import codes
+from shapedsl.records.prediction import predict, targets_of
+from shapedsl.records.proving import prove
+from shapedsl.records.record import Record
+from shapedsl.reports.summary import summary
+from shapedsl.reports.verdicts import verdict_entries
+from shapedsl.storage.loading import fault_in, load_record, read_record
+from shapedsl.storage.outcome_codec import outcome_figures, strict_json
+from shapedsl.storage.saving import MOST_BYTES, saved_text
+from shapedsl.storage.writing import open_output
 from shapedsl.tables import as_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from shapedsl.fits.bootstrap import Intervals
+    from shapedsl.inference import Intervals
 
 
 class Fit:
@@ -145,7 +145,7 @@ class Fit:
         They come from a seeded bootstrap, each of whose draws is proved to obey the model. A loaded
         fit needs its `training` rows, unless their file is still where it was.
         """
-        from shapedsl.fits.bootstrap import Intervals, bootstrap, draws_for
+        from shapedsl.inference import Intervals, bootstrap, draws_for
 
         options = Options(time_limit=time_limit, jobs=jobs, scheduler=scheduler)
         count, prediction = draws_for(level, draws), predict(self._record, data)
@@ -201,12 +201,12 @@ class Fit:
         The rows drawn are `data`, or those fitted if they are at hand. `interval` is the level of
         a band of uncertainty.
         """
-        from shapedsl.fits.plots import plot_fit
+        from shapedsl.reports.plots import plot_fit
 
         return plot_fit(self._record, self.certificate, data, interval)
 
     def _repr_html_(self) -> str:
-        from shapedsl.fits.pages import fit_fragment
+        from shapedsl.reports.pages import fit_fragment
 
         return fit_fragment(self._record, self.certificate)
 

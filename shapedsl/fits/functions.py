@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, ShapeWarning, did_you_mean
-from shapedsl.fits import answers, codes
+from shapedsl.fits import answers
 from shapedsl.fits.answers import On
 from shapedsl.fits.lets import let_arguments, let_form, let_names
-from shapedsl.fits.record import Record
-from shapedsl.fits.smoothness import require_derivatives
-from shapedsl.fits.trajectories import is_trajectory, signals_of
-from shapedsl.fits.values import form_values
 from shapedsl.model.forms import Evaluation, Form, IndexValue, Member
 from shapedsl.model.formulas import ONE, Argument, Array
+from shapedsl.records import codes
+from shapedsl.records.record import Record
+from shapedsl.records.smoothness import require_derivatives
+from shapedsl.records.trajectories import is_trajectory, signals_of
+from shapedsl.records.values import form_values
 
 Value = TypeVar("Value")
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from shapedsl import semantics, syntax
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
-from shapedsl.fits import codes
-from shapedsl.fits.record import Record
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Aggregate, Form
 from shapedsl.model.formulas import ONE
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import formula_text, name_text
 from shapedsl.model.regions import Domain, Region
+from shapedsl.records import codes
+from shapedsl.records.record import Record
 from shapedsl.syntax import tree
 
 

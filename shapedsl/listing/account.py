@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from shapedsl.bases.functionals import Combination, Functionals, Magnitude, NormOf, SizeOf
 from shapedsl.diagnostics import Span
+from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormOf, SizeOf
 from shapedsl.listing.export import Export
 from shapedsl.listing.operators import OperatorKernels
 from shapedsl.listing.records import (
@@ -34,8 +34,8 @@ from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import number
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import formula_text, kernel_text
-from shapedsl.pipeline.cover import Cover
 from shapedsl.program.cone_program import Block
+from shapedsl.refine.cover import Cover
 
 _KINDS = {
     "zero": "equality",

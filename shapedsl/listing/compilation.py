@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shapedsl.fits import open_output
 from shapedsl.listing.account import account_of
 from shapedsl.listing.export import export
 from shapedsl.listing.latex import latex_document
@@ -16,9 +15,10 @@ from shapedsl.listing.records import Account
 from shapedsl.listing.snapshot import Snapshot, final_program
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
+from shapedsl.selection import Settled, settle
 from shapedsl.solvers import Solver
+from shapedsl.storage import open_output
 from shapedsl.tables import as_path
-from shapedsl.tuning import Settled, settle
 
 
 class Compilation:

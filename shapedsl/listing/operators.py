@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
-from shapedsl.bases.spaces import Spaces
 from shapedsl.coverings.pieces import Operand, Operator, Piece
 from shapedsl.listing.records import OperatorKernel
 from shapedsl.model.checked import CheckedModel, Part
@@ -12,6 +11,7 @@ from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Formula, Number, leaves, substitute
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import formula_text, kernel_text, name_text
+from shapedsl.spaces.interface import Spaces
 
 # A function's name, and an operator whose coefficients read that function's own arguments.
 _Applied: TypeAlias = tuple[str, Operator]

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from shapedsl.diagnostics import InfeasibleError
+from shapedsl.explain.failures import refuse_contradiction
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
-from shapedsl.pipeline.failures import refuse_contradiction
-from shapedsl.pipeline.posing import Posed
-from shapedsl.pipeline.search import Search
-from shapedsl.pipeline.solving import FIRST_CUSHION
-from shapedsl.pipeline.workspace import Workspace
 from shapedsl.program.cone_program import Answer
+from shapedsl.refine.posing import Posed
+from shapedsl.refine.search import Search
+from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
+from shapedsl.solving.solving import FIRST_CUSHION
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import lapack
 
-from shapedsl.bases.functionals import (
+from shapedsl.functionals.rows import (
     Combination,
     Functionals,
     NormOf,
@@ -18,8 +18,6 @@ from shapedsl.bases.functionals import (
     Term,
     TrendSize,
 )
-from shapedsl.bases.sections import chunks
-from shapedsl.bases.spaces import Spaces, Trial
 from shapedsl.lowering.null_losses import null_loss
 from shapedsl.lowering.panels import Features
 from shapedsl.lowering.scales import Scales
@@ -29,6 +27,8 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
 from shapedsl.program.losses import loss_of
 from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
+from shapedsl.spaces.interface import Spaces, Trial
+from shapedsl.spaces.kernel.sections import chunks
 
 # Shares of the objective's natural size below which a solver cannot tell it from zero.
 _NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7

@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapedsl.bases.functionals import Functionals, Term, diagonal
-from shapedsl.bases.matrices import SCALAR
-from shapedsl.bases.spaces import Spaces
 from shapedsl.coverings.pieces import Piece, pieces_of
+from shapedsl.functionals.matrices import SCALAR
+from shapedsl.functionals.rows import Functionals, Term, diagonal
+from shapedsl.functionals.sites import Points, leaders
 from shapedsl.lowering.centring import centring
 from shapedsl.lowering.coupling import reach
 from shapedsl.lowering.expressions import AFFINE, CONCAVE, ExpressionLowerer
 from shapedsl.lowering.objective import lone_norm, lower_objective
 from shapedsl.lowering.scales import Scales
-from shapedsl.lowering.sites import Points, leaders
 from shapedsl.lowering.statement import Identity, Origin, Requirement, Shortfall, Statement
 from shapedsl.lowering.trajectories import drift_equalities
 from shapedsl.lowering.treatment import Plan
@@ -22,6 +21,7 @@ from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear, Norm
 from shapedsl.model.formulas import ONE, Number, number
 from shapedsl.model.regions import Region
+from shapedsl.spaces.interface import Spaces
 
 _ONCE = Points({}, 1)
 

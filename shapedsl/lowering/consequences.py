@@ -9,13 +9,13 @@ from itertools import product
 
 import numpy as np
 
-from shapedsl.bases.functionals import Auxiliary, Functionals, Term, diagonal
-from shapedsl.coverings.cells import Cells, tensor
 from shapedsl.coverings.cuts import tiles
 from shapedsl.coverings.moments import by_parts, least_order, moments
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
 from shapedsl.enclosures import Interval, enclose
+from shapedsl.functionals.cells import Cells, tensor
+from shapedsl.functionals.rows import Auxiliary, Functionals, Term, diagonal
 from shapedsl.lowering.expressions import AFFINE, ExpressionLowerer
 from shapedsl.model.forms import Aggregate, Evaluation, Member
 from shapedsl.model.formulas import Array, Number, number, varies

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from shapedsl.bases.functionals import Combination
+from shapedsl.functionals.rows import Combination
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import number

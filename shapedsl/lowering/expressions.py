@@ -5,19 +5,19 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Auxiliary, Functionals, NormOf, Term, diagonal
-from shapedsl.bases.spaces import Spaces
 from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, Term, diagonal
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts
 from shapedsl.lowering.quadrature import quadrature
 from shapedsl.lowering.scales import Scales
-from shapedsl.lowering.sites import Points
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.regions import Region
 from shapedsl.program.cone_program import Cone
+from shapedsl.spaces.interface import Spaces
 
 _WRONG_SIGN = "E510"
 

@@ -5,18 +5,18 @@ from itertools import product
 
 import numpy as np
 
-from shapedsl.bases.basis import Basis
-from shapedsl.bases.sections import Sections
-from shapedsl.bases.spaces import Space, Spaces
-from shapedsl.coverings.cells import lattice
+from shapedsl.functionals.cells import lattice
+from shapedsl.functionals.sites import Site, hull, leaders, sites
 from shapedsl.kernels import kernel_function
-from shapedsl.lowering.control_costs import working_system
-from shapedsl.lowering.sites import Site, hull, leaders, sites
 from shapedsl.lowering.trajectories import is_control, state_sections
 from shapedsl.model.checked import Function
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem, Polynomial, UserKernel, base_kernels
 from shapedsl.model.problem import Problem
+from shapedsl.spaces.control.costs import working_system
+from shapedsl.spaces.interface import Space, Spaces
+from shapedsl.spaces.kernel.basis import Basis
+from shapedsl.spaces.kernel.sections import Sections
 
 MOST_CENTRES = 800
 _MOST_CANDIDATES = 1500

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Slot
+from shapedsl.functionals.rows import Functionals, Slot
 from shapedsl.lowering.scales import Scales
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapedsl.lowering.sites import Points
+from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import Output
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ZERO, Column, Number, substitute

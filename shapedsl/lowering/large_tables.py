@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapedsl.bases.functionals import Functionals, Term, diagonal
-from shapedsl.bases.spaces import Spaces
+from shapedsl.functionals.rows import Functionals, Term, diagonal
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
-from shapedsl.lowering.sites import Points
 from shapedsl.lowering.statement import LossTerm, Origin
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Array, Number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
+from shapedsl.spaces.interface import Spaces
 
 _NODES = 3
 _BINS_PER_LENGTH = 24

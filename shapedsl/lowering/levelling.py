@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.binding.traversal import walk
-from shapedsl.lowering.sites import Points
+from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import CheckedModel, Part, VariableRange
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Variable

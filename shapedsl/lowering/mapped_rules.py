@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.coverings.cells import gauss_rule, tensor
 from shapedsl.coverings.cuts import Cuts, Tile
+from shapedsl.functionals.cells import gauss_rule, tensor
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Mask
 

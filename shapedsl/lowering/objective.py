@@ -7,21 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from shapedsl.bases.functionals import Combination, Functionals
-from shapedsl.bases.sections import distinct_rows
-from shapedsl.bases.spaces import Spaces
+from shapedsl.functionals.rows import Combination, Functionals
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts, reach
 from shapedsl.lowering.expressions import CONVEX, ExpressionLowerer
 from shapedsl.lowering.groups import groups_of
 from shapedsl.lowering.large_tables import binned_loss, streamed_parts
 from shapedsl.lowering.scales import Scales
-from shapedsl.lowering.sites import Points
 from shapedsl.lowering.statement import LossTerm, Origin, Requirement
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, Column, leaves, number
 from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import LossName
+from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.kernel.sections import distinct_rows
 
 
 @dataclass

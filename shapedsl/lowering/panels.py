@@ -6,13 +6,13 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Term
-from shapedsl.bases.sections import chunks
-from shapedsl.bases.spaces import Space, Spaces
+from shapedsl.functionals.rows import Term
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Sparse
 from shapedsl.program.matrix import runs_of_rows
+from shapedsl.spaces.interface import Space, Spaces
+from shapedsl.spaces.kernel.sections import chunks
 
 _Place: TypeAlias = tuple[Space, tuple[int, ...], bytes, bytes | None, bool]
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapedsl.bases.spaces import Spaces
-from shapedsl.coverings.cells import Cells, edges_through, gauss_rule
 from shapedsl.coverings.cuts import tiles
+from shapedsl.functionals.cells import Cells, edges_through, gauss_rule
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.first_spaces import kinks
 from shapedsl.lowering.mapped_rules import mapped_rule
-from shapedsl.lowering.sites import Points
 from shapedsl.model.forms import Evaluation, Form, Nonlinear
 from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import Argument, Array, Formula, number, varies
 from shapedsl.model.regions import Region
+from shapedsl.spaces.interface import Spaces
 
 # Gauss nodes along each axis of a cell, in one or two axes.
 LINE_NODES = 6

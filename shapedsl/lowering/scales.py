@@ -9,11 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.bases.functionals import Auxiliary, Functionals, NormOf, SizeOf, Slot, TrendSize
-from shapedsl.bases.matrices import MatrixCone
-from shapedsl.bases.spaces import Space, Spaces
+from shapedsl.functionals.matrices import MatrixCone
+from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, SizeOf, Slot, TrendSize
+from shapedsl.functionals.sites import Points
 from shapedsl.kernels.working_norms import output_sizes
-from shapedsl.lowering.sites import Points
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import ONE, ZERO, Array, Number, apply, number
@@ -21,6 +20,7 @@ from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.spaces.interface import Space, Spaces
 
 _Unknown: TypeAlias = str | Variable
 # What each unknown is multiplied by in one expression; under None, the size of its known part.

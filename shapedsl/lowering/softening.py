@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapedsl.bases.functionals import Auxiliary, Functionals
-from shapedsl.bases.matrices import SCALAR
+from shapedsl.functionals.matrices import SCALAR
+from shapedsl.functionals.rows import Auxiliary, Functionals
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement, Shortfall
 from shapedsl.lowering.treatment import Plan

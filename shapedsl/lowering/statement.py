@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from shapedsl.bases.functionals import Combination, Functionals
-from shapedsl.bases.matrices import SCALAR, MatrixCone
 from shapedsl.diagnostics import Span
-from shapedsl.lowering.sites import Points
+from shapedsl.functionals.matrices import SCALAR, MatrixCone
+from shapedsl.functionals.rows import Combination, Functionals
+from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapedsl.bases.functionals import Functionals
-from shapedsl.bases.spaces import Spaces
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.moments import least_order, moments
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
+from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.rows import Functionals
+from shapedsl.functionals.sites import hull, sites
 from shapedsl.lowering.conditions import finite_conditions
 from shapedsl.lowering.consequences import ExactLowerer
 from shapedsl.lowering.quadrature import quadrature
 from shapedsl.lowering.scales import Scales
-from shapedsl.lowering.sites import hull, sites
 from shapedsl.lowering.statement import Requirement
 from shapedsl.lowering.touching import named_grid, points_named_by, without_room
 from shapedsl.lowering.treatment import Plan
@@ -24,6 +23,7 @@ from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Array, number, varies
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
+from shapedsl.spaces.interface import Spaces
 
 _MOST_POINTS, _MOST_NODES = 500, 10_000
 # Bounds that only meet at a point are very unlikely to meet at this fraction of a segment.

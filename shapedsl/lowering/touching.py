@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Term
-from shapedsl.bases.spaces import Spaces
-from shapedsl.coverings.cells import tensor
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
+from shapedsl.functionals.cells import tensor
+from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.lowering.free_rows import free_rows
 from shapedsl.lowering.landmarks import landmarks
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Mask
+from shapedsl.spaces.interface import Spaces
 
 _DEEPEST_CONTACT = 4
 _MOST_NAMED_POINTS = 2000

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapedsl.bases.functionals import Functionals, Term, diagonal
-from shapedsl.bases.sections import Sections
-from shapedsl.coverings.cells import tensor
+from shapedsl.functionals.cells import tensor
+from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.program.cone_program import Mask
+from shapedsl.spaces.kernel.sections import Sections
 
 
 def state_sections(system: LinearSystem, times: int | Array) -> Sections:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapedsl.bases.spaces import Trial
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.formulas import Array
 from shapedsl.model.responses import fences
 from shapedsl.program.losses import Kinked, loss_of
+from shapedsl.spaces.interface import Trial
 
 
 @dataclass(frozen=True, eq=False)

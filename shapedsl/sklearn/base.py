@@ -18,11 +18,11 @@ from sklearn.utils.validation import (
 from shapedsl import semantics
 from shapedsl.api import Model
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeWarning, Source
-from shapedsl.fits.codes import OUTSIDE_REGION
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import FitStatement
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
+from shapedsl.records.codes import OUTSIDE_REGION
 from shapedsl.sklearn import settings
 from shapedsl.sklearn.codes import unsuitable_data, unsuitable_model
 from shapedsl.sklearn.drafts import Clauses, Draft

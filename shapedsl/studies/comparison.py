@@ -7,14 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shapedsl.diagnostics import ModelError, ShapeError, printable
-from shapedsl.fits import Fit, strict_json
-from shapedsl.fits.layout import aligned, figure
-from shapedsl.fits.plots import require_matplotlib
+from shapedsl.diagnostics.layout import aligned, figure
+from shapedsl.fits import Fit
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.parallel import progress, run_each
+from shapedsl.reports.plots import require_matplotlib
 from shapedsl.solvers import Solver
 from shapedsl.solvers.catalogue import resolve_solver
+from shapedsl.storage import strict_json
 from shapedsl.studies.holdout import Split, pooled_loss, splits
 from shapedsl.studies.methods import METHODS, Methods, Run
 from shapedsl.studies.paths import vector

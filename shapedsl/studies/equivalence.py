@@ -6,12 +6,13 @@ from math import isfinite
 from typing import Any
 
 from shapedsl.diagnostics import Diagnostic, SolveError, printable
-from shapedsl.fits import Fit, strict_json
-from shapedsl.fits.layout import aligned, figure
+from shapedsl.diagnostics.layout import aligned, figure
+from shapedsl.fits import Fit
 from shapedsl.model.formulas import Number
 from shapedsl.model.options import Options
 from shapedsl.parallel import progress
 from shapedsl.solvers import Solver
+from shapedsl.storage import strict_json
 from shapedsl.studies import codes
 from shapedsl.studies.findings import listed
 from shapedsl.studies.subject import Solution, Subject

@@ -7,7 +7,7 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic
-from shapedsl.fits.layout import figure
+from shapedsl.diagnostics.layout import figure
 from shapedsl.model.formulas import Array
 from shapedsl.studies import codes
 from shapedsl.studies.penalized import Point

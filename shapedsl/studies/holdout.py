@@ -9,12 +9,12 @@ import numpy as np
 
 from shapedsl.binding import Facts, bind_facts, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.fits import Record
-from shapedsl.fits.values import form_values
 from shapedsl.model.checked import Loss
 from shapedsl.model.formulas import Array, Cell, Values, evaluate, number
 from shapedsl.program.cone_program import Mask
 from shapedsl.program.losses import loss_of
+from shapedsl.records import Record
+from shapedsl.records.values import form_values
 from shapedsl.studies import codes
 from shapedsl.studies.subject import Subject, bad_study
 

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapedsl.diagnostics import did_you_mean, printable
-from shapedsl.fits import Fit, strict_json
-from shapedsl.fits.layout import aligned, figure
-from shapedsl.fits.plots import require_matplotlib
+from shapedsl.diagnostics.layout import aligned, figure
+from shapedsl.fits import Fit
 from shapedsl.lowering.treatment import per_constraint
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options, require_per_constraint
 from shapedsl.parallel import progress
+from shapedsl.reports.plots import require_matplotlib
 from shapedsl.solvers import Solver
+from shapedsl.storage import strict_json
 from shapedsl.studies import findings
 from shapedsl.studies.findings import Finding, listed, loss_figure
 from shapedsl.studies.grids import solve_grid

@@ -9,16 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from shapedsl.diagnostics import InfeasibleError, SolveError
+from shapedsl.diagnostics.layout import figure
+from shapedsl.explain.failures import explain, refuse_contradiction
 from shapedsl.fits import Fit
-from shapedsl.fits.layout import figure
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.parallel import progress
-from shapedsl.pipeline.failures import explain, refuse_contradiction
-from shapedsl.pipeline.search import Search
-from shapedsl.pipeline.solving import prove
-from shapedsl.pipeline.workspace import Workspace
+from shapedsl.refine.search import Search
+from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
+from shapedsl.solving.solving import prove
 from shapedsl.studies.subject import Solution, Subject, reason
 
 _CUSHION = 1e-8

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shapedsl.diagnostics.layout import figure
 from shapedsl.fits import Fit
-from shapedsl.fits.layout import figure
-from shapedsl.fits.plots import canvas
-from shapedsl.fits.plots.canvas import AMBER, GREEN, GREY, INK, PALETTE, RED, Panel
-from shapedsl.fits.plots.overlays import overlay_panels
-from shapedsl.fits.plots.scenes import scene_of
-from shapedsl.fits.plots.standing import VERDICT_COLOURS, short_name
+from shapedsl.reports.plots import canvas
+from shapedsl.reports.plots.canvas import AMBER, GREEN, GREY, INK, PALETTE, RED, Panel
+from shapedsl.reports.plots.overlays import overlay_panels
+from shapedsl.reports.plots.scenes import scene_of
+from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name
 from shapedsl.studies.penalized import Point
 
 

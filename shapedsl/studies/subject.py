@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from shapedsl import tuning
+from shapedsl import selection as selection
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
-from shapedsl.fits import Fit, Record, record_solve
+from shapedsl.fits import Fit
 from shapedsl.lowering.treatment import relaxable
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.options import Options
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
-from shapedsl.pipeline import solving
+from shapedsl.records import Record, record_solve
 from shapedsl.solvers import Solver
+from shapedsl.solving import solving
 from shapedsl.studies import codes
 
 # What solving and measuring leave uncertain in an objective, whatever its gap says.
@@ -64,8 +65,8 @@ class Subject:
     options: Options
 
     @cached_property
-    def settled(self) -> tuning.Settled:
-        return tuning.settle(self.problem, self.options)
+    def settled(self) -> selection.Settled:
+        return selection.settle(self.problem, self.options)
 
     @property
     def names(self) -> list[str]:

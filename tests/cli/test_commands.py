@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import shapedsl
-from shapedsl import tuning
+from shapedsl import selection as selection
 from shapedsl.cli import main
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.options import Options
@@ -77,7 +77,7 @@ def test_flags_reach_the_solver(run, monkeypatch):
         raise KeyboardInterrupt
 
     seen = []
-    monkeypatch.setattr(tuning, "solve", interrupt)
+    monkeypatch.setattr(selection, "solve", interrupt)
     flags = "--method sampled --gap 0.1 --tightening ball --cells 3,4 --basis representer"
     result = run(f"solve m.shape --data t.csv {flags} --solver scs --time-limit 9")
     assert result == (130, "", "interrupted\n")
@@ -103,8 +103,8 @@ def test_an_infeasible_model_names_its_conflict(run):
 
 
 def test_an_unproved_fit_is_reported_and_not_written(run, monkeypatch):
-    solve, failure = tuning.solve, Diagnostic("E599", "not proved")
-    monkeypatch.setattr(tuning, "solve", lambda *args: replace(solve(*args), failure=failure))
+    solve, failure = selection.solve, Diagnostic("E599", "not proved")
+    monkeypatch.setattr(selection, "solve", lambda *args: replace(solve(*args), failure=failure))
     status, out, err = run("solve m.shape --data t.csv --out a.fit --json")
     assert status == 1 and "not proved" in err and not Path("a.fit").exists()
     assert {"constraints", "diagnostics"} <= strict(out).keys()
@@ -136,7 +136,7 @@ def test_an_unproved_fit_is_reported_and_not_written(run, monkeypatch):
     ],
 )
 def test_a_bad_call_exits_with_2_before_solving(run, monkeypatch, command, cause):
-    monkeypatch.setattr(tuning, "solve", lambda *args: pytest.fail("solved"))
+    monkeypatch.setattr(selection, "solve", lambda *args: pytest.fail("solved"))
     status, out, err = run(command)
     assert (status, out) == (2, "") and cause in err
     status, out, _ = run(command + " --json")

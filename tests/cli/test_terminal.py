@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from shapedsl.parallel import display, progress
-from tests.pipeline.harness import CHECKOUT
+from tests.harness import CHECKOUT
 
 pty = pytest.importorskip("pty")
 
@@ -19,7 +19,7 @@ ORDERING = str(CHECKOUT / "models" / "penalty" / "ordering.shape")
 # The command, with each solve replaced. A wait must be ended by the interrupt, and not by luck.
 PATCHED = """
 import ctypes, hashlib, os, sys, time
-from shapedsl import tuning
+from shapedsl import selection as selection
 from shapedsl.cli import main
 from shapedsl.parallel import run_each
 
@@ -27,11 +27,11 @@ def wait(_):
     os.write(2, b"worker %d;" % os.getpid())
     time.sleep(600)
 
-def solve(problem, options, *more, real=tuning.solve):
+def solve(problem, options, *more, real=selection.solve):
     {body}
     return real(problem, options, *more)
 
-tuning.solve = solve
+selection.solve = solve
 sys.exit(main())
 """
 

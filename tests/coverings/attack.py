@@ -9,15 +9,15 @@ from math import comb
 
 import numpy as np
 
-from shapedsl.bases.matrices import SCALAR
-from shapedsl.bases.spaces import Trial
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.sampling import at_points
 from shapedsl.coverings.tightening import tighten
+from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.matrices import SCALAR
 from shapedsl.lowering.conditions import region_pieces
 from shapedsl.lowering.first_spaces import first_spaces, kinks
+from shapedsl.spaces.interface import Trial
 from tests import oracle
-from tests.pipeline.harness import problem_of
+from tests.harness import problem_of
 
 
 class Inequality:

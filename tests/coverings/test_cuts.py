@@ -5,11 +5,11 @@ from math import pi
 import numpy as np
 import pytest
 
-from shapedsl.bases.matrices import MatrixCone
-from shapedsl.coverings.cells import Cells
 from shapedsl.coverings.cuts import tiles
 from shapedsl.coverings.schemes import Ball, Lobatto
 from shapedsl.coverings.tightening import tighten
+from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.matrices import MatrixCone
 from tests import oracle
 from tests.coverings.attack import Inequality
 

@@ -5,11 +5,11 @@ from math import factorial
 import numpy as np
 import pytest
 
-from shapedsl.bases.functionals import NormOf
-from shapedsl.bases.matrices import SCALAR
-from shapedsl.coverings.cells import Cells, lattice
 from shapedsl.coverings.schemes import Ball, Hermite, Lobatto, choose_scheme
 from shapedsl.coverings.tightening import tighten
+from shapedsl.functionals.cells import Cells, lattice
+from shapedsl.functionals.matrices import SCALAR
+from shapedsl.functionals.rows import NormOf
 from tests.coverings.attack import Inequality, Tightened
 
 CAUCHY = "kernel cauchy(a, b, s) = 1 / (1 + dist(a, b)^2 / s^2)\n"

@@ -24,7 +24,7 @@ import pytest
 import shapedsl
 from shapedsl.cli import main
 from shapedsl.cli.entry import _parse
-from shapedsl.fits.bootstrap import levels
+from shapedsl.inference import levels
 from tests.docs import contexts
 from tests.docs.pages import CHECKOUT, PAGES, blocks
 

@@ -7,7 +7,7 @@ import pytest
 
 import shapedsl
 from shapedsl.cli import main
-from shapedsl.pipeline.search import Search
+from shapedsl.refine.search import Search
 from tests.listing.cases import POINTS, compiled
 from tests.listing.conic import read_cbf
 

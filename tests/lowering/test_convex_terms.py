@@ -5,7 +5,7 @@ from math import erf, exp, log, pi, sqrt
 import numpy as np
 import pytest
 
-from tests.pipeline.harness import solve
+from tests.harness import solve
 
 TABLE = {"y": np.array([1.0, 2.0, 4.0, 9.0, 10.0])}
 F = "function f(x) kernel gaussian(1) trend none\n"

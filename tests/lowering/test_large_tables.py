@@ -5,7 +5,7 @@ import pytest
 
 import shapedsl
 from shapedsl.binding import streams
-from tests.pipeline.harness import codes, solve
+from tests.harness import codes, solve
 
 CURVE = "function f(x) kernel {}\nfit y ~ f(x) weight w ridge 1e-5\nf increasing"
 ADDITIVE = (

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.pipeline.dense_grid import Radial, Unknown, mean_loss, optimum
-from tests.pipeline.harness import noisy, solve
+from tests.harness import noisy, solve
+from tests.refine.dense_grid import Radial, Unknown, mean_loss, optimum
 
 KERNEL = Radial(0.25)
 GRID = np.linspace(0, 1, 401)

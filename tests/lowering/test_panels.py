@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from shapedsl.bases.functionals import Functionals, Term, diagonal
-from shapedsl.bases.spaces import Trial
+from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.lowering.first_spaces import first_spaces
 from shapedsl.lowering.panels import Features
-from tests.pipeline.harness import problem_of
+from shapedsl.spaces.interface import Trial
+from tests.harness import problem_of
 
 POINTS = np.linspace(0, 1, 40)[:, None]
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.pipeline.dense_grid import Radial, Unknown, mean_loss, optimum
-from tests.pipeline.harness import (
+from tests.harness import (
     GAUSSIAN,
     LAPLACE,
     MATERN,
@@ -13,6 +12,7 @@ from tests.pipeline.harness import (
     problem_of,
     solve,
 )
+from tests.refine.dense_grid import Radial, Unknown, mean_loss, optimum
 
 GRID = np.linspace(0, 1, 401)
 LEFT, RIGHT, MIDDLE = slice(0, 201), slice(200, 401), 200

@@ -121,7 +121,7 @@ def test_overlapping_pictures_leave_matplotlib_and_the_filters_alone():
     matplotlib = pytest.importorskip("matplotlib", reason="the extra `plot` is not installed")
     from matplotlib.figure import Figure
 
-    from shapedsl.fits.plots.files import rendered
+    from shapedsl.reports.plots.files import rendered
 
     def draw(_):
         (figure := Figure((1, 1))).text(0, 0, "价")

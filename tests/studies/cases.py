@@ -3,7 +3,7 @@
 import numpy as np
 
 import shapedsl
-from tests.pipeline.harness import CHECKOUT, noisy
+from tests.harness import CHECKOUT, noisy
 
 MODELS = CHECKOUT / "models" / "penalty"
 WAVY = noisy(lambda x: x + 0.3 * np.sin(9 * x), rows=30)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.pipeline.harness import solve
+from tests.harness import solve
 from tests.studies.cases import SEPARATE, SMOOTH, WAVY
 
 

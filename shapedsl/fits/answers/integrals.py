@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic
-from shapedsl.fits import codes
+from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.curves import Curve
 from shapedsl.fits.answers.subject import Subject
-from shapedsl.fits.layout import figure
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Formula, leaves
+from shapedsl.records import codes
 
 _ACCURACY = 1e-11
 # An estimated error over this share of the integral of the size is reported.

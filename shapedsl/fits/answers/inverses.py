@@ -3,14 +3,14 @@
 import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.fits import codes
+from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.curves import Curve
 from shapedsl.fits.answers.places import On, pieces_of
 from shapedsl.fits.answers.subject import Subject, coordinate_text
-from shapedsl.fits.layout import figure
 from shapedsl.model import tails
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.formulas import Argument, Array
+from shapedsl.records import codes
 
 # A dip of this share of the rise is none, even where no proof says so.
 _DIP = 1e-8

@@ -8,12 +8,12 @@ import numpy as np
 
 from shapedsl import semantics
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
-from shapedsl.fits import codes
 from shapedsl.fits.answers.subject import Subject
-from shapedsl.fits.coverage import Coverage
-from shapedsl.fits.trajectories import signals_of
 from shapedsl.model.formulas import Argument, Array, Formula
 from shapedsl.model.regions import Region
+from shapedsl.records import codes
+from shapedsl.records.coverage import Coverage
+from shapedsl.records.trajectories import signals_of
 
 On: TypeAlias = str | Sequence[float] | Sequence[Sequence[float]] | Array | None
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.fits import codes
+from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.subject import Subject
-from shapedsl.fits.layout import figure
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, ZERO, Array
 from shapedsl.model.levels import indicated
+from shapedsl.records import codes
 
 
 def levels_of(subject: Subject, responses: Array) -> Array:

@@ -6,11 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic
-from shapedsl.fits import codes
-from shapedsl.fits.layout import figure
-from shapedsl.fits.record import Record
-from shapedsl.fits.trajectories import interval_text
-from shapedsl.fits.values import form_values, stray_times
+from shapedsl.diagnostics.layout import figure
 from shapedsl.kernels import kernel_function
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
@@ -26,6 +22,10 @@ from shapedsl.model.formulas import (
     number,
     varies,
 )
+from shapedsl.records import codes
+from shapedsl.records.record import Record
+from shapedsl.records.trajectories import interval_text
+from shapedsl.records.values import form_values, stray_times
 
 
 def coordinate_text(value: float) -> str:

@@ -1,1 +1,0 @@
-"""Finite bases of a kernel's function space, and linear functionals on functions."""

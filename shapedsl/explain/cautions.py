@@ -1,0 +1,243 @@
+"""Warnings about a fit that obeys its model but may not be what the user hoped for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapedsl.binding.codes import RAN_AWAY
+from shapedsl.binding.identification import runaway
+from shapedsl.coverings.schemes import Ball
+from shapedsl.diagnostics import Diagnostic
+from shapedsl.explain import control_advice
+from shapedsl.explain.activity import pushes
+from shapedsl.functionals.rows import NormOf
+from shapedsl.functionals.sites import Points
+from shapedsl.lowering.centring import constraints_in_force
+from shapedsl.lowering.null_losses import null_loss
+from shapedsl.lowering.trajectories import has_trajectory
+from shapedsl.model.forms import Evaluation
+from shapedsl.model.printing import formula_text
+from shapedsl.model.regions import Rows
+from shapedsl.refine import codes
+from shapedsl.refine.search import Search
+from shapedsl.refine.workspace import Workspace, unregularized
+from shapedsl.solvers import Solver
+
+# A constraint is contradicted when it costs this share of what the data explain, beyond noise.
+_PLAIN_SHARE = 0.25
+_FURTHEST_BREAK = 30
+_MOST_DEGREES_OF_FREEDOM = 25
+
+NO_ROOM = (
+    "a kernel expansion cannot be exactly flat or straight on only part of its range, "
+    "so leave a narrow band there, or end the region where that stretch begins"
+)
+_FAR_IN_LINK_UNITS = 15
+_FAR_IN_BULKS = 100
+_WIDE_RANGE = 1e4
+
+
+def flattened(search: Search) -> list[str]:
+    """The functions that the margins, rather than the constraints, reduced to their trend."""
+    if not (search.best and search.relaxed) or search.gap_is_met:
+        return []
+    tight, loose = search.best.trial, search.relaxed.trial
+    norms = {NormOf(((member, 1.0),)) for member in tight.coordinates}
+    norms |= {slot for slot in tight.scalars if isinstance(slot, NormOf)}
+    names = set()
+    for norm in norms:
+        natural = search.workspace.scales.of_slot(norm)[0]
+        if tight.scalar(norm)[0] < 1e-3 * natural < 0.1 * loose.scalar(norm)[0]:
+            names |= {member.function for member, _ in norm.combination}
+    return sorted(names)
+
+
+def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
+    options, flat = search.workspace.options, flattened(search)
+    if stretch := search.workspace.stretch:
+        advice = f"{stretch}: {NO_ROOM}"
+    elif outlier := far_input(search.workspace):
+        advice = outlier
+    elif search.workspace.caps or search.gap_is_met:
+        advice = wide_response(search.workspace) or (
+            "a closer fit has terms that cancel, and rounding would break its shape in "
+            "predictions: a smaller bandwidth, a rougher kernel or a log scale needs less of that"
+        )
+    elif solver.search_was_stopped:
+        advice = "the search for the integers was stopped early: give it a longer `time_limit`"
+    elif solver.out_of_time or search.is_paused:
+        advice = "the time limit stopped the refinement"
+    elif search.gain_is_unknown:
+        advice = control_advice.without_bound(search.workspace.problem)
+    elif options.tightening == "ball":
+        advice = "leave `tightening` out: the default's margins are far smaller than the balls'"
+    elif options.cells is not None and search.workspace.tightened_covers:
+        advice = "give more `cells`, or leave them out so that the cover is refined"
+    elif any(isinstance(cover.scheme, Ball) for cover in search.workspace.tightened_covers):
+        advice = (
+            "in several arguments, small margins need two derivatives beyond the constraint's: "
+            "use `gaussian`, or a larger `nu`"
+        )
+    elif search.is_spent:
+        advice = "refinement stops after about a minute's work: give a `time_limit` to go on"
+    elif search.basis_is_the_limit and has_trajectory(search.workspace.problem.model):
+        advice = control_advice.SMALL_BASIS
+    elif search.basis_is_the_limit:
+        advice = "the finite basis is the limit: a larger ridge or bandwidth needs less of it"
+    else:
+        advice = "constraints that leave no room along a stretch do this; leave a band between them"
+    distance = f"a gap of {gap:.2g}" if gap is not None else "no lower bound"
+    if flat:
+        message = (
+            f"the margins flattened {', '.join(f'`{name}`' for name in flat)} to a bare trend: "
+            f"the shape holds, but the fit is poor, with {distance}"
+        )
+        return Diagnostic(codes.FLATTENED, message, None, advice)
+    message = (
+        f"the fit may be short of the best one: it has {distance}, and {options.gap:g} was asked"
+    )
+    return Diagnostic(codes.GAP_MISSED, message, None, advice)
+
+
+def far_input(workspace: Workspace) -> str | None:
+    """Advice on an input so far from the rest that no basis reaches it and resolves them."""
+    problem = workspace.problem
+    for fit in problem.model.fits:
+        rows = Points.of(problem, Rows(fit.table))
+        atoms = (atom for output in fit.outputs[:1] for atom in output.prediction.atoms())
+        for formula in (x for atom in atoms if isinstance(atom, Evaluation) for x in atom.point):
+            values = rows.evaluate(formula)
+            low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
+            row = int(np.abs(values - middle).argmax())
+            if 0 < _FAR_IN_BULKS * (high - low) < abs(values[row] - middle):
+                return (
+                    f"`{formula_text(formula)}` is {values[row]:.6g} in row "
+                    f"{problem.row_numbers[fit.table][row]:.0f}, and mostly {low:.3g} to {high:.3g}"
+                    ": correct or drop that row, fit on a log scale, or name a region"
+                )
+    return None
+
+
+def wide_response(workspace: Workspace) -> str | None:
+    """Advice on data so wide in range that doubles leave their small end few digits."""
+    for member, profiles in workspace.problem.profiles.items():
+        sizes = np.concatenate([own.sizes for own in profiles])
+        if sizes.max() > _WIDE_RANGE * sizes.min():
+            return (
+                f"the data of `{member}` range in size from about {sizes.min():.1g} to "
+                f"{sizes.max():.1g}, and one expansion cannot hold nine digits of the small ones: "
+                "fit the response's logarithm, or write a band at a point in place of a pin"
+            )
+    return None
+
+
+def unanchored(search: Search) -> list[Diagnostic]:
+    """Warn where nothing bounds a norm, so that a richer basis might do better without limit."""
+    workspace = search.workspace
+    loose = [f"`{name}`" for name in unregularized(workspace.problem)]
+    if search.bounds.scope == "rkhs" or not loose:
+        return []
+    message = (
+        f"nothing holds the norm of {', '.join(loose)} down, so the fit and its lower bound are "
+        "those of a finite basis; a larger one may do better, even without limit"
+    )
+    return [Diagnostic(codes.UNANCHORED, message, None, "add a ridge, or a bound on the norm")]
+
+
+def contradicted_by_data(search: Search, solver: Solver) -> list[Diagnostic]:
+    """Warn where the data are at odds with the model's likelihood or its inequalities."""
+    return [*_ran_away(search), *_costly_inequalities(search, solver)]
+
+
+def _ran_away(search: Search) -> list[Diagnostic]:
+    """What binding could not foresee: a chosen trend, a dropped constraint, or no ridge."""
+    workspace, model = search.workspace, search.workspace.problem.model
+    linked = [fit for fit in model.fits if any(output.loss.link for output in fit.outputs)]
+    if not linked or search.best is None:
+        return []
+    in_force = constraints_in_force(model, workspace.plan)
+    is_foreseen = len(in_force) == len(model.constraints) and all(
+        f.trend != "linear" for f in model.functions
+    )
+    if not is_foreseen and (failure := runaway(workspace.problem, in_force)):
+        return [replace(failure, code=RAN_AWAY)]
+    statement = workspace.statement
+    if all(
+        m in statement.moduli or m in statement.norm_limits for fit in linked for m in fit.members
+    ):
+        return []
+    for loss in (
+        loss for loss in statement.losses if loss.name in ("logistic", "poisson", "tweedie")
+    ):
+        values = search.best.trial.values(loss.values)[loss.index]
+        if (
+            np.abs(values - np.median(values) * (loss.name != "logistic")).max()
+            > _FAR_IN_LINK_UNITS
+        ):
+            message = "some fitted means are at the edge of their range: the fit may be infinite"
+            advice = "give the fit a `ridge` above zero"
+            return [Diagnostic(RAN_AWAY, message, loss.origin.span, advice)]
+    return []
+
+
+def _costly_inequalities(search: Search, solver: Solver) -> list[Diagnostic]:
+    """Warn of each hard inequality that takes away much of what the data plainly show."""
+    workspace, relaxed, model = search.workspace, search.relaxed, search.workspace.problem.model
+    if (
+        relaxed is None
+        or solver.out_of_time
+        or not model.fits
+        or any(fit.support for fit in model.fits)
+        or (model.objectives and not workspace.statement.nonnegative)
+    ):
+        return []
+    found = [
+        push
+        for push in pushes(workspace, relaxed)
+        if push.requirement.cone != "zero"
+        and push.requirement.origin.constraint not in workspace.plan.softenings
+        and push.requirement.rows.terms
+        and not push.requirement.rows.slots
+    ]
+    # What a basis that is too coarse loses is not the constraints' doing.
+    objective = relaxed.answer.objective if search.gap_is_met else search.bounds.lower
+    flat = sum(map(null_loss, workspace.statement.losses))
+    # If a constraint took a share s of what can be explained, the objective is at least s · flat.
+    if not found or objective < _PLAIN_SHARE * flat:
+        return []
+    # By convexity it costs at most its duals times how far the free fit breaks it, which is taken
+    # to be within a few times its natural size. That spares most models a second solve.
+    sizes = (workspace.scales.of_cones(push.requirement.rows, push.cone) for push in found)
+    most = _FURTHEST_BREAK * sum(float(p.duals @ s) for p, s in zip(found, sizes, strict=True))
+    negligible = relaxed.posed.assembled.program.negligible
+    if objective <= negligible or most < _PLAIN_SHARE * (flat - objective):
+        return []
+    free_options = replace(
+        workspace.options, method="unconstrained", multipliers=None, thresholds=None
+    )
+    free = Workspace(workspace.written, free_options).relax(solver, None, 0.0)
+    if free.answer.status != "optimal":
+        return []
+    lost = objective - free.answer.objective
+    rows = max(workspace.problem.row_count(fit.table) for fit in model.fits)
+    freedom = min(_MOST_DEGREES_OF_FREEDOM, max(s.size for s in workspace.spaces.values()))
+    beyond_noise = rows * lost > (10 + 2 * freedom) * free.answer.objective
+    if not beyond_noise or lost < _PLAIN_SHARE * (flat - free.answer.objective):
+        return []
+    blame = dict.fromkeys((push.requirement.origin.constraint for push in found), 0.0)
+    for push in found:
+        broken = -push.cone.least(
+            free.trial.values(push.requirement.rows).reshape(len(push.duals), -1)
+        )
+        blame[push.requirement.origin.constraint] += float(push.duals @ broken)
+    return [
+        Diagnostic(
+            codes.CONTRADICTED_BY_DATA,
+            f"the data contradict `{constraint.name}`: the objective is {objective:.4g}, "
+            f"and {free.answer.objective:.4g} without the inequalities",
+            constraint.span,
+            "the shape holds all the same; check its direction and its region",
+        )
+        for constraint in model.constraints
+        if blame.get(constraint.name, 0) > 0.25 * sum(max(b, 0) for b in blame.values())
+    ]

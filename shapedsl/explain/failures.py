@@ -1,0 +1,242 @@
+"""Errors for a search that found nothing, saying what was established and by which lines."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from shapedsl.coverings.schemes import Ball
+from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveError, Span
+from shapedsl.explain import control_advice
+from shapedsl.explain.cautions import NO_ROOM, far_input, wide_response
+from shapedsl.functionals.rows import diagonal
+from shapedsl.lowering.conditions import finite_conditions
+from shapedsl.lowering.stretches import exact_integrals, find_stretch
+from shapedsl.lowering.trajectories import has_trajectory
+from shapedsl.model.certificate import Check
+from shapedsl.model.checked import CheckedModel
+from shapedsl.model.forms import Norm, Variable
+from shapedsl.model.horizons import TRAJECTORY
+from shapedsl.model.options import PerConstraint
+from shapedsl.program.cone_program import LossBlock
+from shapedsl.program.matrix import Matrix
+from shapedsl.refine import codes
+from shapedsl.refine.contradictions import find_contradiction, minimal_subset
+from shapedsl.refine.search import Search
+from shapedsl.refine.workspace import Workspace
+from shapedsl.solvers import Solver
+
+
+def refuse_contradiction(workspace: Workspace, thorough: bool) -> None:
+    if names := find_contradiction(workspace, thorough):
+        raise _contradiction(workspace.problem.model, names)
+
+
+def explain(search: Search, solver: Solver) -> ShapeError:
+    workspace = search.workspace
+    if search.status == "time_limit":
+        return SolveError(workspace.options.out_of_time())
+    if search.status == "unbounded" and not workspace.statement.nonnegative:
+        return _unbounded(workspace, solver)
+    refuse_contradiction(workspace, thorough=True)
+    if stretch := workspace.stretch:
+        message = (
+            f"no margin fits: no contradiction was found, but {stretch}, "
+            "so this kernel cannot be fitted under"
+        )
+        names = _forcing(workspace)
+        advice = NO_ROOM
+        if wide := wide_response(workspace):
+            advice += f"; room under 1e-9 of the function's size counts as none, and {wide}"
+        return _error(workspace.problem.model, names, "cover", codes.COARSE_COVER, message, advice)
+    if search.status in ("failed", "unbounded") and not (search.relaxed or search.norm_needed):
+        message = f"{solver.name} could not solve this model's program ({search.detail})"
+        advice = "a larger ridge, a bound on the norm, or another `solver` often helps"
+        if has_trajectory(workspace.problem.model):
+            advice = control_advice.ILL_CONDITIONED
+        return SolveError(Diagnostic(codes.SOLVER_FAILED, message, None, advice))
+    return _coarse_cover(search, solver) if search.relaxed else _poor_space(search, solver)
+
+
+def not_proved(workspace: Workspace, unproved: list[Check], solver: Solver) -> Diagnostic:
+    """The error for a fit whose promised constraints the verifier did not all prove."""
+    model, lines = workspace.problem.model, ["the fit is not proved, even after repair:"]
+    for check in unproved:
+        where = ", ".join(f"{name} = {value:.9g}" for name, value in (check.witness or {}).items())
+        if check.verdict == "violated":
+            found = f"fails by {check.amount:.3g}" + (f" at {where}" if where else "")
+        else:
+            found = f"is undecided: {check.reason}"
+        lines.append(f"    {check.name} ({check.part}) {found}")
+    if has_trajectory(model):
+        advice = control_advice.ROUNDING
+    else:
+        plain = "a larger ridge, or a band in place of constraints that leave no room, often helps"
+        advice = far_input(workspace) or wide_response(workspace) or plain
+    spans = {constraint.name: constraint.span for constraint in model.constraints}
+    return Diagnostic(codes.NOT_PROVED, "\n".join(lines), spans.get(unproved[0].name), advice)
+
+
+def _forcing(workspace: Workspace) -> list[str]:
+    """A minimal set of constraints that leave no room along some stretch."""
+    scales, spaces, plan = workspace.scales, workspace.spaces, workspace.plan
+    conditions = finite_conditions(scales, spaces, plan)[0] + exact_integrals(scales, spaces, plan)
+
+    def forces(names: Collection[str]) -> bool:
+        kept = [r for r in conditions if r.origin.constraint in ("", *names)]
+        pieces = [piece for piece in workspace.hard_pieces if piece.constraint.name in names]
+        return find_stretch(kept, pieces, scales, spaces) is not None
+
+    return minimal_subset(_names(workspace.problem.model), forces)
+
+
+def _names(model: CheckedModel) -> list[str]:
+    bounded = (v for v in model.variables if v.lower is not None or v.upper is not None)
+    return [*(str(v.variable) for v in bounded), *(c.name for c in model.constraints)]
+
+
+def _subset_search(workspace: Workspace, solver: Solver, names: Collection[str]) -> Search:
+    """A search under some of the constraints and variables' bounds."""
+    model = workspace.problem.model
+    constraints = tuple(c for c in model.constraints if c.name in names)
+    variables = tuple(
+        v if str(v.variable) in names else replace(v, lower=None, upper=None)
+        for v in model.variables
+    )
+    model = replace(model, constraints=constraints, variables=variables)
+    options = replace(
+        workspace.options,
+        multipliers=_for_some(workspace.options.multipliers, names),
+        thresholds=_for_some(workspace.options.thresholds, names),
+    )
+    return Search(Workspace(replace(workspace.problem, model=model), options), solver, 0.0)
+
+
+def _for_some(given: PerConstraint | None, names: Collection[str]) -> PerConstraint | None:
+    return {n: given[n] for n in given if n in names} if isinstance(given, Mapping) else given
+
+
+def _minimal(search: Search, solver: Solver, relaxed_only: bool) -> list[str]:
+    model = search.workspace.problem.model
+
+    def fails(names: Collection[str]) -> bool:
+        probe = _subset_search(search.workspace, solver, names)
+        probe.run(until="relaxed" if relaxed_only else "feasible")
+        found = probe.relaxed if relaxed_only else probe.best
+        return not found and probe.status in ("infeasible", "failed")
+
+    return minimal_subset(_names(model), fails)
+
+
+def _contradiction(model: CheckedModel, names: list[str]) -> InfeasibleError:
+    lead = "no function at all" if model.functions else "no choice of the variables"
+    advice = "remove or ease one of them; without any one, no contradiction is found in the rest"
+    if len(names) == 1:
+        advice = "check its sign, its bounds and its region"
+    message = f"the constraints contradict each other: {lead} satisfies"
+    return _error(model, names, "contradiction", codes.CONTRADICTION, message, advice)
+
+
+def _poor_space(search: Search, solver: Solver) -> InfeasibleError:
+    model, names = search.workspace.problem.model, _minimal(search, solver, relaxed_only=True)
+    forms = [f for c in model.constraints if c.name in names for p in c.parts for f in p.forms]
+    if not any(form.members() for form in forms):
+        return _contradiction(model, names)
+    if has_trajectory(model):
+        message = "no contradiction was found, but no trajectory that was tried satisfies"
+        return _error(model, names, "space", codes.POOR_SPACE, message, control_advice.UNREACHABLE)
+    limit = _subset_search(search.workspace, solver, names).run(until="relaxed").norm_needed
+    bounds_a_norm = any(isinstance(atom, Norm) for form in forms for atom in form.atoms())
+    which = f"of norm below {limit:.3g}" if 0 < limit < np.inf else "that was tried"
+    which = "within the bound on its norm" if bounds_a_norm and limit else which
+    message = (
+        "the function space is too poor: no contradiction was found, "
+        f"but with this kernel and trend no function {which} satisfies"
+    )
+    advice = "try a smaller bandwidth, a rougher kernel such as `matern(2.5, …)`, or `trend linear`"
+    if bounds_a_norm:
+        advice = f"raise the bound on the norm, or {advice}"
+    softenings = search.workspace.plan.softenings
+    if any(name in softenings and softenings[name].threshold for name in names):
+        message = f"no function {which} stays within the allowed violation and satisfies"
+        advice = f"allow a larger violation, or {advice}"
+    return _error(model, names, "space", codes.POOR_SPACE, message, advice)
+
+
+def _coarse_cover(search: Search, solver: Solver) -> InfeasibleError:
+    workspace, names = search.workspace, _minimal(search, solver, relaxed_only=False)
+    message = (
+        "the cover is too coarse: no contradiction was found and the sampled points can be met, "
+        "but the margins leave no room for"
+    )
+    if workspace.options.tightening == "ball":
+        advice = "leave `tightening` out: balls need room at every point, even one that is pinned"
+    elif workspace.options.cells is not None:
+        advice = "give more `cells`, or leave them out so that the cover is refined"
+    elif any(isinstance(cover.scheme, Ball) for cover in workspace.covers):
+        advice = "a smoother kernel has far smaller margins"
+    else:
+        advice = (
+            "where constraints touch at a point, name it, as in `f(0) == 0`; "
+            "where they touch along a stretch, leave a band between them"
+        )
+        advice = control_advice.UNREACHABLE if has_trajectory(workspace.problem.model) else advice
+    return _error(workspace.problem.model, names, "cover", codes.COARSE_COVER, message, advice)
+
+
+def _error(
+    model: CheckedModel, names: list[str], cause: str, code: str, message: str, advice: str
+) -> InfeasibleError:
+    spans: dict[str, Span | None] = {str(v.variable): v.span for v in model.variables}
+    spans.update({constraint.name: constraint.span for constraint in model.constraints})
+    names = sorted(names, key=lambda name: getattr(spans[name], "start", 0))
+    lines = [f"{message} {'all of these' if len(names) > 1 else 'this'}:"]
+    for name in names:
+        span = spans[name]
+        written = " ".join(span.text.split()).removeprefix(f"{name}:").strip() if span else ""
+        lines.append(f"    {name}, line {span.line}: {written}" if span else f"    {name}")
+    last = spans[names[-1]] if names else None
+    diagnostic = Diagnostic(code, "\n".join(lines), last, advice)
+    return InfeasibleError(diagnostic, conflict=names, cause=cause)
+
+
+def _unbounded(workspace: Workspace, solver: Solver) -> SolveError:
+    """Tether every unknown lightly, and name those that run off all the same."""
+    model, assembled = workspace.problem.model, workspace.pose(tightened=True).assembled
+    program = assembled.program
+    weights = 1e-4 * (program.least_scale or 1.0) / program.scales**2
+    identity = Matrix.of(diagonal(np.ones(program.size)))
+    tether = LossBlock("squared", 0, identity, np.arange(program.size), 0 * weights, weights)
+    answer = solver.solve(replace(program, losses=(*program.losses, tether)), None)
+    moves = np.abs(answer.x) / program.scales if answer.status == "optimal" else 0 * weights
+    reach: dict[str, dict[str, float]] = {"kernel": {}, "trend": {}, "variable": {}}
+    for member, run in assembled.members.items():
+        own, rank = moves[run.start : run.stop], workspace.spaces[member.function].basis.rank
+        reach["kernel"][member.function] = float(np.linalg.norm(own[:rank]))
+        reach["trend"][member.function] = float(np.linalg.norm(own[rank:]))
+    for slot, run in assembled.slots.items():
+        if isinstance(slot, Variable):
+            reach["variable"][slot.name] = max(
+                moves[run.start], reach["variable"].get(slot.name, 0)
+            )
+    far = max((size for sizes in reach.values() for size in sizes.values()), default=0) / 10
+    remedies = {
+        "kernel": "nothing holds `{0}` back: add a ridge, `norm({0}) <= R`, or bounds on it",
+        "trend": "the trend of `{0}` is not penalized: pin a value of `{0}`, or write `trend none`",
+        "variable": "`{0}` has no bound in that direction: write `variable {0} in [a, b]`",
+    }
+    advice = [
+        control_advice.RUNS_OFF
+        if (kind, name) == ("kernel", TRAJECTORY) and has_trajectory(model)
+        else remedies[kind].format(name)
+        for kind, sizes in reach.items()
+        for name, size in sizes.items()
+        if size > far
+    ]
+    if any(s.multiplier is not None for s in workspace.plan.softenings.values()):
+        advice.append("a multiplier may be too small to hold the objective back")
+    elif workspace.options.method != "hard":
+        advice.append(f"the method `{workspace.options.method}` relaxes the inequalities")
+    message = "the model is unbounded: its objective can be improved without limit"
+    span = model.objectives[0].span if model.objectives else None
+    return SolveError(Diagnostic(codes.UNBOUNDED, message, span, "; ".join(advice) or None))

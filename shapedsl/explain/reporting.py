@@ -1,0 +1,91 @@
+"""The figures of a finished search."""
+
+import numpy as np
+
+from shapedsl.diagnostics import Diagnostic
+from shapedsl.explain.activity import activity
+from shapedsl.explain.cautions import contradicted_by_data, flattened, missed_gap, unanchored
+from shapedsl.explain.violations import quadrature_error, violation
+from shapedsl.model.certificate import Certificate
+from shapedsl.model.outcome import Outcome, Status, Violation
+from shapedsl.refine import codes
+from shapedsl.refine.cancellation import rounding_cost
+from shapedsl.refine.search import Search
+from shapedsl.solvers import Solver
+from shapedsl.spaces.interface import Trial
+
+
+def report(search: Search, trial: Trial, certificate: Certificate, solver: Solver) -> Outcome:
+    workspace, best = search.workspace, search.best
+    assert best is not None
+    model = workspace.problem.model
+    checks = {check.name: check for check in certificate.checks}
+    violations = {
+        c.name: Violation()
+        if checks[c.name].verdict == "proved"
+        else violation(c, trial, workspace.scales, checks[c.name].tolerance)
+        for c in model.constraints
+    }
+    # The program overstates each C; the objective is that of the true integrals.
+    loss = best.answer.objective - float(trial.values(best.posed.softened.penalty)[0])
+    error = quadrature_error(trial, workspace.scales)
+    loss += error
+    priced = {n: s.multiplier for n, s in workspace.plan.softenings.items() if s.multiplier}
+    objective = loss + sum(price * violations[name].index for name, price in priced.items())
+
+    least = workspace.options.gap * abs(objective) / 10
+    blur = rounding_cost(trial, best.posed.assembled.statement.losses, least)
+    lower = min(search.bounds.lower - 4 * abs(error) - blur, objective)
+    size, bounded = abs(objective), bool(np.isfinite(lower))
+    met = size > 0 and objective - lower <= workspace.options.gap * size
+    if not met and size <= search.negligible(best):
+        # An objective of zero has no size of its own.
+        size, met = best.posed.assembled.program.natural or 1.0, search.gap_is_met
+    gap = (objective - lower) / size
+    status: Status = "optimal" if met else "flattened" if flattened(search) else "gap_missed"
+    warnings = [] if met else [missed_gap(search, gap if bounded else None, solver)]
+    warnings += [*unanchored(search), *contradicted_by_data(search, solver)]
+    for reason in solver.fallbacks:
+        warnings.append(Diagnostic(codes.FELL_BACK, f"Clarabel was used, because {reason}"))
+    sign, aside = -1 if model.maximizes else 1, best.posed.assembled.statement.set_aside
+    return Outcome(
+        status=status,
+        method=workspace.options.method,
+        objective=sign * (objective + aside),
+        lower_bound=sign * (lower + aside) if bounded else None,
+        gap=gap if bounded else None,
+        bound_scope=search.bounds.scope if bounded else None,
+        distance_bound=_distance_bound(search, objective),
+        solver=" + ".join(dict.fromkeys(filter(None, (solver.integer_name, solver.name)))),
+        seconds=0.0,
+        activity=activity(workspace, search.relaxed, trial),
+        loss=sign * (loss + aside),
+        violations=violations,
+        multipliers=_multipliers(search),
+        solves=solver.solves,
+        warnings=tuple(warnings),
+    )
+
+
+def _distance_bound(search: Search, objective: float) -> float | None:
+    """‖f − f̄‖ ≤ √(2·(objective − lower bound)/μ), where the ridges give μ = 2·ridge."""
+    workspace = search.workspace
+    members = [m for function in workspace.problem.model.functions for m in function.members]
+    ridge = min((workspace.statement.moduli.get(member, 0.0) for member in members), default=0.0)
+    if not ridge or not np.isfinite(search.bounds.rkhs) or search.bounds.scope != "rkhs":
+        return None
+    if any(bounded.integer for bounded in workspace.problem.model.variables):
+        return None
+    return float(np.sqrt(max(objective - search.bounds.rkhs, 0.0) / ridge))
+
+
+def _multipliers(search: Search) -> dict[str, float]:
+    attempt = search.relaxed or search.best
+    assert attempt is not None
+    duals, found = attempt.posed.assembled.duals(attempt.answer), {}
+    for name, softening in search.workspace.plan.softenings.items():
+        if softening.multiplier is not None:
+            found[name] = softening.multiplier
+        elif name in attempt.posed.softened.limits and not attempt.posed.assembled.program.integers:
+            found[name] = max(0.0, float(duals[attempt.posed.softened.limits[name]][0]))
+    return found

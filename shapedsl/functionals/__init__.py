@@ -1,0 +1,1 @@
+"""Points, cells, and rows that are affine in the unknown functions, without any space."""

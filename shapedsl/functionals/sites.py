@@ -1,0 +1,127 @@
+"""Where a model reads its functions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapedsl.functionals.cells import lattice
+from shapedsl.model.checked import CheckedModel, Output
+from shapedsl.model.clock import checkpoint
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
+from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate
+from shapedsl.model.problem import Problem
+from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.model.responses import say_of
+from shapedsl.program.cone_program import Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """What the running names stand for, at each of `count` rows or points."""
+
+    values: Mapping[Argument | Column, Array]
+    count: int
+    row_numbers: Array | None = None
+
+    @staticmethod
+    def of(problem: Problem, domain: Domain | None) -> "Points":
+        """All of a finite domain; of any other, the corners and centres of its boxes."""
+        if domain is None:
+            return Points({}, 1)
+        if isinstance(domain, Rows):
+            columns = {c: v for c, v in problem.columns.items() if c.table == domain.table}
+            numbers = problem.row_numbers[domain.table]
+            return Points(dict(columns.items()), len(numbers), numbers)
+        points = []
+        for box in dict.fromkeys(domain.boxes):
+            lower, upper = box.corners()
+            fractions = lattice(1 if box.is_point else 3 if len(lower) < 5 else 2, len(lower))
+            points.append(np.minimum(lower + fractions * (upper - lower), upper))
+        return Points.along(domain.axes, np.vstack(points))
+
+    @staticmethod
+    def along(axes: tuple[Argument, ...], points: Array) -> "Points":
+        return Points({axis: points[:, j] for j, axis in enumerate(axes)}, len(points))
+
+    def subset(self, chosen: Mask) -> "Points":
+        checkpoint()
+        values = {name: column[chosen] for name, column in self.values.items()}
+        numbers = None if self.row_numbers is None else self.row_numbers[chosen]
+        return Points(values, int(chosen.sum()), numbers)
+
+    def evaluate(self, formula: Formula) -> Array:
+        checkpoint()
+        return np.broadcast_to(evaluate(formula, self.values), self.count)
+
+    def targets(self, output: Output) -> tuple[Array, Array]:
+        """What an output's terms must add up to in each row, and each row's say."""
+        values = self.evaluate(output.response) - self.evaluate(output.prediction.constant)
+        return values, say_of(values, self.evaluate(output.weight), output.loss.is_robust)
+
+    def place(self, evaluation: Evaluation) -> Array:
+        return np.stack([self.evaluate(coordinate) for coordinate in evaluation.point], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Points at which a derivative is read. Over a region they only mark how far it reaches."""
+
+    order: tuple[int, ...]
+    points: Array
+    over_region: bool
+    is_condition: bool
+
+
+def leaders(model: CheckedModel) -> dict[str, str]:
+    """Like functions that one region constraint reads share a space, named by the first."""
+    leader = {function.name: function.name for function in model.functions}
+    kind = {f.name: (f.kernel, f.trend, len(f.arguments)) for f in model.functions}
+    for part in (p for c in model.constraints for p in c.parts if not p.is_finite):
+        first: dict[object, str] = {}
+        for member in (member for form in part.forms for member in form.members()):
+            old = leader[member.function]
+            new = leader[first.setdefault(kind[member.function], member.function)]
+            leader = {name: new if led == old else led for name, led in leader.items()}
+    return leader
+
+
+def sites(problem: Problem) -> dict[str, list[Site]]:
+    model = problem.model
+    found: dict[str, list[Site]] = {function.name: [] for function in model.functions}
+    uses: list[tuple[Form, Domain | None, bool]] = [
+        *((out.prediction, Rows(fit.table), False) for fit in model.fits for out in fit.outputs),
+        *((objective.form, None, False) for objective in model.objectives),
+        *((form, p.domain, True) for c in model.constraints for p in c.parts for form in p.forms),
+    ]
+    seen = set()
+    for form, outer, in_constraint in uses:
+        for evaluation, domain in _evaluations(form, outer):
+            name = evaluation.member.function
+            key = name, evaluation.order, evaluation.point, domain, in_constraint
+            if key not in seen:
+                seen.add(key)
+                over_region = isinstance(domain, Region) and not domain.is_finite
+                points = Points.of(problem, domain).place(evaluation)
+                is_condition = in_constraint and not over_region
+                found[name].append(Site(evaluation.order, points, over_region, is_condition))
+    return found
+
+
+def hull(found: list[Site], arity: int) -> tuple[Array, Array]:
+    """The smallest box around some sites."""
+    if not found:
+        return np.zeros(arity), np.zeros(arity)
+    lows, highs = [s.points.min(axis=0) for s in found], [s.points.max(axis=0) for s in found]
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+def _evaluations(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
+    for atom, _ in form.terms:
+        if isinstance(atom, Evaluation):
+            yield atom, domain
+        elif isinstance(atom, Aggregate):
+            yield from _evaluations(atom.body, atom.domain)
+        elif isinstance(atom, Nonlinear):
+            for operand in atom.operands:
+                yield from _evaluations(operand, domain)

@@ -1,0 +1,222 @@
+"""Predicting the left side of each fit statement for new rows."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
+from shapedsl.diagnostics import DataError, Diagnostic, ModelError
+from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, Loss
+from shapedsl.model.forms import Evaluation, Form, Member
+from shapedsl.model.formulas import ONE, Array, Column, Reduction, Values, evaluate
+from shapedsl.model.levels import indicated, labelled_columns
+from shapedsl.model.regions import Region
+from shapedsl.records import codes
+from shapedsl.records.coverage import Coverage, Mask
+from shapedsl.records.record import Record
+from shapedsl.records.trajectories import interval_text, is_trajectory, signals_of
+from shapedsl.records.values import form_values, points_of, stray_times
+from shapedsl.tables import Table, given_tables, is_by_table, open_new_table
+
+_CHUNK_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Target:
+    label: str
+    table: str
+    form: Form
+    loss: Loss | None = None
+    support: Region | None = None
+
+    def holds(self, columns: Values, count: int) -> Mask:
+        """The rows that a density's region holds; for any other target, all."""
+        atom = self.form.terms[0][0]
+        if self.support is None or not isinstance(atom, Evaluation):
+            return np.ones(count, bool)
+        return self.support.holds(points_of(atom, columns, count))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def responses(self, values: Array) -> Array:
+        """The form's values in the response's units."""
+        link = self.loss and self.loss.link
+        if link is None:
+            return values if self.support is None else np.maximum(values, 0)
+        return np.exp(values if link == "log" else -np.logaddexp(0, -values))
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """`values` has a column for each label, and a row for each row of the `tables` read."""
+
+    labels: tuple[str, ...]
+    values: Array
+    tables: tuple[Table, ...]
+    warnings: tuple[Diagnostic, ...]
+
+
+@dataclass
+class _Tally:
+    """The rows that one warning is about, and the names that it gives."""
+
+    names: dict[str, None] = field(default_factory=dict)
+    count: int = 0
+    first: int = 0
+
+    def add(self, start: int, found: Mapping[str, Mask]) -> None:
+        self.names |= {name: None for name, rows in found.items() if rows.any()}
+        if (rows := np.logical_or.reduce([*found.values()])).any():
+            self.first = self.first or start + int(rows.argmax()) + 1
+            self.count += int(rows.sum())
+
+    def outside(self, total: int, what: str) -> str:
+        return (
+            f"{self.count} of {total} rows {'is' if self.count == 1 else 'are'} outside "
+            f"{what} {' or '.join(self.names)} (first: row {self.first})"
+        )
+
+
+def targets_of(model: CheckedModel) -> list[Target]:
+    """A model with no fit statement predicts its functions, from columns named as arguments."""
+    if model.fits:
+        return [
+            Target(output.label, fit.table, output.prediction, output.loss, fit.support)
+            for fit in model.fits
+            for output in fit.outputs
+        ]
+    targets = []
+    for name, signal in signals_of(model).items():
+        targets.append(Target(name, DEFAULT_TABLE, signal.at(Column(DEFAULT_TABLE, signal.time))))
+    for function in model.functions:
+        if is_trajectory(function):
+            continue
+        point = tuple(Column(DEFAULT_TABLE, name) for name in function.arguments)
+        for member in function.members:
+            form = Form(((Evaluation(member, (0,) * len(point), point), ONE),))
+            targets.append(Target(str(member), DEFAULT_TABLE, form))
+    return targets
+
+
+def predict(record: Record, data: object) -> Prediction:
+    """Beyond the table's own columns and the result, memory does not grow with the rows."""
+    record.require_unaltered()
+    targets = targets_of(record.model)
+    if not targets:
+        message = "the model has no fit statement and no function, so there is nothing to predict"
+        raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message))
+    tables = _open([*dict.fromkeys(target.table for target in targets)], data, record.model)
+    targets = [target for target in targets if target.table in tables]
+    count, numbers = _common_length(tables), _numbers(targets, tables, record)
+    values = np.full((count, len(targets)), np.nan)
+    coverage = functools.cache(functools.partial(Coverage, record.model))
+    unpromised, untimely = _Tally(), _Tally()
+    for start in range(0, count, _CHUNK_ROWS):
+        size = min(_CHUNK_ROWS, count - start)
+        outside: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
+        stray: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
+        for place, target in enumerate(targets):
+            facts = _inputs(target, tables[target.table], numbers[target.table], start, size)
+            rows = facts.row_numbers[target.table].astype(int) - 1
+            columns: Values = dict(facts.columns.items())
+            held = target.holds(columns, len(rows))
+            found = target.responses(form_values(target.form, record, columns, len(rows)))
+            values[rows, place] = np.where(held, found, 0.0)
+            for system, times in stray_times(target.form, record, columns, len(rows)):
+                stray[interval_text(system)][rows - start] |= ~np.isnan(times)
+            for name, beyond in _outside(record, coverage, target.form, columns, len(rows)):
+                outside[f"`{name}`"][rows - start] |= beyond & held
+        unpromised.add(start, outside)
+        untimely.add(start, stray)
+    labels, warnings = tuple(t.label for t in targets), _warnings(unpromised, untimely, count)
+    read = tuple(dict.fromkeys(tables.values()))
+    notes = [note for table in read for note in table.notes]
+    return Prediction(labels, values, read, (*notes, *warnings))
+
+
+def _open(names: Sequence[str], data: object, model: CheckedModel) -> dict[str, Table]:
+    """One table serves every fit statement. Tables given by name select their own statements."""
+    if is_by_table(data):
+        given = given_tables(names, data)
+        return {name: open_new_table(given[name], name, model.tables) for name in given}
+    return dict.fromkeys(names, open_new_table(data, names[0], model.tables))
+
+
+def _common_length(tables: Mapping[str, Table]) -> int:
+    counts = {name: table.row_count for name, table in tables.items()}
+    if len(set(counts.values())) > 1:
+        listed = ", ".join(f"`{name}` has {count}" for name, count in counts.items())
+        message = f"the tables differ in their number of rows: {listed}"
+        advice = "predict for one table at a time, giving only that one by its name"
+        raise DataError(Diagnostic(codes.CANNOT_PREDICT, message, suggestion=advice))
+    return next(iter(counts.values()))
+
+
+def _numbers(
+    targets: Sequence[Target], tables: Mapping[str, Table], record: Record
+) -> dict[str, Mapping[Column, Array]]:
+    """Each table's input columns, read once for all its targets."""
+    numbers: dict[str, Mapping[Column, Array]] = {}
+    empty = (
+        f
+        for f, value in record.facts.values.items()
+        if isinstance(f, Reduction) and f.kind == "max" and not value
+    )
+    unseen = {level for fact in empty if (level := indicated(fact.operand))}
+    for name, table in tables.items():
+        columns = [column for t in targets if t.table == name for column in _columns(t)]
+        numbers[name] = read_columns(table, columns, unseen)
+    return numbers
+
+
+def _columns(target: Target) -> list[Column]:
+    return [*columns_in(tuple(formula for _, formula in formulas_of(target.form)))]
+
+
+def _inputs(
+    target: Target, table: Table, numbers: Mapping[Column, Array], start: int, size: int
+) -> Facts:
+    """Of `size` rows from `start`, those that have every input of the target."""
+    chunk = {column: numbers[column][start : start + size] for column in _columns(target)}
+    complete = np.ones(size, dtype=bool)
+    for values in chunk.values():
+        complete &= ~np.isnan(values)
+    facts = Facts(
+        columns={column: values[complete] for column, values in chunk.items()},
+        row_numbers={target.table: np.flatnonzero(complete).astype(float) + start + 1},
+        tables={target.table: table},
+    )
+    try:
+        for role, formula in formulas_of(target.form):
+            facts.on_rows(formula, target.table, None, role)
+    except DataError:
+        # The message counts the faulty rows, so it must see them all.
+        if size < table.row_count:
+            _inputs(target, table, numbers, 0, table.row_count)
+        raise
+    return facts
+
+
+def _outside(
+    record: Record, coverage: Callable[[Member], Coverage], form: Form, columns: Values, count: int
+) -> Iterator[tuple[str, Mask]]:
+    for atom, coefficient in form.terms:
+        # A trajectory's constraints are conditions on a path, not shapes of a prediction.
+        if isinstance(atom, Evaluation) and not is_trajectory(
+            record.model.function(atom.member.function)
+        ):
+            is_read = evaluate(coefficient, columns) != 0 if labelled_columns(coefficient) else True
+            for name, beyond in coverage(atom.member).outside(points_of(atom, columns, count)):
+                yield name, beyond & is_read
+
+
+def _warnings(unpromised: _Tally, untimely: _Tally, total: int) -> Iterator[Diagnostic]:
+    if unpromised.count:
+        message = f"{unpromised.outside(total, 'the region of')}, where that shape is not promised"
+        advice = "to have the shape hold there, widen the region with `on` and solve again"
+        yield Diagnostic(codes.OUTSIDE_REGION, message, suggestion=advice)
+    if untimely.count:
+        where = untimely.outside(total, "the trajectory's interval")
+        yield Diagnostic(codes.NO_TRAJECTORY_THERE, f"{where}, where it has no value")

@@ -1,0 +1,80 @@
+"""Putting a fit's own constraints, or new ones, to the verifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from shapedsl import kernels, semantics, verify
+from shapedsl.binding import gather, with_constraints
+from shapedsl.diagnostics import Diagnostic, ModelError, Source
+from shapedsl.model.certificate import Certificate
+from shapedsl.model.checked import Constraint
+from shapedsl.model.formulas import Column, Reduction
+from shapedsl.records import codes
+from shapedsl.records.record import Record, schema_with_levels
+from shapedsl.records.smoothness import require_derivatives
+from shapedsl.semantics.extrapolation import shortfalls
+from shapedsl.tables import Table, given_tables, resolve
+
+
+def prove(
+    record: Record, text: str | None, data: object
+) -> tuple[Certificate, tuple[Diagnostic, ...]]:
+    """The certificate, and its warnings. `data` replaces the training tables."""
+    source = record.model.source
+    sources = semantics.table_sources(source)
+    given = given_tables([table.name for table in sources], data)
+    tables = resolve([table for table in sources if table.name in given], data, Path())
+    constraints: Sequence[Constraint]
+    warnings: Sequence[Diagnostic] = ()
+    if text is not None:
+        constraints, warnings = _new_constraints(record, text, tables)
+    elif tables:
+        constraints = semantics.check(source, record.params, record.schema).constraints
+    else:
+        constraints = record.model.constraints
+    require_derivatives(tuple(constraints), record.estimate)
+    facts = (
+        gather(tuple(constraints), tables, _trained_on(record, tables))
+        if tables
+        else record.facts.copy()
+    )
+    problem = with_constraints(record.problem, constraints, facts)
+    # A proof rests on the kernel being positive definite, which a file cannot vouch for.
+    kernels.vet(problem.model)
+    # Left to itself, the verifier checks the variables' ranges too.
+    chosen = None if text is None else problem.model.constraints
+    return verify.certify(problem, record.estimate, chosen), (*warnings, *problem.warnings)
+
+
+def _new_constraints(
+    record: Record, text: str, tables: Mapping[str, Table]
+) -> tuple[list[Constraint], list[Diagnostic]]:
+    if not isinstance(text, str):
+        message = f"the constraint to verify must be text, not a {type(text).__name__}"
+        raise ModelError(Diagnostic(codes.BAD_CALL, message))
+    schema: Mapping[str, Sequence[str]] = record.schema
+    # An implied fit takes its meaning from the list of columns, so that list may not grow.
+    if record.model.implied_fit is None:
+        more = {name: table.names for name, table in tables.items()}
+        schema = schema_with_levels(
+            {name: dict.fromkeys([*old, *more.get(name, ())]) for name, old in schema.items()},
+            record.model.labelled,
+        )
+    extra = Source("<constraint>", text)
+    constraints = semantics.admit_constraints(record.model.source, extra, record.params, schema)
+    # A softened constraint would count as proved whatever its verdict.
+    hard = [replace(constraint, penalty=None, within=None) for constraint in constraints]
+    return hard, shortfalls(extra, constraints, record.model.functions)
+
+
+def _trained_on(record: Record, tables: Mapping[str, Table]) -> list[Column]:
+    """The model's columns in these tables, so that the same rows are dropped as in training."""
+    operands = (fact.operand for fact in record.facts.values if isinstance(fact, Reduction))
+    return [
+        column
+        for column in operands
+        if isinstance(column, Column)
+        and column.table in tables
+        and column.name in tables[column.table].names
+    ]

@@ -1,0 +1,76 @@
+"""The value of an affine form under a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shapedsl import kernels
+from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.model.fitted import continuation_of
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
+from shapedsl.model.formulas import Array, Values, evaluate
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.levels import labelled_columns
+from shapedsl.model.regions import Rows
+from shapedsl.records import codes
+from shapedsl.records.record import Record
+from shapedsl.records.trajectories import within_interval
+
+
+@np.errstate(all="ignore")
+def form_values(form: Form, record: Record, values: Values, count: int) -> Array:
+    """The form at `count` points or rows, with NaN where a function has no value."""
+    result = np.zeros(count) + evaluate(form.constant, values)
+    for atom, coefficient in form.terms:
+        factors = evaluate(coefficient, values)
+        if isinstance(atom, Evaluation) and labelled_columns(coefficient):
+            # A group's curve is needed in that group's rows only.
+            rows = np.flatnonzero(np.broadcast_to(factors, count))
+            own = {leaf: np.broadcast_to(column, count)[rows] for leaf, column in values.items()}
+            result[rows] += evaluate(coefficient, own) * _atom_values(atom, record, own, len(rows))
+        else:
+            result = result + factors * _atom_values(atom, record, values, count)
+    return result
+
+
+def points_of(atom: Evaluation, values: Values, count: int) -> Array:
+    return np.column_stack([np.broadcast_to(evaluate(x, values), count) for x in atom.point])
+
+
+def stray_times(
+    form: Form, record: Record, values: Values, count: int
+) -> Iterator[tuple[LinearSystem, Array]]:
+    """For each trajectory read outside its interval: the times, with NaN for those inside."""
+    for atom, _ in form.terms:
+        if isinstance(atom, Evaluation):
+            system = record.estimate.functions[atom.member].kernel
+            if isinstance(system, LinearSystem):
+                times = points_of(atom, values, count)[:, 0]
+                strays = np.where(np.isnan(within_interval(system, times)), times, np.nan)
+                if not np.isnan(strays).all():
+                    yield system, strays
+
+
+def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Array | float:
+    match atom:
+        case Variable():
+            return record.estimate.variables[atom]
+        case Evaluation(member, order):
+            points = points_of(atom, values, count)
+            expansion = record.estimate.functions[member]
+            if isinstance(expansion.kernel, LinearSystem):
+                points[:, 0] = within_interval(expansion.kernel, points[:, 0])
+            defined = np.isfinite(points).all(axis=1)
+            result = np.full(count, np.nan)
+            if defined.any():
+                beyond = continuation_of(record.model, member)
+                result[defined] = kernels.evaluate_continued(
+                    expansion, beyond, points[defined], order
+                )
+            return result
+        case Aggregate("sum" | "mean" as kind, Rows(table), body):
+            rows = len(record.facts.kept_rows(table, None))
+            terms = form_values(body, record, dict(record.facts.columns.items()), rows)
+            return float(terms.sum() if kind == "sum" else terms.mean())
+    message = "only values, derivatives, variables, and sums and means of them can be evaluated"
+    raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message))

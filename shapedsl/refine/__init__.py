@@ -1,0 +1,1 @@
+"""Refinement: the exact optimum, squeezed between a relaxed program and a tightened one."""

@@ -1,0 +1,268 @@
+"""The cells that tighten one piece, as refinement changes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapedsl.coverings.moments import hat_means, means
+from shapedsl.coverings.pieces import Piece
+from shapedsl.coverings.sampling import at_points, cones_at, sample
+from shapedsl.coverings.schemes import Ball, Lobatto, Pins, Scheme, choose_scheme
+from shapedsl.coverings.tightening import Tightening, tighten
+from shapedsl.functionals.cells import Cells, edges_through, scattered
+from shapedsl.functionals.rows import Functionals
+from shapedsl.lowering.first_spaces import kinks
+from shapedsl.lowering.quadrature import LINE_NODES
+from shapedsl.lowering.scales import Scales
+from shapedsl.lowering.statement import Origin
+from shapedsl.lowering.treatment import Treatment
+from shapedsl.model.formulas import Array
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.options import Options, bad_option
+from shapedsl.program.cone_program import Mask
+from shapedsl.refine.relaxation import (
+    PointRelaxation,
+    Relaxation,
+    first_relaxation,
+    is_plain_motion,
+    lattice_points,
+)
+from shapedsl.spaces.interface import Spaces, Trial
+from shapedsl.spaces.kernel.sections import chunks
+
+_MOST_FIRST_CELLS = 256
+_MOST_SAMPLED = 1024
+_DEEPEST_SPLIT = 40
+# An early trial can be far from the solution, and ask for cells that no later one needs.
+_FASTEST_GROWTH = 6
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How much of g a cover may give away on a cell that binds, and how many cells it may have.
+
+    For a softened piece, `index` is how much of C it may overstate in all.
+    """
+
+    value: float
+    index: float
+    cells: int
+
+
+class Cover:
+    """`natural` is the size that g would have if nothing in it cancelled."""
+
+    def __init__(
+        self,
+        piece: Piece,
+        treatment: Treatment,
+        pins: Pins,
+        scales: Scales,
+        spaces: Spaces,
+        options: Options,
+    ) -> None:
+        self.piece, self.treatment, self.pins = piece, treatment, pins
+        self.origin = Origin.of(piece.constraint, piece.part)
+        self.is_fixed = options.cells is not None
+        self.scheme: Scheme = (
+            Ball() if options.tightening == "ball" else choose_scheme(piece, spaces, pins)
+        )
+        if self.scheme == Ball() and any(
+            isinstance(spaces[operand.function].kernel, LinearSystem) for operand in piece.operands
+        ):
+            raise bad_option("balls cannot tighten a trajectory", "leave `tightening` out")
+        if treatment == "soft" and self.scheme == Lobatto(3):
+            self.scheme = Lobatto(2)  # Every broken row has a slack, and the cells end up small.
+        self._lengths = piece.length_scales(spaces)
+        natural = self._grid(_natural_counts(piece, spaces))
+        entries = [at_points(entry, natural.middles) for entry in piece.entries]
+        self.cone = scales.cone_of(entries, balanced=treatment != "soft")
+        self.natural = float(np.median(scales.of_cones(self.cone.rows(entries), self.cone)))
+        self.cells = self._grid(_fixed_counts(piece, options)) if self.is_fixed else natural
+        self.relaxation: Relaxation = (
+            PointRelaxation(piece, self.cone, self._sampled_points(), pins)
+            if treatment == "sampled"
+            else first_relaxation(piece, self.cone, natural, spaces, pins)
+        )
+        # A cheap control lets a state bulge between any points, but not on average.
+        self._has_hats = treatment == "hard" and is_plain_motion(piece, spaces)
+        self.follow_kinks(spaces)
+
+    @property
+    def rows_per_cell(self) -> int:
+        return self.scheme.rows_per_cell(len(self.piece.axes))
+
+    def tightening(self, spaces: Spaces) -> Tightening:
+        return tighten(self.piece, self.cone, self.scheme, self.cells, spaces, self.pins)
+
+    def fitted_to(self, tightening: Tightening, least: Array) -> Tightening:
+        """With the cuts' lifts that suit these values. They would not lower a softened C."""
+        return tightening.lifted(least) if self.treatment == "hard" else tightening
+
+    def relaxed_rows(self) -> tuple[Functionals, Array | None]:
+        """For a softened piece, the cells' means and volumes: by convexity they understate C."""
+        if self._has_hats:
+            hats = hat_means(self.piece, self.cells, LINE_NODES)
+            return Functionals.stack([self.relaxation.rows(), hats]), None
+        if self.treatment != "soft":
+            return self.relaxation.rows(), None
+        rows, volumes = means(self.piece, self.cone, self.cells)
+        # The rule is only roughly right on a cell that a cut crosses, and must not overstate it.
+        return rows, volumes * self.piece.depth * np.where(
+            self.piece.cuts.cross(self.cells), 0.98, 1
+        )
+
+    @property
+    def places(self) -> Array:
+        """Where each relaxed cone stands."""
+        if self._has_hats:
+            edges = np.union1d(self.cells.lower, self.cells.upper)
+            return np.vstack([self.relaxation.places, edges[:, None]])
+        return self.cells.middles if self.treatment == "soft" else self.relaxation.places
+
+    def size_in(self, trial: Trial) -> float:
+        """How large g gets, or a tenth of its natural size if that is more."""
+        values = trial.values(cones_at(self.piece, self.cone, self.places))
+        return max(float(np.abs(values).max(initial=0)), self.natural / 10)
+
+    def follow_kinks(self, spaces: Spaces) -> None:
+        """g must be analytic inside each cell, so a rough kernel's centres become edges."""
+        if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball):
+            edges = np.union1d(self.cells.lower, self.cells.upper)
+            edges = np.union1d(edges, self.piece.locate(0, kinks(spaces)))
+            self.cells = self._within_cuts(Cells.grid([edges]))
+
+    def refine(self, trial: Trial, allowance: Allowance) -> bool:
+        """Split the cells whose rows would hold this trial back by more than the allowance."""
+        if self.is_fixed:
+            return False
+        settled, open_cells, before = [], self.cells, len(self.cells)
+        count, most = before, min(allowance.cells, _FASTEST_GROWTH * max(before, 64))
+        for _ in range(_DEEPEST_SPLIT):
+            runs = chunks(len(open_cells), 4 * self.rows_per_cell * self.cone.width)
+            judged = [self._judge(trial, open_cells[run], allowance) for run in runs]
+            excess, axes = (np.concatenate(part) for part in zip(*judged, strict=True))
+            axes &= (excess > 1)[:, None]
+            worst_first = np.argsort(-excess)
+            added = np.cumsum(2 ** axes.sum(axis=1)[worst_first] - 1)
+            axes[worst_first[count + added > most]] = False
+            split = axes.sum(axis=1) > 0
+            settled.append(open_cells[~split])
+            open_cells = self._within_cuts(open_cells[split].halved(axes[split]))
+            count += len(open_cells) - int(split.sum())
+            if not len(open_cells):
+                break
+        if len(settled[0]) == before or not count:
+            return False
+        self.cells = Cells.join([*settled, open_cells])
+        return True
+
+    def split_all(self, most: int) -> bool:
+        """Split the widest cells, for when no solution says where to."""
+        reach = (self.cells.widths / (self.piece.upper - self.piece.lower)).max(axis=1)
+        relative = self._relative_widths(self.cells)
+        axes = (relative > 0.7) & self.cells.can_split & (reach > reach.max() / 3)[:, None]
+        halves = self._within_cuts(self.cells.halved(axes))
+        if self.is_fixed or not len(self.cells) < len(halves) <= most:
+            return False
+        self.cells = Cells.join([halves])
+        return True
+
+    def _judge(self, trial: Trial, cells: Cells, allowance: Allowance) -> tuple[Array, Mask]:
+        """What each cell gives away, as a multiple of what it may, and the axes to blame."""
+        tightening = tighten(self.piece, self.cone, self.scheme, cells, trial.spaces, self.pins)
+        coefficients, deductions = tightening.coefficients(trial), tightening.deductions(trial)
+        rows = self.cone.least(coefficients - deductions)
+        rows = rows + self.fitted_to(tightening, rows).lifts
+        axes = self._axes_to_blame(cells, coefficients, deductions) & cells.can_split
+        if self.treatment == "soft":
+            return self._overstated(trial, cells, rows, allowance), axes
+        lowest, excess = rows.min(axis=1), np.zeros(len(cells))
+        if (low := lowest < allowance.value / 100).any():
+            least = sample(self.piece, self.cone, cells[low], trial)[1].min(axis=1)
+            # Where the trial itself is far out, the next one will differ by more than the cover.
+            allowed = np.maximum(allowance.value, -least / 4)
+            allowed = np.where((least > 0) & (lowest[low] < 0), allowed / 8, allowed)
+            excess[low] = (least - lowest[low]) / allowed
+        return excess, axes
+
+    def _overstated(self, trial: Trial, cells: Cells, rows: Array, allowance: Allowance) -> Array:
+        averages, volumes = means(self.piece, self.cone, cells)
+        mean = self.cone.least(trial.values(averages).reshape(len(cells), -1))
+        lowest, inside = rows.min(axis=1), volumes / cells.volumes
+        overstated = np.maximum(-rows, 0).mean(axis=1) - inside * np.maximum(-mean, 0)
+        binding = np.abs(lowest) < 1e-2 * allowance.value
+        share = np.maximum(overstated, np.where(binding, (mean - lowest) / 8, 0))
+        by_index = share * cells.volumes * self.piece.depth / (allowance.index / 8)
+        excess = np.minimum(by_index, np.maximum(mean - lowest, overstated) / allowance.value)
+        return np.asarray(np.where(lowest < allowance.value, excess, 0))
+
+    def _axes_to_blame(self, cells: Cells, coefficients: Array, deductions: Array) -> Mask:
+        """Coefficients undershoot along the axes on which g bends, and margins grow with width."""
+        relative, count = self._relative_widths(cells), len(cells)
+        if not isinstance(self.scheme, Lobatto):
+            return relative > 0.7
+        axes = len(self.piece.axes)
+        net = coefficients.reshape(count, *[max(self.scheme.degree, 2) + 1] * axes, -1)
+        bends = [np.abs(np.diff(net, 2, 1 + j)).reshape(count, -1).max(axis=1) for j in range(axes)]
+        shares = relative**self.scheme.order
+        margins = (
+            np.abs(deductions).max(axis=(1, 2))[:, None] * shares / shares.sum(axis=1)[:, None]
+        )
+        blame = np.column_stack(bends) / 3 + margins
+        # Beside a cut, and for a softened piece, even a straight g loses by a cell's size.
+        straight = self.piece.cuts.cross(cells) | (self.treatment == "soft")
+        by_width = straight[:, None] & (relative > 0.7)
+        return np.asarray((blame >= 0.4 * blame.max(axis=1)[:, None]) | by_width)
+
+    def _relative_widths(self, cells: Cells) -> Array:
+        """In length scales, as a share of each cell's greatest."""
+        relative = cells.widths / np.minimum(self._lengths, self.piece.upper - self.piece.lower)
+        return np.asarray(relative / relative.max(axis=1)[:, None])
+
+    def _sampled_points(self) -> Array:
+        piece, cells = self.piece, self.cells
+        if isinstance(self.scheme, Ball):
+            points = cells.middles
+        elif self.is_fixed or len(cells) * 2 ** len(piece.axes) <= _MOST_SAMPLED:
+            return lattice_points(piece, cells, 2 if self.is_fixed else 3)
+        else:
+            fractions = scattered(_MOST_SAMPLED, len(piece.axes))
+            points = piece.lower + fractions * (piece.upper - piece.lower)
+        return points[piece.cuts.contain(points)]
+
+    def _within_cuts(self, cells: Cells) -> Cells:
+        return cells[self.piece.cuts.meet(cells)] if self.piece.cuts else cells
+
+    def _grid(self, counts: list[int]) -> Cells:
+        pinned = np.reshape(list(self.pins), (-1, len(counts)))
+        pinned = pinned[: 0 if isinstance(self.scheme, Ball) else None]
+        ends = zip(self.piece.lower, self.piece.upper, counts, pinned.T, strict=True)
+        return self._within_cuts(Cells.grid([edges_through(*axis) for axis in ends]))
+
+
+def first_counts(piece: Piece, spaces: Spaces, options: Options) -> list[int]:
+    """The first cover's cells along each axis."""
+    return _fixed_counts(piece, options) if options.cells else _natural_counts(piece, spaces)
+
+
+def _natural_counts(piece: Piece, spaces: Spaces) -> list[int]:
+    axes = len(piece.axes)
+    least, density = (8, 2) if axes == 1 else (4, 2) if axes == 2 else (2, 1)
+    most = max(least, int(_MOST_FIRST_CELLS ** (1 / axes)))
+    spans = (piece.upper - piece.lower) / piece.length_scales(spaces)
+    return [int(np.clip(np.ceil(density * span - 1e-3), least, most)) for span in spans]
+
+
+def _fixed_counts(piece: Piece, options: Options) -> list[int]:
+    counts = options.cell_counts
+    if len(counts) == 1:
+        return [counts[0]] * len(piece.axes)
+    axes = getattr(piece.part.domain, "axes", ())
+    if len(counts) != len(axes):
+        raise bad_option(
+            f"`cells` gives {len(counts)} counts, but `{piece.part.label}` runs over "
+            f"{len(axes)} argument{'s' * (len(axes) != 1)}",
+            "give one count, which then applies to every argument",
+        )
+    return [counts[axes.index(axis)] for axis in piece.axes]

@@ -1,0 +1,62 @@
+"""How near a space comes to meeting the constraints, where the relaxation has no solution."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapedsl.functionals.matrices import SCALAR
+from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf
+from shapedsl.lowering.statement import Origin, Requirement, Statement
+from shapedsl.refine.outside_basis import OutsideBasis
+from shapedsl.refine.workspace import Workspace
+from shapedsl.solvers import Solver
+from shapedsl.spaces.interface import Spaces
+
+# Norms are searched up to this multiple of a function's natural size.
+_REACH = 1e4
+
+
+@dataclass(frozen=True)
+class Shortage:
+    """No functions with norms all below `norm` meet the constraints; 0 where nothing is known.
+
+    `spaces` have the centres added that would do most to change that. `slack` is by how much the
+    present ones miss, in natural sizes.
+    """
+
+    norm: float
+    spaces: Spaces
+    slack: float = np.inf
+
+
+def shortage(workspace: Workspace, solver: Solver) -> Shortage:
+    """Minimize one slack under every written row, and read the duals."""
+    scales, slack = workspace.scales, Functionals.of(Auxiliary(np.ones(1)))
+    requirements = [Requirement("nonneg", slack, Origin("slack"))]
+    for r in workspace.pose(tightened=False).assembled.requirements:
+        if not (r.origin.constraint and (r.promised or r.cone == "zero")):
+            requirements.append(r)
+            continue
+        cone = r.matrix or SCALAR
+        eased = cone.eased(slack.mixed(scales.of_cones(r.rows, cone)[:, None]))
+        for side in [r.rows, r.rows.scaled(-1)] if r.cone == "zero" else [r.rows]:
+            requirements.append(replace(r, cone=cone.kind, rows=side + eased))
+    members = [m for function in workspace.problem.model.functions for m in function.members]
+    limits = {member: _REACH * scales.of_norm(member.function) for member in members}
+    for member, limit in limits.items():
+        room = Functionals.of(NormOf(((member, 1.0),))).scaled(-1) + limit
+        requirements.append(Requirement("nonneg", room, Origin("reach")))
+    identities = workspace.statement.identities
+    statement = Statement((), slack, {}, tuple(requirements), identities=identities)
+    assembled = workspace.assembler.assemble(statement)
+    answer = solver.solve(assembled.program, None)
+    if answer.status != "optimal":
+        return Shortage(0.0, workspace.spaces)
+    outside = OutsideBasis(assembled, answer)
+    outside.sharpen()
+    escape = sum(outside.excesses().values())
+    proven = max(answer.bound, 0.0)
+    norm = min([proven / escape if escape else np.inf, *limits.values()]) if proven else 0.0
+    if workspace.options.basis != "auto" or (proven and norm >= min(limits.values(), default=0)):
+        return Shortage(norm, workspace.spaces)
+    return Shortage(norm, outside.grown_spaces(workspace.cut / 30), proven)

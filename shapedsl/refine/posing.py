@@ -1,0 +1,110 @@
+"""One program: the statement, with the rows that stand for each cover."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shapedsl.functionals.rows import Functionals, NormOf
+from shapedsl.lowering.assembly import Assembled, Assembler
+from shapedsl.lowering.scales import Scales
+from shapedsl.lowering.softening import Softened, soften
+from shapedsl.lowering.statement import Requirement, Shortfall, Statement
+from shapedsl.lowering.treatment import Plan
+from shapedsl.model.formulas import Array
+from shapedsl.program.cone_program import Answer
+from shapedsl.refine.cover import Cover
+from shapedsl.refine.working_set import WorkingSet
+from shapedsl.spaces.interface import Trial
+
+_NORM_ROUNDING = 2e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """A program, with the requirements that stand for each cover in it.
+
+    A cover is either tightened, and has its working set in `sets`, or relaxed, and has one
+    requirement whose cones stand at `places`.
+    """
+
+    assembled: Assembled
+    rows: dict[Cover, list[Requirement]]
+    sets: Mapping[Cover, WorkingSet]
+    places: dict[Cover, Array]
+    softened: Softened
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    posed: Posed
+    answer: Answer
+
+    @cached_property
+    def trial(self) -> Trial:
+        return self.posed.assembled.trial(self.answer.x)
+
+    def pushes(self, cover: Cover) -> Array:
+        """What the objective would gain for each unit that g were raised by, cone by cone."""
+        duals = self.posed.assembled.duals(self.answer)
+        own = [duals[requirement] for requirement in self.posed.rows.get(cover, ())]
+        return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
+
+    def binding_places(self, cover: Cover) -> Array:
+        pushes, working = self.pushes(cover), self.posed.sets.get(cover)
+        places = self.posed.places.get(cover, cover.places[:0])
+        if working is not None:
+            places = working.tightening.places[working.chosen[: len(pushes)]]
+        return np.asarray(places[pushes > 1e-4 * pushes.max(initial=0)])
+
+
+def pose(
+    assembler: Assembler,
+    statement: Statement,
+    plan: Plan,
+    scales: Scales,
+    covers: Sequence[Cover],
+    sets: Mapping[Cover, WorkingSet],
+) -> Posed:
+    rows: dict[Cover, list[Requirement]] = {cover: [] for cover in covers}
+    soft: list[tuple[Cover, Shortfall]] = []
+    for cover in covers:
+        for values, weights in _batches(cover, sets.get(cover)):
+            origin, cone = cover.origin, cover.cone
+            if weights is None:
+                rows[cover].append(Requirement.inequality(cone, values, origin, lazy=True))
+            else:
+                soft.append((cover, Shortfall(origin.constraint, values, weights, origin, cone)))
+    finite = [s for s in statement.shortfalls if not plan.is_free(s.constraint)]
+    softened = soften([*(shortfall for _, shortfall in soft), *finite], plan, scales)
+    extra = [*(r for own in rows.values() for r in own), *softened.requirements]
+    for (cover, _), slacked in zip(soft, softened.slacked, strict=False):
+        rows[cover].append(slacked)
+    places = {cover: cover.places for cover in covers if cover not in sets}
+    if sets:
+        statement = replace(statement, requirements=tuple(map(_wary, statement.requirements)))
+    assembled = assembler.assemble(statement, extra, softened.penalty)
+    return Posed(assembled, rows, sets, places, softened)
+
+
+def _wary(requirement: Requirement) -> Requirement:
+    """A bound on a norm, with room for the rounding that leaves a basis not quite orthonormal."""
+    slots = requirement.rows.slots
+    if not (requirement.promised and any(isinstance(slot, NormOf) for slot in slots)):
+        return requirement
+    if requirement.points is None or requirement.cone != "nonneg":
+        return requirement
+    raised = {s: w * (1 + _NORM_ROUNDING * isinstance(s, NormOf)) for s, w in slots.items()}
+    return replace(requirement, rows=replace(requirement.rows, slots=raised))
+
+
+def _batches(cover: Cover, working: WorkingSet | None) -> list[tuple[Functionals, Array | None]]:
+    """Rows, with their weights in C where the piece is softened."""
+    if working is None:
+        return [cover.relaxed_rows()]
+    if cover.treatment != "soft":
+        return [(rows, None) for _, rows in working.batches]
+    each = cover.rows_per_cell
+    shares = working.tightening.cells.volumes * cover.piece.depth / each
+    return [(rows, shares[chosen // each]) for chosen, rows in working.batches]

@@ -1,0 +1,112 @@
+"""Limits on the size of a solve. Covers grow exponentially with the number of arguments."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NoReturn
+
+from shapedsl.coverings.pieces import Piece
+from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.lowering.first_spaces import MOST_CENTRES
+from shapedsl.lowering.treatment import Treatment
+from shapedsl.model.checked import CheckedModel
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.options import Options
+from shapedsl.model.regions import Region
+from shapedsl.refine import codes
+from shapedsl.refine.cover import Cover, first_counts
+from shapedsl.spaces.interface import Spaces
+
+_MOST_AXES = 12
+_MOST_LENGTHS = 5000
+_MOST_COORDINATES, _MOST_MEMBERS = 6000, 500
+_MOST_FIRST_ROWS = 400_000
+_MOST_CELLS = 20_000
+# Rows times the unknowns that each reads, over all covers: in one axis, and in several.
+_MOST_ENTRIES, _MOST_LAZY_ENTRIES = 30_000_000, 600_000_000
+
+
+def refuse_large_model(model: CheckedModel) -> None:
+    """What can be refused before any kernel is chosen."""
+    if (members := sum(len(function.members) for function in model.functions)) > _MOST_MEMBERS:
+        _refuse_functions(model, f"{members:,} functions; the limit on a solve is {_MOST_MEMBERS}")
+    for constraint in model.constraints:
+        for part in constraint.parts:
+            axes = len(part.domain.axes) if isinstance(part.domain, Region) else 0
+            if axes > _MOST_AXES and not part.is_finite:
+                message = f"`{part.label}` runs over {axes} arguments; the limit is {_MOST_AXES}"
+                advice = "fit a sum of functions of fewer arguments, or impose it `on rows`"
+                raise ModelError(Diagnostic(codes.TOO_LARGE, message, constraint.span, advice))
+
+
+def has_room(model: CheckedModel, spaces: Spaces) -> bool:
+    return _coordinates(model, spaces) <= _MOST_COORDINATES
+
+
+def has_room_for_any(model: CheckedModel) -> bool:
+    """Whether the functions are so few that no kernels take their first bases past the limit."""
+    most = (len(f.members) * (MOST_CENTRES + len(f.arguments) + 1) for f in model.functions)
+    return sum(most) <= _MOST_COORDINATES
+
+
+def refuse_large_spaces(model: CheckedModel, spaces: Spaces) -> None:
+    if not has_room(model, spaces):
+        count = _coordinates(model, spaces)
+        _refuse_functions(model, f"{count:,} coefficients; the limit is {_MOST_COORDINATES:,}")
+
+
+def _coordinates(model: CheckedModel, spaces: Spaces) -> int:
+    return sum(len(function.members) * spaces[function.name].size for function in model.functions)
+
+
+def _refuse_functions(model: CheckedModel, excess: str) -> NoReturn:
+    largest = max(model.functions, key=lambda function: len(function.members))
+    advice = "use fewer members or wider bandwidths, or solve independent groups one by one"
+    raise ModelError(Diagnostic(codes.TOO_LARGE, f"the model has {excess}", largest.span, advice))
+
+
+def refuse_large_covers(
+    treated: Sequence[tuple[Piece, Treatment]], spaces: Spaces, options: Options
+) -> None:
+    """Estimate the rows of the first covers, before any is made."""
+    sizes = {}
+    for piece, treatment in treated:
+        spans = (piece.upper - piece.lower) / piece.length_scales(spaces)
+        # A trajectory's shortest scale shows only beside its centres.
+        steered = any(isinstance(spaces[m.function].kernel, LinearSystem) for m in piece.members)
+        if spans.max() > _MOST_LENGTHS and not steered:
+            axis = int(spans.argmax())
+            message = (
+                f"`{piece.part.label}` must hold for {piece.axes[axis].name} from "
+                f"{piece.lower[axis]:.6g} to {piece.upper[axis]:.6g}, which is {spans[axis]:.3g} "
+                f"bandwidths; the limit is {_MOST_LENGTHS:,}"
+            )
+            advice = "use a larger bandwidth or a smaller region, or look for an outlying row"
+            raise ModelError(Diagnostic(codes.TOO_LARGE, message, piece.constraint.span, advice))
+        if treatment != "sampled" or options.cells is not None:
+            axes = len(piece.axes)
+            plain = options.tightening == "ball" or treatment == "sampled"
+            per_cell = 1 if plain else 7 if axes == 1 else 4**axes
+            sizes[piece] = prod(first_counts(piece, spaces, options)) * per_cell * len(piece.forms)
+    if (rows := sum(sizes.values())) > _MOST_FIRST_ROWS:
+        piece = max(sizes, key=sizes.__getitem__)
+        message = (
+            f"covering the constraints needs {rows:,} rows or more, and the limit is "
+            f"{_MOST_FIRST_ROWS:,}; the largest is `{piece.part.label}`"
+        )
+        advice = (
+            "give fewer `cells`, or leave them out"
+            if options.cells is not None
+            else "fit additive terms of fewer arguments, name a smaller region, "
+            "or use the method `sampled`, which proves nothing"
+        )
+        raise ModelError(Diagnostic(codes.TOO_LARGE, message, piece.constraint.span, advice))
+
+
+def unknowns_read(cover: Cover, spaces: Spaces) -> int:
+    return sum(spaces[member.function].size for member in cover.piece.members)
+
+
+def most_cells(cover: Cover, covers: int, spaces: Spaces) -> int:
+    entries = _MOST_ENTRIES if len(cover.piece.axes) == 1 else _MOST_LAZY_ENTRIES
+    per_cell = cover.rows_per_cell * cover.cone.width * max(unknowns_read(cover, spaces), 20)
+    return min(_MOST_CELLS, entries // covers // per_cell)

@@ -1,0 +1,274 @@
+"""The spaces and covers of one solve, and the two programs that they define."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from shapedsl.coverings.pieces import Piece
+from shapedsl.coverings.sampling import cones_at
+from shapedsl.coverings.schemes import Ball, Pins
+from shapedsl.functionals.rows import Functionals
+from shapedsl.lowering.assembly import Assembler
+from shapedsl.lowering.conditions import region_pieces, state
+from shapedsl.lowering.end_slopes import with_end_slopes
+from shapedsl.lowering.first_spaces import first_spaces, kinks
+from shapedsl.lowering.levelling import at_levels, levelled
+from shapedsl.lowering.scales import natural_scales
+from shapedsl.lowering.statement import LossTerm
+from shapedsl.lowering.stretches import Stretch, exact_integrals, find_stretch
+from shapedsl.lowering.touching import find_touching
+from shapedsl.lowering.trajectories import systems
+from shapedsl.lowering.treatment import Plan
+from shapedsl.lowering.wild_responses import Fenced, fenced
+from shapedsl.model.fitted import Estimate
+from shapedsl.model.forms import Aggregate, Norm
+from shapedsl.model.formulas import ZERO
+from shapedsl.model.options import Options, PerConstraint
+from shapedsl.model.problem import Problem
+from shapedsl.refine import sizes
+from shapedsl.refine.cancellation import capped
+from shapedsl.refine.cover import Cover
+from shapedsl.refine.posing import Attempt, Posed, pose
+from shapedsl.refine.representers import representer_spaces, spaces_offered
+from shapedsl.refine.working_set import WorkingSet
+from shapedsl.solvers import Solver
+from shapedsl.spaces.control.costs import free_controls
+from shapedsl.spaces.interface import Spaces, Trial
+
+# Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
+_CHEAP_STEP = 3e7
+_MOST_BATCHES = 30
+_WIDENING = 8.0
+# A cone left out may be this far outside, in its natural size: far inside the proof's tolerance.
+_UNNOTICED = 1e-12
+
+
+class Workspace:
+    """`coarseness` above 1 stops the bases earlier, which keeps their coefficients smaller.
+
+    At infinity they are empty, and only the trends are left.
+    `effort` counts the work that the covers have caused, in products of a Newton step.
+    `caps` bound some functions' coefficients in the tightened program.
+    `problem` is the one that was `written`, with its unknowns measured from their levels, which
+    are those of the solution `near` if there is one.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: Options,
+        coarseness: float = 1.0,
+        near: Estimate | None = None,
+    ) -> None:
+        self.written, self.options, self._near = problem, options, near
+        problem, self._levels = levelled(problem, near)
+        self.problem, self._widening = problem, 1.0
+        self.plan = Plan.of(problem.model, options)
+        self.cut = coarseness * first_cut(problem)
+        self.effort = 0.0
+        self.caps: dict[str, float] = {}
+        sizes.refuse_large_model(problem.model)
+        self.spaces = first_spaces(problem, self.cut)
+        sizes.refuse_large_spaces(problem.model, self.spaces)
+        self.scales = natural_scales(problem, self.spaces)
+        pieces = region_pieces(problem.model)
+        treated = [(piece, self.plan.treatment(piece.constraint, piece.part)) for piece in pieces]
+        self.hard_pieces = [piece for piece, treatment in treated if treatment == "hard"]
+        # A hard identity binds coordinates, and needs no cover.
+        treated = [
+            (piece, treatment)
+            for piece, treatment in treated
+            if treatment != "dropped" and (treatment, piece.part.relation) != ("hard", "==")
+        ]
+        sizes.refuse_large_covers(treated, self.spaces, options)
+        pins = self._restate()
+        self._covers = [
+            Cover(piece, treatment, pins.get(piece, {}), self.scales, self.spaces, options)
+            for piece, treatment in treated
+        ]
+        self.assembler = Assembler(self.scales, self.spaces)
+        # With fixed balls the solution is made of their centres, which a rough basis lacks.
+        if options.cells is not None and (centres := self._ball_centres()):
+            self.use(spaces_offered(self.spaces, centres, max(self.cut, 1e-10)))
+
+    @property
+    def covers(self) -> list[Cover]:
+        """The covers in force."""
+        free = self.plan.is_free
+        return [c for c in self._covers if c.treatment != "soft" or not free(c.origin.constraint)]
+
+    @property
+    def tightened_covers(self) -> list[Cover]:
+        return [cover for cover in self.covers if cover.treatment != "sampled"]
+
+    @cached_property
+    def stretch(self) -> Stretch | None:
+        """Where no margin can be met, however fine the cover."""
+        exact = exact_integrals(self.scales, self.spaces, self.plan)
+        conditions = [*self.statement.requirements, *exact]
+        return find_stretch(conditions, self.hard_pieces, self.scales, self.spaces)
+
+    def coarsened(self, coarseness: float) -> "Workspace":
+        """A fresh start, with shorter bases."""
+        return Workspace(self.written, self.options, coarseness, self._near)
+
+    def estimate(self, trial: Trial) -> Estimate:
+        """A solution, for the problem as written."""
+        estimate = at_levels(trial.estimate(), self._levels)
+        return with_end_slopes(estimate, self.written.model, self.plan)
+
+    def fenced(self, loss: LossTerm) -> Fenced:
+        return fenced(loss, self._widening)
+
+    def widen_fences(self, trial: Trial) -> bool:
+        """Move the fences out if a solution reaches one. Returns whether it did."""
+        if is_reached := any(own.is_reached_by(trial) for own in self._fenced):
+            self._widening *= _WIDENING
+            self._restate()
+        return is_reached
+
+    def most_cells(self, cover: Cover) -> int:
+        return sizes.most_cells(cover, len(self.covers), self.spaces)
+
+    def reprice(self, multipliers: PerConstraint) -> None:
+        """Change the penalty's multipliers, keeping the bases, the covers and the data's rows."""
+        self.options = replace(self.options, multipliers=multipliers)
+        self.plan = Plan.of(self.problem.model, self.options)
+
+    def use(self, spaces: Spaces) -> None:
+        self.spaces, self.assembler = spaces, Assembler(self.scales, spaces)
+        atoms = (atom for form in self.problem.model.forms() for atom in form.atoms())
+        if kinks(spaces) and any(isinstance(a, Aggregate) and a.kind == "integral" for a in atoms):
+            self._restate()
+        for cover in self._covers:
+            cover.follow_kinks(spaces)
+
+    def pose(self, tightened: bool) -> Posed:
+        """The tightened program, whose solutions obey the model, or the relaxed one."""
+        self._settle_basis()
+        return self._pose(self._working_sets((), {}) if tightened else {})
+
+    def relax(self, solver: Solver, near: Attempt | None, cushion: float) -> Attempt:
+        return self._attempt(solver, self.pose(tightened=False), near, cushion)
+
+    def tighten(
+        self, solver: Solver, near: Sequence[Attempt], cushion: float, spares: Mapping[Cover, float]
+    ) -> Attempt:
+        """Solve the tightened program, handing over only the cones that may bind.
+
+        `near` has earlier solutions, the likeliest first, and `spares` what each cover can spare.
+        """
+        self._settle_basis()
+        sets, latest = self._working_sets(near, spares), next(iter(near), None)
+        for _ in range(_MOST_BATCHES):
+            posed = self._pose(sets)
+            posed = replace(posed, assembled=capped(posed.assembled, self.caps))
+            attempt = self._attempt(solver, posed, latest, cushion)
+            status = attempt.answer.status
+            if status == "unbounded" and not all(own.is_whole for own in sets.values()):
+                for own in sets.values():
+                    own.admit_spread()
+                continue
+            if status in ("infeasible", "failed") and any(own.spare for own in sets.values()):
+                return self.tighten(solver, near, cushion, {})
+            if status != "optimal":
+                return attempt
+            latest, trial = attempt, attempt.trial
+            broken = [own.admit_broken(trial, _UNNOTICED * c.natural) for c, own in sets.items()]
+            if not any(broken):
+                return attempt
+        unsettled = replace(attempt.answer, status="failed", detail="its rows did not settle")
+        return Attempt(attempt.posed, unsettled)
+
+    def _working_sets(
+        self, near: Sequence[Attempt], spares: Mapping[Cover, float]
+    ) -> dict[Cover, WorkingSet]:
+        offered = {cover: cover.tightening(self.spaces) for cover in self.tightened_covers}
+        step = sum(self._step_cost(cover, len(whole)) for cover, whole in offered.items())
+        losses = sum(len(loss.targets) for loss in self.statement.losses if loss.name != "squared")
+        widest = max((space.size for space in self.spaces.values()), default=0)
+        is_cheap, sets = step < max(_CHEAP_STEP, 3 * losses * widest**2), {}
+        for cover, tightening in offered.items():
+            batch = max([100, *(self.spaces[m.function].size for m in cover.piece.members)])
+            is_whole = is_cheap or len(tightening) <= 2 * batch
+            if near and (cover.piece.cuts or not is_whole):
+                least = tightening.least(near[0].trial)
+                tightening = cover.fitted_to(tightening, least)
+                least = least + tightening.lifts
+            spare, is_soft = spares.get(cover, 0.0), cover.treatment == "soft"
+            reach = max(16 * spare, 1e-3 * cover.natural) if is_soft else None
+            spare *= not (is_soft or is_whole or cover.pins)
+            sets[cover] = WorkingSet(tightening, batch, spare, reach)
+            if is_whole:
+                sets[cover].admit_all()
+            elif near:
+                sets[cover].start(least, np.vstack([a.binding_places(cover) for a in near]))
+            else:
+                sets[cover].admit_spread()
+        return sets
+
+    def _step_cost(self, cover: Cover, cones: int) -> float:
+        return float(cones * cover.cone.width * sizes.unknowns_read(cover, self.spaces) ** 2)
+
+    def _pose(self, sets: Mapping[Cover, WorkingSet]) -> Posed:
+        return pose(self.assembler, self.statement, self.plan, self.scales, self.covers, sets)
+
+    def _attempt(
+        self, solver: Solver, posed: Posed, near: Attempt | None, cushion: float
+    ) -> Attempt:
+        for cover, own in posed.rows.items():
+            self.effort += self._step_cost(cover, sum(len(r.rows) // r.width for r in own))
+        for cover, working in posed.sets.items():
+            # Checking every cone, and a share of refining, take a few passes over the kernel.
+            read = sizes.unknowns_read(cover, self.spaces)
+            self.effort += 4.0 * len(working.tightening) * cover.cone.width * read
+        guess = posed.assembled.guess(near.trial if near else None)
+        return Attempt(posed, solver.solve(posed.assembled.program, guess, cushion))
+
+    def _restate(self) -> Mapping[Piece, Pins]:
+        written = state(self.scales, self.spaces, self.plan)
+        touching = find_touching(written.requirements, self.hard_pieces, self.scales, self.spaces)
+        self._fenced = [*map(self.fenced, written.losses)]
+        self.statement = replace(
+            written,
+            losses=tuple(own.loss for own in self._fenced),
+            requirements=touching.requirements,
+            set_aside=sum(own.set_aside for own in self._fenced),
+        )
+        return touching.pins
+
+    def _ball_centres(self) -> list[Functionals]:
+        balls = (cover for cover in self.tightened_covers if isinstance(cover.scheme, Ball))
+        return [cones_at(cover.piece, cover.cone, cover.cells.middles) for cover in balls]
+
+    def _settle_basis(self) -> None:
+        if self.options.basis != "representer":
+            return
+        statement = self.statement
+        read = [
+            statement.linear,
+            *(loss.values for loss in statement.losses),
+            *(requirement.rows for requirement in statement.requirements),
+            *(shortfall.rows for shortfall in statement.shortfalls),
+            *(cover.relaxed_rows()[0] for cover in self.covers),
+            *self._ball_centres(),
+        ]
+        if (spaces := representer_spaces(self.spaces, read)) is not self.spaces:
+            self.use(spaces)
+
+
+def first_cut(problem: Problem) -> float:
+    """The share of a section that must be new for it to join a basis."""
+    return 1e-9 if unregularized(problem) else 1e-12
+
+
+def unregularized(problem: Problem) -> list[str]:
+    """The functions whose norm nothing in the model holds down."""
+    model = problem.model
+    held = {m for fit in model.fits if fit.ridge not in (None, ZERO) for m in fit.members}
+    norms = (atom for form in model.forms() for atom in form.atoms() if isinstance(atom, Norm))
+    held.update(member for norm in norms for member in norm.members)
+    held.update(f.members[0] for f, _ in systems(model) if not free_controls(problem))
+    return [function.name for function in model.functions if set(function.members) - held]

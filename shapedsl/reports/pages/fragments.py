@@ -1,0 +1,126 @@
+"""The pieces that a notebook and the report share."""
+
+import math
+from collections.abc import Set
+
+import numpy as np
+
+from shapedsl.diagnostics.layout import figure
+from shapedsl.model.certificate import Certificate, Check
+from shapedsl.model.printing import formula_text
+from shapedsl.model.regions import Box, Region, Rows
+from shapedsl.records.record import Record
+from shapedsl.reports.pages.markup import Markup, block, joined, message, table, tag
+from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_arguments
+from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standing, verdict_word
+from shapedsl.reports.summary import summary
+from shapedsl.reports.verdicts import verdict_table
+from shapedsl.tables import table_label
+
+_NEUTRAL = "#555555"
+_MOST_PLACES = 4
+
+
+def model_fragment(text: str) -> str:
+    return _in_notebook(listing(text))
+
+
+def fit_fragment(record: Record, certificate: Certificate) -> str:
+    whole = block(summary(record, certificate))
+    details = tag("details", tag("summary", "Full summary"), whole)
+    return _in_notebook(
+        banner(record, certificate),
+        figures(record, certificate),
+        certificate_table(record, certificate),
+        *(message(str(warning)) for warning in record.outcome.warnings),
+        details,
+    )
+
+
+def listing(text: str) -> Markup:
+    """With line numbers, which messages refer to."""
+    lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    width, faint = len(str(len(lines))), "opacity:.5;user-select:none"
+    return block(
+        *(
+            joined([tag("span", f"{number:>{width}}  ", style=faint), line + "\n"])
+            for number, line in enumerate(lines, 1)
+        )
+    )
+
+
+def banner(record: Record, certificate: Certificate) -> Markup:
+    verdict, words = standing(record, certificate)
+    colour = VERDICT_COLOURS.get(verdict, _NEUTRAL)
+    style = f"background:{colour};color:white;padding:.6em .9em;font-weight:bold;margin:.5em 0"
+    # A printer drops backgrounds unless it is told not to.
+    style += ";print-color-adjust:exact"
+    return tag("div", f"{short_name(record.model.source.name)}: {words}", style=style)
+
+
+def figures(record: Record, certificate: Certificate) -> Markup:
+    outcome = record.outcome
+    cells = {"objective": figure(outcome.objective, 7)}
+    if outcome.lower_bound is not None:
+        side = "upper" if record.model.maximizes else "lower"
+        scope = " (for the basis used)" * (outcome.bound_scope == "basis")
+        cells[f"{side} bound{scope}"] = figure(outcome.lower_bound, 7)
+    cells["gap"] = "not known" if outcome.gap is None else figure(outcome.gap, 2)
+    # A stored status may not outrank the proof.
+    status = outcome.status if certificate.proved or outcome.method != "hard" else "unproved"
+    cells |= {"status": status.replace("_", " "), "method": outcome.method}
+    return table(cells.items())
+
+
+def certificate_table(record: Record, certificate: Certificate) -> Markup:
+    if not certificate.checks:
+        return tag("p", "The model has no constraint.")
+    header = ("constraint", "region", "verdict", "margin", "tolerance", "where it binds or fails")
+    dated = dated_arguments(record)
+    return table((_row(record, check, dated) for check in certificate.checks), header)
+
+
+def _row(record: Record, check: Check, dated: Set[str]) -> list[str]:
+    activity = () if check.verdict == "violated" else record.outcome.activity
+    _, _, *notes = verdict_table(Certificate((check,)), activity)
+    style = f"color:{VERDICT_COLOURS[check.verdict]};font-weight:bold"
+    return [
+        tag("code", f"{check.name}: {check.source}", style="display:inline-block;min-width:12em"),
+        joined(tag("div", place) for place in _places(record, check, dated)),
+        tag("span", verdict_word(check), style=style),
+        tag("span", figure(check.margin, 3), style="white-space:nowrap"),
+        tag("span", figure(check.tolerance, 2), style="white-space:nowrap"),
+        joined(tag("div", note.strip()) for note in notes),
+    ]
+
+
+def _places(record: Record, check: Check, dated: Set[str]) -> list[str]:
+    """In numbers, since a model's text may say no more than `K`."""
+    places: dict[str, None] = {}
+    for constraint in (c for c in record.model.constraints if c.name == check.name):
+        for domain in dict.fromkeys(part.domain for part in constraint.parts):
+            if isinstance(domain, Rows):
+                places[f"the rows of {table_label(domain.table)}"] = None
+            elif domain is not None:
+                places |= dict.fromkeys(_box_text(domain, box, dated) for box in domain.boxes)
+    more = len(places) - _MOST_PLACES
+    return [*places][:_MOST_PLACES] + [f"and {more} more"] * (more > 0)
+
+
+def _box_text(region: Region, box: Box, dated: Set[str]) -> str:
+    sides = []
+    for axis, *ends in zip(region.axes, *box.corners(), strict=True):
+        low, high = (figure(end, 12) for end in ends)
+        sides.append(
+            f"{axis.name} = {low}" if low == high else f"{axis.name} in [{low},\u00a0{high}]"
+        )
+        if axis.name in dated and ends[0] >= FIRST_DAY and ends[1] <= LAST_DAY:
+            days = dict.fromkeys(str(np.datetime64(math.floor(end), "D")) for end in ends)
+            sides[-1] += f" ({' to '.join(days)})"
+    cuts = " and ".join(f"{formula_text(cut)} >= 0" for cut in box.cuts)
+    return ", ".join(sides) + f" where {cuts}" * bool(cuts)
+
+
+def _in_notebook(*children: str) -> str:
+    # Otherwise MathJax would take two dollar signs for a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{joined(children)}</div>'

@@ -1,0 +1,143 @@
+"""One page that says what was fitted to what, and what is proved. It runs and loads nothing."""
+
+import platform
+import shlex
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+from shapedsl.diagnostics import ModelError
+from shapedsl.diagnostics.layout import figure
+from shapedsl.records.fingerprints import SAMPLED
+from shapedsl.reports.pages.audits import Audit
+from shapedsl.reports.pages.fragments import banner, certificate_table, figures, listing
+from shapedsl.reports.pages.markup import Markup, block, image, joined, message, table, tag
+from shapedsl.reports.plots.files import rendered, require_matplotlib
+from shapedsl.reports.plots.scenes import Scene
+from shapedsl.reports.summary import summary
+from shapedsl.storage.saving import VERSION
+
+_HEAD = Markup(
+    '<meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+    "<style>"
+    "body{font:15px/1.5 system-ui,sans-serif;color:#202020;background:white;max-width:70em;"
+    "margin:2em auto;padding:0 1em}"
+    "h2{margin:1.4em 0 .3em;font-size:1.2em}p{max-width:50em}"
+    "figure{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(27em,100%),1fr));"
+    "gap:1em;margin:0}img{width:100%}"
+    "pre,code{font-size:13px}h1,code,td{overflow-wrap:break-word}code{overflow-wrap:anywhere}"
+    "@media screen and (max-width:40em){th{display:none}"
+    "td[data-heading]{display:block;padding:.1em 0!important;border:0!important}"
+    "td[data-heading]:first-child{border-top:1px solid #8884!important;margin-top:.6em}"
+    "td[data-heading]:empty{display:none}"
+    "td[data-heading]::before{content:attr(data-heading) ': ';color:#555}}"
+    "@media print{pre{white-space:pre-wrap}img,tr{break-inside:avoid}}"
+    "</style>"
+)
+_PACKAGES = ("numpy", "scipy", "sympy", "python-flint", "matplotlib")
+_MEANING = (
+    "The verdicts were worked out afresh for this page, from the saved function, in interval "
+    "arithmetic. “Proved” means that the constraint holds at every point of its region, to within "
+    "the tolerance; the margin is a rigorous lower bound on its slack. Nothing is promised outside "
+    "that region, nor that the model suits the data."
+)
+_FROM_ROWS = (
+    "The proof was repeated with the regions and bounds that the rows themselves give, and the "
+    "worse verdict is shown. The scale of each tolerance is the saved fit's."
+)
+_ON_TRUST = (
+    "Regions and bounds that depend on the data, and the scale of each tolerance, were taken from "
+    "the saved fit, and not checked against the rows."
+)
+
+
+def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
+    """`digest` is the SHA-256 of the saved fit."""
+    scene = audit.scene
+    record, certificate = scene.record, scene.certificate
+    cautions = dict.fromkeys(map(str, record.outcome.warnings))
+    meaning = [tag("p", _MEANING), tag("p", _FROM_ROWS if audit.read_rows else _ON_TRUST)]
+    params = [(name, figure(value, 15)) for name, value in record.params.items()]
+    sections: dict[str, Sequence[str]] = {
+        "Certificate": [certificate_table(record, certificate), *meaning[: 1 + bool(record.rows)]],
+        "Warnings": [*map(message, cautions)] or [tag("p", "None.")],
+        "Plots": _plots(scene),
+        "Model": [listing(record.model.source.text)]
+        + [table(params, ("param", "value used"))] * bool(params),
+        "Data": [*_data(scene)],
+        "Objective and gap": [
+            figures(record, certificate),
+            tag("p", "These figures, and where constraints bind, are as the solve recorded them."),
+        ],
+        "Summary": [block(summary(record, certificate))],
+        "Versions": [
+            table([*_versions(scene, file_name, digest, version)]),
+            tag(
+                "p",
+                "To repeat the proof: ",
+                tag("code", f"shapedsl verify {shlex.quote(file_name)}"),
+            ),
+        ],
+    }
+    title = f"Report on {file_name}"
+    body = [tag("h1", title), banner(record, certificate)]
+    body += [tag("section", tag("h2", name), *content) for name, content in sections.items()]
+    page = joined([tag("head", _HEAD, tag("title", title)), tag("body", *body)])
+    return f'<!DOCTYPE html>\n<html lang="en">{page}</html>\n'
+
+
+def _plots(scene: Scene) -> list[str]:
+    try:
+        require_matplotlib()
+    except ModelError as error:
+        return [tag("p", f"There are none, since {error.diagnostics[0].message}")]
+    from shapedsl.reports.plots.canvas import MOST_PANELS, alone
+    from shapedsl.reports.plots.overview import panels_of
+
+    panels, notes, images = panels_of(scene), scene.notes, []
+    for picture in map(alone, panels[:MOST_PANELS]):
+        if not picture.axes[0].axison:
+            continue  # A list of verdicts, which the certificate has already.
+        title = picture.axes[0].get_title("left").replace("\n", ", ")
+        images.append(image(rendered(picture, "svg"), title))
+    if (more := len(panels) - MOST_PANELS) > 0:
+        notes.append(f"{more} more panels are left out.")
+    notes.append("Slack is drawn from sample points, for the eye; only the certificate is a proof.")
+    return [tag("figure", *images), tag("p", " ".join(notes))]
+
+
+def _data(scene: Scene) -> Iterator[str]:
+    record = scene.record
+    if not record.rows:
+        yield tag("p", "The model reads no rows.")
+        return
+    rows = [
+        (
+            name,
+            record.paths[name].name if name in record.paths else "",
+            f"{count.used:,}",
+            f"{count.dropped:,}",
+            tag("code", record.fingerprints.get(name, "not recorded")),
+        )
+        for name, count in record.rows.items()
+    ]
+    yield table(rows, ("table", "file", "rows used", "dropped", "fingerprint of the values used"))
+    if scene.shows_training:
+        part = " For a streamed table, it covers a sample and the number of rows."
+        is_sampled = any(found.startswith(SAMPLED) for found in record.fingerprints.values())
+        words = "The rows were read again for this page, and they match the fingerprint."
+        yield tag("p", words + part * is_sampled)
+    else:
+        yield tag("p", "No rows that match the fingerprint were at hand, so none are drawn.")
+
+
+def _versions(scene: Scene, file_name: str, digest: str, version: str) -> Iterator[Sequence[str]]:
+    yield "saved fit", f"{file_name}, read as format {VERSION}"
+    yield "its SHA-256", tag("code", digest)
+    yield "solved with", scene.record.outcome.solver
+    found = [f"shapedsl {version}", f"Python {platform.python_version()}"]
+    for package in _PACKAGES:
+        found += [f"{package} {d.version}" for d in metadata.distributions(name=package)][:1]
+    yield "proved and drawn with", ", ".join(found)

@@ -1,0 +1,61 @@
+"""Which inputs are dates. A fit holds them only as days since 1970-01-01."""
+
+import contextlib
+from pathlib import Path
+
+from shapedsl.diagnostics import ShapeError
+from shapedsl.model.forms import Evaluation
+from shapedsl.model.formulas import Column, Formula, Reduction, varies
+from shapedsl.records.record import Record
+from shapedsl.records.training import with_training_if_found
+from shapedsl.tables import Table, resolve
+from shapedsl.tables.codes import SPELLING_DETECTED
+
+# The years 1 to 9999, which are all that can be named.
+FIRST_DAY, LAST_DAY = -719_162, 2_932_896
+
+
+def first_days(record: Record) -> dict[Column, float]:
+    """Each column of dates, with its least value."""
+    said = [found.message for found in record.outcome.warnings if found.code == SPELLING_DETECTED]
+    quiet = _quiet_tables(record)
+    return {
+        column: value
+        for fact, value in record.facts.values.items()
+        if isinstance(fact, Reduction) and fact.kind == "min"
+        if isinstance(column := fact.operand, Column)
+        if any(f"column `{column.name}`: dates" in message for message in said)
+        or _holds_dates(quiet.get(column.table), column)
+    }
+
+
+def dated_arguments(record: Record) -> set[str]:
+    """Those for which every fit puts in a column of dates, as it is."""
+    given: dict[str, set[Formula]] = {}
+    for output in (output for fit in record.model.fits for output in fit.outputs):
+        for atom in (atom for atom in output.prediction.atoms() if isinstance(atom, Evaluation)):
+            arguments = record.model.function(atom.member.function).arguments
+            for name, formula in zip(arguments, atom.point, strict=False):
+                given.setdefault(name, set()).update([formula] * varies(formula))
+    dated = first_days(record).keys()
+    return {name for name, formulas in given.items() if formulas and formulas <= dated}
+
+
+def _quiet_tables(record: Record) -> dict[str, Table]:
+    """The option `dates` silences the warning that marks a column of them, so the file is asked."""
+    tables: dict[str, Table] = {}
+    for source in record.model.tables:
+        path = record.paths.get(source.name)
+        if path and any(option.name == "dates" for option in source.options):
+            with contextlib.suppress(ShapeError, OSError, ValueError):
+                # A pipe cannot be read again, and a file counts only if it holds the fitted rows.
+                if (path.is_file() or path.is_dir()) and with_training_if_found(record):
+                    tables |= resolve([source], {source.name: path}, Path())
+    return tables
+
+
+def _holds_dates(table: Table | None, column: Column) -> bool:
+    try:
+        return table is not None and not column.levels and table.holds_dates(column.name)
+    except ShapeError:
+        return False

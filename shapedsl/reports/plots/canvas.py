@@ -1,0 +1,156 @@
+"""Panels laid out in one figure, and the look that they share."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator, FuncFormatter, NullFormatter
+
+from shapedsl.diagnostics import printable
+from shapedsl.diagnostics.layout import figure
+from shapedsl.reports.plots.files import rendered, styled
+from shapedsl.reports.plots.standing import VERDICT_COLOURS
+
+Panel: TypeAlias = Callable[[Axes], None]
+
+# Red is kept for violations. The others can be told apart by colour-blind readers.
+GREEN, RED, AMBER = (VERDICT_COLOURS[verdict] for verdict in ("proved", "violated", "unknown"))
+GREY, INK = "#808080", "#202020"
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6a3d9a", "#8c6d31", "#404040")
+# The ids of axes that keep their top free for the legend.
+MAP, CROWDED = "map", "crowded"
+
+MOST_PANELS = 24
+_MOST_IN_LEGEND, _MOST_TICKS, _MOST_SLANTED = 12, 30, 14
+_PANEL_WIDTH, _PANEL_HEIGHT = 4.7, 3.5
+_STYLE: Any = {
+    # A `$` in a column's name is a dollar sign.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.limits": (-4, 7),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.framealpha": 0.85,
+    "legend.edgecolor": "none",
+}
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even though pyplot knows nothing of it."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def compose(title: str, colour: str, panels: Sequence[Panel], notes: Sequence[str] = ()) -> Figure:
+    if (more := len(panels) - MOST_PANELS) > 0:
+        panels, notes = panels[:MOST_PANELS], [*notes, f"{more} more panels are left out."]
+    columns = 2 if len(panels) == 4 else max(1, min(3, len(panels)))
+    rows, zoom = max(1, math.ceil(len(panels) / columns)), 1.4 if columns == 1 else 1.0
+    width = _PANEL_WIDTH * columns * zoom
+    with styled(_STYLE):
+        picture = Picture((width, _PANEL_HEIGHT * rows * zoom + 0.5), layout="constrained")
+        picture.suptitle(text(title, int(9 * width), 3), color=colour, size=12, weight="bold")
+        for place, draw in enumerate(panels, 1):
+            axes = picture.add_subplot(rows, columns, place)
+            draw(axes)
+            _finish(axes)
+        if rows > 1 and len(panels) % columns == 1 and not (last := picture.axes[-1]).axison:
+            _shrink_last_row(picture, last, rows)
+        if notes:
+            picture.supxlabel(text(" ".join(notes), int(14 * width), 4), size=8.5, color="#555555")
+    return picture
+
+
+def alone(draw: Panel) -> Figure:
+    """One panel, for a page that lays them out itself."""
+    with styled(_STYLE):
+        picture = Picture((_PANEL_WIDTH, _PANEL_HEIGHT), layout="constrained")
+        draw(axes := picture.add_subplot())
+        _finish(axes)
+    return picture
+
+
+def text(words: str, width: int = 52, lines: int = 2) -> str:
+    """Users' words, wrapped to fit, and without what XML cannot hold."""
+    plain = printable(" ".join(words.split())).translate({0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD})
+    if len(plain) > width * lines:
+        plain = plain[: width * lines - 1] + "…"
+    return "\n".join(textwrap.wrap(plain, width))
+
+
+def entry(words: str) -> str:
+    """A legend's entry. Matplotlib would hide one that starts with an underscore."""
+    return " " * words.startswith("_") + text(words, 40, 1)
+
+
+def name_axes(axes: Axes, title: str, across: str, up: str, colour: str = INK) -> None:
+    axes.set_title(text(title), color=colour)
+    axes.set_xlabel(text(across))
+    axes.set_ylabel(text(up, 40))
+
+
+def name_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """Names at 0, 1, 2 and so on."""
+    places = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
+    shown = [text(names[place], 18, 1) for place in places]
+    is_crowded = len(shown) * max(map(len, shown)) > 48
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    if is_crowded and len(shown) > _MOST_SLANTED:
+        slant = {"rotation": 90, "size": 7.5}
+    axes.set_xticks(places, shown, **slant)
+    axes.set_xlim(-0.6, len(names) - 0.4)
+
+
+def plain_numbers(axis: Axis) -> None:
+    """For a logarithmic axis, whose own labels are mathtext."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def colours(count: int, ordered: bool = False) -> list[Any]:
+    if count == 1 or (count <= len(PALETTE) and not ordered):
+        return [*PALETTE[:count]]
+    return [tuple(shade) for shade in colormaps["viridis"](np.linspace(0, 0.85, count))]
+
+
+def _shrink_last_row(picture: Figure, words: Axes, rows: int) -> None:
+    """A few lines of text need less height than a plot."""
+    share, grid = min(1.0, 0.1 + 0.07 * len(words.texts)), words.get_gridspec()
+    assert grid is not None
+    grid.set_height_ratios([1.0] * (rows - 1) + [share])
+    picture.set_figheight(picture.get_figheight() - _PANEL_HEIGHT * (1 - share))
+
+
+def _finish(axes: Axes) -> None:
+    _add_legend(axes)
+    # Matplotlib allows each label the room of a few digits, so long numbers would overlap.
+    is_long = not 0.02 <= max(map(abs, axes.get_xlim())) < 1e5
+    if is_long and isinstance(axes.xaxis.get_major_locator(), AutoLocator):
+        axes.locator_params("x", nbins=4)
+
+
+def _add_legend(axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    if len(entries) > _MOST_IN_LEGEND:
+        # The first and the last show the range of colours, and the marks come last.
+        kept = [*entries][:3] + [*entries][-4:]
+        title, entries = f"7 of {len(entries)}", {label: entries[label] for label in kept}
+        axes.legend(entries.values(), entries.keys(), title=title, loc="best")
+    elif axes.get_gid() == CROWDED and max(map(len, entries), default=99) <= 24:
+        axes.legend(entries.values(), entries.keys(), loc="upper center", ncols=2)
+    elif entries:
+        place: Any = "upper left" if axes.get_gid() == MAP else "best"
+        axes.legend(entries.values(), entries.keys(), loc=place, ncols=1 + (len(entries) > 7))

@@ -1,0 +1,219 @@
+"""Drawing a graph along one input."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from shapedsl.model.checked import Part
+from shapedsl.model.fitted import Continuation, continuation_of
+from shapedsl.model.forms import Evaluation
+from shapedsl.model.formulas import ONE, ZERO, Array, Values, evaluate
+from shapedsl.model.regions import Region, Rows
+from shapedsl.records.record import Record
+from shapedsl.reports.plots.canvas import (
+    GREY,
+    INK,
+    PALETTE,
+    colours,
+    entry,
+    name_axes,
+    plain_numbers,
+)
+from shapedsl.reports.plots.graphs import Dots, Graph, Input, Line
+from shapedsl.reports.plots.scenes import Scene
+
+_STEPS, _IN_A_BIN = 401, 15
+# An input that spans this ratio, and whose rows crowd at its low end, gets a logarithmic axis.
+_WIDE_RATIO, _CROWDED = 300, 0.05
+
+
+def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
+    """Any other inputs are held at their medians."""
+    record, held = scene.record, _held(graph, along)
+    x = set_up_axis(record, graph, along, axes)
+    values = {along: x, **held}
+    shades = colours(len(graph.lines), graph.is_fan)
+    if graph.dots:
+        draw_dots(record, graph, along, axes)
+    heights = [line.at(record, values) for line in graph.lines]
+    if graph.is_fan:
+        for low, high in zip(heights[: len(heights) // 2], heights[::-1], strict=False):
+            axes.fill_between(x, low, high, color=shades[len(shades) // 2], alpha=0.1, lw=0)
+    for line, y, shade in zip(graph.lines, heights, shades, strict=True):
+        label = line.label or "fit" * bool(graph.dots)
+        axes.plot(x, y, color=shade, lw=1.8, label=entry(label), zorder=3)
+        if scene.band:
+            level = float(np.nanmean(y)) if graph.is_term else None
+            low, high = scene.band.around(partial(_levelled, line, values, level))
+            label = f"{100 * scene.band.level:g}% interval" * (len(heights) == 1)
+            axes.fill_between(x, low, high, color=shade, alpha=0.22, lw=0, label=label)
+    if graph.is_term and graph.dots and graph.dots.heights is not None:
+        keep_outliers_off(axes, graph.dots.heights, np.concatenate(heights))
+    if not held:
+        _draw_joints(record, graph, along, x, axes)
+        _draw_limits(record, graph, x, axes)
+        _draw_regions(record, graph, x, axes)
+    others = ", ".join(f"{axis.name} = {value:.4g}" for axis, value in held.items())
+    name_axes(axes, graph.title + f" at {others}" * bool(held), along.name, graph.quantity)
+
+
+def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array:
+    """The inputs at which to draw: the graph's span, and the nearby part of its regions."""
+    low, high = graph.spans[along]
+    dots = graph.dots
+    is_wide = low > 0 and high > _WIDE_RATIO * low and dots and dots.heights is not None
+    if dots and is_wide and np.median(dots.values[along]) < _CROWDED * high:
+        axes.set_xscale("log")
+        plain_numbers(axes.xaxis)
+        return np.geomspace(low, high, _STEPS)
+    ends, width = [low, high], high - low
+    if len(graph.spans) == 1:
+        for patches in graph.regions(record).values():
+            ends += [float(end[0]) for patch in patches for end in patch.corners()]
+        # A pin just beyond the data, as f(0) == 0 often is, explains the curve's end.
+        pins = (at for part, at, _ in _limits(record, graph, np.array(ends)) if part.is_finite)
+        ends += [float(x) for at in pins for x in at if low - width <= x <= high + width]
+        if _continuation(record, graph, along):
+            ends += [min(ends) - width / 4, max(ends) + width / 4]
+    return np.linspace(max(min(ends), low - width), min(max(ends), high + width), _STEPS)
+
+
+def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
+    dots, held = graph.dots, _held(graph, along)
+    assert dots is not None
+    x = dots.values[along]
+    if dots.heights is None:
+        if not held:
+            bins = int(np.clip(np.sqrt(len(x)) * 2, 8, 80))
+            style: Any = {"color": GREY, "alpha": 0.35, "label": dots.label}
+            span = graph.spans[along]
+            axes.hist(x, bins, range=span, density=True, weights=dots.weights, **style)
+        return
+    grouped = bool(graph.lines[0].held) and not graph.is_fan
+    shades = colours(len(graph.lines)) if grouped else [GREY]
+    lines = graph.lines if grouped else [graph.lines[len(graph.lines) // 2]]
+    for line, shade in zip(lines, shades, strict=True):
+        own, y = dots.of(line), dots.heights
+        if held:
+            y = y - line.at(record, dots.values) + line.at(record, {**dots.values, **held})
+        label = "" if grouped else dots.label
+        axes.scatter(x[own], y[own], color=shade, label=label, **dot_style(len(x)))
+        if own.sum() >= 2 * _IN_A_BIN and np.isin(y, (0, 1)).all():
+            _draw_shares(axes, x[own], y[own], shade if grouped else INK)
+
+
+def _draw_shares(axes: Axes, x: Array, y: Array, shade: Any) -> None:
+    """Rows of 0 and 1 say little to the eye; the share of ones among neighbours says more."""
+    edges = np.quantile(x, np.linspace(0, 1, min(12, len(x) // _IN_A_BIN) + 1)[1:-1])
+    bins = np.searchsorted(edges, x)
+    means = np.array([(x[bins == j].mean(), y[bins == j].mean()) for j in np.unique(bins)])
+    axes.plot(*means.T, "o", color=shade, mfc="white", ms=5, label="share in a bin", zorder=4)
+
+
+def dot_style(count: int) -> dict[str, Any]:
+    return {"s": 16 if count < 300 else 7, "alpha": 0.65 if count < 300 else 0.35, "lw": 0}
+
+
+def keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
+    """A few huge working residuals would flatten the term that they are drawn around."""
+    finite = residuals[np.isfinite(residuals)]
+    if not finite.size or not np.isfinite(effects).any():
+        return
+    low, high = np.quantile(finite, [0.03, 0.97])
+    low, high = min(low, np.nanmin(effects)), max(high, np.nanmax(effects))
+    low, high = low - (high - low) / 2, high + (high - low) / 2
+    if low < high and (beyond := int(((finite < low) | (finite > high)).sum())):
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, low), min(top, high))
+        axes.plot([], [], " ", label=f"{beyond} off the scale")
+
+
+def _held(graph: Graph, along: Input) -> Values:
+    dots: Dots | None = graph.dots
+    return {
+        axis: float(np.median(dots.values[axis] if dots else span))
+        for axis, span in graph.spans.items()
+        if axis != along
+    }
+
+
+def _levelled(line: Line, values: Values, level: float | None, record: Record) -> Array:
+    """The data fix a term only up to a constant, so each draw is moved to the fit's level."""
+    found = line.at(record, values)
+    return found if level is None else found - np.nanmean(found) + level
+
+
+def _continuation(record: Record, graph: Graph, along: Input) -> Continuation | None:
+    atom = graph.lines[0].atom
+    return continuation_of(record.model, atom.member) if atom and atom.point == (along,) else None
+
+
+def _draw_joints(record: Record, graph: Graph, along: Input, x: Array, axes: Axes) -> None:
+    if beyond := _continuation(record, graph, along):
+        style: Any = {"color": PALETTE[1], "alpha": 0.12, "lw": 0, "zorder": 0}
+        for low, high in ((x[0], beyond.lower), (beyond.upper, x[-1])):
+            if low < high:
+                axes.axvspan(low, high, label=f"extrapolated, {beyond.kind}", **style)
+
+
+def _draw_regions(record: Record, graph: Graph, x: Array, axes: Axes) -> None:
+    """A bar at the foot for each constraint that covers only a part of what is drawn."""
+    covered = {
+        name: np.logical_or.reduce([patch.holds(x[:, None]) for patch in patches])
+        for name, patches in graph.regions(record).items()
+    }
+    partly = {name: mask for name, mask in covered.items() if mask.any() and not mask.all()}
+    for place, ((name, mask), shade) in enumerate(
+        zip(partly.items(), colours(8)[:0:-1], strict=False)
+    ):
+        y = np.where(mask, 0.012 + 0.02 * place, np.nan)
+        style: Any = {"lw": 3, "alpha": 0.6, "solid_capstyle": "butt", "color": shade}
+        label = entry(f"region of {name}")
+        axes.plot(x, y, transform=axes.get_xaxis_transform(), label=label, **style)
+
+
+def _draw_limits(record: Record, graph: Graph, x: Array, axes: Axes) -> None:
+    """Bounds and pins on the very values that are drawn, unless they are far from them."""
+    bottom, top = axes.get_ylim()
+    for part, at, limit in _limits(record, graph, x):
+        if not (np.abs(limit - (top + bottom) / 2) <= 1.5 * (top - bottom)).any():
+            continue
+        if not part.is_finite:
+            axes.plot(at, limit, color=INK, ls="--", lw=1, label="bound", zorder=4)
+        elif part.relation == "==":
+            axes.plot(at, limit, "D", color=INK, ms=5, label="fixed value", zorder=4)
+        else:
+            axes.plot(at, limit, "_", color=INK, ms=12, label="bound at a point", zorder=4)
+
+
+def _limits(record: Record, graph: Graph, x: Array) -> Iterator[tuple[Part, Array, Array]]:
+    drawn = {
+        (atom.member, atom.order, atom.point[1:])
+        for line in graph.lines
+        if (atom := line.atom) and atom.point[0] in graph.spans and not line.scale
+        if line.form.terms == ((atom, ONE),) and line.form.constant == ZERO
+    }
+    for part in (part for constraint in record.model.constraints for part in constraint.parts):
+        if len(part.form.terms) != 1 or part.entries or isinstance(part.domain, Rows):
+            continue
+        ((read, factor),) = part.form.terms
+        if not isinstance(read, Evaluation):
+            continue
+        if (read.member, read.order, read.point[1:]) not in drawn:
+            continue
+        values: Values = {}
+        if isinstance(part.domain, Region) and len(part.domain.axes) == 1:
+            ends = np.concatenate([np.ravel(box.corners()) for box in part.domain.boxes])
+            points = np.union1d(x, ends)
+            values = {
+                part.domain.axes[0]: np.where(part.domain.holds(points[:, None]), points, np.nan)
+            }
+        elif part.domain is not None:
+            continue
+        with np.errstate(all="ignore"):
+            limit = -evaluate(part.form.constant, values) / evaluate(factor, values)
+        at, limit = np.broadcast_arrays(np.atleast_1d(evaluate(read.point[0], values)), limit)
+        yield part, at, np.where((x[0] <= at) & (at <= x[-1]), limit, np.nan)

@@ -1,0 +1,130 @@
+"""A graph: some functions of the same inputs, and the rows that they are to be seen against."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, product
+
+import numpy as np
+
+from shapedsl.binding import columns_in
+from shapedsl.model.forms import Evaluation, Form
+from shapedsl.model.formulas import Argument, Array, Column, Formula, Reduction, Values, evaluate
+from shapedsl.model.levels import indicator
+from shapedsl.model.printing import formula_text, number_text
+from shapedsl.model.regions import Region
+from shapedsl.records.coverage import Coverage, Mask, Patch
+from shapedsl.records.record import Record
+from shapedsl.records.values import form_values, points_of
+
+Input = Argument | Column
+
+MOST_GROUPS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """`held` has the labels of its group, `scale` undoes a link, and a density has a `support`."""
+
+    label: str
+    form: Form
+    held: Values = field(default_factory=dict)
+    scale: Callable[[Array], Array] | None = None
+    support: Region | None = None
+
+    def at(self, record: Record, values: Values) -> Array:
+        count = max((np.size(column) for column in values.values()), default=1)
+        found = form_values(self.form, record, {**values, **self.held}, count)
+        found = self.scale(found) if self.scale else found
+        if self.support and self.atom:
+            found = np.where(self.support.holds(points_of(self.atom, values, count)), found, 0.0)
+        return np.where(np.isfinite(found), found, np.nan)
+
+    @property
+    def atom(self) -> Evaluation | None:
+        """The one function that the line reads, if it reads only one."""
+        atoms = [
+            atom
+            for atom, factor in self.form.terms
+            if isinstance(atom, Evaluation) and not (self.held and self._is_zero(factor))
+        ]
+        return atoms[0] if len(atoms) == 1 else None
+
+    def _is_zero(self, factor: Formula) -> bool:
+        return {*columns_in(factor)} <= self.held.keys() and not evaluate(factor, self.held)
+
+
+@dataclass(frozen=True, eq=False)
+class Dots:
+    """A density's rows have `weights` in place of `heights`."""
+
+    label: str
+    values: Values
+    heights: Array | None
+    weights: Array | None = None
+
+    def of(self, line: Line) -> Mask:
+        """The rows of the line's group."""
+        own = np.ones(len(next(iter(self.values.values()))), bool)
+        for column, place in line.held.items():
+            own &= self.values[column] == place
+        return own
+
+    def only(self, line: Line) -> "Dots":
+        own = self.of(line)
+        values = {leaf: np.asarray(x)[own] for leaf, x in self.values.items()}
+        return Dots(self.label, values, None if self.heights is None else self.heights[own])
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`is_fan` marks quantiles in rising order, and `is_term` one term of a sum."""
+
+    title: str
+    quantity: str
+    spans: dict[Input, tuple[float, float]]
+    lines: Sequence[Line]
+    dots: Dots | None = None
+    is_fan: bool = False
+    is_term: bool = False
+
+    def regions(self, record: Record) -> dict[str, list[Patch]]:
+        """By constraint, where a function is applied to the graph's very inputs."""
+        found: dict[str, list[Patch]] = {}
+        for line in self.lines:
+            if line.atom and line.atom.point == tuple(self.spans):
+                for name, patches in Coverage(record.model, line.atom.member).patches.items():
+                    found[name] = [*dict.fromkeys([*found.get(name, ()), *patches])]
+        return found
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """A span with some length."""
+    room = 0.0 if low < high else abs(low) / 10 or 1.0
+    return float(low - room), float(high + room)
+
+
+def plain_text(formula: Formula) -> str:
+    return formula.name if isinstance(formula, Column) else formula_text(formula)
+
+
+def level_name(column: Column, place: int) -> str:
+    level = column.levels[place]
+    return level if isinstance(level, str) else number_text(level)
+
+
+def fitted_places(record: Record, column: Column) -> list[int]:
+    """The levels that had rows."""
+    seen = (Reduction("max", column.table, indicator(column, j)) for j in range(len(column.levels)))
+    return [place for place, fact in enumerate(seen) if record.facts.values.get(fact, 1.0)]
+
+
+def groups(record: Record, columns: Sequence[Column]) -> Iterator[tuple[str, Values]]:
+    """Each combination of the columns' levels, with its name; with no column, one empty one."""
+    for places in islice(product(*(fitted_places(record, c) for c in columns)), MOST_GROUPS):
+        held: Values = {c: float(place) for c, place in zip(columns, places, strict=True)}
+        yield group_name(held), held
+
+
+def group_name(held: Values) -> str:
+    labelled = ((c, int(place)) for c, place in held.items() if isinstance(c, Column))
+    return ", ".join(f"{column.name} = {level_name(column, place)}" for column, place in labelled)

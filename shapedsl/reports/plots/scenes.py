@@ -1,0 +1,133 @@
+"""What there is to draw: a fit, its certificate, rows, and bands."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapedsl.binding import columns_in, gather
+from shapedsl.diagnostics import DataError, ModelError, ShapeWarning
+from shapedsl.inference import bootstrap, draws_for
+from shapedsl.model.certificate import Certificate
+from shapedsl.model.formulas import Array, Values
+from shapedsl.records import codes
+from shapedsl.records.record import Record
+from shapedsl.records.training import with_training, with_training_if_found
+from shapedsl.reports.plots.graphs import MOST_GROUPS
+from shapedsl.tables import given_tables, is_by_table, open_new_table
+
+MOST_DOTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`count` rows of a table's `total`."""
+
+    values: Values
+    count: int
+    total: int
+
+    def thinned(self) -> "Sample":
+        """A seeded random subset, since every n-th row could follow a cycle in the table."""
+        if self.count <= MOST_DOTS:
+            return self
+        kept = np.sort(np.random.default_rng(0).choice(self.count, MOST_DOTS, replace=False))
+        return Sample({leaf: x[kept] for leaf, x in self.values.items()}, MOST_DOTS, self.total)
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """`around(read)` gives the lower and upper limits of what `read` takes from a fit."""
+
+    level: float
+    around: Callable[[Callable[[Record], Array]], tuple[Array, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`samples` has the rows of each fitted table that is at hand."""
+
+    record: Record
+    certificate: Certificate
+    samples: Mapping[str, Sample]
+    shows_training: bool
+    band: Band | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.record.model.fits and not self.samples:
+            notes.append("The fitted rows are not at hand: pass them with --data, or as `data`.")
+        elif self.samples and not self.shows_training:
+            notes.append("The rows drawn are not those that were fitted.")
+        for sample in self.samples.values():
+            if sample.total > MOST_DOTS:
+                notes.append(f"Dots show a random {MOST_DOTS:,} of {sample.total:,} rows.")
+        for column in self.record.model.labelled:
+            if len(column.levels) > MOST_GROUPS:
+                notes.append(f"Only the first {MOST_GROUPS} levels of {column.name} are drawn.")
+        if self.band:
+            notes.append(f"Bands are pointwise {100 * self.band.level:g}% bootstrap intervals.")
+        return notes
+
+
+def scene_of(
+    record: Record, certificate: Certificate, data: object = None, interval: float | None = None
+) -> Scene:
+    record.require_unaltered()
+    count = None if interval is None else draws_for(interval)
+    trained = _trained(record, data)
+    if trained is not None:
+        samples = samples_of(trained)
+    else:
+        samples = {} if data is None else _other_rows(record, data)
+    band = _band(record, data if trained else None, interval, count) if interval and count else None
+    return Scene(record, certificate, samples, trained is not None, band)
+
+
+def samples_of(trained: Record) -> dict[str, Sample]:
+    """From a record that holds its training rows."""
+    return {
+        fit.table: Sample(
+            {c: x for c, x in trained.facts.columns.items() if c.table == fit.table},
+            len(trained.facts.row_numbers[fit.table]),
+            trained.rows[fit.table].used,
+        )
+        for fit in trained.model.fits
+    }
+
+
+def _trained(record: Record, data: object) -> Record | None:
+    if data is None:
+        return with_training_if_found(record)
+    try:
+        return with_training(record, data)
+    except (DataError, ModelError):
+        # Other rows are welcome too, and reading them as such finds any real fault.
+        return None
+
+
+def _other_rows(record: Record, data: object) -> dict[str, Sample]:
+    model, samples = record.model, {}
+    names = [*dict.fromkeys(fit.table for fit in model.fits)]
+    given = given_tables(names, data) if is_by_table(data) else dict.fromkeys(names, data)
+    for name, source in given.items():
+        fits = tuple(fit for fit in model.fits if fit.table == name)
+        facts = gather(fits, {name: open_new_table(source, name, model.tables)})
+        count = len(facts.row_numbers[name])
+        samples[name] = Sample({c: facts.columns[c] for c in columns_in(fits)}, count, count)
+    return samples
+
+
+def _band(record: Record, training: object, level: float, count: int) -> Band:
+    try:
+        draws = bootstrap(record, training, count)
+    except DataError as error:
+        if (found := error.diagnostics[0]).code != codes.NO_TRAINING_ROWS:
+            raise
+        advice = "pass --data PATH on the command line, or data=frame in Python"
+        raise DataError(replace(found, suggestion=advice)) from None
+    for caution in draws.warnings:
+        warnings.warn(str(caution), ShapeWarning, stacklevel=5)
+    return Band(level, lambda read: draws.band(read, level))

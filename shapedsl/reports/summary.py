@@ -1,0 +1,212 @@
+"""A fit in words and small tables. Our own text is ASCII, so that any console shows it."""
+
+from collections.abc import Mapping, Sequence
+
+from shapedsl.binding import columns_in
+from shapedsl.diagnostics import printable
+from shapedsl.diagnostics.layout import aligned, figure
+from shapedsl.model.certificate import Certificate
+from shapedsl.model.checked import DEFAULT_TABLE, Function
+from shapedsl.model.fitted import continuation_of
+from shapedsl.model.forms import Evaluation, Variable
+from shapedsl.model.formulas import ZERO, Column, Operation
+from shapedsl.model.levels import labelled_columns
+from shapedsl.model.outcome import Outcome
+from shapedsl.model.printing import formula_text, value_text
+from shapedsl.records.record import Record
+from shapedsl.records.smoothness import choice_lines
+from shapedsl.records.trajectories import is_trajectory, trajectory_lines
+from shapedsl.reports.verdicts import verdict_table
+
+_STATUS = {
+    "optimal": "solved",
+    "gap_missed": "solved, but the gap asked for was missed",
+    "flattened": "solved, but the safety margins have flattened the fit",
+    "unproved": "NOT PROVED",
+}
+_NO_PROMISE = {
+    "sampled": "imposes inequalities at sample points only, and promises nothing between them",
+    "penalty": "lets the inequalities fail at a price, and promises nothing about them",
+    "unconstrained": "drops the inequalities, and promises nothing about them",
+}
+_VARIABLES_SHOWN = 20
+_WIDEST_KERNEL = 44
+
+
+def summary(record: Record, certificate: Certificate) -> str:
+    sections = [
+        _headline(record, certificate),
+        aligned([*_data_lines(record), *_reading_lines(record), *_objective_lines(record)]),
+        aligned([*trajectory_lines(record.model)]),
+        _function_table(record),
+        aligned(_continuation_lines(record)),
+        choice_lines(record),
+        _term_table(record),
+        _value_table(record),
+        verdict_table(certificate, record.outcome.activity),
+        _violation_table(record.outcome),
+    ]
+    return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def _headline(record: Record, certificate: Certificate) -> list[str]:
+    outcome = record.outcome
+    hard = [check for check in certificate.checks if check.hard]
+    failed = sum(check.verdict != "proved" for check in hard)
+    status = _STATUS["unproved" if failed and outcome.method == "hard" else outcome.status]
+    if not hard:
+        proof = "The model has no hard constraint."
+    elif failed:
+        proof = f"{failed} of {len(hard)} constraints {'is' if failed == 1 else 'are'} not proved."
+    else:
+        proof = "The constraint is proved." if len(hard) == 1 else "Every constraint is proved."
+    lines = [f"{record.model.source.name}: {status}. {proof}"]
+    if outcome.method in _NO_PROMISE:
+        lines.append(f"The method `{outcome.method}` {_NO_PROMISE[outcome.method]}.")
+    return lines
+
+
+def _data_lines(record: Record) -> list[tuple[str, str]]:
+    lines = []
+    if record.model.implied_fit:
+        lines.append(("implied", record.model.implied_fit))
+    for name, count in record.rows.items():
+        dropped = (
+            f"{count.dropped:,} dropped for missing values" if count.dropped else "none dropped"
+        )
+        heading = "rows" if name == DEFAULT_TABLE else f"rows of {name}"
+        lines.append((heading, f"{count.used:,} used, {dropped}"))
+    return lines
+
+
+def _objective_lines(record: Record) -> list[tuple[str, str]]:
+    outcome = record.outcome
+    lines = [("objective", figure(outcome.objective, 7))]
+    if outcome.multipliers:
+        lines.append(("loss", f"{figure(outcome.loss, 7)}  (the objective less the penalties)"))
+    if outcome.lower_bound is not None:
+        scope = "  (relative to the basis used)" if outcome.bound_scope == "basis" else ""
+        heading = "upper bound" if record.model.maximizes else "lower bound"
+        lines.append((heading, figure(outcome.lower_bound, 7) + scope))
+    if outcome.gap is not None:
+        lines.append(("gap", figure(outcome.gap, 2)))
+    if outcome.distance_bound is not None:
+        distance = figure(outcome.distance_bound, 3)
+        lines.append(("distance", f"at most {distance} from the exact solution, in RKHS norm"))
+    return [*lines, ("method", _method(outcome))]
+
+
+def _method(outcome: Outcome) -> str:
+    proof = f", proof {outcome.proof_seconds:.2f} s" if outcome.proof_seconds else ""
+    return f"{outcome.method}, with {outcome.solver}  ({outcome.seconds:.2f} s{proof})"
+
+
+def _violation_table(outcome: Outcome) -> list[str]:
+    rows = [
+        (
+            name,
+            figure(outcome.multipliers[name]) if name in outcome.multipliers else "",
+            figure(found.index),
+            figure(found.worst),
+            f"{figure(100 * found.share, 3)}%",
+        )
+        for name, found in outcome.violations.items()
+        if found.index or name in outcome.multipliers
+    ]
+    return aligned(rows, ("measured", "multiplier", "violation C", "worst", "share violated"))
+
+
+def _function_table(record: Record) -> list[str]:
+    rows = [
+        _function_row(function, record.outcome.hyperparameters.get(function.name))
+        for function in record.model.functions
+        if not is_trajectory(function)
+    ]
+    return aligned(rows, ("function", "kernel", "trend", "ridge", "chosen from the data"))
+
+
+def _function_row(function: Function, settings: object) -> Sequence[str]:
+    known = settings if isinstance(settings, Mapping) else {}
+    coupled = " coupled" if function.coupling else ""
+    family = f"[{len(function.members)}{coupled} members]" if function.members[0].index else ""
+    kernel, ridge, chosen = str(known.get("kernel", "")), known.get("ridge"), known.get("chosen")
+    return (
+        f"{function.name}{family}({', '.join(function.arguments)})",
+        "(below)" if len(kernel) > _WIDEST_KERNEL and kernel in str(known.get("text")) else kernel,
+        str(known.get("trend", "")),
+        figure(ridge) if isinstance(ridge, int | float) else "",
+        ", ".join(map(str, chosen)) if isinstance(chosen, list | tuple) else "",
+    )
+
+
+def _continuation_lines(record: Record) -> list[tuple[str, str]]:
+    lines = []
+    for function in record.model.functions:
+        if beyond := continuation_of(record.model, function.members[0]):
+            ends = f"[{figure(beyond.lower, 12)}, {figure(beyond.upper, 12)}]"
+            lines.append(("extrapolation", f"{function.name} is {beyond.kind} outside {ends}"))
+    return lines
+
+
+def _value_table(record: Record) -> list[str]:
+    variables = [declared.variable for declared in record.model.variables if not declared.term]
+    rows = [
+        (f"variable {variable}", figure(record.estimate.variables[variable], 7))
+        for variable in variables[:_VARIABLES_SHOWN]
+    ]
+    if len(variables) > _VARIABLES_SHOWN:
+        rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more", ""))
+    rows += [(f"param {name}", figure(value, 7)) for name, value in record.params.items()]
+    return aligned(rows)
+
+
+def _term_table(record: Record) -> list[str]:
+    terms: dict[str, list[Variable]] = {}
+    for declared in record.model.variables:
+        if declared.term:
+            terms.setdefault(declared.variable.name, []).append(declared.variable)
+    values, rows = record.estimate.variables, []
+    for name, variables in terms.items():
+        # Beside a factor's other effects, the solver's noise in its first is zero.
+        noise = 1e-9 * max(abs(values[variable]) for variable in variables)
+        for variable in variables[:_VARIABLES_SHOWN]:
+            value = values[variable] if abs(values[variable]) > noise else 0.0
+            rows.append((str(variable), figure(value, 7)))
+        if len(variables) > _VARIABLES_SHOWN:
+            rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more of {name}", ""))
+    return aligned(rows, ("term", "coefficient"))
+
+
+def _reading_lines(record: Record) -> list[tuple[str, str]]:
+    """What is easily misread in a fit statement."""
+    return [*_link_lines(record), *_offset_lines(record), *_argument_lines(record)]
+
+
+def _offset_lines(record: Record) -> list[tuple[str, str]]:
+    offsets = (output.prediction.constant for fit in record.model.fits for output in fit.outputs)
+    texts = (formula_text(x) for x in offsets if x != ZERO and not labelled_columns(x))
+    return [("offset", f"{text} is added with no coefficient") for text in dict.fromkeys(texts)]
+
+
+def _argument_lines(record: Record) -> list[tuple[str, str]]:
+    """After `f(log(x))`, the argument has the column's name and not its units."""
+    forms = (output.prediction for fit in record.model.fits for output in fit.outputs)
+    texts = []
+    for atom in (a for form in forms for a, _ in form.terms if isinstance(a, Evaluation)):
+        function = record.model.function(atom.member.function)
+        for name, x in zip(function.arguments, atom.point, strict=True):
+            if isinstance(x, Operation) and name in (column.name for column in columns_in(x)):
+                where = f"in the shapes, regions and answers of {function.name}"
+                texts.append(f"{name} stands for {formula_text(x)} {where}")
+    return [("argument", text) for text in dict.fromkeys(texts)]
+
+
+def _link_lines(record: Record) -> list[tuple[str, str]]:
+    lines = []
+    for output in (output for fit in record.model.fits for output in fit.outputs):
+        if link := output.loss.link:
+            response, subject = output.response, f"the mean of {formula_text(output.response)}"
+            if isinstance(response, Column) and response.levels:
+                subject = f"the chance that {response.name} is {value_text(response.levels[-1])}"
+            lines.append(("link", f"the terms add up to the {link} of {subject}"))
+    return [*dict.fromkeys(lines)]

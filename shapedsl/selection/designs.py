@@ -1,0 +1,179 @@
+"""A sketch's rows as matrices, for given kernels and trends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from shapedsl.functionals.rows import Functionals
+from shapedsl.kernels import kernel_function
+from shapedsl.model.checked import Trend
+from shapedsl.model.clock import checkpoint
+from shapedsl.model.formulas import Array, number
+from shapedsl.model.kernels import Kernel
+from shapedsl.program.cone_program import Indices, Mask
+from shapedsl.selection.meshes import mesh
+from shapedsl.selection.openings import Opening
+from shapedsl.selection.sketch import Sketch
+from shapedsl.spaces.kernel.basis import Basis
+from shapedsl.spaces.kernel.sections import Sections
+
+_CUT = 1e-12
+_MOST_COLUMNS, _FEWEST_CENTRES = 500, 10
+# An unpenalized unknown is expected to be within about this many of its natural sizes.
+_FREE_SIZES = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Some unknowns' columns: in each output's cells, and in each of the sketch's limits.
+
+    `blocks` has, for each output, the columns that it reads and its matrix on just those.
+    The `penalized` columns are orthonormal in their function's norm. The rest are free, and are
+    scaled to their expected size. `slopes` marks those of a linear trend.
+    """
+
+    blocks: list[tuple[Indices, Array]]
+    limits: list[Array]
+    penalized: Mask
+    slopes: Mask
+
+    @staticmethod
+    def join(parts: Sequence["Design"]) -> "Design":
+        starts, blocks = np.cumsum([0, *(part.size for part in parts[:-1])]), []
+        for own in zip(*(part.blocks for part in parts), strict=True):
+            columns = [read + start for (read, _), start in zip(own, starts, strict=True)]
+            blocks.append((np.concatenate(columns), np.hstack([matrix for _, matrix in own])))
+        return Design(
+            blocks,
+            [np.hstack(own) for own in zip(*(part.limits for part in parts), strict=True)],
+            np.concatenate([part.penalized for part in parts]),
+            np.concatenate([part.slopes for part in parts]),
+        )
+
+    def only(self, kept: Mask) -> "Design":
+        places, limits = np.cumsum(kept) - 1, [matrix[:, kept] for matrix in self.limits]
+        blocks = [(places[read[kept[read]]], m[:, kept[read]]) for read, m in self.blocks]
+        return Design(blocks, limits, self.penalized[kept], self.slopes[kept])
+
+    @property
+    def size(self) -> int:
+        return len(self.penalized)
+
+    def values(self, x: Array) -> list[Array]:
+        return [matrix @ x[columns] for columns, matrix in self.blocks]
+
+    def combine(self, pulls: Sequence[Array]) -> Array:
+        total = np.zeros(self.size)
+        for (columns, matrix), pull in zip(self.blocks, pulls, strict=True):
+            total[columns] += pull @ matrix
+        return total
+
+    def gram(self, weights: Sequence[Array], other: "Design | None" = None) -> Array:
+        other = other or self
+        total = np.zeros((self.size, other.size))
+        for (rows, left), (columns, right), own in zip(
+            self.blocks, other.blocks, weights, strict=True
+        ):
+            checkpoint()
+            total[rows[:, None], columns] += (left.T * own) @ right
+        return total
+
+    def gram_diagonal(self, weights: Sequence[Array]) -> Array:
+        return replace(self, blocks=[(own, m**2) for own, m in self.blocks]).combine(weights)
+
+
+def scalar_design(sketch: Sketch) -> Design:
+    """The columns of the unknowns that are not functions."""
+    every = [*(observed.values for observed in sketch.observed), *sketch.limits]
+    slots = dict.fromkeys(slot for rows in every for slot in rows.slots)
+    sizes = {slot: _FREE_SIZES * sketch.scales.of_slot(slot) for slot in slots}
+
+    def matrix(rows: Functionals) -> Array:
+        parts = (
+            rows.slots[slot].toarray() * size
+            if slot in rows.slots
+            else np.zeros((len(rows), len(size)))
+            for slot, size in sizes.items()
+        )
+        return np.hstack([np.zeros((len(rows), 0)), *parts])
+
+    none = np.zeros(sum(map(len, sizes.values())), bool)
+    count, matrices = len(sketch.observed), [*map(matrix, every)]
+    return Design([*map(_block, matrices[:count])], matrices[count:], none, none)
+
+
+def _block(matrix: Array) -> tuple[Indices, Array]:
+    read = np.flatnonzero(matrix.any(axis=0))
+    return read, matrix[:, read]
+
+
+class Designer:
+    """Makes one function's columns for any kernel."""
+
+    def __init__(self, sketch: Sketch, opening: Opening) -> None:
+        self.opening, self.space = opening, sketch.spaces[opening.name]
+        self.inputs = sketch.inputs[opening.name]
+        self._unit = _FREE_SIZES * sketch.scales.values[opening.name]
+        self._rows = [*(observed.values for observed in sketch.observed), *sketch.limits]
+        self._outputs = len(sketch.observed)
+        members, coupling = opening.function.members, opening.function.coupling
+        self.most_centres = max(_FEWEST_CENTRES, _MOST_COLUMNS // len(members))
+        self._places = {member: place for place, member in enumerate(members)}
+        self._mixing = np.eye(len(members))
+        if coupling:
+            self._mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
+
+    def basis(self, kernel: Kernel, most: int) -> tuple[Basis, float]:
+        """A short basis, and the largest share of a section that it leaves out."""
+        if not self.opening.kernel_is_open:
+            return self.space.basis, 0.0
+        function, order = kernel_function(kernel, self.opening.arity), (0,) * self.opening.arity
+        # Along one argument a rough kernel uses every centre, so they must follow the data.
+        is_local = function.is_rough and self.opening.arity == 1
+        pool = self._pool(min(most, self.most_centres) if is_local else 2 * most)
+        gram = function.matrix(order, pool, order, pool)
+        # Unequal sizes break ties, so that rounding in other units picks the same centres.
+        sizes = np.random.default_rng(0).uniform(0.99, 1, len(pool))
+        sizes /= np.sqrt(np.diag(gram).max() or 1.0)
+        factor, pivots, rank, _ = lapack.dpstrf(gram * np.outer(sizes, sizes), tol=_CUT, lower=1)
+        kept = rank if is_local else min(rank, most, self.most_centres)
+        centres, root = pivots[:kept] - 1, np.tril(factor[:kept, :kept])
+        transform = sizes[centres, None] * (lapack.dtrtri(root, lower=1)[0].T if kept else root)
+        left = float(factor[kept, kept]) ** 2 if kept < rank else 0.0
+        return Basis(function, Sections.at(pool[centres]), transform), left
+
+    def design(self, basis: Basis, trend: Trend) -> Design:
+        space, count = replace(self.space, basis=basis, trend=trend), len(self._places)
+        rank, known, blocks, limits = basis.rank, {}, [], []
+        is_coupled = bool(self.opening.function.coupling)
+        columns = np.arange(count * space.size).reshape(count, space.size)
+        for i, rows in enumerate(self._rows):
+            terms = [term for term in rows.terms if term.member in self._places]
+            read = sorted({self._places[term.member] for term in terms})
+            read = [*range(count)] if is_coupled or i >= self._outputs else read
+            matrix = np.zeros((len(rows), len(read), space.size))
+            for term in terms:
+                if (key := (term.order, term.points.tobytes())) not in known:
+                    known[key] = space.features(term.order, term.points)
+                matrix[:, read.index(self._places[term.member])] += term.weights @ known[key]
+            matrix[..., rank:] *= self._unit
+            if is_coupled:
+                matrix[..., :rank] = self._mixing.T @ matrix[..., :rank]
+            flat = matrix.reshape(len(rows), len(read) * space.size)
+            if i < self._outputs:
+                own, flat = _block(flat)
+                blocks.append((columns[read].ravel()[own], flat))
+            else:
+                limits.append(flat)
+        places = np.tile(np.arange(space.size), count)
+        return Design(blocks, limits, places < rank, places > rank)
+
+    def _pool(self, count: int) -> Array:
+        lower, upper = (self.space.origin + side * self.space.widths for side in (-0.5, 0.5))
+        if self.opening.arity == 1:
+            return mesh(lower, upper, self.inputs, count)
+        drawn = np.random.default_rng(0).permutation(self.inputs)[: count // 2]
+        return np.vstack([drawn, mesh(lower, upper, drawn, count // 2)])

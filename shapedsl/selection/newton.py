@@ -1,0 +1,92 @@
+"""The constrained fit of a sketch, by damped Newton steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from shapedsl.model.formulas import Array
+from shapedsl.parallel import Deadline
+from shapedsl.selection.designs import Design
+from shapedsl.selection.observations import Observed
+from shapedsl.selection.projection import shortest_step
+
+# What a free column is penalized by, beside the largest curvature: enough to settle redundancy.
+FLAT = 1e-9
+_MOST_STEPS = 30
+_SETTLED = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Minimize the observed losses plus Σ precisions · x²/2, with `slack` + limits · x ≥ 0."""
+
+    observed: Sequence[Observed]
+    design: Design
+    precisions: Array
+    slack: Array
+
+    def rows(self, x: Array) -> list[Array]:
+        return [o.on_rows(v) for o, v in zip(self.observed, self.design.values(x), strict=True)]
+
+    def objective(self, x: Array) -> float:
+        costs = (o.weights @ o.costs(v) for o, v in zip(self.observed, self.rows(x), strict=True))
+        return float(sum(costs) + self.precisions @ x**2 / 2)
+
+    def solve(self, start: Array | None, deadline: Deadline) -> Array:
+        x = np.zeros(self.design.size) if start is None else start
+        limits = np.vstack([np.zeros((0, len(x))), *self.design.limits])
+        # A start of zero may break the limits, so it sets no standard for the first step.
+        height = np.inf if start is None and self.slack.min(initial=0) < 0 else self.objective(x)
+        for _ in range(_MOST_STEPS):
+            step, decrease = self._step(x, limits)
+            length = 1.0
+            while not (lower := self.objective(x + length * step)) <= height and length > 1e-6:
+                length /= 3
+            if not lower <= height:
+                break
+            x, height = x + length * step, lower
+            if decrease <= _SETTLED * abs(height) or deadline.has_passed:
+                break
+        return x
+
+    def _step(self, x: Array, limits: Array) -> tuple[Array, float]:
+        pulls, weights = [], []
+        for observed, values in zip(self.observed, self.rows(x), strict=True):
+            slopes, curvatures = observed.derivatives(values)
+            pulls.append(observed.on_cells(slopes))
+            weights.append(observed.on_cells(curvatures))
+        gram = self.design.gram(weights)
+        root = cholesky(gram, self.precisions + flat_precisions(gram, self.design))
+        step = -whitened(root, self.design.combine(pulls) + self.precisions * x)
+        slack = self.slack + limits @ (x + whitened(root, step, back=True))
+        if slack.min(initial=0) < 0 and (found := shortest_step(whitened(root, limits.T).T, slack)):
+            step = step + found[0]
+        return whitened(root, step, back=True), float(step @ step) / 2
+
+
+def flat_precisions(gram: Array, design: Design) -> Array:
+    free = ~design.penalized
+    return np.asarray(FLAT * (np.diag(gram)[free].max(initial=0) or 1.0) * free)
+
+
+def cholesky(gram: Array, precisions: Array) -> Array:
+    """The lower factor of gram + diag(precisions), raised a little if rounding requires it."""
+    system = gram + np.diag(precisions)
+    lift = np.diag(np.abs(np.diag(system)) + 1e-300)
+    for share in (0.0, 1e-12, 1e-8, 1e-4):
+        try:
+            return np.asarray(np.linalg.cholesky(system + share * lift))
+        except np.linalg.LinAlgError:
+            continue
+    return np.sqrt(lift)
+
+
+def whitened(root: Array, right: Array, back: bool = False) -> Array:
+    """root⁻¹ · right, or with `back` the same for the root's transpose."""
+    if not right.size:
+        return right
+    return np.asarray(
+        linalg.solve_triangular(root, right, lower=True, trans=int(back), check_finite=False)
+    )

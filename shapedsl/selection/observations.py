@@ -1,0 +1,227 @@
+"""A fit's rows, and the weighted least squares that stand for their loss near given values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy  # Its submodules load on first use, and `special` is slow to.
+
+from shapedsl.binding.traversal import columns_in
+from shapedsl.functionals.rows import Functionals
+from shapedsl.functionals.sites import Points
+from shapedsl.lowering.expressions import ExpressionLowerer
+from shapedsl.lowering.statement import LossTerm
+from shapedsl.model.checked import FitStatement
+from shapedsl.model.forms import Form
+from shapedsl.model.formulas import Array
+from shapedsl.model.problem import Problem
+from shapedsl.model.regions import Rows
+from shapedsl.model.responses import are_strays
+from shapedsl.program.cone_program import Indices
+from shapedsl.program.losses import (
+    LOG_MEANS,
+    NOT_LIKELIHOODS,
+    Kinked,
+    Loss,
+    LossName,
+    Smooth,
+    loss_of,
+)
+from shapedsl.program.matrix import totals
+from shapedsl.selection.binning import Binned, binned
+
+# Losses that are not a likelihood of their own, or whose curvature misleads, are cross-validated.
+VALIDATED = NOT_LIKELIHOODS
+UNIT_DISPERSION = ("logistic", "poisson", "log")
+_MOST_VALIDATED_ROWS = 4000
+# The pinball's corner is rounded over this share of the residuals' size.
+_CORNER = 0.08
+# The first guess under a robust loss clips targets at this many spreads from their median.
+_WILD = 4.0
+# A row this much heavier than the upper quartile pins a curve; more would drown the others' digits.
+_HEAVIEST = 1e6
+# Below this share of the mean density, its logarithm goes on as a parabola.
+_THIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Working:
+    """Σ weights · (value − targets)² over the cells, plus `rest`: about twice the loss."""
+
+    weights: Array
+    targets: Array
+    rest: float
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """Σ weights · loss(values[index] + offsets, targets), on rows that stand for `count`.
+
+    `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
+    the values, and `size` that of the residuals.
+    """
+
+    name: LossName
+    parameter: float
+    values: Functionals
+    index: Indices
+    targets: Array
+    offsets: Array
+    weights: Array
+    count: int
+    spread: float = 1.0
+    size: float = 1.0
+    rest: float = 0.0
+
+    @property
+    def loss(self) -> Loss:
+        return loss_of(self.name, self.parameter)
+
+    def on_rows(self, cells: Array) -> Array:
+        return np.asarray(cells[self.index] + self.offsets)
+
+    def on_cells(self, rows: Array) -> Array:
+        return totals(self.index, self.weights * rows, len(self.values))
+
+    def with_spread(self, spread: float) -> "Observed":
+        """Under a robust loss, a few wild targets do not set it."""
+        if isinstance(self.loss, Kinked):
+            low, high = np.quantile(self.targets, [0.2, 0.8])
+            spread = min(float(high - low), spread) or spread
+        return replace(self, spread=spread, size=spread)
+
+    def first_guess(self) -> Working:
+        """Least squares on values that nearly fit the targets."""
+        aims = self.loss.aim(self.targets, self.spread)
+        if not isinstance(self.loss, Kinked):
+            return self.working(aims)
+        aims = np.clip(aims, *(np.median(aims) + _WILD * self.spread * np.array([-1, 1])))
+        return self._working(aims, np.zeros(len(aims)), np.full(len(aims), 1 / self.size))
+
+    def working(self, values: Array) -> Working:
+        """With the curvature to be expected at these values, which is steadier than the actual."""
+        loss = self.loss
+        if isinstance(loss, Kinked):
+            reach = 1.5 * self.size * self.count**-0.2
+            rise = loss.slope(values + reach, self.targets) - loss.slope(
+                values - reach, self.targets
+            )
+            mean = max(float(np.average(rise, weights=self.weights)), np.ptp(loss.limits) * 1e-2)
+            slopes = self.derivatives(values)[0]
+            return self._working(values, slopes, np.full(len(values), mean / (2 * reach)))
+        assert isinstance(loss, Smooth)
+        slopes, curvatures = self.derivatives(values)
+        if self.name in LOG_MEANS:
+            curvatures = loss.curvature(values, np.exp(np.minimum(values, 300)))
+        if self.name in ("logistic", "poisson"):
+            # A row that is fitted as certain must not seem to hold no information at all.
+            usual = np.mean(loss.curvature(loss.aim(self.targets, 1.0), self.targets))
+            curvatures = np.maximum(curvatures, 1e-3 * min(float(usual), 1.0))
+        return self._working(values, slopes, curvatures)
+
+    def _working(self, values: Array, slopes: Array, curvatures: Array) -> Working:
+        curvatures = np.maximum(curvatures, 1e-300)
+        aims, weights = values - self.offsets - slopes / curvatures, self.on_cells(curvatures)
+        means = self.on_cells(curvatures * aims) / np.where(weights > 0, weights, 1)
+        rest = self.weights @ (curvatures * (aims - means[self.index]) ** 2)
+        return Working(weights, means, float(rest) + 2 * self.rest)
+
+    def resized(self, values: Array) -> "Observed":
+        if not isinstance(self.loss, Kinked):
+            return self
+        misses = np.abs(self.targets - values - np.median(self.targets - values))
+        # Where most targets are met exactly, as whole numbers can be, the median says nothing.
+        sizes = 1.5 * np.median(misses), np.minimum(misses, self.spread).mean(), self.spread / 300
+        return replace(self, size=float(max(sizes)))
+
+    def costs(self, values: Array) -> Array:
+        """The loss, with corners rounded and finite everywhere, as Newton's method needs."""
+        if self.name == "pinball":
+            corner, misses = _CORNER * self.size, self.targets - values
+            return np.asarray(self.parameter * misses + corner * np.logaddexp(0, -misses / corner))
+        if self.name == "log":
+            below = np.minimum(values / (_THIN * self.spread) - 1, 0)
+            return np.asarray(
+                below**2 / 2 - below - np.log(np.maximum(values / self.spread, _THIN))
+            )
+        return self.loss.value(values, self.targets)
+
+    def derivatives(self, values: Array) -> tuple[Array, Array]:
+        """The slopes of `costs`, and curvatures that never quite vanish."""
+        loss, misses = self.loss, self.targets - values
+        if self.name == "pinball":
+            corner = _CORNER * self.size
+            above = scipy.special.expit(-misses / corner)
+            least = 0.05 / (np.abs(misses) + corner)
+            return above - self.parameter, np.maximum(above * (1 - above) / corner, least)
+        if self.name == "log":
+            held = np.maximum(values, _THIN * self.spread)
+            return (values - 2 * held) / held**2, 1 / held**2
+        if isinstance(loss, Smooth):
+            return loss.slope(values, self.targets), loss.curvature(values, self.targets)
+        sizes = np.maximum(np.abs(misses) / self.parameter, 1)
+        return loss.slope(values, self.targets), np.where(sizes > 1, 0.3 / sizes, 1.0)
+
+
+def observe(
+    problem: Problem, lowerer: ExpressionLowerer, terms: list[LossTerm]
+) -> tuple[list[Observed], float, float]:
+    """Each output's rows. `terms` are the outputs' losses as lowered on any few rows.
+
+    Their losses add up to the objective's times the first number. The second is the share of the
+    table's rows that are in use.
+    """
+    validated = any(term.name in VALIDATED for term in terms)
+    found, masses, shares, remaining = [], [], [], iter(terms)
+    for fit in problem.model.fits:
+        own = [next(remaining) for _ in fit.outputs]
+        inputs = columns_in(tuple(output.prediction.terms for output in fit.outputs))
+        if not all(loss_of(term.name, term.parameter).of_residual for term in own):
+            inputs = columns_in(tuple(output.prediction for output in fit.outputs))
+        every = Points.of(problem, Rows(fit.table))
+        table = binned(every, [*dict.fromkeys(inputs)], _MOST_VALIDATED_ROWS * validated)
+        shares.append(table.rows.count / problem.row_count(fit.table))
+        for observed, mass in _outputs(fit, own, table, lowerer):
+            found.append(_pooled(observed) if table.is_coarse and not validated else observed)
+            masses.append(mass)
+    mass = float(np.mean(masses))
+    scaled = [replace(o, weights=o.weights * mass, rest=o.rest * mass) for o in found]
+    return scaled, mass, float(np.mean(shares))
+
+
+def _outputs(
+    fit: FitStatement, terms: list[LossTerm], table: Binned, lowerer: ExpressionLowerer
+) -> Iterator[tuple[Observed, float]]:
+    """With weights as in the objective, and the number of observations that the rows are worth."""
+    rows = table.rows
+    for output, term in zip(fit.outputs, terms, strict=True):
+        values = lowerer.lower(Form(output.prediction.terms), table.cells)
+        targets, offsets = rows.evaluate(output.response), rows.evaluate(output.prediction.constant)
+        if loss_of(term.name, term.parameter).of_residual:
+            targets, offsets = targets - offsets, np.broadcast_to(0.0, rows.count)
+        weights = rows.evaluate(output.weight)
+        total, count = float(weights.sum()), int(np.count_nonzero(weights))
+        weights = weights * (term.weights.sum() / total) if total else np.ones(rows.count)
+        are_counts = term.name in ("logistic", "poisson")
+        if total and not are_counts:
+            weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
+        if total and output.loss.is_robust:
+            inputs = [own[table.index] for own in table.cells.values.values()]
+            weights = weights * ~are_strays(targets, weights, inputs)
+        observed = Observed(
+            term.name, term.parameter, values, table.index, targets, offsets, weights, count or 1
+        )
+        yield observed, max(total * are_counts, observed.count)
+
+
+def _pooled(rows: Observed) -> Observed:
+    """One row a cell: the mean target is all that these losses read."""
+    weights = rows.on_cells(np.ones(1))
+    divisors = np.where(weights > 0, weights, 1)
+    targets, offsets = (rows.on_cells(own) / divisors for own in (rows.targets, rows.offsets))
+    pooled = replace(
+        rows, index=np.arange(len(weights)), targets=targets, offsets=offsets, weights=weights
+    )
+    if rows.name != "squared":
+        return replace(pooled, count=int(np.count_nonzero(weights)))
+    return replace(pooled, rest=float(rows.weights @ (rows.targets - targets[rows.index]) ** 2))

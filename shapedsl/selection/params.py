@@ -1,0 +1,172 @@
+"""Values for `param a in {…}` and `param a = auto`, by cross-validation of the whole model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
+from shapedsl.model.checked import CheckedModel, Param
+from shapedsl.model.options import Options
+from shapedsl.model.problem import Problem
+from shapedsl.parallel import Deadline, run_each
+from shapedsl.selection.anchors import first_values
+from shapedsl.selection.choosing import choose_settings
+from shapedsl.selection.cross_validation import FOLDS
+from shapedsl.selection.folds import fold_loss
+from shapedsl.selection.openings import rounded, with_settings
+from shapedsl.selection.room import Room
+
+_CANNOT_TUNE, _TUNING_CUT_SHORT = "E502", "W506"
+_MOST_COMBINATIONS = 64
+_FEWEST_ROWS = 3
+# Held-out losses this close are a tie, which the earlier candidate wins.
+_TIE = 1e-4
+_MOST_EXTENSIONS, _HALVINGS = 4, 2
+
+Values: TypeAlias = Mapping[str, float]
+Binder: TypeAlias = Callable[[Values], Problem]
+
+
+def tune_params(
+    problem: Problem, bind: Binder, options: Options
+) -> tuple[dict[str, float], tuple[Diagnostic, ...]]:
+    """The value of each tuned param, and any warning. `bind` gives the problem for some values."""
+    Room(problem)  # Refuses what is too large.
+    params = [param for param in problem.model.params if param.tuned]
+    trials = _Trials(bind, options, {param.name: param.value for param in params})
+    for param in params:
+        _require_tunable(param, problem, trials)
+    listed = [param for param in params if param.candidates]
+    ladders = {p.name: first_values(*trials.probes(p)) for p in params if not p.candidates}
+    trials.best |= {name: rounded(values[0], 4) for name, values in ladders.items()}
+    together = prod(len(param.candidates) for param in listed) <= _MOST_COMBINATIONS
+    groups = [listed] * bool(listed) if together else [[param] for param in listed]
+    for _ in range(1 if len(groups) + len(ladders) == 1 else 2):
+        for group in groups:
+            names, choices = [p.name for p in group], product(*(p.candidates for p in group))
+            trials.improve([dict(zip(names, values, strict=True)) for values in choices])
+        for name, values in ladders.items():
+            _search(trials, name, [*values])
+    return trials.best, trials.conclude(params)
+
+
+def _search(trials: "_Trials", name: str, values: list[float]) -> None:
+    """Try a ladder, go on past an end that wins, and then narrow down beside the best."""
+
+    def attempt(more: Sequence[float]) -> int:
+        tried.update(own := [rounded(value, 4) for value in more])
+        trials.improve([{name: value} for value in own])
+        return sorted(tried).index(trials.best[name])
+
+    tried = {trials.best[name]}
+    place = attempt(values)
+    for _ in range(_MOST_EXTENSIONS):
+        if place in (0, len(tried) - 1):
+            end, beside = sorted(tried, reverse=place > 0)[:2]
+            place = attempt([end * (end / beside)])
+    for _ in range(_HALVINGS):
+        ladder = sorted(tried)
+        beside_best = ladder[max(place - 1, 0) : place + 2]
+        place = attempt([float(np.sqrt(ladder[place]) * np.sqrt(own)) for own in beside_best])
+
+
+class _Trials:
+    """Held-out losses, each worked out once. Tuning may take half of the time limit."""
+
+    def __init__(self, bind: Binder, options: Options, start: dict[str, float]) -> None:
+        self.best = start
+        self._bind, self._options = bind, options
+        self._deadline = Deadline.after(options.seconds_left(1 / 2))
+        self._least = np.inf
+        self._tried: set[tuple[float, ...]] = set()
+        self._failure: Diagnostic | None = None
+        self._is_cut_short = False
+
+    def probes(self, param: Param) -> tuple[Problem, Problem]:
+        """The problem at two values of a param."""
+        values = [*dict.fromkeys(param.candidates)] or [1.0, 2.0]
+        found = []
+        for value in values:
+            try:
+                found.append(self._bind(self.best | {param.name: value}))
+            except ShapeError as error:
+                if param.candidates:
+                    raise
+                cause = f"`auto` tries any positive number, and at {value:g} "
+                advice = f"list its candidates, as in `param {param.name} in {{0.1, 0.5}}`"
+                raise _refusal(param, cause + error.diagnostics[0].message, advice) from None
+        return found[0], next((p for p in found if _differ(p.model, found[0].model)), found[0])
+
+    def improve(self, changes: Sequence[Values]) -> None:
+        candidates = []
+        for values in ({**self.best, **change} for change in changes):
+            if tuple(values.values()) not in self._tried and (problem := self._settled(values)):
+                candidates.append((values, problem))
+            self._tried.add(tuple(values.values()))
+        tasks = [(problem, fold) for _, problem in candidates for fold in range(FOLDS)]
+        work = partial(fold_loss, self._options, self._deadline)
+        results = iter(run_each(work, tasks, self._options, "folds"))
+        for values, _ in candidates:
+            own = [next(results) for _ in range(FOLDS)]
+            losses = [result for result in own if isinstance(result, float)]
+            self._is_cut_short |= None in own
+            self._failure = next((r for r in own if isinstance(r, Diagnostic)), self._failure)
+            if len(losses) == FOLDS and sum(losses) + _TIE * abs(sum(losses)) < self._least:
+                self.best, self._least = values, sum(losses)
+
+    def conclude(self, params: Sequence[Param]) -> tuple[Diagnostic, ...]:
+        names = ", ".join(f"`{param.name}`" for param in params)
+        if self._is_cut_short:
+            message = f"the time limit stopped the tuning of {names} before every value was tried"
+            advice = "raise `time_limit`, or list fewer candidates"
+            return (Diagnostic(_TUNING_CUT_SHORT, message, params[0].span, advice),)
+        if not np.isfinite(self._least):
+            cause = self._failure.message if self._failure else "its held-out loss is not finite"
+            raise _refusal(
+                params[0], f"every value that was tried failed, the last because {cause}"
+            )
+        return ()
+
+    def _settled(self, values: Values) -> Problem | None:
+        if self._deadline.has_passed:
+            self._is_cut_short = True
+            return None
+        try:
+            problem = self._bind(values)
+        except ShapeError as error:
+            self._failure = error.diagnostics[0]
+            return None
+        return with_settings(problem, choose_settings(problem, self._options, self._deadline))
+
+
+def _require_tunable(param: Param, problem: Problem, trials: _Trials) -> None:
+    fits = problem.model.fits
+    if not fits:
+        raise _refusal(param, "the model has no `fit` statement, so there are no rows to hold out")
+    if min(len(problem.row_numbers[fit.table]) for fit in fits) < _FEWEST_ROWS:
+        raise _refusal(param, f"holding rows out needs at least {_FEWEST_ROWS} of them")
+    first, second = (own.model for own in trials.probes(param))
+    if len(set(param.candidates)) != 1 and not _differ(first, second):
+        raise _refusal(param, "nothing in the model depends on it")
+    if _measures(first) != _measures(second):
+        cause = "it changes a fit's response, loss or weight, so held-out losses cannot be compared"
+        raise _refusal(param, cause)
+
+
+def _differ(first: CheckedModel, second: CheckedModel) -> bool:
+    return replace(first, params=()) != replace(second, params=())
+
+
+def _measures(model: CheckedModel) -> list[object]:
+    return [(out.response, out.loss, out.weight) for fit in model.fits for out in fit.outputs]
+
+
+def _refusal(param: Param, cause: str, advice: str | None = None) -> ModelError:
+    advice = advice or f"give it a value: `--set {param.name}=…`, or `params` in Python"
+    message = f"`{param.name}` cannot be tuned: {cause}"
+    return ModelError(Diagnostic(_CANNOT_TUNE, message, param.span, advice))

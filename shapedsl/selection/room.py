@@ -1,0 +1,38 @@
+"""The limit on a solve's coefficients, applied before its kernels are chosen."""
+
+from dataclasses import replace
+
+from shapedsl.lowering.first_spaces import first_spaces
+from shapedsl.model.kernels import Kernel
+from shapedsl.model.problem import Problem
+from shapedsl.refine import sizes
+from shapedsl.refine.workspace import first_cut
+from shapedsl.selection.openings import Settings, openings, with_settings
+from shapedsl.selection.sketch import few_rows
+from shapedsl.spaces.interface import Spaces
+
+
+class Room:
+    """Refuses a model that is too large even if every open bandwidth is as wide as its data."""
+
+    def __init__(self, problem: Problem) -> None:
+        sizes.refuse_large_model(problem.model)
+        self._problem, self._is_ample = problem, sizes.has_room_for_any(problem.model)
+        self._settings = {opening.name: opening.plain() for opening in openings(problem.model)}
+        if not self._is_ample:
+            self._problem = few_rows(problem)
+            sizes.refuse_large_spaces(problem.model, self._spaces(self._settings))
+
+    def allows(self, name: str, kernel: Kernel) -> bool:
+        """Whether a function may have this kernel, beside the others' present ones."""
+        if self._is_ample:
+            return True
+        settings = self._settings | {name: replace(self._settings[name], kernel=kernel)}
+        return sizes.has_room(self._problem.model, self._spaces(settings))
+
+    def take(self, name: str, kernel: Kernel) -> None:
+        self._settings[name] = replace(self._settings[name], kernel=kernel)
+
+    def _spaces(self, settings: Settings) -> Spaces:
+        problem = with_settings(self._problem, settings)
+        return first_spaces(problem, first_cut(problem))

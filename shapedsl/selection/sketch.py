@@ -1,0 +1,166 @@
+"""A cheap likeness of a model: binned rows, and its hard constraints at a few points.
+
+It is stated without a basis, so that one sketch serves every candidate kernel. It only guides the
+choice, and no guarantee rests on it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapedsl.functionals.rows import Functionals
+from shapedsl.functionals.sites import Points
+from shapedsl.lowering.conditions import state
+from shapedsl.lowering.coupling import norm_parts
+from shapedsl.lowering.expressions import ExpressionLowerer
+from shapedsl.lowering.first_spaces import first_spaces
+from shapedsl.lowering.scales import Scales, natural_scales
+from shapedsl.lowering.statement import Origin, Statement
+from shapedsl.lowering.treatment import Plan
+from shapedsl.model.checked import Function, Part
+from shapedsl.model.forms import Evaluation, Variable
+from shapedsl.model.formulas import Array
+from shapedsl.model.options import Options
+from shapedsl.model.problem import Problem
+from shapedsl.model.regions import Region, Rows
+from shapedsl.selection.binning import drawn, with_rows
+from shapedsl.selection.meshes import mesh
+from shapedsl.selection.observations import Observed, observe
+from shapedsl.selection.openings import openings, with_settings
+from shapedsl.spaces.interface import Spaces
+
+_FEW_ROWS = 200
+_POINTS_PER_PART, _FEWEST_POINTS, _POINTS_PER_FUNCTION = 48, 8, 200
+# Sets the spacing of quadrature nodes, which must suit the shortest bandwidths tried.
+_SHARE, _WIDE_SHARE = 1 / 16, 1 / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """The `observed` losses add up to `mass` times the objective's, on a `share` of the rows.
+
+    Every row of `limits` is to be nonnegative. `ridges`, `norms` and `prices` are each function's
+    written ridge, largest norm and cost of a unit of norm. `inputs` are the points at which fits
+    read it, and `spaces` hold the kernels that are written in full.
+    `is_modest` asks for narrow priors.
+    """
+
+    observed: list[Observed]
+    limits: list[Functionals]
+    mass: float
+    share: float
+    ridges: Mapping[str, float]
+    norms: Mapping[str, float]
+    prices: Mapping[str, float]
+    inputs: Mapping[str, Array]
+    scales: Scales
+    spaces: Spaces
+    is_modest: bool = False
+
+    def precision(self, ridge: float) -> float:
+        """A ridge as the curvature that it adds. A sample keeps the whole table's prior."""
+        return 2 * ridge * self.mass / self.share
+
+    def ridge(self, precision: float) -> float:
+        return precision / self.precision(1.0)
+
+
+def sketch_of(problem: Problem) -> Sketch:
+    opened = openings(problem.model)
+    first = {o.name: o.plain(_SHARE if o.arity == 1 else _WIDE_SHARE) for o in opened}
+    few = with_settings(few_rows(problem), first)
+    spaces = dict(first_spaces(few, 0.9))
+    if not all(opening.kernel_is_open for opening in opened):
+        full = first_spaces(few, 1e-10, rough_rank=64)
+        spaces |= {o.name: full[o.name] for o in opened if not o.kernel_is_open}
+    scales = natural_scales(few, spaces)
+    statement = state(scales, spaces, Plan.of(few.model, Options()))
+    lowerer = ExpressionLowerer(scales, spaces, Origin("sketch"))
+    observed, mass, share = observe(problem, lowerer, [*statement.losses])
+    observed = [o.with_spread(float(np.mean(scales.of_rows(o.values))) or 1.0) for o in observed]
+    inputs = {f.name: _inputs(f, observed) for f in few.model.functions}
+    limits = [*_finite_limits(statement), *_region_limits(few, lowerer, inputs)]
+    ridges = {f.name: _written_ridge(few, f, statement) for f in few.model.functions}
+    norms = {member.function: limit for member, limit in statement.norm_limits.items()}
+    prices = {member.function: price for member, price in statement.norm_prices.items()}
+    return Sketch(observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces)
+
+
+def few_rows(problem: Problem) -> Problem:
+    """Rows from across each table: those at each column's ends, and a sample."""
+    kept = {}
+    for table, numbers in problem.row_numbers.items():
+        every = Points.of(problem, Rows(table))
+        columns = [*every.values.values()]
+        columns += [
+            every.evaluate(output.weight)
+            for fit in problem.model.fits
+            if fit.table == table
+            for output in fit.outputs
+        ]
+        ends = [end for values in columns for end in (values.argmin(), values.argmax())]
+        kept[table] = np.union1d(drawn(len(numbers), _FEW_ROWS), ends).astype(np.intp)
+    return with_rows(problem, kept)
+
+
+def _inputs(function: Function, observed: list[Observed]) -> Array:
+    terms = (t for o in observed for t in o.values.terms if t.member.function == function.name)
+    distinct = {term.points.tobytes(): term.points for term in terms}
+    return np.vstack([np.zeros((0, len(function.arguments))), *distinct.values()])
+
+
+def _written_ridge(problem: Problem, function: Function, statement: Statement) -> float:
+    """The multiple of the function's whole squared norm that is nearest to what is written."""
+    own = ((h, r) for h, r in statement.ridges.items() if h[0][0].function == function.name)
+    whole = sum(c**2 for part in norm_parts(problem.model, function.members) for _, c in part)
+    return sum(ridge * c**2 for part, ridge in own for _, c in part) / whole
+
+
+def _finite_limits(statement: Statement) -> Iterator[Functionals]:
+    # Centring, which no statement asks for, restricts no curve: it only shares out a constant.
+    for requirement in (own for own in statement.requirements if own.origin.span is not None):
+        rows = requirement.rows
+        if requirement.cone in ("nonneg", "zero") and _is_plain(rows):
+            yield rows
+            if requirement.cone == "zero":
+                yield rows.scaled(-1.0)
+
+
+def _region_limits(
+    problem: Problem, lowerer: ExpressionLowerer, inputs: Mapping[str, Array]
+) -> Iterator[Functionals]:
+    hard = (part for c in problem.model.constraints if not c.is_soft for part in c.parts)
+    parts = [part for part in hard if not part.is_finite and part.relation != "=="]
+    read = [{member.function for member in part.form.members()} for part in parts]
+    is_density = any(fit.support for fit in problem.model.fits)
+    for part, names in zip(parts, read, strict=True):
+        company = sum(bool(names & others) for others in read) or 1
+        count = max(_FEWEST_POINTS, min(_POINTS_PER_PART, _POINTS_PER_FUNCTION // company))
+        # A density gains by every dip below zero that the points let through.
+        points = _grid(part, inputs, 3 * count if is_density else count)
+        rows, columns = np.triu_indices(part.size)
+        # Of a matrix inequality, only the signs of the diagonal are kept.
+        for entry in np.flatnonzero(rows == columns) if points.count else ():
+            if _is_plain(lowered := lowerer.lower(part.forms[entry], points)):
+                yield lowered
+
+
+def _grid(part: Part, inputs: Mapping[str, Array], count: int) -> Points:
+    region = part.domain
+    assert isinstance(region, Region)
+    data = np.zeros((0, len(region.axes)))
+    for atom, _ in part.form.terms:
+        if isinstance(atom, Evaluation) and atom.point == region.axes:
+            data = inputs[atom.member.function]
+    found = []
+    for box in region.boxes:
+        points = mesh(*box.corners(), data, max(2, count // len(region.boxes)))
+        for cut in box.cuts:
+            points = points[Points.along(region.axes, points).evaluate(cut) >= 0]
+        found.append(points)
+    return Points.along(region.axes, np.vstack(found))
+
+
+def _is_plain(rows: Functionals) -> bool:
+    return all(isinstance(slot, Variable) for slot in rows.slots)

@@ -1,0 +1,1 @@
+"""Trajectories of linear systems."""

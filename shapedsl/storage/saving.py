@@ -1,0 +1,141 @@
+"""Writing a fit as JSON. The format is set out in docs/saved-fits.md."""
+
+import json
+import os
+from pathlib import Path, PureWindowsPath
+
+from shapedsl.binding import columns_in, tables_run_over, walk
+from shapedsl.model.checked import Function
+from shapedsl.model.fitted import Expansion
+from shapedsl.model.forms import Aggregate
+from shapedsl.model.formulas import Cell, Reduction
+from shapedsl.records.record import Record
+from shapedsl.storage.checksums import checksum
+from shapedsl.storage.formula_codec import write_formula
+from shapedsl.storage.kernel_codec import write_kernel
+from shapedsl.storage.outcome_codec import write_outcome
+
+FORMAT = "shapedsl-fit"
+VERSION = 2
+MOST_BYTES = 256 * 2**20
+
+
+def saved_text(record: Record, folder: Path | None = None) -> str:
+    """One line for each top-level key, so that the head of the file says what it is.
+
+    The model and its tables are named relative to the `folder` that the fit goes to, if it has one.
+    """
+    record.require_unaltered()
+    document = _document(record, folder)
+    entries = (
+        f"{json.dumps(key)}: {json.dumps(value, allow_nan=False, separators=(',', ':'))}"
+        for key, value in (document | {"checksum": checksum(document)}).items()
+    )
+    return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def _document(record: Record, folder: Path | None) -> dict[str, object]:
+    model, source = record.model, record.model.source
+    bases: list[object] = []
+    functions = {function.name: _function(function, record, bases) for function in model.functions}
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": {
+            "name": source.name,
+            "path": _relative(record.model_path, folder),
+            "text": source.text,
+        },
+        "params": record.params,
+        "schema": record.schema,
+        **({"labelled": [*map(write_formula, model.labelled)]} if model.labelled else {}),
+        "outcome": write_outcome(record.outcome, source),
+        "variables": [
+            {"name": variable.name, "index": variable.index, "value": float(value)}
+            for variable, value in record.estimate.variables.items()
+        ],
+        "facts": [
+            {"formula": write_formula(formula), "value": value}
+            for formula, value in record.facts.values.items()
+            if isinstance(formula, Cell | Reduction)
+        ],
+        "tables": _tables(record, folder),
+        "functions": functions,
+        "bases": bases,
+    }
+
+
+def _function(function: Function, record: Record, bases: list[object]) -> dict[str, object]:
+    extent = function.extent and [corner.tolist() for corner in function.extent.corners()]
+    members = [
+        {
+            "index": member.index,
+            **_expansion(record.estimate.functions[member], bases),
+            "profiles": [
+                {"edges": own.edges.tolist(), "sizes": own.sizes.tolist()}
+                for own in record.problem.profiles.get(member, ())
+            ],
+        }
+        for member in function.members
+    ]
+    spread = record.problem.spreads.get(function.name)
+    return {"extent": extent, "spread": spread, "members": members}
+
+
+def _expansion(expansion: Expansion, bases: list[object]) -> dict[str, object]:
+    basis = {
+        "kernel": write_kernel(expansion.kernel),
+        "centres": expansion.centres.tolist(),
+        "orders": expansion.orders.tolist(),
+    }
+    if basis not in bases:
+        bases.append(basis)
+    return {
+        "basis": bases.index(basis),
+        "coefficients": expansion.coefficients.tolist(),
+        "constant": float(expansion.constant),
+        "slopes": expansion.slopes.tolist(),
+        "origin": expansion.origin.tolist(),
+        "end_slopes": expansion.end_slopes,
+    }
+
+
+def _tables(record: Record, folder: Path | None) -> dict[str, object]:
+    """Training rows are kept only where a proof or a prediction runs over them."""
+    predictions = tuple(output.prediction for fit in record.model.fits for output in fit.outputs)
+    aggregates = tuple(node for node, _ in walk(predictions) if isinstance(node, Aggregate))
+    needed = (record.model.constraints, aggregates)
+    run_over, columns, facts = tables_run_over(needed), columns_in(needed), record.facts
+
+    def saved(table: str, labelled: bool) -> dict[str, object]:
+        own = (c for c in columns if c.table == table and bool(c.levels) == labelled)
+        return {
+            column.name: facts.columns[column].astype(int if labelled else float).tolist()
+            for column in own
+        }
+
+    return {
+        name: {
+            "used": count.used,
+            "dropped": count.dropped,
+            "fingerprint": record.fingerprints.get(name),
+            "path": _relative(record.paths.get(name), folder),
+            "rows": facts.row_numbers[name].astype(int).tolist() if name in run_over else None,
+            "columns": saved(name, labelled=False),
+            **({"labels": saved(name, labelled=True)} if record.model.labelled else {}),
+        }
+        for name, count in record.rows.items()
+    }
+
+
+def _relative(path: Path | None, folder: Path | None) -> str | None:
+    if path is None or folder is None:
+        return None
+    try:
+        # The file keeps its own name, even if it is a link.
+        whole = path.parent.resolve() / path.name
+        relative = Path(os.path.relpath(whole, folder.resolve())).as_posix()
+    except ValueError:  # It is on another drive.
+        return None
+    # Windows would take a name such as `a:b.csv` for a place on a drive.
+    return f"./{relative}" if PureWindowsPath(relative).anchor else relative

@@ -1,0 +1,34 @@
+"""A file that some version of the format wrote goes on loading, predicting and being proved."""
+
+import json
+
+import pytest
+from numpy.testing import assert_allclose
+
+from shapedsl import load_fit
+from shapedsl.storage.saving import VERSION
+from tests.storage.keeping import FOLDER, MODELS
+
+FILES = sorted(FOLDER.glob("*/*.fit"))
+
+
+def test_every_version_is_kept_and_the_newest_in_every_kind():
+    kept = {(json.loads(path.read_bytes())["version"], path.stem) for path in FILES}
+    assert {version for version, _ in kept} == set(range(1, VERSION + 1))
+    assert kept >= {(VERSION, name) for name in MODELS}
+
+
+@pytest.mark.filterwarnings("ignore:.*W601")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_kept_file_predicts_as_when_it_was_saved(path):
+    fit, expected = load_fit(path), json.loads(path.with_suffix(".json").read_bytes())
+    # Coefficients of up to 1e7 cancel, and another processor may round them differently.
+    assert_allclose(fit.predict(expected["rows"]), expected["predictions"], rtol=0, atol=1e-7)
+    assert fit.certificate.proved and fit.summary()
+
+
+def test_the_kept_trajectory_is_the_known_optimum():
+    # Bryson and Denham's wall at 0.2 costs 2 + 6(1 − 4·0.2)², and the pull of −1 adds −2 + 1/2.
+    fit = load_fit(FOLDER / "version1" / "trajectory.fit")
+    assert fit.objective == pytest.approx(0.74, rel=2e-3)
+    assert_allclose(fit["p"]([0, 0.5, 1]), [0, 0.2, 0], atol=1e-3)
