@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import shapedsl
-from shapedsl import selection as selection
+from shapedsl import selection
 from shapedsl.cli import main
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.options import Options
