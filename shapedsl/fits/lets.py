@@ -42,9 +42,9 @@ def let_form(record: Record, name: str, arguments: Sequence[str], along: Sequenc
     return record.facts.copy().fill(form)
 
 
-def _lets(record: Record) -> list[tree.Let]:
+def _lets(record: Record) -> list[tree.LetDecl]:
     statements = syntax.parse(record.model.source).statements
-    return [node for node in statements if isinstance(node, tree.Let)]
+    return [node for node in statements if isinstance(node, tree.LetDecl)]
 
 
 def _written_out(record: Record, subject: str, region: str) -> tuple[Form, Domain | None]:

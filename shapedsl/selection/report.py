@@ -80,7 +80,7 @@ def _heading(opening: Opening) -> str:
         declaration = next(
             statement
             for statement in parse(opening.model.source).statements
-            if isinstance(statement, tree.Function) and statement.name.name == function.name
+            if isinstance(statement, tree.FunctionDecl) and statement.name.name == function.name
         )
         text = opening.model.source.text
         indices = f"[{', '.join(text[i.span.start : i.span.end] for i in declaration.indices)}]"

@@ -33,12 +33,12 @@ class Applicable:
 
 def is_applicable(name: str, context: Context) -> bool:
     scope = context.scope
-    is_declared = isinstance(scope.lookup(name), tree.Function | tree.Let)
+    is_declared = isinstance(scope.lookup(name), tree.FunctionDecl | tree.LetDecl)
     return is_declared or name == PREDICTED or scope.derivative_spelling(name) is not None
 
 
 def applicable(
-    node: tree.Expression, context: Context, subscript: tree.Subscript | None = None
+    node: tree.Expr, context: Context, subscript: tree.Subscript | None = None
 ) -> Applicable:
     if isinstance(node, tree.Subscript) and subscript is None:
         return _selected(node, context)
@@ -50,7 +50,9 @@ def applicable(
         declared = context.scope.lookup(name)
         context = context.at(select(name, node.span, subscript, context))
         inner = (
-            _let(declared, context) if isinstance(declared, tree.Let) else _member(name, context)
+            _let(declared, context)
+            if isinstance(declared, tree.LetDecl)
+            else _member(name, context)
         )
         return _derived(inner, order, name, context, node.span) if order else inner
     return _expression(subscript or node, context)
@@ -73,7 +75,7 @@ def _selected(node: tree.Subscript, context: Context) -> Applicable:
     return first if factor == ONE else replace(first, at=at)
 
 
-def let_value(let: tree.Let, context: Context) -> Form:
+def let_value(let: tree.LetDecl, context: Context) -> Form:
     """A let that has no parameters, in the arguments now running."""
     return inside_let(let, context).form(let.body)
 
@@ -143,7 +145,7 @@ def _member(name: str, context: Context) -> Applicable:
     return Applicable(arguments, at, name)
 
 
-def _let(let: tree.Let, context: Context) -> Applicable:
+def _let(let: tree.LetDecl, context: Context) -> Applicable:
     name, inside = let.name.name, inside_let(let, context)
     if not let.parameters:
         return _expression(let.body, inside)
@@ -156,7 +158,7 @@ def _let(let: tree.Let, context: Context) -> Applicable:
     return Applicable(parameters, at, name)
 
 
-def inside_let(let: tree.Let, context: Context) -> Context:
+def inside_let(let: tree.LetDecl, context: Context) -> Context:
     """A let's body sees the arguments of the place of use, but no other name from there."""
     scope, outer = context.scope, context.mentions
     own = scope.body_mentions[let.name.name]
@@ -167,7 +169,7 @@ def inside_let(let: tree.Let, context: Context) -> Context:
     return replace(context, mentions=mentions, bound=bound, kernel_points=())
 
 
-def _expression(node: tree.Expression, context: Context) -> Applicable:
+def _expression(node: tree.Expr, context: Context) -> Applicable:
     """Any expression is a function of the arguments that run in it."""
     bound = {n: value for n, value in context.bound.items() if n not in context.mentions.arguments}
     trial = replace(context, bound=bound, running={}, let_calls=[])

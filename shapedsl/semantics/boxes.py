@@ -25,9 +25,9 @@ from shapedsl.syntax import tree
 _EXAMPLES = "a region looks like `[0, 1]`, `[0, 1] * [0, 2]`, `{0, 1}` or `rows`"
 
 
-def infinity_sign(node: tree.Expression, scope: Scope) -> int:
+def infinity_sign(node: tree.Expr, scope: Scope) -> int:
     """1 for `inf`, -1 for `-inf`, else 0."""
-    if isinstance(node, tree.Sum) and len(node.terms) == 1:
+    if isinstance(node, tree.SumExpr) and len(node.terms) == 1:
         return infinity_sign(node.terms[0], scope) * (1 if node.signs[0] == "+" else -1)
     if not isinstance(node, tree.Name) or node.name in scope.declarations:
         return 0
@@ -60,7 +60,7 @@ class BoxReader:
     axes: tuple[str, ...]
     data_box: Callable[[Span], Box]
 
-    def of(self, node: tree.Expression) -> list[Box]:
+    def of(self, node: tree.Expr) -> list[Box]:
         budget = self.context.scope.budget
         budget.descend()
         try:
@@ -77,7 +77,7 @@ class BoxReader:
         _check_size(len(boxes), len(boxes[0].lower), node.span)
         return boxes
 
-    def _boxes(self, node: tree.Expression) -> list[Box]:
+    def _boxes(self, node: tree.Expr) -> list[Box]:
         match node:
             case tree.Name():
                 return self._named(node)
@@ -91,7 +91,7 @@ class BoxReader:
                 raise error(codes.BAD_REGION, "the region `{}` is empty", node.span)
             case tree.Union():
                 return _alike([box for part in each(self.of, node.regions) for box in part], node)
-            case tree.Product() if "/" not in node.signs:
+            case tree.ProductExpr() if "/" not in node.signs:
                 return _product(each(self.of, node.factors), node.span)
             case tree.Power():
                 count = self.context.number(node.exponent, "a region's power")
@@ -113,7 +113,7 @@ class BoxReader:
     def _named(self, node: tree.Name) -> list[Box]:
         scope = self.context.scope
         declared = scope.lookup(node.name)
-        if isinstance(declared, tree.Set):
+        if isinstance(declared, tree.SetDecl):
             mentions = self.context.mentions
             mentions = replace(mentions, arguments=mentions.arguments - scope.declarations.keys())
             inside = replace(self.context, bound={}, mentions=mentions)
@@ -126,7 +126,7 @@ class BoxReader:
             raise error(codes.BAD_REGION, message, node.span, advice)
         if declared is not None:
             raise error(codes.BAD_REGION, f"`{node.name}` is not a region", node.span, _EXAMPLES)
-        sets = [name for name, d in scope.declarations.items() if isinstance(d, tree.Set)]
+        sets = [name for name, d in scope.declarations.items() if isinstance(d, tree.SetDecl)]
         advice = did_you_mean(node.name, [*sets, "K", "rows"]) or _EXAMPLES
         raise error(codes.UNKNOWN_NAME, f"there is no set `{node.name}`", node.span, advice)
 
@@ -145,7 +145,7 @@ class BoxReader:
             context.scope.budget.admit(algebra.plain(formula), node.span)
         return Box(lower, upper, (cut,) if centre[1:] else ())
 
-    def _cuts(self, node: tree.Comparison) -> tuple[Formula, ...]:
+    def _cuts(self, node: tree.Compare) -> tuple[Formula, ...]:
         if {"<<", ">>"} & set(node.relations):
             raise error(codes.BAD_REGION, "a cut compares by `<=` or `>=`", node.span)
         outer = self.context
@@ -159,7 +159,7 @@ class BoxReader:
             cuts += [apply("sub", right, left)] * (relation != ">=")
         return tuple(cuts)
 
-    def _side(self, node: tree.Expression, context: Context) -> Formula:
+    def _side(self, node: tree.Expr, context: Context) -> Formula:
         side = context.formula(node, "a cut")
         for leaf in dict.fromkeys(algebra.running_leaves(algebra.plain(side))):
             if not isinstance(leaf, Argument) or leaf.name not in self.axes:
@@ -173,13 +173,13 @@ class BoxReader:
                 raise error(codes.BAD_REGION, message, node.span, advice)
         return side
 
-    def _bound(self, node: tree.Expression) -> Formula:
+    def _bound(self, node: tree.Expr) -> Formula:
         if infinity_sign(node, self.context.scope):
             advice = "give a finite end, or `min(x)` and `max(x)` for the ends of the data"
             raise error(codes.BAD_REGION, "a region must be bounded", node.span, advice)
         return replace(self.context, over_rows=False).fixed(node, "a region's bound")
 
-    def _point(self, node: tree.Expression) -> Box:
+    def _point(self, node: tree.Expr) -> Box:
         point = tuple(each(self._bound, node.items if isinstance(node, tree.Tuple) else [node]))
         return Box(point, point)
 
@@ -190,7 +190,7 @@ def _check_size(boxes: float, axes: float, span: Span) -> None:
         raise error(codes.TOO_LARGE, message, span)
 
 
-def _alike(boxes: list[Box], node: tree.Expression) -> list[Box]:
+def _alike(boxes: list[Box], node: tree.Expr) -> list[Box]:
     if len({len(box.lower) for box in boxes}) > 1:
         message = "the pieces of this region have different numbers of axes"
         raise error(codes.BAD_REGION, message, node.span)

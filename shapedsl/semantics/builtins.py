@@ -60,12 +60,12 @@ def call_builtin(name: str, node: tree.Call, context: Context) -> Form:
     return operations.elementary(name, context.form(node.operands[0]), context, node.span)
 
 
-def matrix_out_of_place(node: tree.Expression) -> ModelError:
+def matrix_out_of_place(node: tree.Expr) -> ModelError:
     message = f"a number is needed here, and `{node.text}` is a matrix"
     return error(codes.MISPLACED, message, node.span, "matrices are compared by `>>` and `<<`")
 
 
-def argument_named(node: tree.Expression, arguments: Sequence[str], owner: str) -> str:
+def argument_named(node: tree.Expr, arguments: Sequence[str], owner: str) -> str:
     """The one of `arguments` that the node names."""
     name = node.name if isinstance(node, tree.Name | tree.ColumnName) else node.text
     if name in arguments:
@@ -100,11 +100,11 @@ def _reduction(
     return context.atom(Aggregate(kind, Rows(settled.table), body), node.span)
 
 
-def _members(node: tree.Expression, context: Context) -> list[Member]:
+def _members(node: tree.Expr, context: Context) -> list[Member]:
     subscript = node if isinstance(node, tree.Subscript) else None
     base = subscript.base if subscript else node
     declared = context.scope.lookup(base.name) if isinstance(base, tree.Name) else None
-    if not isinstance(declared, tree.Function):
+    if not isinstance(declared, tree.FunctionDecl):
         context.enclosed(over_rows=context.over_rows).form(node)
         message = f"`norm` takes a function's name, and `{node.text}` is not one"
         advice = "for the size of an expression, write `integral(e^2)` or `mean(e^2)`"

@@ -44,7 +44,7 @@ from shapedsl.semantics.report import MAX_ERRORS, error
 from shapedsl.semantics.scope import Schema, Scope
 from shapedsl.syntax import tree
 
-_Node = TypeVar("_Node", bound=tree.Statement)
+_Node = TypeVar("_Node", bound=tree.Stmt)
 _Result = TypeVar("_Result")
 
 # What is wrong with an unused declaration, whatever values it might be given.
@@ -120,7 +120,7 @@ class _Checker:
         self._source = source
         self._scope = Scope(schema)
         self._statements = self._read(source)
-        self._by_use: list[tree.Function] = []
+        self._by_use: list[tree.FunctionDecl] = []
         self._constraint_names: list[str] = []
         # The hard constraints with no `on`, which `extrapolate` extends.
         self._unplaced: set[str] = set()
@@ -139,16 +139,16 @@ class _Checker:
         declared += [trajectories.function(node, system, scope) for node, system in systems]
         for fit in fits:
             self._check_fit_smoothness(fit)
-        variables = self._each(self._declared(tree.Variable), self._variable)
+        variables = self._each(self._declared(tree.VariableDecl), self._variable)
         variables.append(terms.ranges(scope))
-        goals = self._each(self._written(tree.Objective), self._objective)
-        conditions = self._constraints(self._written(tree.Constraint))
+        goals = self._each(self._written(tree.ObjectiveStmt), self._objective)
+        conditions = self._constraints(self._written(tree.ConstraintStmt))
         conditions += self._implied_constraints()
-        self._each(self._declared(tree.Declaration), self._check_unused)
-        manners = self._written(tree.Extrapolate)
+        self._each(self._declared(tree.Decl), self._check_unused)
+        manners = self._written(tree.ExtrapolateStmt)
         kinds = self._each(manners, lambda node, _: extrapolation.read_kind(node, manners[0]))
         scope.report.raise_errors()
-        reads_data = bool(self._written(tree.Data)) or scope.reads_columns
+        reads_data = bool(self._written(tree.DataStmt)) or scope.reads_columns
         model = CheckedModel(
             source=self._source,
             tables=tuple(scope.tables.values()) if reads_data else (),
@@ -169,13 +169,13 @@ class _Checker:
     def extra_constraints(self, extra: Source, model: CheckedModel) -> tuple[Constraint, ...]:
         statements, report = self._read(extra), self._scope.report
         for node in statements:
-            if not isinstance(node, tree.Constraint | tree.Broken):
+            if not isinstance(node, tree.ConstraintStmt | tree.BrokenStmt):
                 with report.catching():
                     message = "only constraints can be checked against a model"
                     raise error(
                         codes.ONLY_CONSTRAINTS, message, node.span, "write, say, `f convex`"
                     )
-        found = self._constraints([s for s in statements if isinstance(s, tree.Constraint)])
+        found = self._constraints([s for s in statements if isinstance(s, tree.ConstraintStmt)])
         report.raise_errors()
         if not found:
             message = "there is no constraint on the model's unknowns here to check"
@@ -203,7 +203,7 @@ class _Checker:
         self._scope.report.add(*(d for d in found if d.span and d.span.source is extra))
         self._scope.report.raise_errors()
 
-    def _read(self, source: Source) -> tuple[tree.Statement, ...]:
+    def _read(self, source: Source) -> tuple[tree.Stmt, ...]:
         parsed = syntax.parse(source)
         self._scope.report.add(*parsed.errors)
         self._scope.budget.allow_for(source.text)
@@ -221,7 +221,7 @@ class _Checker:
         """The results for the statements that pass; the others' errors go to the report."""
         results = []
         for node in nodes:
-            if isinstance(node, tree.Declaration) and node.name.name in self._scope.failed:
+            if isinstance(node, tree.Decl) and node.name.name in self._scope.failed:
                 continue
             if self._scope.report.is_full:
                 message = f"stopped checking after {MAX_ERRORS} errors"
@@ -235,15 +235,15 @@ class _Checker:
                     raise ModelError(outside.diagnostic) from None
         return results
 
-    def _declare(self) -> tuple[list[tree.Fit], list[tree.Function]]:
+    def _declare(self) -> tuple[list[tree.FitStmt], list[tree.FunctionDecl]]:
         scope, statements = self._scope, self._statements
         declarations.declare_tables(statements, scope)
         declarations.declare_names(statements, scope)
         trajectories.declare_outputs(statements, scope)
         fits = [
-            densities.as_fit(node, scope) if isinstance(node, tree.Density) else node
+            densities.as_fit(node, scope) if isinstance(node, tree.DensityStmt) else node
             for node in statements
-            if isinstance(node, tree.Fit | tree.Density)
+            if isinstance(node, tree.FitStmt | tree.DensityStmt)
         ]
         if implied.is_implied(statements):
             with scope.report.catching():
@@ -256,13 +256,13 @@ class _Checker:
         params: dict[str, Param] = {}
         for node in declarations.in_dependency_order(scope):
             name = node.name.name
-            if isinstance(node, tree.Let):
+            if isinstance(node, tree.LetDecl):
                 scope.body_mentions[name] = scope.mentions(
                     [node.body], set(scope.arguments_of(name))
                 )
                 if matrices.is_matrix(node.body, scope):
                     scope.matrix_lets.add(name)
-            elif isinstance(node, tree.Set):
+            elif isinstance(node, tree.SetDecl):
                 scope.body_mentions[name] = scope.mentions([node.region])
             else:
                 for found in self._each(
@@ -274,16 +274,16 @@ class _Checker:
         constants.declare_indices(top_context(scope))
         return tuple(params[name] for name in scope.declarations if name in params)
 
-    def _systems(self) -> list[tuple[tree.Trajectory, LinearSystem]]:
+    def _systems(self) -> list[tuple[tree.TrajectoryStmt, LinearSystem]]:
         """The model's one trajectory, if it has one. Faulty dynamics silence its outputs."""
-        scope, dynamics = self._scope, self._written(tree.Dynamics)
-        nodes = [] if TRAJECTORY in scope.failed else self._written(tree.Trajectory)
+        scope, dynamics = self._scope, self._written(tree.DynamicsStmt)
+        nodes = [] if TRAJECTORY in scope.failed else self._written(tree.TrajectoryStmt)
         found = self._each(nodes, lambda n, c: (n, trajectories.read_system(n, dynamics, c)))
         if not found:
             scope.failed.update(scope.outputs)
         return found
 
-    def _fit(self, node: tree.Fit, context: Context) -> FitStatement:
+    def _fit(self, node: tree.FitStmt, context: Context) -> FitStatement:
         try:
             return objectives.fit_statement(node, context)
         except ModelError:
@@ -296,18 +296,18 @@ class _Checker:
             predictions = (output.prediction for output in fit.outputs)
             kernels.check_smoothness(predictions, self._scope, fit.span)
 
-    def _variable(self, node: tree.Variable, context: Context) -> list[VariableRange]:
+    def _variable(self, node: tree.VariableDecl, context: Context) -> list[VariableRange]:
         ranges = constants.variable_ranges(node, context)
         if constants.is_nonnegative(ranges):
             self._scope.nonnegative_variables.add(node.name.name)
         return ranges
 
-    def _objective(self, node: tree.Objective, context: Context) -> Objective:
+    def _objective(self, node: tree.ObjectiveStmt, context: Context) -> Objective:
         found = objectives.objective(node, context)
         kernels.check_smoothness([found.form], self._scope, node.span)
         return found
 
-    def _constraints(self, nodes: Sequence[tree.Constraint]) -> tuple[Constraint, ...]:
+    def _constraints(self, nodes: Sequence[tree.ConstraintStmt]) -> tuple[Constraint, ...]:
         names = constraints.constraint_names(nodes, self._scope.report, self._constraint_names)
         self._constraint_names += names
         pairs = zip(names, nodes, strict=True)
@@ -327,17 +327,19 @@ class _Checker:
             found.append(replace(constraint, name=name))
         return tuple(found)
 
-    def _check_unused(self, node: tree.Declaration, context: Context) -> None:
+    def _check_unused(self, node: tree.Decl, context: Context) -> None:
         """Nothing has expanded an unused set, let or kernel, so its mistakes are still unseen."""
         scope, name = self._scope, node.name.name
-        if name in scope.used or not isinstance(node, tree.Set | tree.Let | tree.Kernel):
+        if name in scope.used or not isinstance(
+            node, tree.SetDecl | tree.LetDecl | tree.KernelDecl
+        ):
             return
         reads_columns = scope.reads_columns
         try:
-            if isinstance(node, tree.Kernel):
+            if isinstance(node, tree.KernelDecl):
                 settings = [Argument(parameter.name) for parameter in node.parameters[2:]]
                 kernels.user_kernel_body(node, settings, context)
-            elif isinstance(node, tree.Let):
+            elif isinstance(node, tree.LetDecl):
                 parameters = scope.arguments_of(name)
                 values = [algebra.plain(Argument(parameter)) for parameter in parameters]
                 inside = replace(context, mentions=scope.body_mentions[name], over_rows=True)

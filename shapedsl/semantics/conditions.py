@@ -50,16 +50,16 @@ class Claim:
         return self.entries or (self.form,)
 
 
-def claims(condition: tree.Comparison | tree.Shape, context: Context) -> list[Claim]:
+def claims(condition: tree.Compare | tree.Shape, context: Context) -> list[Claim]:
     """The claims for the values of the indices in `context`."""
-    if isinstance(condition, tree.Comparison):
+    if isinstance(condition, tree.Compare):
         return _compared(condition, context)
     subject = condition.subject
     found = each(lambda word: _shaped(subject, word, context), condition.words)
     return [claim for own in found for claim in own]
 
 
-def _compared(node: tree.Comparison, context: Context) -> list[Claim]:
+def _compared(node: tree.Compare, context: Context) -> list[Claim]:
     if {"<<", ">>"} & set(node.relations):
         return _compared_matrices(node, context)
     found = []
@@ -105,7 +105,7 @@ def _linked(
     )
 
 
-def _compared_matrices(node: tree.Comparison, context: Context) -> list[Claim]:
+def _compared_matrices(node: tree.Compare, context: Context) -> list[Claim]:
     if other := next((sign for sign in node.relations if sign not in ("<<", ">>")), None):
         message = f"`{other}` compares numbers, so it cannot be chained with `>>` or `<<`"
         raise error(codes.BAD_MATRIX, message, node.span, "join the two conditions by `and`")
@@ -118,11 +118,11 @@ def _compared_matrices(node: tree.Comparison, context: Context) -> list[Claim]:
 
 
 def _links(
-    node: tree.Comparison, read: Callable[[tree.Expression], _Side], context: Context
+    node: tree.Compare, read: Callable[[tree.Expr], _Side], context: Context
 ) -> Iterator[tuple[_Side, _Side, str, str, Span]]:
     """Each link of a chain that is in range: larger side, smaller side, sign, label and place."""
 
-    def side(item: tree.Expression) -> _Side | OutOfRange:
+    def side(item: tree.Expr) -> _Side | OutOfRange:
         try:
             return read(item)
         except OutOfRange as outside:
@@ -158,7 +158,7 @@ def _semidefinite(
     return found
 
 
-def _shaped(subject: tree.Expression, node: tree.ShapeWord, context: Context) -> list[Claim]:
+def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[Claim]:
     word = _known_word(node)
     entry, span = SHAPE_WORDS[word], replace(subject.span, end=node.span.end)
     if entry.over == "members":
@@ -185,7 +185,7 @@ def _shaped(subject: tree.Expression, node: tree.ShapeWord, context: Context) ->
         text = _derivative_text(subject, names, len(arguments), context)
         if not entry.sign:
             limit = _restated(node.operands[0], context)
-            lowest = f"-({limit})" if isinstance(node.operands[0], tree.Sum) else f"-{limit}"
+            lowest = f"-({limit})" if isinstance(node.operands[0], tree.SumExpr) else f"-{limit}"
             sides = [
                 (algebra.add([slope, bound]), f"{text} >= {lowest}"),
                 (algebra.subtract(bound, slope), f"{text} <= {limit}"),
@@ -216,7 +216,7 @@ def _known_word(node: tree.ShapeWord) -> str:
     return word
 
 
-def _subject(node: tree.Expression, context: Context) -> tuple[Form, list[str]]:
+def _subject(node: tree.Expr, context: Context) -> tuple[Form, list[str]]:
     """The form and its own arguments. A function wins over an argument of the same name."""
     own = replace(context, running={})
     if isinstance(node, tree.Name) and node.name in context.mentions.written:
@@ -236,7 +236,7 @@ def _subject(node: tree.Expression, context: Context) -> tuple[Form, list[str]]:
 
 
 def _orders(
-    node: tree.ShapeWord, arguments: Sequence[str], subject: tree.Expression, span: Span
+    node: tree.ShapeWord, arguments: Sequence[str], subject: tree.Expr, span: Span
 ) -> list[tuple[str, ...]]:
     """The derivatives whose signs the word sets, each as the arguments to differentiate in."""
     word = node.word.name
@@ -254,7 +254,7 @@ def _orders(
 
 
 def _noncrossing(
-    subject: tree.Expression, node: tree.ShapeWord, context: Context, span: Span
+    subject: tree.Expr, node: tree.ShapeWord, context: Context, span: Span
 ) -> list[Claim]:
     """This member lies below the next; the last member has no claim."""
     form, _ = _subject(subject, context)
@@ -282,9 +282,7 @@ def _noncrossing(
     return [Claim(gap, ">=", f"{_restated(subject, context)} <= {_restated(subject, above)}", span)]
 
 
-def _derivative_text(
-    subject: tree.Expression, names: Sequence[str], arity: int, context: Context
-) -> str:
+def _derivative_text(subject: tree.Expr, names: Sequence[str], arity: int, context: Context) -> str:
     text = _restated(subject, context)
     if not names:
         return text
@@ -294,7 +292,7 @@ def _derivative_text(
     return f"diff({text}, {', '.join(map(name_text, names))})"
 
 
-def _restated(node: tree.Expression, context: Context) -> str:
+def _restated(node: tree.Expr, context: Context) -> str:
     """The expression as written, with the indices' values put in."""
     scope, text = context.scope, node.span.source.text
     pieces, position = [], node.span.start

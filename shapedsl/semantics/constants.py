@@ -18,7 +18,7 @@ from shapedsl.syntax import tree
 
 
 def valid_overrides(given: Mapping[str, object], scope: Scope) -> dict[str, float]:
-    known = [name for name, d in scope.declarations.items() if isinstance(d, tree.Param)]
+    known = [name for name, d in scope.declarations.items() if isinstance(d, tree.ParamDecl)]
     values = {}
     for name, value in given.items():
         with scope.report.catching():
@@ -39,7 +39,7 @@ def valid_overrides(given: Mapping[str, object], scope: Scope) -> dict[str, floa
     return values
 
 
-def param(node: tree.Param, override: float | None, context: Context) -> Param:
+def param(node: tree.ParamDecl, override: float | None, context: Context) -> Param:
     name, written = node.name.name, node.value
     candidates: tuple[float, ...] = ()
     is_auto = isinstance(written, tree.Name) and written.name == "auto" and not node.is_choice
@@ -57,7 +57,9 @@ def declare_indices(context: Context) -> None:
     """An index is global: it gets its set from any one declaration, and the others must agree."""
     scope = context.scope
     families = [
-        d for d in scope.declarations.values() if isinstance(d, tree.Function | tree.Variable)
+        d
+        for d in scope.declarations.values()
+        if isinstance(d, tree.FunctionDecl | tree.VariableDecl)
     ]
     indices = [index for family in families for index in family.indices]
     sets: dict[str, tuple[IndexValue, ...]] = {}
@@ -88,7 +90,7 @@ def declare_indices(context: Context) -> None:
             scope.failed.add(family.name.name)
 
 
-def variable_ranges(node: tree.Variable, context: Context) -> list[VariableRange]:
+def variable_ranges(node: tree.VariableDecl, context: Context) -> list[VariableRange]:
     name, scope = node.name.name, context.scope
 
     def one_range(inner: Context) -> VariableRange:
@@ -116,13 +118,15 @@ def _finite(value: object) -> float | None:
         return None
 
 
-def _named_set(node: tree.Expression, scope: Scope) -> tree.Expression:
-    while isinstance(node, tree.Name) and isinstance(declared := scope.lookup(node.name), tree.Set):
+def _named_set(node: tree.Expr, scope: Scope) -> tree.Expr:
+    while isinstance(node, tree.Name) and isinstance(
+        declared := scope.lookup(node.name), tree.SetDecl
+    ):
         node = declared.region
     return node
 
 
-def _bounds(written: tree.Expression, context: Context) -> tuple[Formula | None, Formula | None]:
+def _bounds(written: tree.Expr, context: Context) -> tuple[Formula | None, Formula | None]:
     node = _named_set(written, context.scope)
     if not isinstance(node, tree.Brackets) or len(node.items) != 2:
         advice = "write `in [0, 5]` or `in [0, inf]`; `integer in [0, 1]` gives a choice"
@@ -139,7 +143,7 @@ def _bounds(written: tree.Expression, context: Context) -> tuple[Formula | None,
     return lower, upper
 
 
-def _index_set(name: str, written: tree.Expression, context: Context) -> tuple[IndexValue, ...]:
+def _index_set(name: str, written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
     node = _named_set(written, context.scope)
     is_undeclared = isinstance(node, tree.Name) and node.name not in context.scope.declarations
     if not isinstance(node, tree.Name | tree.ColumnName) or not (
@@ -158,7 +162,7 @@ def _index_set(name: str, written: tree.Expression, context: Context) -> tuple[I
     return column.levels
 
 
-def _value_set(written: tree.Expression, context: Context) -> tuple[IndexValue, ...]:
+def _value_set(written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
     node = _named_set(written, context.scope)
     too_many = error(codes.TOO_LARGE, f"a set has at most {MAX_FAMILY} values", node.span)
     if isinstance(node, tree.Range):
@@ -177,7 +181,7 @@ def _value_set(written: tree.Expression, context: Context) -> tuple[IndexValue, 
     if len(node.items) > MAX_FAMILY:
         raise too_many
 
-    def value(item: tree.Expression) -> IndexValue:
+    def value(item: tree.Expr) -> IndexValue:
         return item.value if isinstance(item, tree.Text) else context.number(item, "a listed value")
 
     values = each(value, node.items)

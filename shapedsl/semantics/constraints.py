@@ -26,7 +26,7 @@ from shapedsl.syntax import tree
 
 
 def constraint_names(
-    nodes: Sequence[tree.Constraint], report: Report, taken: Iterable[str] = ()
+    nodes: Sequence[tree.ConstraintStmt], report: Report, taken: Iterable[str] = ()
 ) -> list[str]:
     """Unnamed constraints take the first of c1, c2, … that is not otherwise in use."""
     written: dict[str, Span] = {}
@@ -43,7 +43,7 @@ def constraint_names(
     return [node.name.name if node.name else next(unused) for node in nodes]
 
 
-def constraint(node: tree.Constraint, name: str, context: Context) -> Constraint | None:
+def constraint(node: tree.ConstraintStmt, name: str, context: Context) -> Constraint | None:
     """None for a statement that holds whatever the unknowns are."""
     scope, report = context.scope, Report()
     node = predicted.marked(node, scope)
@@ -69,15 +69,15 @@ def constraint(node: tree.Constraint, name: str, context: Context) -> Constraint
     return Constraint(name, parts, penalty, within, node.body.text, node.span)
 
 
-def _by_axes(node: tree.Constraint) -> list[tree.Constraint]:
+def _by_axes(node: tree.ConstraintStmt) -> list[tree.ConstraintStmt]:
     """The conditions on `predicted`, whose axes are columns, apart from the others."""
-    groups: dict[bool, list[tree.Comparison | tree.Shape]] = {}
+    groups: dict[bool, list[tree.Compare | tree.Shape]] = {}
     for condition in node.conditions:
         groups.setdefault(predicted.is_about(condition), []).append(condition)
     return [replace(node, conditions=tuple(own)) for own in groups.values()]
 
 
-def _parts(node: tree.Constraint, context: Context) -> tuple[Part, ...]:
+def _parts(node: tree.ConstraintStmt, context: Context) -> tuple[Part, ...]:
     scope, context = context.scope, context.about([*node.conditions, node.region])
     try:
         found = _for_each_level(node, context.mentions.indices, context)
@@ -90,7 +90,7 @@ def _parts(node: tree.Constraint, context: Context) -> tuple[Part, ...]:
 
 
 def _for_each_level(
-    node: tree.Constraint, indices: Sequence[str], context: Context
+    node: tree.ConstraintStmt, indices: Sequence[str], context: Context
 ) -> list[list[Part]]:
     """The parts for each value of the indices, and each level of the factors and groups met."""
     try:
@@ -99,7 +99,7 @@ def _for_each_level(
         return _for_each_level(node, [*indices, needed.index], context)
 
 
-def _region_errors(node: tree.Constraint, context: Context) -> tuple[Diagnostic, ...]:
+def _region_errors(node: tree.ConstraintStmt, context: Context) -> tuple[Diagnostic, ...]:
     """What is wrong with the region itself, whatever is wrong with the conditions."""
     if node.region is None or context.over_rows or context.scope.mentions([node.region]).indices:
         return ()
@@ -109,11 +109,11 @@ def _region_errors(node: tree.Constraint, context: Context) -> tuple[Diagnostic,
     return report.of_severity("error")
 
 
-def _parts_at(node: tree.Constraint, context: Context) -> list[Part]:
+def _parts_at(node: tree.ConstraintStmt, context: Context) -> list[Part]:
     context = replace(context, running={})
     skipped: list[OutOfRange] = []
 
-    def claims_in_range(condition: tree.Comparison | tree.Shape) -> list[Claim]:
+    def claims_in_range(condition: tree.Compare | tree.Shape) -> list[Claim]:
         try:
             return claims(condition, context)
         except OutOfRange as outside:
@@ -164,7 +164,7 @@ def _parts_at(node: tree.Constraint, context: Context) -> list[Part]:
     return [side for part in parts for side in _softenable(part)] if node.softening else parts
 
 
-def _straightened(part: Part, node: tree.Constraint, scope: Scope) -> Part:
+def _straightened(part: Part, node: tree.ConstraintStmt, scope: Scope) -> Part:
     """A part about `predicted`, moved from the axes of the columns to those of the functions."""
     span = part.written or node.body
     moved = axes.straightened(part, scope, span)

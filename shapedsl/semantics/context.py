@@ -37,7 +37,7 @@ class Context:
     """
 
     scope: Scope
-    evaluator: Callable[[tree.Expression, Context], Form]
+    evaluator: Callable[[tree.Expr, Context], Form]
     mentions: Mentions = field(default_factory=Mentions)
     bound: Mapping[str, Form | None] = field(default_factory=dict)
     indices: Mapping[str, IndexValue] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Context:
     running: dict[str, Span] = field(default_factory=dict)
     let_calls: list[tuple[str, Sequence[Form]]] = field(default_factory=list)
 
-    def form(self, node: tree.Expression) -> Form:
+    def form(self, node: tree.Expr) -> Form:
         budget = self.scope.budget
         budget.descend()
         try:
@@ -57,10 +57,10 @@ class Context:
         finally:
             budget.ascend()
 
-    def forms(self, nodes: Sequence[tree.Expression]) -> list[Form]:
+    def forms(self, nodes: Sequence[tree.Expr]) -> list[Form]:
         return each(self.form, nodes)
 
-    def formula(self, node: tree.Expression, role: str) -> Formula:
+    def formula(self, node: tree.Expr, role: str) -> Formula:
         """An expression with no unknown in it. `role` names it in a message: "a weight"."""
         form = self.form(node)
         if form.terms:
@@ -68,7 +68,7 @@ class Context:
             raise error(codes.NOT_CONSTANT, message, node.span)
         return form.constant
 
-    def fixed(self, node: tree.Expression, role: str) -> Formula:
+    def fixed(self, node: tree.Expr, role: str) -> Formula:
         """One number, which may come from the data."""
         formula = replace(self, running={}).formula(node, role)
         if varies(formula):
@@ -77,7 +77,7 @@ class Context:
             raise error(codes.NOT_CONSTANT, message, node.span, advice)
         return formula
 
-    def number(self, node: tree.Expression, role: str) -> float:
+    def number(self, node: tree.Expr, role: str) -> float:
         """One number that is known without the data."""
         formula = self.fixed(node, role)
         if not isinstance(formula, Number):
@@ -85,7 +85,7 @@ class Context:
         return formula.value
 
     def within(
-        self, node: tree.Expression, role: str, allows: Callable[[float], bool], rule: str
+        self, node: tree.Expr, role: str, allows: Callable[[float], bool], rule: str
     ) -> Formula:
         """One number that obeys a rule; binding checks one that comes from the data."""
         formula = self.fixed(node, role)
@@ -94,10 +94,10 @@ class Context:
             raise error(codes.BAD_VALUE, message, node.span)
         return formula
 
-    def positive(self, node: tree.Expression, role: str) -> Formula:
+    def positive(self, node: tree.Expr, role: str) -> Formula:
         return self.within(node, role, lambda value: value > 0, "positive")
 
-    def nonnegative(self, node: tree.Expression, role: str) -> Formula:
+    def nonnegative(self, node: tree.Expr, role: str) -> Formula:
         return self.within(node, role, lambda value: value >= 0, "zero or more")
 
     def argument(self, name: str, span: Span) -> Form:
@@ -116,7 +116,7 @@ class Context:
         self.scope.atom_spans.setdefault(atom, span)
         return form
 
-    def about(self, nodes: Iterable[tree.Node | None]) -> Context:
+    def about(self, nodes: Iterable[tree.SyntaxNode | None]) -> Context:
         return replace(self, mentions=self.scope.mentions(nodes))
 
     def binding(self, names: Sequence[str], values: Sequence[Form]) -> Context:

@@ -14,10 +14,10 @@ from shapedsl.syntax import tree
 from shapedsl.syntax.words import STATEMENT_WORDS
 
 
-def declare_tables(statements: Sequence[tree.Statement], scope: Scope) -> None:
+def declare_tables(statements: Sequence[tree.Stmt], scope: Scope) -> None:
     for node in statements:
-        scope.tables_failed |= isinstance(node, tree.Broken) and node.word == "data"
-        if not isinstance(node, tree.Data):
+        scope.tables_failed |= isinstance(node, tree.BrokenStmt) and node.word == "data"
+        if not isinstance(node, tree.DataStmt):
             continue
         name = node.name.name if node.name else DEFAULT_TABLE
         with scope.report.catching():
@@ -40,25 +40,25 @@ def declare_tables(statements: Sequence[tree.Statement], scope: Scope) -> None:
         scope.tables[DEFAULT_TABLE] = TableSource(DEFAULT_TABLE, None)
 
 
-def _table_option(node: tree.Setting) -> TableOption:
+def _table_option(node: tree.Clause) -> TableOption:
     name = node.name.name
     match node.value:
         case tree.Text(value=value) | tree.Numeral(value=value) | tree.Name(name=value):
             return TableOption(name, value, node.span)
-        case tree.Sum(signs=(sign,), terms=(tree.Numeral(value=size),)):
+        case tree.SumExpr(signs=(sign,), terms=(tree.Numeral(value=size),)):
             return TableOption(name, -size if sign == "-" else size, node.span)
     message = f"the option `{name}` takes quoted text, a number or a word"
     raise error(codes.BAD_VALUE, message, node.value.span, f'write `{name} = "…"`')
 
 
-def declare_names(statements: Sequence[tree.Statement], scope: Scope) -> None:
-    declared = [node for node in statements if isinstance(node, tree.Declaration)]
+def declare_names(statements: Sequence[tree.Stmt], scope: Scope) -> None:
+    declared = [node for node in statements if isinstance(node, tree.Decl)]
     _check_count([node.name for node in declared])
     for declaration in declared:
         with scope.report.catching():
             declare(declaration, scope)
     for node in statements:
-        if isinstance(node, tree.Broken):
+        if isinstance(node, tree.BrokenStmt):
             scope.failed.update(
                 n for n in node.names if n not in scope.declarations and n not in BUILTINS
             )
@@ -67,22 +67,22 @@ def declare_names(statements: Sequence[tree.Statement], scope: Scope) -> None:
                 scope.unsettled.update(scope.declarations)
 
 
-def declare(node: tree.Declaration, scope: Scope) -> None:
+def declare(node: tree.Decl, scope: Scope) -> None:
     name = node.name.name
     if earlier := scope.declarations.get(name):
         message = f"`{name}` is already declared on line {earlier.span.line}"
         raise error(codes.DECLARED_TWICE, message, node.name.span, "rename one of them")
     scope.declarations[name] = node
-    if isinstance(node, tree.Function | tree.Variable):
+    if isinstance(node, tree.FunctionDecl | tree.VariableDecl):
         scope.index_names.update(index.name.name for index in node.indices)
-    if isinstance(node, tree.Function):
+    if isinstance(node, tree.FunctionDecl):
         scope.argument_names.update(scope.arguments_of(name))
     scope.failed.add(name)
     _check_name(node.name)
     if len(scope.arguments_of(name)) > MAX_ARGUMENTS:
         message = f"a function has at most {MAX_ARGUMENTS} arguments"
         raise error(codes.TOO_LARGE, message, node.name.span)
-    if isinstance(node, tree.Kernel) and len(node.parameters) < 2:
+    if isinstance(node, tree.KernelDecl) and len(node.parameters) < 2:
         message = "a kernel's first two parameters are its points"
         raise error(
             codes.WRONG_OPERANDS, message, node.name.span, f"write `kernel {name}(a, b) = …`"
@@ -90,7 +90,7 @@ def declare(node: tree.Declaration, scope: Scope) -> None:
     scope.failed.remove(name)
 
 
-def declare_by_use(fits: Sequence[tree.Fit], scope: Scope) -> list[tree.Function]:
+def declare_by_use(fits: Sequence[tree.FitStmt], scope: Scope) -> list[tree.FunctionDecl]:
     """Declare the functions that are first applied on the right of a fit."""
     calls = [found for fit in fits for found in _outer_calls(fit.prediction, scope)]
     applied = {name.name: name for name, _ in calls}
@@ -101,14 +101,14 @@ def declare_by_use(fits: Sequence[tree.Fit], scope: Scope) -> list[tree.Function
         spelling = DERIVATIVE.fullmatch(name.name)
         is_derivative = spelling is not None and spelling[2] in applied
         if name.name not in scope.declarations and not is_derivative:
-            function = tree.Function(name.span, name, (), _argument_names(call, scope))
+            function = tree.FunctionDecl(name.span, name, (), _argument_names(call, scope))
             with scope.report.catching():
                 declare(function, scope)
                 declared.append(function)
     return declared
 
 
-def give_up_on(fit: tree.Fit, scope: Scope) -> None:
+def give_up_on(fit: tree.FitStmt, scope: Scope) -> None:
     """A fit has failed: its functions have no `K`, and those it meant to declare stay quiet."""
     scope.a_fit_failed = True
     scope.unsettled.update(scope.mentions([fit]).owners)
@@ -119,12 +119,12 @@ def give_up_on(fit: tree.Fit, scope: Scope) -> None:
                 scope.failed.add(head.name)
 
 
-def in_dependency_order(scope: Scope) -> list[tree.Param | tree.Let | tree.Set]:
+def in_dependency_order(scope: Scope) -> list[tree.ParamDecl | tree.LetDecl | tree.SetDecl]:
     """Params, lets and sets, each after those it uses. Those in a cycle are marked as failed."""
     nodes = {
         name: node
         for name, node in scope.declarations.items()
-        if isinstance(node, tree.Param | tree.Let | tree.Set)
+        if isinstance(node, tree.ParamDecl | tree.LetDecl | tree.SetDecl)
     }
     uses = {
         name: [n for n in _names_used(node, scope) if n in nodes] for name, node in nodes.items()
@@ -142,12 +142,12 @@ def in_dependency_order(scope: Scope) -> list[tree.Param | tree.Let | tree.Set]:
             scope.report.add(Diagnostic(codes.CIRCULAR, message, nodes[cycle[0]].name.span, advice))
 
 
-def _names_used(node: tree.Param | tree.Let | tree.Set, scope: Scope) -> list[str]:
+def _names_used(node: tree.ParamDecl | tree.LetDecl | tree.SetDecl, scope: Scope) -> list[str]:
     body = (
         node.body
-        if isinstance(node, tree.Let)
+        if isinstance(node, tree.LetDecl)
         else node.value
-        if isinstance(node, tree.Param)
+        if isinstance(node, tree.ParamDecl)
         else node.region
     )
     called = {head.name for head in map(_callee, body.walk()) if head}
@@ -156,7 +156,7 @@ def _names_used(node: tree.Param | tree.Let | tree.Set, scope: Scope) -> list[st
     return [*dict.fromkeys((scope.derivative_spelling(name) or (name,))[0] for name in names)]
 
 
-def _callee(node: tree.Node) -> tree.Name | None:
+def _callee(node: tree.SyntaxNode) -> tree.Name | None:
     if not isinstance(node, tree.Call | tree.Prime | tree.Subscript):
         return None
     head = next(node.children())
@@ -176,20 +176,20 @@ def _check_name(name: tree.Name) -> None:
         raise error(codes.MISPLACED, message, name.span, "choose another name")
 
 
-def applied_names(nodes: Sequence[tree.Expression]) -> list[str]:
+def applied_names(nodes: Sequence[tree.Expr]) -> list[str]:
     heads = (node if isinstance(node, tree.Name) else _callee(node) for node in nodes)
     return [head.name for head in heads if head]
 
 
-def _outer_calls(node: tree.Node, scope: Scope) -> Iterator[tuple[tree.Name, tree.Call]]:
+def _outer_calls(node: tree.SyntaxNode, scope: Scope) -> Iterator[tuple[tree.Name, tree.Call]]:
     """Calls of undeclared names, except inside a function's arguments, where none can stand."""
     if not isinstance(node, tree.Call) or not isinstance(node.callee, tree.Name):
-        if isinstance(node, tree.Sum | tree.Product | tree.Power):
+        if isinstance(node, tree.SumExpr | tree.ProductExpr | tree.Power):
             for child in node.children():
                 yield from _outer_calls(child, scope)
         return
     name = node.callee.name
-    if name in BUILTINS or isinstance(scope.declarations.get(name), tree.Let):
+    if name in BUILTINS or isinstance(scope.declarations.get(name), tree.LetDecl):
         for operand in node.operands:
             yield from _outer_calls(operand, scope)
     elif node.operands and name not in scope.failed and not scope.derivative_spelling(name):

@@ -15,17 +15,17 @@ from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
 
-def as_fit(node: tree.Density, scope: Scope) -> tree.Fit:
+def as_fit(node: tree.DensityStmt, scope: Scope) -> tree.FitStmt:
     clauses = {clause.name.name: clause for clause in node.clauses}
     if "loss" in clauses:
         message = "a density has its own loss, the negative log-likelihood"
         scope.report.add(*error(codes.MISPLACED, message, clauses["loss"].span).diagnostics)
     weight, ridge = (clauses[k].value if k in clauses else None for k in ("weight", "ridge"))
     zero = tree.Numeral(node.function.span, 0.0)
-    return tree.Fit(node.span, zero, node.function, None, weight, ridge, node.region)
+    return tree.FitStmt(node.span, zero, node.function, None, weight, ridge, node.region)
 
 
-def support(node: tree.Fit, outputs: Sequence[Output], context: Context) -> Region:
+def support(node: tree.FitStmt, outputs: Sequence[Output], context: Context) -> Region:
     """The density's region. Its constraints go to the scope."""
     assert node.support is not None
     scope, atoms = context.scope, _densities(node, outputs)
@@ -62,7 +62,7 @@ def support(node: tree.Fit, outputs: Sequence[Output], context: Context) -> Regi
     return region
 
 
-def _densities(node: tree.Fit, outputs: Sequence[Output]) -> list[Evaluation]:
+def _densities(node: tree.FitStmt, outputs: Sequence[Output]) -> list[Evaluation]:
     terms = [term for output in outputs for term in output.prediction.terms]
     atoms = [
         atom

@@ -31,7 +31,7 @@ def top_context(scope: Scope) -> Context:
     return Context(scope, _evaluate)
 
 
-def _evaluate(node: tree.Expression, context: Context) -> Form:
+def _evaluate(node: tree.Expr, context: Context) -> Form:
     match node:
         case tree.Numeral():
             return algebra.plain(Number(node.value))
@@ -42,10 +42,10 @@ def _evaluate(node: tree.Expression, context: Context) -> Form:
             if is_argument and node.table is None and not context.over_rows:
                 return context.argument(node.name, node.span)
             return rows.written_column(node, context)
-        case tree.Sum():
+        case tree.SumExpr():
             total = algebra.signed_sum(node.signs, context.forms(node.terms))
             return quadratics.completed(total, context, node.span)
-        case tree.Product():
+        case tree.ProductExpr():
             return operations.product(node, context.forms(node.factors), context)
         case tree.Power():
             return operations.power(node, context)
@@ -76,14 +76,14 @@ def _name(node: tree.Name, context: Context) -> Form:
             raise error(codes.BAD_INDEX, message, node.span)
         return algebra.plain(Number(value))
     match declared := scope.lookup(name):
-        case tree.Param():
+        case tree.ParamDecl():
             return algebra.plain(Number(scope.params[name]))
-        case tree.Variable():
+        case tree.VariableDecl():
             return _variable(node, None, context)
-        case tree.Let() if not declared.parameters:
+        case tree.LetDecl() if not declared.parameters:
             return applications.let_value(declared, context)
-        case tree.Set() | tree.Kernel():
-            kind = "set" if isinstance(declared, tree.Set) else "kernel"
+        case tree.SetDecl() | tree.KernelDecl():
+            kind = "set" if isinstance(declared, tree.SetDecl) else "kernel"
             advice = "backticks give a column of the same name"
             raise error(codes.MISPLACED, f"`{name}` is a {kind}, not a number", node.span, advice)
     if applications.is_applicable(name, context):
@@ -177,7 +177,9 @@ def _not_a_function(node: tree.Name, context: Context) -> ModelError:
         return error(codes.MISPLACED, f"`{name}` is not a function", node.span, advice)
     if name == "ball":
         return error(codes.MISPLACED, "a `ball` is a region", node.span, "it follows `on`")
-    declared = [n for n, d in scope.declarations.items() if isinstance(d, tree.Function | tree.Let)]
+    declared = [
+        n for n, d in scope.declarations.items() if isinstance(d, tree.FunctionDecl | tree.LetDecl)
+    ]
     builtins = [*BUILTINS, *(KERNEL_BUILTINS if context.kernel_points else ())]
     advice = (
         f"did you mean `{_OTHER_SPELLINGS[name]}`?"
@@ -203,7 +205,7 @@ def _subscript(node: tree.Subscript, context: Context) -> Form:
     if base.name in context.bound or base.name in context.mentions.arguments:
         return _cell(node, context)
     declared = context.scope.lookup(base.name)
-    if isinstance(declared, tree.Variable):
+    if isinstance(declared, tree.VariableDecl):
         chosen = labels.by_level(base.name, node, context)
         return algebra.add([algebra.scale(_variable(base, s, context), f) for f, s in chosen])
     if applications.is_applicable(base.name, context):

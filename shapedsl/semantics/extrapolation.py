@@ -31,7 +31,7 @@ from shapedsl.syntax import tree
 _Ends = tuple[Formula, Formula]
 
 
-def read_kind(node: tree.Extrapolate, first: tree.Extrapolate) -> ExtrapolationKind:
+def read_kind(node: tree.ExtrapolateStmt, first: tree.ExtrapolateStmt) -> ExtrapolationKind:
     if node is not first:
         message = f"the model has an `extrapolate` on line {first.span.line} already"
         raise error(codes.DECLARED_TWICE, message, node.span, "one serves every function")
@@ -86,7 +86,7 @@ def shortfalls(
     extra: Source, constraints: Sequence[Constraint], functions: Sequence[Function]
 ) -> list[Diagnostic]:
     """Of the constraints read from `extra`, those that ask for the whole line and get only K."""
-    written = (s for s in syntax.parse(extra).statements if isinstance(s, tree.Constraint))
+    written = (s for s in syntax.parse(extra).statements if isinstance(s, tree.ConstraintStmt))
     unplaced = {node.span for node in written if not (node.region or node.softening)}
     found = (_extended(c, functions)[1] for c in constraints if c.span in unplaced)
     return [*filter(None, found)]
@@ -163,7 +163,7 @@ def _declared_k(function: Function, context: Context) -> Sequence[Box]:
         raise ModelError
 
     declared = context.scope.declarations.get("K")
-    if not isinstance(declared, tree.Set) or regions.is_rows(None, context.scope):
+    if not isinstance(declared, tree.SetDecl) or regions.is_rows(None, context.scope):
         return ()
     try:
         boxes = BoxReader(context, function.arguments, no_box).of(declared.name)

@@ -26,7 +26,7 @@ _FAMILIAR_FUNCTIONS = {
 }
 
 
-def function(node: tree.Function, context: Context) -> Function:
+def function(node: tree.FunctionDecl, context: Context) -> Function:
     scope, name, report = context.scope, node.name.name, Report()
     arguments = scope.arguments_of(name)
     own = frozenset(arguments) - scope.declarations.keys()
@@ -47,14 +47,14 @@ def function(node: tree.Function, context: Context) -> Function:
 
 
 def catch_misspelt_uses(
-    by_use: Sequence[tree.Function], statements: Sequence[tree.Statement], scope: Scope
+    by_use: Sequence[tree.FunctionDecl], statements: Sequence[tree.Stmt], scope: Scope
 ) -> None:
     """A misspelt name in a fit declares a new function, and leaves the one meant without data."""
     in_objectives = scope.mentions(
-        s for s in statements if isinstance(s, tree.Fit | tree.Density | tree.Objective)
+        s for s in statements if isinstance(s, tree.FitStmt | tree.DensityStmt | tree.ObjectiveStmt)
     )
     elsewhere = scope.mentions(
-        s for s in statements if isinstance(s, tree.Constraint | tree.Objective)
+        s for s in statements if isinstance(s, tree.ConstraintStmt | tree.ObjectiveStmt)
     )
     unfitted = [f.name.name for f in scope.functions() if f.name.name not in in_objectives.owners]
     unfitted = [name for name in unfitted if name not in scope.unsettled]
@@ -82,7 +82,7 @@ def catch_misspelt_uses(
                 raise error(codes.UNKNOWN_NAME, message, used.name.span, advice)
 
 
-def _trend(node: tree.Expression) -> Trend:
+def _trend(node: tree.Expr) -> Trend:
     for trend in _TRENDS:
         if node == tree.Name(node.span, trend):
             return trend
@@ -91,7 +91,7 @@ def _trend(node: tree.Expression) -> Trend:
 
 
 def _coupling(
-    family: tree.Function, node: tree.Expression, context: Context
+    family: tree.FunctionDecl, node: tree.Expr, context: Context
 ) -> tuple[tuple[Formula, ...], ...]:
     name, size = family.name.name, len(context.scope.members_of(family))
     if not family.indices:
@@ -119,7 +119,7 @@ def _coupling(
     return rows
 
 
-def _check_kernel_is_settled(node: tree.Function, scope: Scope) -> None:
+def _check_kernel_is_settled(node: tree.FunctionDecl, scope: Scope) -> None:
     name = node.name.name
     if name in scope.extents or name in scope.unsettled or is_complete(scope.kernels.get(name)):
         return

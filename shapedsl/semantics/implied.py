@@ -12,21 +12,28 @@ from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
 _NAME = "f"
-_EXPLICIT = (tree.Fit, tree.Density, tree.Objective, tree.Function, tree.Trajectory, tree.Dynamics)
+_EXPLICIT = (
+    tree.FitStmt,
+    tree.DensityStmt,
+    tree.ObjectiveStmt,
+    tree.FunctionDecl,
+    tree.TrajectoryStmt,
+    tree.DynamicsStmt,
+)
 _MIXED = {word for word, entry in SHAPE_WORDS.items() if entry.over == "pairs"}
 _EXPLICIT_WORDS = ("fit", "minimize", "maximize", "function", "trajectory", "dynamics")
 _ADVICE = "write the fit, as in `fit y ~ f(x)`"
 
 
-def is_implied(statements: Sequence[tree.Statement]) -> bool:
+def is_implied(statements: Sequence[tree.Stmt]) -> bool:
     return not any(
         isinstance(node, _EXPLICIT)
-        or (isinstance(node, tree.Broken) and node.word in _EXPLICIT_WORDS)
+        or (isinstance(node, tree.BrokenStmt) and node.word in _EXPLICIT_WORDS)
         for node in statements
     )
 
 
-def implied_fit(statements: Sequence[tree.Statement], source: Source, scope: Scope) -> tree.Fit:
+def implied_fit(statements: Sequence[tree.Stmt], source: Source, scope: Scope) -> tree.FitStmt:
     """The last column on the others. Without a schema, the columns are guessed from the text."""
     table = next(iter(scope.tables))
     start = statements[0].span if statements else Span(source, 0, 0)
@@ -53,7 +60,7 @@ def implied_fit(statements: Sequence[tree.Statement], source: Source, scope: Sco
         scope.implied_fit = text
     span = Span(Source("<implied fit>", text), 0, len(text))
     call = tree.Call(span, tree.Name(span, _NAME), tuple(tree.ColumnName(span, n) for n in inputs))
-    return tree.Fit(span, tree.ColumnName(span, response), call)
+    return tree.FitStmt(span, tree.ColumnName(span, response), call)
 
 
 def _text(column: str, scope: Scope) -> str:
@@ -61,10 +68,10 @@ def _text(column: str, scope: Scope) -> str:
     return f"`{column}`" if is_taken else name_text(column)
 
 
-def _guessed_arguments(statements: Sequence[tree.Statement], scope: Scope) -> list[str]:
+def _guessed_arguments(statements: Sequence[tree.Stmt], scope: Scope) -> list[str]:
     """As many as the calls and regions suggest, named as the model names them."""
     nodes = [node for statement in statements for node in statement.walk()]
-    constraints = [node for node in nodes if isinstance(node, tree.Constraint)]
+    constraints = [node for node in nodes if isinstance(node, tree.ConstraintStmt)]
     called = (_NAME, predicted.WORD) if predicted.is_free(scope) else (_NAME,)
     calls = [
         node
@@ -72,7 +79,9 @@ def _guessed_arguments(statements: Sequence[tree.Statement], scope: Scope) -> li
         if isinstance(node, tree.Call) and node.callee in [tree.Name(node.span, n) for n in called]
     ]
     continuous = [c for c in constraints if c.region != tree.Name(c.span, "rows")]
-    conditions: list[tree.Node] = [condition for c in continuous for condition in c.conditions]
+    conditions: list[tree.SyntaxNode] = [
+        condition for c in continuous for condition in c.conditions
+    ]
     # With no `f` beside it, `predicted` is the word and not an argument.
     uses = {
         id(node)
@@ -109,7 +118,7 @@ def _guessed_arguments(statements: Sequence[tree.Statement], scope: Scope) -> li
     return [*names, *spare][:arity]
 
 
-def _reads_function(node: tree.Node) -> bool:
+def _reads_function(node: tree.SyntaxNode) -> bool:
     return isinstance(node, tree.Name) and (node.name == _NAME or _is_derivative(node.name))
 
 
@@ -127,14 +136,14 @@ def _is_free(name: str, scope: Scope) -> bool:
     )
 
 
-def _axis_count(node: tree.Expression, scope: Scope, depth: int) -> int:
+def _axis_count(node: tree.Expr, scope: Scope, depth: int) -> int:
     """The region's number of axes, as far as its text shows. `depth` counts sets followed."""
     match node:
         case tree.Name() if depth < 3 and isinstance(
-            named := scope.declarations.get(node.name), tree.Set
+            named := scope.declarations.get(node.name), tree.SetDecl
         ):
             return _axis_count(named.region, scope, depth + 1)
-        case tree.Product():
+        case tree.ProductExpr():
             return min(100, sum(_axis_count(factor, scope, depth) for factor in node.factors[:10]))
         case tree.Power(exponent=tree.Numeral(value=count)):
             return int(min(100, count * _axis_count(node.base, scope, depth)))

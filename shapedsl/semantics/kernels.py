@@ -22,8 +22,8 @@ _OTHER_SPELLINGS = {"rbf": "gaussian", "exponential": "laplace", "poly": "polyno
 
 
 def match_settings(
-    node: tree.Expression, owner: str, positional: Sequence[str], named: Sequence[str] = ()
-) -> dict[str, tree.Expression]:
+    node: tree.Expr, owner: str, positional: Sequence[str], named: Sequence[str] = ()
+) -> dict[str, tree.Expr]:
     """The settings given in a call, by position or by name; none for a bare name."""
     if not isinstance(node, tree.Call):
         return {}
@@ -48,13 +48,15 @@ def match_settings(
     return given
 
 
-def head_name(node: tree.Expression) -> tree.Name | None:
+def head_name(node: tree.Expr) -> tree.Name | None:
     """`name` in `name` or `name(…)`."""
     head = node.callee if isinstance(node, tree.Call) else node
     return head if isinstance(head, tree.Name) else None
 
 
-def user_kernel_body(declared: tree.Kernel, values: Sequence[Formula], context: Context) -> Formula:
+def user_kernel_body(
+    declared: tree.KernelDecl, values: Sequence[Formula], context: Context
+) -> Formula:
     points = tuple(parameter.name for parameter in declared.parameters[:2])
     names = [parameter.name for parameter in declared.parameters]
     forms = [*map(algebra.plain, (kernels.FIRST, kernels.SECOND, *values))]
@@ -91,24 +93,24 @@ class KernelReader:
     function: str
     context: Context
 
-    def kernel(self, node: tree.Expression) -> Kernel:
-        if isinstance(node, tree.Sum):
+    def kernel(self, node: tree.Expr) -> Kernel:
+        if isinstance(node, tree.SumExpr):
             if "-" in node.signs:
                 message = "kernels cannot be subtracted or negated"
                 raise error(codes.BAD_VALUE, message, node.span, "add or multiply them")
             parts = each(self.kernel, node.terms)
             return parts[0] if len(parts) == 1 else kernels.KernelSum(tuple(parts))
-        if isinstance(node, tree.Product):
+        if isinstance(node, tree.ProductExpr):
             return self._product(node)
         head, scope = head_name(node), self.context.scope
         declared = scope.lookup(head.name) if head else None
-        if isinstance(declared, tree.Kernel):
+        if isinstance(declared, tree.KernelDecl):
             return self._users(declared, node)
         if head and head.name in KERNEL_WORDS:
             return self._builtin(head.name, node)
         known = [
             *KERNEL_WORDS,
-            *(n for n, d in scope.declarations.items() if isinstance(d, tree.Kernel)),
+            *(n for n, d in scope.declarations.items() if isinstance(d, tree.KernelDecl)),
         ]
         advice = f"the kernels are {listing(known)}, and their sums, products and multiples"
         if head is None:
@@ -118,21 +120,21 @@ class KernelReader:
         advice = did_you_mean(head.name, known) or advice
         raise error(codes.UNKNOWN_NAME, f"there is no kernel `{head.name}`", head.span, advice)
 
-    def _is_kernel(self, node: tree.Expression) -> bool:
+    def _is_kernel(self, node: tree.Expr) -> bool:
         """Whether a factor is meant as a kernel, and not as a multiple."""
-        if isinstance(node, tree.Sum | tree.Product):
+        if isinstance(node, tree.SumExpr | tree.ProductExpr):
             return any(
-                map(self._is_kernel, node.terms if isinstance(node, tree.Sum) else node.factors)
+                map(self._is_kernel, node.terms if isinstance(node, tree.SumExpr) else node.factors)
             )
         head = head_name(node)
         if head is None:
             return False
         declared = self.context.scope.declarations.get(head.name)
         if declared is not None:
-            return isinstance(declared, tree.Kernel)
+            return isinstance(declared, tree.KernelDecl)
         return head.name in KERNEL_WORDS or did_you_mean(head.name, KERNEL_WORDS) is not None
 
-    def _product(self, node: tree.Product) -> Kernel:
+    def _product(self, node: tree.ProductExpr) -> Kernel:
         parts = [factor for factor in node.factors if self._is_kernel(factor)] or [node.factors[-1]]
         multiple: Formula = ONE
         for sign, factor in zip(node.signs, node.factors, strict=True):
@@ -148,7 +150,7 @@ class KernelReader:
         kernel = found[0] if len(found) == 1 else kernels.KernelProduct(tuple(found))
         return kernel if multiple == ONE else kernels.ScaledKernel(multiple, kernel)
 
-    def _axes(self, given: Mapping[str, tree.Expression]) -> tuple[int, ...]:
+    def _axes(self, given: Mapping[str, tree.Expr]) -> tuple[int, ...]:
         arguments = self.context.scope.arguments_of(self.function)
         if "of" not in given:
             return tuple(range(len(arguments)))
@@ -160,9 +162,7 @@ class KernelReader:
             raise error(codes.WRONG_OPERANDS, message, given["of"].span)
         return tuple(map(arguments.index, names))
 
-    def _per_axis(
-        self, node: tree.Expression, name: str, axes: Sequence[int]
-    ) -> tuple[Formula, ...]:
+    def _per_axis(self, node: tree.Expr, name: str, axes: Sequence[int]) -> tuple[Formula, ...]:
         """One value for each axis, in the order of the function's arguments."""
         values = each(lambda item: self.context.positive(item, f"a {name}"), _items(node))
         if len(values) not in (1, len(axes)):
@@ -172,7 +172,7 @@ class KernelReader:
         by_axis = dict(zip(axes, values * len(axes), strict=False))
         return tuple(by_axis[axis] for axis in sorted(axes))
 
-    def _builtin(self, name: str, node: tree.Expression) -> Kernel:
+    def _builtin(self, name: str, node: tree.Expr) -> Kernel:
         entry = KERNEL_WORDS[name]
         given = match_settings(node, name, entry.settings, ("of",))
         _require(given, entry.required, name, node)
@@ -180,14 +180,14 @@ class KernelReader:
         values = {key: self._setting(key, given.get(key), written) for key in entry.settings}
         return entry.make(tuple(sorted(written)), **values)
 
-    def _setting(self, name: str, node: tree.Expression | None, axes: Sequence[int]) -> object:
+    def _setting(self, name: str, node: tree.Expr | None, axes: Sequence[int]) -> object:
         if node is None:
             return None
         if name == "nu":
             return self._nu(node)
         return self._degree(node) if name == "degree" else self._per_axis(node, name, axes)
 
-    def _nu(self, node: tree.Expression) -> float:
+    def _nu(self, node: tree.Expr) -> float:
         nu = self.context.number(node, "`nu`")
         if nu % 1 != 0.5 or not 0 < nu <= MAX_NU:
             message = f"`nu` must be one of 0.5, 1.5, 2.5, … {MAX_NU}, but it is {nu:g}"
@@ -195,14 +195,14 @@ class KernelReader:
             raise error(codes.BAD_VALUE, message, node.span, advice)
         return nu
 
-    def _degree(self, node: tree.Expression) -> int:
+    def _degree(self, node: tree.Expr) -> int:
         degree = self.context.number(node, "a degree")
         if degree % 1 or not 1 <= degree <= MAX_DEGREE:
             message = f"a degree is a whole number from 1 to {MAX_DEGREE}, but this is {degree:g}"
             raise error(codes.BAD_VALUE, message, node.span)
         return int(degree)
 
-    def _users(self, declared: tree.Kernel, node: tree.Expression) -> Kernel:
+    def _users(self, declared: tree.KernelDecl, node: tree.Expr) -> Kernel:
         name = declared.name.name
         names = [parameter.name for parameter in declared.parameters[2:]]
         given = match_settings(node, name, names, ("of",))
@@ -219,12 +219,12 @@ class KernelReader:
         return kernels.UserKernel(axes, name, body, settings, declared.span)
 
 
-def _items(node: tree.Expression) -> Sequence[tree.Expression]:
+def _items(node: tree.Expr) -> Sequence[tree.Expr]:
     return node.items if isinstance(node, tree.Tuple | tree.Brackets) else [node]
 
 
 def _require(
-    given: Mapping[str, tree.Expression], names: Sequence[str], owner: str, node: tree.Expression
+    given: Mapping[str, tree.Expr], names: Sequence[str], owner: str, node: tree.Expr
 ) -> None:
     if missing := [name for name in names if name not in given]:
         advice = f"write `{owner}({', '.join(f'{name} = …' for name in names)})`"

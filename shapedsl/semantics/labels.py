@@ -30,7 +30,7 @@ class NeedsLevels(Exception):
         self.diagnostic = Diagnostic(codes.BAD_INDEX, message, span, advice)
 
 
-def column_named(node: tree.Expression, context: Context) -> Column | None:
+def column_named(node: tree.Expr, context: Context) -> Column | None:
     """The column of labels that the node names, itself or as a let's parameter."""
     scope = context.scope
     if not isinstance(node, tree.Name | tree.ColumnName):

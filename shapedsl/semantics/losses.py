@@ -15,7 +15,7 @@ _OTHER_SPELLINGS = {
 }
 
 
-def read_loss(node: tree.Expression, context: Context) -> Loss:
+def read_loss(node: tree.Expr, context: Context) -> Loss:
     head = head_name(node)
     name = head.name if head else node.text
     for word in LOSS_WORDS:
@@ -27,7 +27,7 @@ def read_loss(node: tree.Expression, context: Context) -> Loss:
     raise error(codes.UNKNOWN_NAME, f"there is no loss `{name}`", (head or node).span, advice)
 
 
-def _with_parameter(word: LossWord, node: tree.Expression, context: Context) -> Loss:
+def _with_parameter(word: LossWord, node: tree.Expr, context: Context) -> Loss:
     wanted = LOSS_WORDS[word].parameter
     given = match_settings(node, word, (wanted.name,) if wanted else ())
     if wanted is None:

@@ -52,19 +52,19 @@ def triangle(rows: Sequence[int]) -> list[tuple[int, int]]:
     return [*combinations_with_replacement(rows, 2)]
 
 
-def is_matrix(node: tree.Expression, scope: Scope) -> bool:
+def is_matrix(node: tree.Expr, scope: Scope) -> bool:
     match node:
         case tree.Name(name=name):
             is_identity = name == "identity" and name not in scope.declarations
             return is_identity or name in scope.matrix_lets
         case tree.Call(callee=callee):
             return _is_hessian(node, scope) or is_matrix(callee, scope)
-        case tree.Sum(terms=items) | tree.Product(factors=items):
+        case tree.SumExpr(terms=items) | tree.ProductExpr(factors=items):
             return any(is_matrix(item, scope) for item in items)
     return isinstance(node, tree.Brackets)
 
 
-def value(node: tree.Expression, context: Context) -> Matrix:
+def value(node: tree.Expr, context: Context) -> Matrix:
     """A number is a matrix of one row, except that 0 has any size."""
     budget = context.scope.budget
     if not is_matrix(node, context.scope):
@@ -114,14 +114,14 @@ def _is_hessian(node: tree.Call, scope: Scope) -> bool:
     return node.callee == tree.Name(node.span, "hessian") and "hessian" not in scope.declarations
 
 
-def _evaluate(node: tree.Expression, context: Context) -> Matrix:
+def _evaluate(node: tree.Expr, context: Context) -> Matrix:
     match node:
         case tree.Brackets():
             return _literal(node, context)
-        case tree.Sum():
+        case tree.SumExpr():
             terms = each(lambda term: value(term, context), node.terms)
             return signed_sum(node.signs, terms, context, node.span)
-        case tree.Product():
+        case tree.ProductExpr():
             return _multiple(node, context)
         case tree.Call() if _is_hessian(node, context.scope):
             arguments = _hessian_arguments(node, context)
@@ -130,7 +130,7 @@ def _evaluate(node: tree.Expression, context: Context) -> Matrix:
             )
         case tree.Call():
             return _applied(node, context)
-        case tree.Name() if isinstance(let := context.scope.lookup(node.name), tree.Let):
+        case tree.Name() if isinstance(let := context.scope.lookup(node.name), tree.LetDecl):
             names = context.scope.arguments_of(node.name)
             point = [context.argument(name, node.span) for name in names]
             return value(let.body, applications.inside_let(let, context).binding(names, point))
@@ -151,7 +151,7 @@ def _applied(node: tree.Call, context: Context) -> Matrix:
     if isinstance(callee, tree.Call) and _is_hessian(callee, context.scope):
         names = _hessian_arguments(callee, context)
     elif isinstance(callee, tree.Name) and isinstance(
-        let := context.scope.lookup(callee.name), tree.Let
+        let := context.scope.lookup(callee.name), tree.LetDecl
     ):
         names = context.scope.arguments_of(callee.name)
         callee, inside = let.body, applications.inside_let(let, context)
@@ -196,7 +196,7 @@ def _unordered(form: Form) -> object:
     return {atom: key(coefficient) for atom, coefficient in form.terms}, key(form.constant)
 
 
-def _multiple(node: tree.Product, context: Context) -> Matrix:
+def _multiple(node: tree.ProductExpr, context: Context) -> Matrix:
     at, *others = (j for j, item in enumerate(node.factors) if is_matrix(item, context.scope))
     if others or node.signs[at] == "/":
         message = "a matrix can be multiplied or divided only by a number"

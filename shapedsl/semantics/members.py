@@ -36,7 +36,7 @@ def select(name: str, span: Span, subscript: tree.Subscript | None, context: Con
     }
 
 
-def out_of_range(node: tree.Expression, context: Context, diagnostic: Diagnostic) -> Exception:
+def out_of_range(node: tree.Expr, context: Context, diagnostic: Diagnostic) -> Exception:
     """Skips this value of an index; a constant subscript has no other value, so it is an error."""
     names = (found.name for found, _, _ in context.scope.names_in([node]))
     if context.indices and any(
@@ -47,7 +47,7 @@ def out_of_range(node: tree.Expression, context: Context, diagnostic: Diagnostic
     return error(diagnostic.code, diagnostic.message, diagnostic.span, diagnostic.suggestion)
 
 
-def _member_value(name: str, index: str, node: tree.Expression, context: Context) -> IndexValue:
+def _member_value(name: str, index: str, node: tree.Expr, context: Context) -> IndexValue:
     values = context.scope.index_set(index, node.span)
     wanted: IndexValue
     if isinstance(node, tree.Text):

@@ -29,7 +29,7 @@ class _Written:
     index: tuple[IndexValue, ...]
 
 
-def fit_statement(node: tree.Fit, context: Context) -> FitStatement:
+def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     parts = (node.response, node.prediction, node.loss, node.weight)
     context = replace(context.about([*parts, node.ridge]), over_rows=True, in_fit=True)
     indices = context.scope.mentions(parts).indices
@@ -69,7 +69,7 @@ def fit_statement(node: tree.Fit, context: Context) -> FitStatement:
     return FitStatement(settled.table, tuple(outputs), ridge, node.span, support)
 
 
-def _with_labels_read(output: Output, node: tree.Fit, scope: Scope) -> Output:
+def _with_labels_read(output: Output, node: tree.FitStmt, scope: Scope) -> Output:
     if output.loss.name != "logistic":
         return output
     is_weighted, span = node.weight is not None, node.response.span
@@ -106,7 +106,7 @@ def extents(fits: Sequence[FitStatement]) -> dict[str, Box]:
     return boxes
 
 
-def objective(node: tree.Objective, context: Context) -> Objective:
+def objective(node: tree.ObjectiveStmt, context: Context) -> Objective:
     context = replace(context.about([node.value]), in_objective=True)
     form = context.form(node.value)
     check_outputs(form, None, context.scope, node.span)
@@ -149,7 +149,7 @@ def _is_cross_term(atom: Atom, form: Form, scope: Scope) -> bool:
     return TRAJECTORY in scope.kernels and len(set(places)) < len(places)
 
 
-def _output(node: tree.Fit, context: Context) -> _Written:
+def _output(node: tree.FitStmt, context: Context) -> _Written:
     report, loss = Report(), Loss("density" if node.support else "squared")
     weight: Formula = ONE
     with report.catching():
@@ -168,7 +168,7 @@ def _output(node: tree.Fit, context: Context) -> _Written:
     return _Written(Output(label, response, prediction, loss, weight), index)
 
 
-def _response(node: tree.Expression, context: Context) -> Formula:
+def _response(node: tree.Expr, context: Context) -> Formula:
     form = context.form(node)
     if form.terms:
         message = "the left side of a fit is data, so it cannot hold a function or a variable"
@@ -179,7 +179,7 @@ def _response(node: tree.Expression, context: Context) -> Formula:
     return form.constant
 
 
-def _prediction(node: tree.Expression, context: Context) -> Form:
+def _prediction(node: tree.Expr, context: Context) -> Form:
     form = terms.with_intercept(context.form(node), node.span, context.scope)
     if not form.terms:
         message = "the right side of this fit has no function or variable to fit"
@@ -196,7 +196,7 @@ def _prediction(node: tree.Expression, context: Context) -> Form:
     return form
 
 
-def _weight(node: tree.Expression, context: Context) -> Formula:
+def _weight(node: tree.Expr, context: Context) -> Formula:
     weight = context.formula(node, "a weight")
     if isinstance(weight, Number) and weight.value <= 0:
         message = f"a constant weight must be positive, but it is {weight.value:g}"

@@ -17,7 +17,7 @@ _LOG_BASES = {"log10": 10.0, "log2": 2.0}
 ELEMENTARY = (*(name for name in UNARY if name != "neg"), "tan", *_LOG_BASES)
 
 
-def product(node: tree.Product, forms: Sequence[Form], context: Context) -> Form:
+def product(node: tree.ProductExpr, forms: Sequence[Form], context: Context) -> Form:
     """`forms` are the values of the factors."""
     factor: Formula = ONE
     unknown: list[Form] = []

@@ -22,8 +22,8 @@ from shapedsl.syntax import tree
 
 WORD = "predicted"
 
-_Node = TypeVar("_Node", bound=tree.Node)
-_Condition = tree.Comparison | tree.Shape
+_Node = TypeVar("_Node", bound=tree.SyntaxNode)
+_Condition = tree.Compare | tree.Shape
 
 
 def declare(scope: Scope) -> None:
@@ -47,7 +47,7 @@ def is_free(scope: Scope) -> bool:
     return not any(WORD in names for names in (scope.declarations, scope.index_names, scope.failed))
 
 
-def marked(node: tree.Constraint, scope: Scope) -> tree.Constraint:
+def marked(node: tree.ConstraintStmt, scope: Scope) -> tree.ConstraintStmt:
     """The constraint with `PREDICTED` for each `predicted` that is the word, and not a column."""
     if not is_free(scope):
         return node
@@ -60,24 +60,24 @@ def marked(node: tree.Constraint, scope: Scope) -> tree.Constraint:
     return node
 
 
-def is_about(node: tree.Node) -> bool:
+def is_about(node: tree.SyntaxNode) -> bool:
     """Whether the word stands anywhere in a marked node."""
     return next(_uses(node), None) is not None
 
 
-def is_bare(node: tree.Expression) -> bool:
+def is_bare(node: tree.Expr) -> bool:
     """Whether this is the word itself, or one member of it, at its own arguments or at a point."""
     head = head_of(node)
     return isinstance(head, tree.Name) and head.name == PREDICTED
 
 
-def head_of(node: tree.Expression) -> tree.Expression:
+def head_of(node: tree.Expr) -> tree.Expr:
     """The `q` of `q[0.5](x)`."""
     node = node.callee if isinstance(node, tree.Call) else node
     return node.base if isinstance(node, tree.Subscript) else node
 
 
-def link_of(node: tree.Expression, scope: Scope) -> Link | None:
+def link_of(node: tree.Expr, scope: Scope) -> Link | None:
     """The link between the node's form and its value, which only the bare word can have."""
     return scope.fitted[0].link if is_bare(node) else None
 
@@ -100,7 +100,7 @@ def at(values: Sequence[Formula], context: Context, span: Span) -> Form:
     return form
 
 
-def _words(condition: _Condition, node: tree.Constraint, scope: Scope) -> Iterator[tree.Name]:
+def _words(condition: _Condition, node: tree.ConstraintStmt, scope: Scope) -> Iterator[tree.Name]:
     """The name is a column or an argument wherever the condition makes sense that way."""
     names = [*scope.names_in([condition])]
     if all(name.name != WORD for name, _, _ in names):
@@ -131,17 +131,17 @@ def _renamed(node: _Node, words: set[int]) -> _Node:
     def changed(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(changed, value))
-        return _renamed(value, words) if isinstance(value, tree.Node) else value
+        return _renamed(value, words) if isinstance(value, tree.SyntaxNode) else value
 
     members = {member.name: changed(getattr(node, member.name)) for member in fields(node)}
     return replace(node, **(members | {"name": PREDICTED} if id(node) in words else members))
 
 
-def _uses(node: tree.Node) -> Iterator[tree.Name]:
+def _uses(node: tree.SyntaxNode) -> Iterator[tree.Name]:
     return (n for n in node.walk() if isinstance(n, tree.Name) and n.name == PREDICTED)
 
 
-def _check_use(condition: _Condition, node: tree.Constraint, scope: Scope) -> None:
+def _check_use(condition: _Condition, node: tree.ConstraintStmt, scope: Scope) -> None:
     first = next(_uses(condition))
     if scope.a_fit_failed:
         raise ModelError
@@ -164,7 +164,7 @@ def _check_use(condition: _Condition, node: tree.Constraint, scope: Scope) -> No
         _check_linked(condition, node, MEANS[fitted.link])
 
 
-def _check_linked(condition: _Condition, node: tree.Constraint, mean: str) -> None:
+def _check_linked(condition: _Condition, node: tree.ConstraintStmt, mean: str) -> None:
     """A link keeps the order of values, and nothing else."""
     advice = "put it on the right side of the fit, which is before the link"
     if node.softening:
@@ -172,7 +172,7 @@ def _check_linked(condition: _Condition, node: tree.Constraint, mean: str) -> No
         message = f"`{word}` cannot measure a violation in the units of a predicted {mean}"
         raise error(codes.BAD_PREDICTED, message, node.softening.span, f"leave it out, or {advice}")
     if isinstance(condition, tree.Shape):
-        sides: Sequence[tree.Expression] = [condition.subject]
+        sides: Sequence[tree.Expr] = [condition.subject]
         for shape in condition.words:
             entry = SHAPE_WORDS.get(shape.word.name)
             if entry and entry.over != "members" and (entry.order > 1 or not entry.sign):

@@ -33,10 +33,10 @@ from shapedsl.syntax import tree
 _MAX_PIECES_COMPARED = 20
 
 
-def is_rows(node: tree.Expression | None, scope: Scope) -> bool:
+def is_rows(node: tree.Expr | None, scope: Scope) -> bool:
     """Whether the region, or a constraint's lack of one, comes down to `rows`."""
     name = "K" if node is None else node.name if isinstance(node, tree.Name) else ""
-    while isinstance(declared := scope.declarations.get(name), tree.Set):
+    while isinstance(declared := scope.declarations.get(name), tree.SetDecl):
         if name in scope.failed:
             raise ModelError
         scope.used.add(name)
@@ -45,7 +45,7 @@ def is_rows(node: tree.Expression | None, scope: Scope) -> bool:
 
 
 def region_over(
-    node: tree.Expression | None,
+    node: tree.Expr | None,
     forms: Sequence[Form],
     context: Context,
     span: Span,
@@ -96,9 +96,7 @@ def region_over(
     return region
 
 
-def _density_region(
-    node: tree.Expression, forms: Sequence[Form], context: Context
-) -> tree.Expression | None:
+def _density_region(node: tree.Expr, forms: Sequence[Form], context: Context) -> tree.Expr | None:
     """`K` is a density's own region, where that density alone runs in its own arguments."""
     scope = context.scope
     if node != tree.Name(node.span, "K") or "K" in scope.declarations:
@@ -108,7 +106,7 @@ def _density_region(
     return next((region for name, region in scope.supports.items() if read == {(name, own)}), None)
 
 
-def interval(node: tree.Expression, context: Context) -> tuple[Formula, Formula]:
+def interval(node: tree.Expr, context: Context) -> tuple[Formula, Formula]:
     """The ends of a trajectory's interval."""
     time = context.scope.arguments_of(TRAJECTORY)[0]
     needed = error(
@@ -127,7 +125,7 @@ def interval(node: tree.Expression, context: Context) -> tuple[Formula, Formula]
     return box.lower[0], box.upper[0]
 
 
-def check_alone(node: tree.Expression, context: Context) -> None:
+def check_alone(node: tree.Expr, context: Context) -> None:
     """Raise what is wrong with a region, whatever runs over it."""
 
     def unknown_box(place: Span) -> Box:

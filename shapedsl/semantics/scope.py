@@ -61,7 +61,7 @@ class Term:
 class Fitted:
     """A fit as written, and its output for each value of its `indices`."""
 
-    node: tree.Fit
+    node: tree.FitStmt
     indices: tuple[str, ...]
     outputs: Mapping[tuple[IndexValue, ...], Output]
 
@@ -91,7 +91,7 @@ class Scope:
     report: Report = field(default_factory=Report)
     budget: Budget = field(default_factory=Budget)
     tables: dict[str, TableSource] = field(default_factory=dict)
-    declarations: dict[str, tree.Declaration] = field(default_factory=dict)
+    declarations: dict[str, tree.Decl] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)
     tables_failed: bool = False
     a_fit_failed: bool = False
@@ -118,7 +118,7 @@ class Scope:
     label_sites: dict[Span, Column] = field(default_factory=dict)
     term_columns: dict[str, Column] = field(default_factory=dict)
     open_indices: set[str] = field(default_factory=set)
-    supports: dict[str, tree.Expression] = field(default_factory=dict)
+    supports: dict[str, tree.Expr] = field(default_factory=dict)
     implied_constraints: list[Constraint] = field(default_factory=list)
     implied_fit: str | None = None
     fitted: list[Fitted] = field(default_factory=list)
@@ -128,20 +128,20 @@ class Scope:
     def warn(self, code: str, message: str, span: Span, advice: str | None = None) -> None:
         self.report.add(Diagnostic(code, message, span, advice))
 
-    def begin(self, statement: tree.Node) -> None:
+    def begin(self, statement: tree.SyntaxNode) -> None:
         self.budget.statement = statement.span
         self.atom_spans.clear()
 
-    def lookup(self, name: str) -> tree.Declaration | None:
+    def lookup(self, name: str) -> tree.Decl | None:
         if name in self.failed:
             raise ModelError
         self.used.add(name)
         return self.declarations.get(name)
 
-    def functions(self) -> list[tree.Function]:
+    def functions(self) -> list[tree.FunctionDecl]:
         """Those that are not states or controls."""
         declared = (d for name, d in self.declarations.items() if name not in self.outputs)
-        return [d for d in declared if isinstance(d, tree.Function)]
+        return [d for d in declared if isinstance(d, tree.FunctionDecl)]
 
     def arguments_of(self, name: str) -> tuple[str, ...]:
         if name == PREDICTED:
@@ -150,7 +150,7 @@ class Scope:
             (time,) = self.arguments_of(next(iter(self.outputs)))
             return time, "output" if time != "output" else "output_"
         declared = self.declarations.get(name)
-        if isinstance(declared, tree.Function | tree.Let):
+        if isinstance(declared, tree.FunctionDecl | tree.LetDecl):
             return tuple(parameter.name for parameter in declared.parameters)
         return ()
 
@@ -159,13 +159,13 @@ class Scope:
         match = DERIVATIVE.fullmatch(name)
         if match is None or name in self.declarations:
             return None
-        is_function = isinstance(self.declarations.get(match[2]), tree.Function | tree.Let)
+        is_function = isinstance(self.declarations.get(match[2]), tree.FunctionDecl | tree.LetDecl)
         return (match[2], int(match[1] or 1)) if is_function or match[2] in self.failed else None
 
     def may_be_unknown(self, name: str) -> bool:
         """Whether the name can bring a function, a variable or a term into an expression."""
         declared = self.declarations.get(name)
-        is_declared = isinstance(declared, tree.Function | tree.Let | tree.Variable)
+        is_declared = isinstance(declared, tree.FunctionDecl | tree.LetDecl | tree.VariableDecl)
         return is_declared or name in ("linear", "factor") or bool(self.derivative_spelling(name))
 
     def tables_with(self, column: str) -> list[str]:
@@ -185,14 +185,16 @@ class Scope:
         self.budget.spend(math.prod(map(len, sets)))
         return [dict(zip(indices, values, strict=True)) for values in itertools.product(*sets)]
 
-    def members_of(self, family: tree.Function | tree.Variable) -> list[tuple[IndexValue, ...]]:
+    def members_of(
+        self, family: tree.FunctionDecl | tree.VariableDecl
+    ) -> list[tuple[IndexValue, ...]]:
         sets = [self.index_set(index.name.name, index.span) for index in family.indices]
         if math.prod(map(len, sets)) > MAX_FAMILY:
             message = f"`{family.name.name}` has more than {MAX_FAMILY} members"
             raise error(codes.TOO_LARGE, message, family.name.span)
         return [*itertools.product(*sets)]
 
-    def reduction_of(self, node: tree.Node) -> str | None:
+    def reduction_of(self, node: tree.SyntaxNode) -> str | None:
         """The kind, if the node is `sum`, `mean`, `min` or `max` of one operand."""
         if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name):
             name = node.callee.name
@@ -201,7 +203,7 @@ class Scope:
         return None
 
     def mentions(
-        self, nodes: Iterable[tree.Node | None], hidden: Set[str] = frozenset()
+        self, nodes: Iterable[tree.SyntaxNode | None], hidden: Set[str] = frozenset()
     ) -> Mentions:
         """`hidden` names are a let's parameters."""
         written: dict[str, None] = {}
@@ -219,7 +221,7 @@ class Scope:
             if name == PREDICTED:
                 written[name] = owners[name] = None
                 arguments.update(self.inputs - self.declarations.keys())
-            elif isinstance(declared, tree.Function | tree.Let):
+            elif isinstance(declared, tree.FunctionDecl | tree.LetDecl):
                 written[name] = None
                 owners |= dict.fromkeys((name, *inner.owners))
                 arguments.update(self.arguments_of(name) or inner.arguments)
@@ -229,11 +231,13 @@ class Scope:
 
     def indices_of(self, name: str) -> tuple[str, ...]:
         declared = self.declarations.get(name)
-        if isinstance(declared, tree.Function | tree.Variable):
+        if isinstance(declared, tree.FunctionDecl | tree.VariableDecl):
             return tuple(index.name.name for index in declared.indices)
         return self.body_mentions.get(name, Mentions()).indices
 
-    def names_in(self, nodes: Iterable[tree.Node | None]) -> Iterator[tuple[tree.Name, bool, bool]]:
+    def names_in(
+        self, nodes: Iterable[tree.SyntaxNode | None]
+    ) -> Iterator[tuple[tree.Name, bool, bool]]:
         """Each name that may be a reference, whether a reduction holds it, and a subscript."""
         pending = [(node, False, False) for node in nodes if node is not None][::-1]
         while pending:
@@ -248,6 +252,6 @@ class Scope:
             else:
                 is_reduced = is_reduced or self.reduction_of(node) is not None
                 children = [*node.children()]
-                if isinstance(node, tree.Setting | tree.ShapeWord):
+                if isinstance(node, tree.Clause | tree.ShapeWord):
                     children = children[1:]
                 pending += [(child, is_reduced, False) for child in reversed(children)]

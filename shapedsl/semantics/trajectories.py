@@ -31,9 +31,9 @@ class _Equation:
     span: Span
 
 
-def declare_outputs(statements: Sequence[tree.Statement], scope: Scope) -> None:
+def declare_outputs(statements: Sequence[tree.Stmt], scope: Scope) -> None:
     """Each state and control is declared as a function of time, so that it is named like one."""
-    written = [node for node in statements if isinstance(node, tree.Trajectory)]
+    written = [node for node in statements if isinstance(node, tree.TrajectoryStmt)]
     for node in written:
         report, items = Report(), (*node.states, *node.controls)
         with report.catching():
@@ -47,20 +47,20 @@ def declare_outputs(statements: Sequence[tree.Statement], scope: Scope) -> None:
         if report.failed:
             scope.report.add(*report.of_severity("error"))
             scope.failed.update([TRAJECTORY, *declarations.applied_names(items)])
-    is_broken = any(isinstance(s, tree.Broken) and s.word == TRAJECTORY for s in statements)
-    dynamics = next((node for node in statements if isinstance(node, tree.Dynamics)), None)
+    is_broken = any(isinstance(s, tree.BrokenStmt) and s.word == TRAJECTORY for s in statements)
+    dynamics = next((node for node in statements if isinstance(node, tree.DynamicsStmt)), None)
     if dynamics and not written and not is_broken:
         names = (name.name for name, _, _ in scope.names_in([dynamics]))
         scope.failed.update(name for name in names if name not in scope.declarations)
         with scope.report.catching():
             message = "`dynamics` needs a `trajectory` that declares its states"
             raise error(codes.BAD_DYNAMICS, message, dynamics.span, _EXAMPLE)
-    if any(isinstance(s, tree.Broken) and s.word == "dynamics" for s in statements):
+    if any(isinstance(s, tree.BrokenStmt) and s.word == "dynamics" for s in statements):
         scope.failed.update([TRAJECTORY, *scope.outputs])
 
 
 def read_system(
-    node: tree.Trajectory, dynamics: Sequence[tree.Dynamics], context: Context
+    node: tree.TrajectoryStmt, dynamics: Sequence[tree.DynamicsStmt], context: Context
 ) -> LinearSystem:
     """Also enters the system in the scope, after which derivatives go through the dynamics."""
     scope, report = context.scope, Report()
@@ -97,7 +97,7 @@ def read_system(
     return system
 
 
-def function(node: tree.Trajectory, system: LinearSystem, scope: Scope) -> Function:
+def function(node: tree.TrajectoryStmt, system: LinearSystem, scope: Scope) -> Function:
     """Once the fits are read. From here on, the interval is the `K` of every output."""
     arguments, extent = scope.arguments_of(TRAJECTORY), scope.extents.get(TRAJECTORY)
     scope.extents |= dict.fromkeys(scope.outputs, Box((system.start,), (system.end,)))
@@ -105,7 +105,7 @@ def function(node: tree.Trajectory, system: LinearSystem, scope: Scope) -> Funct
     return Function(TRAJECTORY, arguments, (Member(TRAJECTORY),), system, "none", extent, node.span)
 
 
-def _declare_output(item: tree.Expression, scope: Scope) -> None:
+def _declare_output(item: tree.Expr, scope: Scope) -> None:
     match item:
         case tree.Call(callee=tree.Name() as name, operands=(tree.Name() as time,), settings=()):
             if scope.outputs and time.name != (first := scope.arguments_of(TRAJECTORY)[0]):
@@ -114,14 +114,14 @@ def _declare_output(item: tree.Expression, scope: Scope) -> None:
             if name == time:
                 message = f"`{name.name}` names both the time and a function of it"
                 raise error(codes.DECLARED_TWICE, message, name.span, "rename one of them")
-            declarations.declare(tree.Function(item.span, name, (), (time,)), scope)
+            declarations.declare(tree.FunctionDecl(item.span, name, (), (time,)), scope)
             scope.outputs[name.name] = len(scope.outputs)
         case _:
             message = "a state or a control is a name applied to the time"
             raise error(codes.BAD_DYNAMICS, message, item.span, _EXAMPLE)
 
 
-def _equation(node: tree.Comparison, states: Sequence[str], context: Context) -> _Equation:
+def _equation(node: tree.Compare, states: Sequence[str], context: Context) -> _Equation:
     scope, names = context.scope, [*context.scope.outputs]
     scope.begin(node)
     if node.relations != ("==",):
@@ -183,7 +183,7 @@ def _outputs_now(form: Form, span: Span, scope: Scope) -> dict[Evaluation, Formu
 
 
 def _one_for_each_state(
-    found: Sequence[_Equation], node: tree.Trajectory, states: Sequence[str]
+    found: Sequence[_Equation], node: tree.TrajectoryStmt, states: Sequence[str]
 ) -> list[_Equation]:
     equations: dict[int, _Equation] = {}
     for equation in found:
@@ -199,7 +199,7 @@ def _one_for_each_state(
     return [equations[j] for j in range(len(states))]
 
 
-def _check_is_used(position: int, node: tree.Expression, equations: Sequence[_Equation]) -> None:
+def _check_is_used(position: int, node: tree.Expr, equations: Sequence[_Equation]) -> None:
     if not any(position in equation.coefficients for equation in equations):
         message = f"the control `{node.text}` drives no state"
         raise error(codes.BAD_DYNAMICS, message, node.span, "use it in the dynamics, or remove it")

@@ -13,7 +13,7 @@ from shapedsl.sklearn.codes import bad_parameter, unsuitable_model
 from shapedsl.sklearn.naming import Names, unused
 from shapedsl.syntax import tree
 
-_Node = TypeVar("_Node", bound=tree.Node)
+_Node = TypeVar("_Node", bound=tree.SyntaxNode)
 # The characters from a start to an end, and what stands in their place.
 _Edit = tuple[int, int, str]
 
@@ -44,16 +44,16 @@ class Draft:
         if parsed.errors:
             raise ModelError(*parsed.errors)
         self._nodes = [node for statement in parsed.statements for node in statement.walk()]
-        for other in (*self._all(tree.Density), *self._all(tree.Trajectory)):
+        for other in (*self._all(tree.DensityStmt), *self._all(tree.TrajectoryStmt)):
             message = "an estimator predicts `y` from X, so it has no density and no trajectory"
             raise unsuitable_model(message, other.span, "use `shapedsl.parse(text).solve(data)`")
-        fits = self._all(tree.Fit)
+        fits = self._all(tree.FitStmt)
         if len(fits) > 1:
             raise unsuitable_model("an estimator's model has at most one `fit`", fits[1].span)
-        if len(tables := self._all(tree.Data)) > 1:
+        if len(tables := self._all(tree.DataStmt)) > 1:
             raise unsuitable_model("an estimator has one table, made of X and y", tables[1].span)
         self._fit = fits[0] if fits else None
-        self._functions = self._all(tree.Function)
+        self._functions = self._all(tree.FunctionDecl)
 
     @property
     def reserved(self) -> tuple[str, ...]:
@@ -71,11 +71,11 @@ class Draft:
     @property
     def is_shapeless(self) -> bool:
         """Whether the text has no constraint or fit that sorting the quantiles could undo."""
-        return not (self._fit or self._all(tree.Constraint))
+        return not (self._fit or self._all(tree.ConstraintStmt))
 
     def counts_rows(self, names: Names) -> bool:
         """Whether the model's meaning may depend on the order or the number of the rows."""
-        declared = {node.name.name for node in self._all(tree.Declaration)}
+        declared = {node.name.name for node in self._all(tree.Decl)}
         columns = {*names.features, names.response}
         bases = [node.base for node in self._all(tree.Subscript)]
         return (
@@ -97,7 +97,7 @@ class Draft:
         return self._with_function(names, clauses, weight)
 
     def _amendments(
-        self, fit: tree.Fit, names: Names, clauses: Clauses, weight: str | None
+        self, fit: tree.FitStmt, names: Names, clauses: Clauses, weight: str | None
     ) -> Iterator[_Edit]:
         _require_response(fit, names)
         if clauses.kernel:
@@ -118,7 +118,7 @@ class Draft:
         ridge = None if fit.ridge else clauses.ridge
         yield fit.span.end, fit.span.end, _ending(loss, None if fit.weight else weight, ridge)
 
-    def _loss(self, clauses: Clauses, node: tree.Node) -> str | None:
+    def _loss(self, clauses: Clauses, node: tree.SyntaxNode) -> str | None:
         """The loss for functions that the text declares: a family's index is its level."""
         if not clauses.levels:
             return clauses.loss
@@ -190,7 +190,7 @@ class Draft:
         }
 
     def _family(self, names: Names, levels: Sequence[float]) -> tuple[str, str]:
-        declared = [node.name.name for node in self._all(tree.Declaration)]
+        declared = [node.name.name for node in self._all(tree.Decl)]
         declared += [node.name.name for node in self._all(tree.Index)]
         index = unused("tau", {*names.features, *declared})
         return index, f"[{index} in {{{spelling.listed(levels, spelling.number)}}}]"
@@ -212,8 +212,8 @@ class Draft:
         return [node for node in self._nodes if isinstance(node, kind)]
 
 
-def _require_response(fit: tree.Fit, names: Names) -> None:
-    def is_response(node: tree.Node) -> bool:
+def _require_response(fit: tree.FitStmt, names: Names) -> None:
+    def is_response(node: tree.SyntaxNode) -> bool:
         return isinstance(node, tree.Name | tree.ColumnName) and node.name == names.response
 
     if not is_response(fit.response):

@@ -16,7 +16,7 @@ MAX_NESTING = 60
 _Tree: TypeAlias = lark.Tree[lark.Token]
 
 
-def build_statement(parsed: _Tree, source: Source) -> tree.Statement:
+def build_statement(parsed: _Tree, source: Source) -> tree.Stmt:
     return _Builder(source).statement(parsed)
 
 
@@ -36,7 +36,7 @@ def _days(text: str, span: Span) -> float:
         raise ModelError(Diagnostic(codes.BAD_DATE, message, span, advice)) from None
 
 
-def _date_as_text(option: tree.Setting) -> tree.Setting:
+def _date_as_text(option: tree.Clause) -> tree.Clause:
     """`missing = 1900-01-01` names a cell as it is written."""
     value = option.value
     is_date = isinstance(value, tree.Numeral) and value.text.count("-") == 2
@@ -59,37 +59,37 @@ class _Builder:
         self._source = source
         self._depth = 0
 
-    def statement(self, node: _Tree) -> tree.Statement:
+    def statement(self, node: _Tree) -> tree.Stmt:
         span, parts = self._span(node), _subtrees(node)
         match node.data:
             case "data":
                 name = next(map(self._name, _tokens(node, "NAME")), None)
                 path = next((token[1:-1] for token in _tokens(node, "STRING")), None)
                 options = self._settings(parts and _subtrees(parts[0]))
-                return tree.Data(span, name, path, tuple(map(_date_as_text, options)))
+                return tree.DataStmt(span, name, path, tuple(map(_date_as_text, options)))
             case "fit":
                 clauses = {c.name.name: c.value for c in self._settings(parts[2:])}
                 response, prediction = self._expressions(parts[:2])
-                return tree.Fit(span, response, prediction, **clauses)
+                return tree.FitStmt(span, response, prediction, **clauses)
             case "density":
                 function, region = self._expressions(parts[:2])
-                return tree.Density(span, function, region, self._settings(parts[2:]))
+                return tree.DensityStmt(span, function, region, self._settings(parts[2:]))
             case "objective":
-                return tree.Objective(span, _tokens(node)[0] == "maximize", self._one(parts[0]))
+                return tree.ObjectiveStmt(span, _tokens(node)[0] == "maximize", self._one(parts[0]))
             case "trajectory":
                 on = node.children.index(_tokens(node, "ON")[0])
                 count = sum(isinstance(child, lark.Tree) for child in node.children[:on])
                 items = self._expressions(parts)
-                return tree.Trajectory(span, items[:count], items[count], items[count + 1 :])
+                return tree.TrajectoryStmt(span, items[:count], items[count], items[count + 1 :])
             case "dynamics":
-                return tree.Dynamics(span, tuple(map(self._comparison, parts)))
+                return tree.DynamicsStmt(span, tuple(map(self._comparison, parts)))
             case "extrapolate":
-                return tree.Extrapolate(span, self._name(_tokens(node)[1]))
+                return tree.ExtrapolateStmt(span, self._name(_tokens(node)[1]))
             case "constraint":
                 return self._constraint(node)
         return self._declaration(node)
 
-    def _declaration(self, node: _Tree) -> tree.Declaration:
+    def _declaration(self, node: _Tree) -> tree.Decl:
         span, parts, name = self._span(node), _subtrees(node), self._name(_tokens(node)[1])
         parameters = tuple(
             tree.Name(self._span(item), self._argument_name(item).name)
@@ -103,33 +103,35 @@ class _Builder:
         self._refuse_repeats([*(index.name for index in indices), *parameters])
         match node.data:
             case "param" | "tuned_param":
-                return tree.Param(span, name, self._one(parts[0]), node.data == "tuned_param")
+                return tree.ParamDecl(span, name, self._one(parts[0]), node.data == "tuned_param")
             case "set":
-                return tree.Set(span, name, self._one(parts[0]))
+                return tree.SetDecl(span, name, self._one(parts[0]))
             case "let":
-                return tree.Let(span, name, parameters, self._one(parts[-1]))
+                return tree.LetDecl(span, name, parameters, self._one(parts[-1]))
             case "kernel":
-                return tree.Kernel(span, name, parameters, self._one(parts[-1]))
+                return tree.KernelDecl(span, name, parameters, self._one(parts[-1]))
             case "function":
                 given = {c.name.name: c for c in self._settings(_subtrees(node, "function_clause"))}
                 kernel, trend = (
                     given[k].value if k in given else None for k in ("kernel", "trend")
                 )
                 coupling = given.get("coupling")
-                return tree.Function(span, name, indices, parameters, kernel, trend, coupling)
+                return tree.FunctionDecl(span, name, indices, parameters, kernel, trend, coupling)
         clauses = _subtrees(node, "variable_clause")
         words = [self._name(_tokens(clause)[0]) for clause in clauses]
         self._refuse_repeats(words)
         bounds = next((self._one(item) for clause in clauses for item in _subtrees(clause)), None)
-        return tree.Variable(span, name, indices, any(w.name == "integer" for w in words), bounds)
+        return tree.VariableDecl(
+            span, name, indices, any(w.name == "integer" for w in words), bounds
+        )
 
     def _index(self, node: _Tree) -> tree.Index:
         values = next(map(self._one, _subtrees(node)), None)
         return tree.Index(self._span(node), self._name(_tokens(node)[0]), values)
 
-    def _constraint(self, node: _Tree) -> tree.Constraint:
+    def _constraint(self, node: _Tree) -> tree.ConstraintStmt:
         span, (written,) = self._span(node), _subtrees(node, "conditions")
-        conditions: list[tree.Comparison | tree.Shape] = []
+        conditions: list[tree.Compare | tree.Shape] = []
         for item in _subtrees(written):
             if item.data == "comparison":
                 conditions.append(self._comparison(item))
@@ -143,7 +145,7 @@ class _Builder:
         region = next((self._one(_subtrees(on)[0]) for on in _subtrees(node, "on")), None)
         softening = next(iter(self._settings(_subtrees(node, "softening"))), None)
         body = replace(span, start=self._span(written).start)
-        return tree.Constraint(span, name, tuple(conditions), region, softening, body)
+        return tree.ConstraintStmt(span, name, tuple(conditions), region, softening, body)
 
     def _shape_word(self, node: _Tree) -> tree.ShapeWord:
         operands = [item for group in _subtrees(node, "arguments") for item in _subtrees(group)]
@@ -153,10 +155,10 @@ class _Builder:
         word = self._name(_tokens(node)[0])
         return tree.ShapeWord(self._span(node), word, self._expressions(values), along)
 
-    def _with_further_word(self, before: tree.Comparison | tree.Shape, node: _Tree) -> tree.Shape:
+    def _with_further_word(self, before: tree.Compare | tree.Shape, node: _Tree) -> tree.Shape:
         first, *rest = _subtrees(node)
         written, span = self._one(first), self._span(node)
-        word, operands = written, tuple[tree.Expression, ...]()
+        word, operands = written, tuple[tree.Expr, ...]()
         if isinstance(written, tree.Call):
             word, operands = (
                 written.callee,
@@ -170,7 +172,7 @@ class _Builder:
         whole = replace(before.span, end=span.end)
         return tree.Shape(whole, before.subject, (*before.words, further))
 
-    def _comparison(self, node: _Tree) -> tree.Comparison:
+    def _comparison(self, node: _Tree) -> tree.Compare:
         for sign in _tokens(node):
             if sign in ("<", ">"):
                 margin = "+" if sign == ">" else "-"
@@ -182,20 +184,20 @@ class _Builder:
                     Diagnostic(codes.STRICT_INEQUALITY, message, self._span(sign), advice)
                 )
         sides = self._expressions(_subtrees(node))
-        return tree.Comparison(self._span(node), sides, tuple(map(str, _tokens(node))))
+        return tree.Compare(self._span(node), sides, tuple(map(str, _tokens(node))))
 
-    def _settings(self, nodes: Iterable[_Tree]) -> tuple[tree.Setting, ...]:
+    def _settings(self, nodes: Iterable[_Tree]) -> tuple[tree.Clause, ...]:
         settings = tuple(
-            tree.Setting(self._span(n), self._name(_tokens(n)[0]), self._one(_subtrees(n)[0]))
+            tree.Clause(self._span(n), self._name(_tokens(n)[0]), self._one(_subtrees(n)[0]))
             for n in nodes
         )
         self._refuse_repeats(setting.name for setting in settings)
         return settings
 
-    def _expressions(self, nodes: Iterable[_Tree]) -> tuple[tree.Expression, ...]:
+    def _expressions(self, nodes: Iterable[_Tree]) -> tuple[tree.Expr, ...]:
         return tuple(self._one(node) for node in nodes)
 
-    def _one(self, node: _Tree) -> tree.Expression:
+    def _one(self, node: _Tree) -> tree.Expr:
         if self._depth == MAX_NESTING:
             raise ModelError(too_deep(self._span(node)))
         self._depth += 1
@@ -203,7 +205,7 @@ class _Builder:
         self._depth -= 1
         return expression
 
-    def _expression(self, node: _Tree) -> tree.Expression:
+    def _expression(self, node: _Tree) -> tree.Expr:
         span, parts, signs = self._span(node), _subtrees(node), tuple(map(str, _tokens(node)))
         match node.data:
             case "number":
@@ -226,11 +228,11 @@ class _Builder:
         items = self._expressions(parts)
         match node.data:
             case "sum":
-                return tree.Sum(span, ("+", *signs), items)
+                return tree.SumExpr(span, ("+", *signs), items)
             case "sign":
-                return tree.Sum(span, signs, items)
+                return tree.SumExpr(span, signs, items)
             case "product":
-                return tree.Product(span, ("*", *signs), items)
+                return tree.ProductExpr(span, ("*", *signs), items)
             case "power":
                 return tree.Power(span, items[0], items[1])
             case "subscript":

@@ -34,7 +34,7 @@ _SAVED_FIT = re.compile(r'\{\s*"format":\s*"shapedsl-fit"')
 class Parsed:
     """A statement that has an error is `Broken`, unless the error left no doubt what was meant."""
 
-    statements: tuple[tree.Statement, ...]
+    statements: tuple[tree.Stmt, ...]
     errors: tuple[Diagnostic, ...]
 
 
@@ -42,7 +42,7 @@ def parse(source: Source) -> Parsed:
     """Raises ModelError only for text that is no model, or too long or faulty to read through."""
     _refuse_other_files(source)
     _refuse_long_text(source)
-    statements: list[tree.Statement] = []
+    statements: list[tree.Stmt] = []
     errors: list[Diagnostic] = []
     for written in split_statements(source):
         statement, found = _read(written)
@@ -79,7 +79,7 @@ def _refuse_long_text(source: Source) -> None:
     raise ModelError(Diagnostic(codes.TOO_LARGE, message, span, advice))
 
 
-def _read(written: StatementTokens) -> tuple[tree.Statement, list[Diagnostic]]:
+def _read(written: StatementTokens) -> tuple[tree.Stmt, list[Diagnostic]]:
     tokens, errors = written.tokens, []
     if word := _intended_word(tokens):
         message = f"`{tokens[0].text}` is not a statement word"
@@ -155,7 +155,7 @@ def _terminal(tokens: Sequence[Token], position: int, choices: dict[str, object]
     return literal if literal is not None and literal in choices else token.kind
 
 
-def _broken(tokens: Sequence[Token]) -> tree.Broken:
+def _broken(tokens: Sequence[Token]) -> tree.BrokenStmt:
     span = Span(tokens[0].span.source, tokens[0].span.start, tokens[-1].span.end)
     texts = [token.text for token in tokens]
     word = texts[0] if texts[0] in STATEMENT_WORDS else "fit" if "~" in texts else None
@@ -170,4 +170,4 @@ def _broken(tokens: Sequence[Token]) -> tree.Broken:
         # `a = 1` and `f(x) = …` read like declarations that lack their word.
         names += texts[:1] if texts[1:2] == ["="] else []
         names += texts[1:2] if len(tokens) > 2 and tokens[1].kind == "NAME" else []
-    return tree.Broken(span, word, tuple(names))
+    return tree.BrokenStmt(span, word, tuple(names))

@@ -9,7 +9,7 @@ from shapedsl.diagnostics import Span
 
 
 @dataclass(frozen=True)
-class Node:
+class SyntaxNode:
     span: Span = field(compare=False, repr=False)
 
     @property
@@ -18,14 +18,14 @@ class Node:
         lines = self.span.text.splitlines()
         return " ".join(line.strip() for line in lines)
 
-    def children(self) -> Iterator[Node]:
+    def children(self) -> Iterator[SyntaxNode]:
         for member in fields(self):
             value = getattr(self, member.name)
             for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, Node):
+                if isinstance(item, SyntaxNode):
                     yield item
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[SyntaxNode]:
         """This node and all those under it, from left to right."""
         pending = [self]
         while pending:
@@ -35,27 +35,27 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Expression(Node):
+class Expr(SyntaxNode):
     """A value, a region or a kernel; its place decides which."""
 
 
 @dataclass(frozen=True)
-class Numeral(Expression):
+class Numeral(Expr):
     value: float
 
 
 @dataclass(frozen=True)
-class Text(Expression):
+class Text(Expr):
     value: str
 
 
 @dataclass(frozen=True)
-class Name(Expression):
+class Name(Expr):
     name: str
 
 
 @dataclass(frozen=True)
-class ColumnName(Expression):
+class ColumnName(Expr):
     """A name in backticks, or after a table's name."""
 
     name: str
@@ -63,232 +63,232 @@ class ColumnName(Expression):
 
 
 @dataclass(frozen=True)
-class Sum(Expression):
+class SumExpr(Expr):
     """Each term has a sign, "+" or "-". A negation is a sum of one term."""
 
     signs: tuple[str, ...]
-    terms: tuple[Expression, ...]
+    terms: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Product(Expression):
+class ProductExpr(Expr):
     """Each factor has a sign, "*" or "/"."""
 
     signs: tuple[str, ...]
-    factors: tuple[Expression, ...]
+    factors: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Power(Expression):
-    base: Expression
-    exponent: Expression
+class Power(Expr):
+    base: Expr
+    exponent: Expr
 
 
 @dataclass(frozen=True)
-class Setting(Node):
+class Clause(SyntaxNode):
     """`name = value` in a call, or a clause such as `ridge 0.1`."""
 
     name: Name
-    value: Expression
+    value: Expr
 
 
 @dataclass(frozen=True)
-class Call(Expression):
-    callee: Expression
-    operands: tuple[Expression, ...]
-    settings: tuple[Setting, ...] = ()
+class Call(Expr):
+    callee: Expr
+    operands: tuple[Expr, ...]
+    settings: tuple[Clause, ...] = ()
 
 
 @dataclass(frozen=True)
-class Subscript(Expression):
-    base: Expression
-    indices: tuple[Expression, ...]
+class Subscript(Expr):
+    base: Expr
+    indices: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Prime(Expression):
-    operand: Expression
+class Prime(Expr):
+    operand: Expr
     order: int
 
 
 @dataclass(frozen=True)
-class Tuple(Expression):
-    items: tuple[Expression, ...]
+class Tuple(Expr):
+    items: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Brackets(Expression):
+class Brackets(Expr):
     """An interval where a region is expected, and a list elsewhere."""
 
-    items: tuple[Expression, ...]
+    items: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Braces(Expression):
-    items: tuple[Expression, ...]
+class Braces(Expr):
+    items: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Range(Expression):
-    first: Expression
-    last: Expression
+class Range(Expr):
+    first: Expr
+    last: Expr
 
 
 @dataclass(frozen=True)
-class Union(Expression):
-    regions: tuple[Expression, ...]
+class Union(Expr):
+    regions: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Comparison(Node):
+class Compare(SyntaxNode):
     """`relations[i]` stands between `sides[i]` and `sides[i + 1]`."""
 
-    sides: tuple[Expression, ...]
+    sides: tuple[Expr, ...]
     relations: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Where(Expression):
-    region: Expression
-    cut: Comparison
+class Where(Expr):
+    region: Expr
+    cut: Compare
 
 
 @dataclass(frozen=True)
-class ShapeWord(Node):
+class ShapeWord(SyntaxNode):
     """`along` is the name after `in`."""
 
     word: Name
-    operands: tuple[Expression, ...]
+    operands: tuple[Expr, ...]
     along: Name | ColumnName | None
 
 
 @dataclass(frozen=True)
-class Shape(Node):
-    subject: Expression
+class Shape(SyntaxNode):
+    subject: Expr
     words: tuple[ShapeWord, ...]
 
 
 @dataclass(frozen=True)
-class Index(Node):
+class Index(SyntaxNode):
     """`values` is None where the index takes its set from another declaration."""
 
     name: Name
-    values: Expression | None
+    values: Expr | None
 
 
 @dataclass(frozen=True)
-class Statement(Node):
+class Stmt(SyntaxNode):
     """One statement of a file."""
 
 
 @dataclass(frozen=True)
-class Data(Statement):
+class DataStmt(Stmt):
     name: Name | None
     path: str | None
-    options: tuple[Setting, ...]
+    options: tuple[Clause, ...]
 
 
 @dataclass(frozen=True)
-class Declaration(Statement):
+class Decl(Stmt):
     name: Name
 
 
 @dataclass(frozen=True)
-class Param(Declaration):
+class ParamDecl(Decl):
     """`value` holds the candidates where `is_choice`."""
 
-    value: Expression
+    value: Expr
     is_choice: bool
 
 
 @dataclass(frozen=True)
-class Set(Declaration):
-    region: Expression
+class SetDecl(Decl):
+    region: Expr
 
 
 @dataclass(frozen=True)
-class Let(Declaration):
+class LetDecl(Decl):
     parameters: tuple[Name, ...]
-    body: Expression
+    body: Expr
 
 
 @dataclass(frozen=True)
-class Kernel(Declaration):
+class KernelDecl(Decl):
     parameters: tuple[Name, ...]
-    body: Expression
+    body: Expr
 
 
 @dataclass(frozen=True)
-class Function(Declaration):
+class FunctionDecl(Decl):
     indices: tuple[Index, ...]
     parameters: tuple[Name, ...]
-    kernel: Expression | None = None
-    trend: Expression | None = None
-    coupling: Setting | None = None
+    kernel: Expr | None = None
+    trend: Expr | None = None
+    coupling: Clause | None = None
 
 
 @dataclass(frozen=True)
-class Variable(Declaration):
+class VariableDecl(Decl):
     indices: tuple[Index, ...]
     integer: bool
-    bounds: Expression | None
+    bounds: Expr | None
 
 
 @dataclass(frozen=True)
-class Fit(Statement):
-    """`support` is set only in the fit that stands for a `Density`."""
+class FitStmt(Stmt):
+    """`support` is set only in the fit that stands for a `DensityStmt`."""
 
-    response: Expression
-    prediction: Expression
-    loss: Expression | None = None
-    weight: Expression | None = None
-    ridge: Expression | None = None
-    support: Expression | None = None
-
-
-@dataclass(frozen=True)
-class Density(Statement):
-    function: Expression
-    region: Expression
-    clauses: tuple[Setting, ...]
+    response: Expr
+    prediction: Expr
+    loss: Expr | None = None
+    weight: Expr | None = None
+    ridge: Expr | None = None
+    support: Expr | None = None
 
 
 @dataclass(frozen=True)
-class Objective(Statement):
+class DensityStmt(Stmt):
+    function: Expr
+    region: Expr
+    clauses: tuple[Clause, ...]
+
+
+@dataclass(frozen=True)
+class ObjectiveStmt(Stmt):
     maximize: bool
-    value: Expression
+    value: Expr
 
 
 @dataclass(frozen=True)
-class Trajectory(Statement):
-    states: tuple[Expression, ...]
-    region: Expression
-    controls: tuple[Expression, ...]
+class TrajectoryStmt(Stmt):
+    states: tuple[Expr, ...]
+    region: Expr
+    controls: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Dynamics(Statement):
-    equations: tuple[Comparison, ...]
+class DynamicsStmt(Stmt):
+    equations: tuple[Compare, ...]
 
 
 @dataclass(frozen=True)
-class Extrapolate(Statement):
+class ExtrapolateStmt(Stmt):
     manner: Name
 
 
 @dataclass(frozen=True)
-class Constraint(Statement):
+class ConstraintStmt(Stmt):
     """`body` is the statement without its name."""
 
     name: Name | None
-    conditions: tuple[Comparison | Shape, ...]
-    region: Expression | None
-    softening: Setting | None
+    conditions: tuple[Compare | Shape, ...]
+    region: Expr | None
+    softening: Clause | None
     body: Span = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
-class Broken(Statement):
+class BrokenStmt(Stmt):
     """A statement that did not parse: its statement word, and the names it may have declared."""
 
     word: str | None

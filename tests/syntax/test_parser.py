@@ -44,7 +44,7 @@ def test_spans_cover_the_text_as_written():
 
 def test_a_keyword_is_a_whole_word():
     parsed = parse(Source("m", "f >= 0 onK\nfitness >= once"))
-    assert [type(node) for node in parsed.statements] == [tree.Broken, tree.Constraint]
+    assert [type(node) for node in parsed.statements] == [tree.BrokenStmt, tree.ConstraintStmt]
 
 
 def test_words_after_and_continue_a_shape():
@@ -59,7 +59,11 @@ def test_words_after_and_continue_a_shape():
 
 def test_an_unclosed_bracket_costs_one_statement():
     parsed = parse(Source("m", "param a = (1 +\nparam b = (2 +\n 3)\nf >= b"))
-    assert [type(node) for node in parsed.statements] == [tree.Broken, tree.Param, tree.Constraint]
+    assert [type(node) for node in parsed.statements] == [
+        tree.BrokenStmt,
+        tree.ParamDecl,
+        tree.ConstraintStmt,
+    ]
     assert parsed.statements[0].names == ("a",)
 
 
@@ -73,7 +77,7 @@ def test_a_typographic_sign_is_given_its_spelling(text, advice):
 
 def test_an_unclosed_curly_quote_costs_one_line():
     parsed = parse(Source("m", "data “a.csv (\nf >= 0"))
-    assert [type(node) for node in parsed.statements] == [tree.Broken, tree.Constraint]
+    assert [type(node) for node in parsed.statements] == [tree.BrokenStmt, tree.ConstraintStmt]
     assert [error.span.text for error in parsed.errors] == ["“"]
 
 

@@ -28,9 +28,9 @@ class _Bound:
     `value` is None where `text` is worked out by a function, as in `log(2)`, or from the data.
     """
 
-    statement: tree.Constraint
-    condition: tree.Comparison | tree.Shape
-    subject: tree.Expression
+    statement: tree.ConstraintStmt
+    condition: tree.Compare | tree.Shape
+    subject: tree.Expr
     relation: _Relation
     text: str
     value: float | None
@@ -56,11 +56,11 @@ class _Bound:
         return LinkedBound(self.link, self.relation, Number(self.value or 0.0))
 
 
-def bounds_before_links(statements: Sequence[tree.Statement], context: Context) -> list[Diagnostic]:
+def bounds_before_links(statements: Sequence[tree.Stmt], context: Context) -> list[Diagnostic]:
     """An error for each such condition, unless another bound shows that the scale is known."""
     if not any(fitted.link for fitted in context.scope.fitted):
         return []
-    nodes = (node for node in statements if isinstance(node, tree.Constraint))
+    nodes = (node for node in statements if isinstance(node, tree.ConstraintStmt))
     bounds = [bound for node in nodes for bound in _bounds(node, context)]
     understood = {id(bound.fitted) for bound in bounds if bound.is_of_link_scale}
     alike: dict[tuple[int, int], list[_Bound]] = {}
@@ -69,7 +69,7 @@ def bounds_before_links(statements: Sequence[tree.Statement], context: Context) 
     return [_refusal(own, context) for own in alike.values() if any(b.is_suspect for b in own)]
 
 
-def _bounds(node: tree.Constraint, context: Context) -> Iterator[_Bound]:
+def _bounds(node: tree.ConstraintStmt, context: Context) -> Iterator[_Bound]:
     scope = context.scope
     node = predicted.marked(node, scope)
     for condition in (own for own in node.conditions if not predicted.is_about(own)):
@@ -80,8 +80,8 @@ def _bounds(node: tree.Constraint, context: Context) -> Iterator[_Bound]:
 
 
 def _compared(
-    condition: tree.Comparison | tree.Shape, scope: Scope
-) -> Iterator[tuple[tree.Expression, _Relation, tree.Expression | None]]:
+    condition: tree.Compare | tree.Shape, scope: Scope
+) -> Iterator[tuple[tree.Expr, _Relation, tree.Expr | None]]:
     """Each side that is held to a known one. A shape word's zero is None."""
     if isinstance(condition, tree.Shape):
         for entry in (SHAPE_WORDS[shape.word.name] for shape in condition.words):
@@ -98,12 +98,12 @@ def _compared(
             yield low, "<=", high
 
 
-def _is_known(node: tree.Expression, scope: Scope) -> bool:
+def _is_known(node: tree.Expr, scope: Scope) -> bool:
     names = (name.name for name, _, _ in scope.names_in(_written_out(node, scope)))
     return not any(scope.may_be_unknown(n) and _definition(n, scope) is None for n in names)
 
 
-def _plain_value(node: tree.Expression, context: Context) -> float | None:
+def _plain_value(node: tree.Expr, context: Context) -> float | None:
     pieces = (inner for own in _written_out(node, context.scope) for inner in own.walk())
     if any(isinstance(piece, tree.Call) for piece in pieces):
         return None
@@ -113,7 +113,7 @@ def _plain_value(node: tree.Expression, context: Context) -> float | None:
         return None  # It varies with the point, the row or an index.
 
 
-def _written_out(node: tree.Expression, scope: Scope) -> list[tree.Expression]:
+def _written_out(node: tree.Expr, scope: Scope) -> list[tree.Expr]:
     """The expression, and the definitions of the params and lets that it rests on."""
     found, seen = [node], set()
     for own in found:
@@ -124,18 +124,18 @@ def _written_out(node: tree.Expression, scope: Scope) -> list[tree.Expression]:
     return found
 
 
-def _definition(name: str, scope: Scope) -> tree.Expression | None:
+def _definition(name: str, scope: Scope) -> tree.Expr | None:
     match scope.declarations.get(name):
-        case tree.Param(value=definition) | tree.Let(parameters=(), body=definition):
+        case tree.ParamDecl(value=definition) | tree.LetDecl(parameters=(), body=definition):
             return definition
     return None
 
 
 def _bounded(
-    subject: tree.Expression, limit: float, node: tree.Constraint, context: Context
+    subject: tree.Expr, limit: float, node: tree.ConstraintStmt, context: Context
 ) -> list[Form]:
     """The forms of `subject >= limit` with the statement's clauses; none if that is an error."""
-    alone = tree.Comparison(subject.span, (subject, tree.Numeral(subject.span, limit)), (">=",))
+    alone = tree.Compare(subject.span, (subject, tree.Numeral(subject.span, limit)), (">=",))
     try:
         found = constraints.constraint(replace(node, conditions=(alone,)), "", context)
     except ModelError:
@@ -143,7 +143,7 @@ def _bounded(
     return [part.form for part in found.parts] if found else []
 
 
-def _fit_of(subject: tree.Expression, node: tree.Constraint, context: Context) -> Fitted | None:
+def _fit_of(subject: tree.Expr, node: tree.ConstraintStmt, context: Context) -> Fitted | None:
     """The fit with a link whose whole right side the subject is."""
     scope, forms = context.scope, _bounded(subject, 0.0, node, context)
     for fitted in (own for own in scope.fitted if own.link):

@@ -12,7 +12,7 @@ from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
 
-def shared_by_accident(by_use: Sequence[tree.Function], scope: Scope) -> Iterator[Diagnostic]:
+def shared_by_accident(by_use: Sequence[tree.FunctionDecl], scope: Scope) -> Iterator[Diagnostic]:
     """An error for each undeclared function that a fit adds to itself at other columns."""
     for fitted in scope.fitted:
         for name in (function.name.name for function in by_use):
@@ -34,7 +34,7 @@ def _is_added_up(name: str, prediction: Form) -> bool:
     return len(columns - {frozenset()}) > 1
 
 
-def _refusal(name: str, fit: tree.Fit, scope: Scope) -> Diagnostic:
+def _refusal(name: str, fit: tree.FitStmt, scope: Scope) -> Diagnostic:
     side = fit.prediction
     heads = (node.callee for node in side.walk() if isinstance(node, tree.Call))
     calls = [head for head in heads if isinstance(head, tree.Name) and head.name == name]
@@ -54,7 +54,7 @@ def _refusal(name: str, fit: tree.Fit, scope: Scope) -> Diagnostic:
     return Diagnostic(codes.SHARED_BY_ACCIDENT, message, side.span, advice)
 
 
-def _unused_names(name: str, fit: tree.Fit, scope: Scope) -> Iterator[str]:
+def _unused_names(name: str, fit: tree.FitStmt, scope: Scope) -> Iterator[str]:
     taken = {*scope.declarations, *scope.index_names, *scope.argument_names}
     taken |= {node.name for node in fit.walk() if isinstance(node, tree.Name)}
     names = chain("fgh", (f"f{number}" for number in count(1)))
