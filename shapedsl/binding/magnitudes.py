@@ -12,7 +12,7 @@ from shapedsl.model.checked import (
     Constraint,
     FitStatement,
     Function,
-    Loss,
+    LossClause,
     Output,
     VariableRange,
 )
@@ -70,7 +70,7 @@ def _numbers(node: object, bounds: _Range, places: _Range) -> Iterator[_Sized]:
             yield "the ridge", [node.ridge], _VALUES
         case Output():
             yield "the weight", [node.weight], _VALUES
-        case Loss():
+        case LossClause():
             yield "the loss's setting", [node.parameter], _VALUES
         case Constraint():
             yield "the penalty", [node.penalty], _VALUES

@@ -9,7 +9,7 @@ from shapedsl.binding.traversal import walk
 from shapedsl.diagnostics import DataError, Diagnostic, Span
 from shapedsl.model.checked import CheckedModel, FitStatement, Output, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form
-from shapedsl.model.formulas import Formula, Number
+from shapedsl.model.formulas import Formula
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows
 
@@ -76,19 +76,10 @@ def _check_weight(
 
 
 def _check_response(output: Output, table: str, facts: Facts, span: Span | None) -> None:
-    loss = output.loss
-    if loss.link is None:
+    loss, values = output.loss.function, facts.on_rows(output.response, table, span)
+    if (misfits := loss.misfits(values)) is None:
         return
-    values = facts.on_rows(output.response, table, span)
-    if loss.link == "logit":
-        bad, rule = (values < 0) | (values > 1), "from 0 to 1"
-        advice = "for counts, fit the proportion: `fit hits / trials ~ … weight trials`"
-    elif loss.name == "gamma" or loss.parameter == Number(2.0):
-        bad, rule = values <= 0, "positive"
-        advice = "`tweedie(1.5)` allows zeros"
-    else:
-        bad, rule = values < 0, "zero or more"
-        advice = "correct or remove such rows, or choose another loss"
+    bad, rule, advice = misfits
     if (rows := np.flatnonzero(bad)).size:
         message = (
             f"{facts.place(table, rows[0])}: the response `{formula_text(output.response)}` is "

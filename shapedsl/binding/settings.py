@@ -8,12 +8,18 @@ import numpy as np
 from shapedsl.binding import codes
 from shapedsl.binding.traversal import operations, walk
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
-from shapedsl.model.checked import Constraint, FitStatement, Function, Loss, Part, VariableRange
+from shapedsl.model.checked import (
+    Constraint,
+    FitStatement,
+    Function,
+    LossClause,
+    Part,
+    VariableRange,
+)
 from shapedsl.model.definiteness import is_positive_definite
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Array, Formula, Number, Operation, Values, evaluate, number
 from shapedsl.model.kernels import Gaussian, LinearSystem, Matern, Periodic, ScaledKernel
-from shapedsl.model.loss_words import LOSS_WORDS
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
 
@@ -81,7 +87,7 @@ def _settings(
             yield "a kernel's multiple", node.factor, _POSITIVE
         case FitStatement():
             yield "the ridge", node.ridge, _NONNEGATIVE
-        case Loss() if node.parameter is not None and (own := LOSS_WORDS[node.name].parameter):
+        case LossClause() if node.parameter is not None and (own := node.kind.setting):
             yield own.role, node.parameter, (own.rule, own.allows)
         case Constraint():
             yield "a penalty", node.penalty, _NONNEGATIVE

@@ -39,7 +39,7 @@ def can_stream(node: object, name: str, table: Table, columns: Sequence[Column])
             case FitStatement(read, outputs) if read == name:
                 atoms = (atom for output in outputs for atom in output.prediction.atoms())
                 aggregates = any(isinstance(atom, Aggregate) for atom in atoms)
-                if aggregates or any(output.loss.name != "squared" for output in outputs):
+                if aggregates or any(not output.loss.kind.is_quadratic for output in outputs):
                     return False
     return not any(column.levels for column in columns) and table.row_count > 2 * SAMPLED_ROWS
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
+from shapedsl.model import losses
 from shapedsl.model.kernel_words import KERNEL_WORDS
-from shapedsl.model.loss_words import LOSS_WORDS
 from shapedsl.model.shape_words import SHAPE_WORDS
 
 
@@ -71,8 +71,8 @@ SHAPES = {
 }
 KERNELS = {word: _call(word, entry.settings, entry.about) for word, entry in KERNEL_WORDS.items()}
 LOSSES: dict[str, Word] = {
-    word: _call(word, [entry.parameter.name] if entry.parameter else [], entry.about)
-    for word, entry in LOSS_WORDS.items()
+    word: _call(word, [entry.setting.name] if entry.setting else [], entry.about)
+    for word, entry in losses.LOSSES.items()
 }
 TRENDS = _words(
     {

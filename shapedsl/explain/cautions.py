@@ -166,12 +166,10 @@ def _ran_away(search: Search) -> list[Diagnostic]:
         m in statement.moduli or m in statement.norm_limits for fit in linked for m in fit.members
     ):
         return []
-    for loss in (
-        loss for loss in statement.losses if loss.name in ("logistic", "poisson", "tweedie")
-    ):
+    for loss in (loss for loss in statement.losses if loss.function.may_diverge):
         values = search.best.trial.values(loss.values)[loss.index]
         if (
-            np.abs(values - np.median(values) * (loss.name != "logistic")).max()
+            np.abs(values - np.median(values) * (loss.function.link == "log")).max()
             > _FAR_IN_LINK_UNITS
         ):
             message = "some fitted means are at the edge of their range: the fit may be infinite"

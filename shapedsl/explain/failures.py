@@ -17,6 +17,7 @@ from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Norm, Variable
 from shapedsl.model.horizons import TRAJECTORY
+from shapedsl.model.losses import SQUARED
 from shapedsl.model.options import PerConstraint
 from shapedsl.program.cone_program import LossBlock
 from shapedsl.program.matrix import Matrix
@@ -206,7 +207,7 @@ def _unbounded(workspace: Workspace, solver: Solver) -> SolveError:
     program = assembled.program
     weights = 1e-4 * (program.least_scale or 1.0) / program.scales**2
     identity = Matrix.of(diagonal(np.ones(program.size)))
-    tether = LossBlock("squared", 0, identity, np.arange(program.size), 0 * weights, weights)
+    tether = LossBlock(SQUARED, identity, np.arange(program.size), 0 * weights, weights)
     answer = solver.solve(replace(program, losses=(*program.losses, tether)), None)
     moves = np.abs(answer.x) / program.scales if answer.status == "optimal" else 0 * weights
     reach: dict[str, dict[str, float]] = {"kernel": {}, "trend": {}, "variable": {}}

@@ -20,7 +20,6 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import ConeProgram, LossBlock
-from shapedsl.program.losses import NOT_LIKELIHOODS
 from shapedsl.program.matrix import totals
 from shapedsl.records import codes
 
@@ -58,7 +57,7 @@ class Source:
             weights = own.loss.weights * np.maximum(factors[own.places], 1e-6)
             return replace(block, weights=totals(own.merged[1], weights, len(block.weights)))
         trials = block.weights / max(self.dispersion * scale**2, _TINY)
-        if block.name == "logistic":
+        if block.function.link == "logit":
             hits, misses = rng.gamma(trials * [block.targets, 1 - block.targets])
             total = np.maximum(hits + misses, _TINY)
             weights = block.weights * np.maximum(total / trials, 1e-6)
@@ -140,13 +139,13 @@ def _source(own: Observed, used: float) -> Source:
     loss, slopes, curvatures = own.loss, own.slopes(), own.curvatures()
     left = own.count - used
     inflation = own.count / max(left, 1.0)
-    is_binary = loss.name == "logistic" and bool(np.isin(loss.targets, (0, 1)).all())
+    is_binary = loss.function.link == "logit" and bool(np.isin(loss.targets, (0, 1)).all())
     sandwich = own.share * float(np.sum((loss.weights * slopes) ** 2) / (loss.weights @ curvatures))
     pearson = float(loss.weights @ (slopes**2 / curvatures)) / max(left, 1.0)
     if is_binary:
         return Source(own, "weights", sandwich * inflation, np.inf, inflation)
     counts = own.written * loss.targets
-    if loss.name in ("logistic", "poisson") and np.abs(counts - np.round(counts)).max() < 0.02:
+    if loss.function.is_of_counts and np.abs(counts - np.round(counts)).max() < 0.02:
         # Counts vary at least as their distribution says, however well few rows are fitted.
         return Source(own, "targets", max(pearson, 1 / own.written.sum()), np.inf, inflation)
     if left < 1:
@@ -156,9 +155,9 @@ def _source(own: Observed, used: float) -> Source:
         )
         advice = "intervals need more rows, or a larger ridge"
         raise DataError(Diagnostic(codes.NO_INTERVALS, message, loss.origin.span, advice))
-    if loss.name == "squared":
+    if loss.function.is_quadratic:
         return Source(own, "tilt", sandwich * inflation, left, inflation)
-    if loss.name in NOT_LIKELIHOODS:
+    if not loss.function.is_likelihood:
         return Source(own, "weights", sandwich * inflation, np.inf, inflation)
     return Source(own, "targets", pearson, left, inflation)
 

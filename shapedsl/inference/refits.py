@@ -57,7 +57,7 @@ class Refitter:
         observed = observe(workspace, self._start.trial)
         self._noise = measure(observed, workspace.assembler, fitted)
         by_row = (source.loss for source in self._noise.sources)
-        squared = (loss for loss in workspace.statement.losses if loss.name == "squared")
+        squared = (loss for loss in workspace.statement.losses if loss.function.is_quadratic)
         workspace.statement = replace(workspace.statement, losses=(*by_row, *squared))
         self._pose(solver)
         self._widen(solver)

@@ -12,9 +12,9 @@ from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.objective import lower_objective
 from shapedsl.lowering.statement import LossTerm, Statement
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Kinked, Smooth
 from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
-from shapedsl.program.losses import LOG_MEANS, Smooth, loss_of
 from shapedsl.program.matrix import totals
 from shapedsl.refine.workspace import Workspace
 from shapedsl.spaces.interface import Trial
@@ -53,20 +53,17 @@ class Observed:
 
     def slopes(self) -> Array:
         loss = self.loss
-        return loss_of(loss.name, loss.parameter).slope(self.values, loss.targets)
+        return loss.function.slope(self.values, loss.targets)
 
     def curvatures(self) -> Array:
         """The loss's second derivative, averaged over what each row's response might have been."""
-        loss, function = self.loss, loss_of(self.loss.name, self.loss.parameter)
+        loss, function = self.loss, self.loss.function
         if isinstance(function, Smooth):
-            # Under a log link the curvature reads the target; elsewhere it does not.
-            has_log_link = loss.name in LOG_MEANS
-            means = np.exp(self.values) if has_log_link else loss.targets
-            return np.maximum(function.curvature(self.values, means), 1e-300)
+            return np.maximum(function.expected_curvature(self.values, loss.targets), 1e-300)
         residuals = loss.targets - self.values
-        if loss.name == "huber":
-            within = max(float(np.mean(np.abs(residuals) <= loss.parameter)), 1 / len(residuals))
-            return np.full(len(residuals), within)
+        if isinstance(function, Kinked) and function.softness:
+            within = float(np.mean(np.abs(residuals) <= function.limits[1]))
+            return np.full(len(residuals), max(within, 1 / len(residuals)))
         return np.full(len(residuals), _density_at_zero(residuals))
 
 
@@ -78,8 +75,7 @@ def observe(workspace: Workspace, trial: Trial) -> list[Observed]:
         loss = workspace.fenced(written).loss
         weights = Points.of(problem, Rows(table)).evaluate(output.weight)
         places, share = np.flatnonzero(weights > 0), len(weights) / problem.row_count(table)
-        values = trial.values(loss.values)[loss.index]
-        values = values if loss.offsets is None else values + loss.offsets
+        values = loss.at(trial)
         found.append(Observed(loss, table, places, len(weights), share, weights[places], values))
     return found
 

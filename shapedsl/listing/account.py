@@ -29,7 +29,7 @@ from shapedsl.listing.snapshot import Snapshot
 from shapedsl.listing.trajectories import as_trajectory
 from shapedsl.lowering.centring import centring
 from shapedsl.lowering.treatment import Softening
-from shapedsl.model.checked import CheckedModel, Constraint, Function, Loss, VariableRange
+from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import number
 from shapedsl.model.kernels import LinearSystem
@@ -133,8 +133,8 @@ def _objective(snapshot: Snapshot) -> ObjectiveRecord:
     )
 
 
-def _loss_text(loss: Loss) -> str:
-    return loss.name if loss.parameter is None else f"{loss.name}({formula_text(loss.parameter)})"
+def _loss_text(loss: LossClause) -> str:
+    return loss.kind.name + ("" if loss.parameter is None else f"({formula_text(loss.parameter)})")
 
 
 def _constraint(

@@ -24,8 +24,8 @@ from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Identity, LossTerm, Origin, Requirement, Statement
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import SQUARED
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
-from shapedsl.program.losses import loss_of
 from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
 from shapedsl.spaces.interface import Spaces, Trial
 from shapedsl.spaces.kernel.sections import chunks
@@ -85,8 +85,8 @@ class Assembled:
         pulled = [(statement.linear, np.ones(1))]
         pulled += [(r.rows, -dual) for r, dual in self.duals(answer).items()]
         for loss, slopes in zip(statement.losses, answer.slopes, strict=False):
-            if loss.name == "squared":
-                residuals = _net_targets(loss) - trial.values(loss.values)[loss.index]
+            if loss.function.is_quadratic:
+                residuals = loss.net_targets - trial.values(loss.values)[loss.index]
                 slopes = -2 * totals(loss.index, loss.weights * residuals, len(loss.values))
             pulled.append((loss.values, slopes))
         return ((term, term.weights.T @ pull) for rows, pull in pulled for term in rows.terms)
@@ -208,7 +208,7 @@ class Assembler:
 
     def _size_of(self, loss: LossTerm) -> float:
         """At most the loss of a constant, unless that fits all the targets."""
-        function = loss_of(loss.name, loss.parameter)
+        function = loss.function
         misses = self._scales.of_rows(loss.values)[loss.index]
         size = float(loss.weights @ function.cost(misses, loss.targets))
         if not function.of_residual or not len(loss.targets):
@@ -230,17 +230,15 @@ class Assembler:
     ) -> LossBlock:
         # Only the variables' columns are the same in every program, as a kept factor needs.
         movable = any(not isinstance(slot, Variable) for slot in loss.values.slots)
-        if loss.name != "squared" or movable or not compress:
+        if not loss.function.is_quadratic or movable or not compress:
             rows = self._matrix(loss.values, slots, size), loss.index
-            return LossBlock(
-                loss.name, loss.parameter, *rows, loss.targets, loss.weights, loss.offsets
-            )
+            return LossBlock(loss.function, *rows, loss.targets, loss.weights, loss.offsets)
         if loss not in self._factors:
             self._factors[loss] = self._compressed(loss, slots, size)
         design, targets = self._factors[loss]
         count = len(targets)
         design = replace(design, shape=(count, size))
-        return LossBlock("squared", 0, design, np.arange(count), targets, np.ones(count))
+        return LossBlock(SQUARED, design, np.arange(count), targets, np.ones(count))
 
     def _compressed(
         self, loss: LossTerm, slots: dict[Slot, range], size: int
@@ -264,7 +262,7 @@ class Assembler:
         self, factor: Array, loss: LossTerm, columns: Indices, slots: dict[Slot, range], size: int
     ) -> Array:
         """The triangular factor of [design, targets], with this loss's rows added to it."""
-        count, targets = len(loss.values), _net_targets(loss)
+        count, targets = len(loss.values), loss.net_targets
         weights = totals(loss.index, loss.weights, count)
         means = totals(loss.index, loss.weights * targets, count) / np.where(weights, weights, 1)
         factor = np.vstack([factor, np.zeros(len(columns) + 1)])
@@ -295,9 +293,7 @@ class Assembler:
     def _ridge(self, combination: Combination, ridge: float, size: int) -> LossBlock:
         rank = self.spaces[combination[0][0].function].basis.rank
         design = Matrix((rank, size), (), Entries.join(self._combined(combination, rank)))
-        return LossBlock(
-            "squared", 0, design, np.arange(rank), np.zeros(rank), np.full(rank, ridge)
-        )
+        return LossBlock(SQUARED, design, np.arange(rank), np.zeros(rank), np.full(rank, ridge))
 
     def _epigraph(
         self, slot: NormOf | TrendSize | SizeOf, slots: dict[Slot, range], size: int
@@ -317,10 +313,6 @@ class Assembler:
         parts = [Entries.of(np.ones((2, 1)), top)]
         parts += [Entries.of(np.array([[-f], [f]]), at) for at, f in starts if count]
         return Block("nonneg", Matrix((2, size), (), Entries.join(parts)), np.zeros(2))
-
-
-def _net_targets(loss: LossTerm) -> Array:
-    return loss.targets if loss.offsets is None else loss.targets - loss.offsets
 
 
 def _triangular_factor(matrix: Array) -> Array:

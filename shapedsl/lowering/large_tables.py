@@ -16,6 +16,7 @@ from shapedsl.lowering.statement import LossTerm, Origin
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Array, Number
+from shapedsl.model.losses import SQUARED
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
 from shapedsl.spaces.interface import Spaces
@@ -55,7 +56,7 @@ def streamed_parts(
         values = lowerer.lower(Form(output.prediction.terms), rows)
         targets = rows.evaluate(output.response) - rows.evaluate(output.prediction.constant)
         weights = rows.evaluate(output.weight)
-        yield LossTerm("squared", 0.0, values, np.arange(rows.count), targets, weights, origin)
+        yield LossTerm(SQUARED, values, np.arange(rows.count), targets, weights, origin)
 
 
 def binned_loss(
@@ -64,7 +65,7 @@ def binned_loss(
     """None where the loss, the prediction or the kernel does not allow it."""
     terms = output.prediction.terms
     if (
-        output.loss.name != "squared"
+        not output.loss.kind.is_quadratic
         or len(terms) != 1
         or problem.row_count(fit.table) < _FEWEST_ROWS
     ):
@@ -98,8 +99,7 @@ def binned_loss(
     term = Term(atom.member, atom.order, points, diagonal(np.full(len(points), factor.value)))
     # Each row comes twice, so that what the bins leave unexplained stays in the loss.
     return LossTerm(
-        "squared",
-        0.0,
+        SQUARED,
         Functionals(np.zeros(len(points)), (term,)),
         np.tile(np.arange(len(points)), 2),
         level + np.concatenate([means - spread, means + spread]),

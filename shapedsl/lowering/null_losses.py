@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapedsl.lowering.statement import LossTerm
-from shapedsl.program.losses import Smooth, loss_of
+from shapedsl.model.losses import Smooth
 
 _NEWTON_STEPS = 8
 
@@ -11,10 +11,10 @@ _NEWTON_STEPS = 8
 def null_loss(loss: LossTerm) -> float:
     if not loss.weights.any():
         return 0.0
-    kind = loss_of(loss.name, loss.parameter)
+    kind = loss.function
     if not kind.of_residual:
         return _least_deviance(loss)
-    level = loss.parameter if loss.name == "pinball" else 0.5
+    level = kind.parameter if kind.fits_quantile else 0.5
     guesses = (
         np.average(loss.targets, weights=loss.weights),
         np.quantile(loss.targets, level, weights=loss.weights, method="inverted_cdf"),
@@ -25,7 +25,7 @@ def null_loss(loss: LossTerm) -> float:
 
 def _least_deviance(loss: LossTerm) -> float:
     """The loss of the best constant on top of the offsets, by short Newton steps."""
-    kind = loss_of(loss.name, loss.parameter)
+    kind = loss.function
     assert isinstance(kind, Smooth)
     values = np.zeros(len(loss.targets)) if loss.offsets is None else loss.offsets
     values = values + np.average(kind.aim(loss.targets, 1.0) - values, weights=loss.weights)

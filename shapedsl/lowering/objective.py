@@ -18,8 +18,8 @@ from shapedsl.lowering.statement import LossTerm, Origin, Requirement
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, Column, leaves, number
+from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
-from shapedsl.program.cone_program import LossName
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.kernel.sections import distinct_rows
 
@@ -93,13 +93,9 @@ def _loss(
     kept, same = distinct_rows(identities.astype(float))
     weights = np.bincount(same, rows.evaluate(out.weight)).astype(float)
     kept, weights = kept[weights > 0], weights[weights > 0] / weights.sum()
-    word = out.loss.name
-    name: LossName = "pinball" if word == "absolute" else "log" if word == "density" else word
-    parameter = 0.0 if out.loss.parameter is None else number(out.loss.parameter)
-    if out.loss.name == "absolute":
-        parameter, weights = 0.5, 2 * weights
+    weights, function = out.loss.kind.factor * weights, out.loss.function
     origin, shifts = Origin(out.label, fit.span), offsets[kept] if has_offsets else None
-    return LossTerm(name, parameter, values, kinds[kept], targets[kept], weights, origin, shifts)
+    return LossTerm(function, values, kinds[kept], targets[kept], weights, origin, shifts)
 
 
 def _add(
@@ -124,7 +120,7 @@ def _add(
         elif positive and base and base.is_affine:
             rows, index = lowerer.lower(Form(base.terms), points), np.arange(points.count)
             targets = -points.evaluate(base.constant)
-            result.losses.append(LossTerm("squared", 0.0, rows, index, targets, shares, origin))
+            result.losses.append(LossTerm(SQUARED, rows, index, targets, shares, origin))
         elif positive and base and (norm := lone_norm(base)):
             ridge = float(shares @ points.evaluate(base.terms[0][1]) ** 2)
             for combination in norm_parts(lowerer.model, norm.members):

@@ -13,7 +13,9 @@ from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Cone, Indices, LossName
+from shapedsl.model.losses import Loss
+from shapedsl.program.cone_program import Cone, Indices
+from shapedsl.spaces.interface import Trial
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,7 @@ class Identity:
 class LossTerm:
     """Σᵢ weights[i] · loss(values[index[i]] + offsets[i], targets[i])."""
 
-    name: LossName
-    parameter: float
+    function: Loss
     values: Functionals
     index: Indices
     targets: Array
@@ -83,6 +84,16 @@ class LossTerm:
     offsets: Array | None = None
     # Where the rows above are only a sample: the whole squared loss, in parts, not yet a mean.
     parts: Callable[[], Iterator["LossTerm"]] | None = None
+
+    @property
+    def net_targets(self) -> Array:
+        """For a loss of the residual, the targets that need no offsets."""
+        return self.targets if self.offsets is None else self.targets - self.offsets
+
+    def at(self, trial: Trial) -> Array:
+        """A trial's value for each target."""
+        values = trial.values(self.values)[self.index]
+        return values if self.offsets is None else values + self.offsets
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import numpy as np
 
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Kinked
 from shapedsl.model.responses import fences
-from shapedsl.program.losses import Kinked, loss_of
 from shapedsl.spaces.interface import Trial
 
 
@@ -38,7 +38,7 @@ class Fenced:
 
 def fenced(loss: LossTerm, widening: float = 1.0) -> Fenced:
     """With the fences `widening` times as far out as the responses put them."""
-    function = loss_of(loss.name, loss.parameter)
+    function = loss.function
     if not isinstance(function, Kinked):
         return Fenced(loss, np.zeros(0))
     middle, reach = fences(loss.targets)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from math import isqrt
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from shapedsl.diagnostics import Diagnostic, Source, Span
 from shapedsl.model.forms import Form, Member, Norm, Variable
-from shapedsl.model.formulas import Column, Formula
+from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.links import LinkedBound
-from shapedsl.model.loss_words import LOSS_WORDS, Link, LossWord
+from shapedsl.model.losses import Kinked, Link, Loss
 from shapedsl.model.regions import Box, Domain, Region
 
 # A statement word, so that no named table can take it.
@@ -93,19 +95,25 @@ class VariableRange:
 
 
 @dataclass(frozen=True)
-class Loss:
-    name: LossWord
+class LossClause:
+    """A fit's loss as written. Its `parameter` may await the data."""
+
+    kind: type[Loss]
     parameter: Formula | None = None
 
     @property
     def link(self) -> Link | None:
-        """What the prediction is of the response's mean, where it is not in the same units."""
-        return LOSS_WORDS[self.name].link if self.name in LOSS_WORDS else None
+        return self.kind.link
 
     @property
     def is_robust(self) -> bool:
         """Whether a far response pulls on the fit no harder than a near one."""
-        return self.name in ("absolute", "huber", "pinball")
+        return issubclass(self.kind, Kinked)
+
+    @property
+    def function(self) -> Loss:
+        """The loss itself, in a bound model."""
+        return self.kind() if self.parameter is None else self.kind(number(self.parameter))
 
 
 @dataclass(frozen=True)
@@ -115,15 +123,24 @@ class Output:
     label: str
     response: Formula
     prediction: Form
-    loss: Loss
+    loss: LossClause
     weight: Formula
+
+    def held_out(self, predicted: Array, rows: Values) -> tuple[float, float]:
+        """The weighted sum of the losses of rows that the fit has not seen, and their weight."""
+        weights, responses = (
+            np.broadcast_to(evaluate(own, rows), len(predicted))
+            for own in (self.weight, self.response)
+        )
+        losses = self.loss.kind.factor * self.loss.function.held_out(predicted, responses)
+        return float(weights @ losses), float(weights.sum())
 
 
 @dataclass(frozen=True)
 class FitStatement:
     """Σ over outputs of the weighted mean loss, plus ridge · Σ over `members` of norm².
 
-    A density has the loss "density", a response of zero, and its region as `support`.
+    A density has the loss `Density`, a response of zero, and its region as `support`.
     """
 
     table: str

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shapedsl.model.formulas import ONE, ZERO, Formula, Number, apply, total, varies
-from shapedsl.model.loss_words import Link
+from shapedsl.model.losses import Link
 
 # What a link's fit predicts, and what its right side is.
 MEANS: dict[Link, str] = {"logit": "probability", "log": "mean"}

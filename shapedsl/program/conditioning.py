@@ -10,9 +10,9 @@ import numpy as np
 from scipy import linalg
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Density, Kinked
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
 from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, is_eliminated
-from shapedsl.program.losses import Kinked
 from shapedsl.program.matrix import Matrix
 from shapedsl.program.substitution import Substitution
 
@@ -193,7 +193,7 @@ def _objective_scale(
             objective += value
         cost = float(loss.weights @ function.cost(min(move, 1) * sample.naturals, loss.targets))
         # A log has no natural zero, so its value says nothing of its scale.
-        floor += cost if loss.name == "log" else 1e-3 * cost
+        floor += cost if isinstance(function, Density) else 1e-3 * cost
     return max(abs(objective), floor, program.least_scale, program.negligible) or 1.0
 
 
@@ -265,10 +265,10 @@ def _rewrite_loss(
 ) -> tuple[LossBlock, float]:
     """The loss over y, and the constant that it leaves out."""
     function, values = loss.function, loss.values(centre)
-    parameter, factor, shift = function.in_unit(unit) or (loss.parameter, 1.0, 0.0)
+    parameter, factor, shift = function.in_unit(unit) or (function.parameter, 1.0, 0.0)
     rewritten = replace(
         loss,
-        parameter=parameter,
+        function=replace(function, parameter=parameter),
         design=transform.rows(loss.design, 1 / unit, share=True),
         targets=(loss.targets - values) / unit if function.of_residual else loss.targets,
         weights=loss.weights * (factor / scale),

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
-from shapedsl.program.losses import Loss, loss_of
-from shapedsl.program.losses import LossName as LossName
+from shapedsl.model.losses import Loss
 from shapedsl.program.matrix import Indices as Indices
 from shapedsl.program.matrix import Matrix, totals
 
@@ -84,26 +83,16 @@ def unpack(packed: Array) -> Array:
     return matrices
 
 
-def loss_values(name: LossName, parameter: float, residuals: Array) -> Array:
-    """For a loss that reads only the residual."""
-    return loss_of(name, parameter).value(np.zeros(np.shape(residuals)), residuals)
-
-
 @dataclass(frozen=True, eq=False)
 class LossBlock:
     """Σᵢ weights[i] · loss((design @ x)[index[i]] + offsets[i], targets[i])."""
 
-    name: LossName
-    parameter: float
+    function: Loss
     design: Matrix
     index: Indices
     targets: Array
     weights: Array
     offsets: Array | None = None
-
-    @property
-    def function(self) -> Loss:
-        return loss_of(self.name, self.parameter)
 
     @property
     def net_targets(self) -> Array:

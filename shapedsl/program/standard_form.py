@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Conic, Row
 from shapedsl.program.cone_program import Block, Cone, ConeProgram, LossBlock, Sparse
-from shapedsl.program.losses import Conic, Row
 from shapedsl.program.matrix import Matrix
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, Loss
+from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Array, Column, Reduction, Values, evaluate
 from shapedsl.model.levels import indicated, labelled_columns
@@ -29,7 +29,7 @@ class Target:
     label: str
     table: str
     form: Form
-    loss: Loss | None = None
+    loss: LossClause | None = None
     support: Region | None = None
 
     def holds(self, columns: Values, count: int) -> Mask:

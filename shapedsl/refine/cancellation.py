@@ -11,7 +11,6 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.certificate import Check
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Block
-from shapedsl.program.losses import loss_of
 from shapedsl.program.matrix import Matrix, Panel
 from shapedsl.spaces.interface import Space, Trial
 
@@ -73,13 +72,12 @@ def rounding_cost(trial: Trial, losses: Iterable[LossTerm], least: float) -> flo
         terms = _section_sizes(space) * (space.basis.transform @ trial.weights(member))
         blurs[member] = _EPSILON * kernel_size(space) * np.abs(terms).sum()
     for loss in losses:
-        function, cells = loss_of(loss.name, loss.parameter), np.zeros(len(loss.values))
+        function, cells = loss.function, np.zeros(len(loss.values))
         for term in (term for term in loss.values.terms if not any(term.order)):
             cells += blurs[term.member] * abs(term.weights).sum(axis=1)
         blur = cells[loss.index]
         if function.of_residual and loss.weights @ function.cost(blur, loss.targets) > least:
-            values = trial.values(loss.values)[loss.index]
-            values = values if loss.offsets is None else values + loss.offsets
+            values = loss.at(trial)
             low, own, high = (function.value(values + s * blur, loss.targets) for s in (-1, 0, 1))
             total += float(loss.weights @ ((low + high) / 2 - own))
     return max(total, 0.0)

@@ -187,7 +187,9 @@ class Workspace:
     ) -> dict[Cover, WorkingSet]:
         offered = {cover: cover.tightening(self.spaces) for cover in self.tightened_covers}
         step = sum(self._step_cost(cover, len(whole)) for cover, whole in offered.items())
-        losses = sum(len(loss.targets) for loss in self.statement.losses if loss.name != "squared")
+        losses = sum(
+            len(loss.targets) for loss in self.statement.losses if not loss.function.is_quadratic
+        )
         widest = max((space.size for space in self.spaces.values()), default=0)
         is_cheap, sets = step < max(_CHEAP_STEP, 3 * losses * widest**2), {}
         for cover, tightening in offered.items():

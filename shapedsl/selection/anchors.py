@@ -14,7 +14,6 @@ from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import Gaussian, Matern, Periodic, base_kernels
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
-from shapedsl.program.losses import loss_of
 from shapedsl.selection.openings import openings, with_settings
 from shapedsl.selection.sketch import few_rows
 
@@ -32,7 +31,7 @@ def first_values(at_one: Problem, at_two: Problem) -> Array:
     scales = natural_scales(few, spaces)
     losses = lower_objective(scales, spaces).losses
     cost = sum(
-        float(own.weights @ loss_of(own.name, own.parameter).cost(misses, own.targets))
+        float(own.weights @ own.function.cost(misses, own.targets))
         for own in losses
         for misses in [scales.of_rows(own.values)[own.index]]
     )

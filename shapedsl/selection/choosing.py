@@ -18,7 +18,7 @@ from shapedsl.selection.designs import Design, Designer, scalar_design
 from shapedsl.selection.evidence import Background
 from shapedsl.selection.ladders import Candidate, Ladders
 from shapedsl.selection.newton import Regression
-from shapedsl.selection.observations import VALIDATED, Working
+from shapedsl.selection.observations import Working
 from shapedsl.selection.openings import Opening, Setting, Settings, openings, rounded
 from shapedsl.selection.room import Room
 from shapedsl.selection.sketch import Sketch, sketch_of
@@ -47,7 +47,7 @@ def choose_settings(
         sketch = sketch_of(levelled(without_copies(problem))[0])
         state = _State(replace(sketch, is_modest=is_modest), opened, room, deadline)
         observed = state.sketch.observed
-        is_quadratic = all(own.name == "squared" for own in observed)
+        is_quadratic = all(own.loss.is_quadratic for own in observed)
         working = [own.first_guess() for own in observed]
         for sweep in range(3 if not is_quadratic else 2 if len(opened) > 1 else 1):
             if sweep and not is_quadratic and not deadline.has_passed:
@@ -55,7 +55,7 @@ def choose_settings(
             for opening in opened:
                 if opening.is_open and not deadline.has_passed:
                     state.improve(opening, working)
-        if any(own.name in VALIDATED for own in observed) and not deadline.has_passed:
+        if not all(own.loss.is_likelihood for own in observed) and not deadline.has_passed:
             state.validate(options)
     return state.settings()
 

@@ -8,7 +8,6 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Indices
 from shapedsl.selection.binning import drawn, with_rows
-from shapedsl.selection.observations import UNIT_DISPERSION
 from shapedsl.spaces.kernel.sections import distinct_rows
 
 _GLIMPSE = 20_000
@@ -21,8 +20,8 @@ def without_copies(problem: Problem) -> Problem:
     kept = {}
     for table in problem.row_numbers:
         fits = [fit for fit in problem.model.fits if fit.table == table]
-        losses = {output.loss.name for fit in fits for output in fit.outputs}
-        is_open = fits and losses.isdisjoint(UNIT_DISPERSION) and not problem.stream(table)
+        is_known = any(out.loss.kind.has_unit_dispersion for fit in fits for out in fit.outputs)
+        is_open = fits and not is_known and not problem.stream(table)
         if is_open and (rows := _originals(problem, fits)) is not None:
             kept[table] = rows
     return with_rows(problem, kept)

@@ -69,5 +69,8 @@ def _held_out(regressions: Sequence[Regression], deadline: Deadline, fold: int) 
         start = x if regression.design is design else None
         x, design = replace(regression, observed=training).solve(start, deadline), regression.design
         rows = zip(observed, held, regression.rows(x), strict=True)
-        losses[i] = sum((own.weights * own.costs(values))[out].sum() for own, out, values in rows)
+        losses[i] = sum(
+            (own.weights * own.loss.held_out(values, own.targets, own.size))[out].sum()
+            for own, out, values in rows
+        )
     return losses

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from shapedsl.model.formulas import Array
 from shapedsl.selection.designs import Design
 from shapedsl.selection.newton import FLAT, cholesky, whitened
-from shapedsl.selection.observations import UNIT_DISPERSION, Working
+from shapedsl.selection.observations import Working
 from shapedsl.selection.projection import shortest_step
 from shapedsl.selection.sketch import Sketch
 
@@ -50,7 +50,7 @@ class Background:
         self.least_squares = _EXACT * max(float(total), self.information)
         free = int(np.sum(~others.penalized & (np.diag(self.root) ** 2 > 10 * flat)))
         self.count = sum(observed.count for observed in sketch.observed) - free
-        self.is_dispersed = not all(o.name in UNIT_DISPERSION for o in sketch.observed)
+        self.is_dispersed = not all(o.loss.has_unit_dispersion for o in sketch.observed)
         # Limits that also read other unknowns are left out: those could give way instead.
         self.own_limits = [
             i

@@ -1,27 +1,21 @@
 """The held-out loss of a whole model, solved with its constraints on each fold."""
 
-import numpy as np
-
 from shapedsl.diagnostics import Diagnostic, ShapeError
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.statement import Origin
 from shapedsl.model.checked import Output
 from shapedsl.model.forms import Aggregate, Form
-from shapedsl.model.formulas import ONE, Array, number
+from shapedsl.model.formulas import ONE, Array
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
 from shapedsl.parallel import Deadline
-from shapedsl.program.losses import loss_of
 from shapedsl.refine.search import Search
 from shapedsl.selection.binning import with_rows
 from shapedsl.selection.cross_validation import fold_numbers
 from shapedsl.solvers import Solver
 from shapedsl.solving.solving import first_search
-
-# A held-out row where a density is zero counts as this share of its usual height.
-_THINNEST = 1e-6
 
 
 def fold_loss(
@@ -46,19 +40,9 @@ def fold_loss(
         every = Points.of(problem, Rows(fit.table))
         rows = every.subset(held[fit.table])
         for output in fit.outputs if rows.count else ():
-            losses = row_losses(output, _predictions(search, output, rows), rows)
-            total += rows.evaluate(output.weight) @ losses / every.evaluate(output.weight).sum()
+            loss, _ = output.held_out(_predictions(search, output, rows), rows.values)
+            total += loss / every.evaluate(output.weight).sum()
     return None if deadline.has_passed else float(total)
-
-
-def row_losses(output: Output, predicted: Array, rows: Points) -> Array:
-    name, responses = output.loss.name, rows.evaluate(output.response)
-    if name == "absolute":
-        return np.abs(responses - predicted)
-    if name == "density":
-        return np.asarray(-np.log(np.maximum(predicted, _THINNEST * np.abs(predicted).max())))
-    parameter = number(output.loss.parameter) if output.loss.parameter else 0.0
-    return loss_of(name, parameter).value(predicted, responses)
 
 
 def _predictions(search: Search, output: Output, rows: Points) -> Array:

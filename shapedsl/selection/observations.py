@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # Its submodules load on first use, and `special` is slow to.
 
 from shapedsl.binding.traversal import columns_in
 from shapedsl.functionals.rows import Functionals
@@ -14,34 +13,19 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.checked import FitStatement
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Kinked, Loss, Smooth
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
 from shapedsl.model.responses import are_strays
 from shapedsl.program.cone_program import Indices
-from shapedsl.program.losses import (
-    LOG_MEANS,
-    NOT_LIKELIHOODS,
-    Kinked,
-    Loss,
-    LossName,
-    Smooth,
-    loss_of,
-)
 from shapedsl.program.matrix import totals
 from shapedsl.selection.binning import Binned, binned
 
-# Losses that are not a likelihood of their own, or whose curvature misleads, are cross-validated.
-VALIDATED = NOT_LIKELIHOODS
-UNIT_DISPERSION = ("logistic", "poisson", "log")
 _MOST_VALIDATED_ROWS = 4000
-# The pinball's corner is rounded over this share of the residuals' size.
-_CORNER = 0.08
 # The first guess under a robust loss clips targets at this many spreads from their median.
 _WILD = 4.0
 # A row this much heavier than the upper quartile pins a curve; more would drown the others' digits.
 _HEAVIEST = 1e6
-# Below this share of the mean density, its logarithm goes on as a parabola.
-_THIN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +45,7 @@ class Observed:
     the values, and `size` that of the residuals.
     """
 
-    name: LossName
-    parameter: float
+    loss: Loss
     values: Functionals
     index: Indices
     targets: Array
@@ -72,10 +55,6 @@ class Observed:
     spread: float = 1.0
     size: float = 1.0
     rest: float = 0.0
-
-    @property
-    def loss(self) -> Loss:
-        return loss_of(self.name, self.parameter)
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -111,9 +90,9 @@ class Observed:
             return self._working(values, slopes, np.full(len(values), mean / (2 * reach)))
         assert isinstance(loss, Smooth)
         slopes, curvatures = self.derivatives(values)
-        if self.name in LOG_MEANS:
-            curvatures = loss.curvature(values, np.exp(np.minimum(values, 300)))
-        if self.name in ("logistic", "poisson"):
+        if loss.link == "log":
+            curvatures = loss.expected_curvature(values, self.targets)
+        if loss.is_of_counts:
             # A row that is fitted as certain must not seem to hold no information at all.
             usual = np.mean(loss.curvature(loss.aim(self.targets, 1.0), self.targets))
             curvatures = np.maximum(curvatures, 1e-3 * min(float(usual), 1.0))
@@ -135,32 +114,10 @@ class Observed:
         return replace(self, size=float(max(sizes)))
 
     def costs(self, values: Array) -> Array:
-        """The loss, with corners rounded and finite everywhere, as Newton's method needs."""
-        if self.name == "pinball":
-            corner, misses = _CORNER * self.size, self.targets - values
-            return np.asarray(self.parameter * misses + corner * np.logaddexp(0, -misses / corner))
-        if self.name == "log":
-            below = np.minimum(values / (_THIN * self.spread) - 1, 0)
-            return np.asarray(
-                below**2 / 2 - below - np.log(np.maximum(values / self.spread, _THIN))
-            )
-        return self.loss.value(values, self.targets)
+        return self.loss.smoothed(values, self.targets, self.size)
 
     def derivatives(self, values: Array) -> tuple[Array, Array]:
-        """The slopes of `costs`, and curvatures that never quite vanish."""
-        loss, misses = self.loss, self.targets - values
-        if self.name == "pinball":
-            corner = _CORNER * self.size
-            above = scipy.special.expit(-misses / corner)
-            least = 0.05 / (np.abs(misses) + corner)
-            return above - self.parameter, np.maximum(above * (1 - above) / corner, least)
-        if self.name == "log":
-            held = np.maximum(values, _THIN * self.spread)
-            return (values - 2 * held) / held**2, 1 / held**2
-        if isinstance(loss, Smooth):
-            return loss.slope(values, self.targets), loss.curvature(values, self.targets)
-        sizes = np.maximum(np.abs(misses) / self.parameter, 1)
-        return loss.slope(values, self.targets), np.where(sizes > 1, 0.3 / sizes, 1.0)
+        return self.loss.smoothed_derivatives(values, self.targets, self.size)
 
 
 def observe(
@@ -171,12 +128,12 @@ def observe(
     Their losses add up to the objective's times the first number. The second is the share of the
     table's rows that are in use.
     """
-    validated = any(term.name in VALIDATED for term in terms)
+    validated = any(not term.function.is_likelihood for term in terms)
     found, masses, shares, remaining = [], [], [], iter(terms)
     for fit in problem.model.fits:
         own = [next(remaining) for _ in fit.outputs]
         inputs = columns_in(tuple(output.prediction.terms for output in fit.outputs))
-        if not all(loss_of(term.name, term.parameter).of_residual for term in own):
+        if not all(term.function.of_residual for term in own):
             inputs = columns_in(tuple(output.prediction for output in fit.outputs))
         every = Points.of(problem, Rows(fit.table))
         table = binned(every, [*dict.fromkeys(inputs)], _MOST_VALIDATED_ROWS * validated)
@@ -197,19 +154,19 @@ def _outputs(
     for output, term in zip(fit.outputs, terms, strict=True):
         values = lowerer.lower(Form(output.prediction.terms), table.cells)
         targets, offsets = rows.evaluate(output.response), rows.evaluate(output.prediction.constant)
-        if loss_of(term.name, term.parameter).of_residual:
+        if term.function.of_residual:
             targets, offsets = targets - offsets, np.broadcast_to(0.0, rows.count)
         weights = rows.evaluate(output.weight)
         total, count = float(weights.sum()), int(np.count_nonzero(weights))
         weights = weights * (term.weights.sum() / total) if total else np.ones(rows.count)
-        are_counts = term.name in ("logistic", "poisson")
+        are_counts = term.function.is_of_counts
         if total and not are_counts:
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
         if total and output.loss.is_robust:
             inputs = [own[table.index] for own in table.cells.values.values()]
             weights = weights * ~are_strays(targets, weights, inputs)
         observed = Observed(
-            term.name, term.parameter, values, table.index, targets, offsets, weights, count or 1
+            term.function, values, table.index, targets, offsets, weights, count or 1
         )
         yield observed, max(total * are_counts, observed.count)
 
@@ -222,6 +179,6 @@ def _pooled(rows: Observed) -> Observed:
     pooled = replace(
         rows, index=np.arange(len(weights)), targets=targets, offsets=offsets, weights=weights
     )
-    if rows.name != "squared":
+    if not rows.loss.is_quadratic:
         return replace(pooled, count=int(np.count_nonzero(weights)))
     return replace(pooled, rest=float(rows.weights @ (rows.targets - targets[rows.index]) ** 2))

@@ -9,7 +9,7 @@ from shapedsl.diagnostics import Span, did_you_mean
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import ZERO, Number
 from shapedsl.model.links import MEANS, LinkedBound
-from shapedsl.model.loss_words import Link
+from shapedsl.model.losses import Link
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import algebra, applications, codes, matrices, predicted

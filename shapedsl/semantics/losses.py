@@ -1,8 +1,8 @@
 """A fit's `loss` clause."""
 
 from shapedsl.diagnostics import did_you_mean
-from shapedsl.model.checked import Loss
-from shapedsl.model.loss_words import LOSS_WORDS, LossWord
+from shapedsl.model.checked import LossClause
+from shapedsl.model.losses import LOSSES
 from shapedsl.semantics import codes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.kernels import head_name, match_settings
@@ -15,24 +15,25 @@ _OTHER_SPELLINGS = {
 }
 
 
-def read_loss(node: tree.Expr, context: Context) -> Loss:
+def read_loss(node: tree.Expr, context: Context) -> LossClause:
     head = head_name(node)
     name = head.name if head else node.text
-    for word in LOSS_WORDS:
-        if name == word:
-            return _with_parameter(word, node, context)
-    advice = did_you_mean(name, LOSS_WORDS) or f"the losses are {listing(LOSS_WORDS)}"
+    if name in LOSSES:
+        return _with_parameter(name, node, context)
+    advice = did_you_mean(name, LOSSES) or f"the losses are {listing(LOSSES)}"
     if meant := _OTHER_SPELLINGS.get(name.casefold()):
         advice = f"did you mean `{meant}`?"
     raise error(codes.UNKNOWN_NAME, f"there is no loss `{name}`", (head or node).span, advice)
 
 
-def _with_parameter(word: LossWord, node: tree.Expr, context: Context) -> Loss:
-    wanted = LOSS_WORDS[word].parameter
+def _with_parameter(word: str, node: tree.Expr, context: Context) -> LossClause:
+    wanted = LOSSES[word].setting
     given = match_settings(node, word, (wanted.name,) if wanted else ())
     if wanted is None:
-        return Loss(word)
+        return LossClause(LOSSES[word])
     if wanted.name not in given:
         advice = f"write, say, `{word}({wanted.example})`"
         raise error(codes.WRONG_OPERANDS, f"`{word}` needs its `{wanted.name}`", node.span, advice)
-    return Loss(word, context.within(given[wanted.name], wanted.role, wanted.allows, wanted.rule))
+    return LossClause(
+        LOSSES[word], context.within(given[wanted.name], wanted.role, wanted.allows, wanted.rule)
+    )

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from shapedsl.diagnostics import Span
 from shapedsl.model import formulas
-from shapedsl.model.checked import FitStatement, Loss, Objective, Output
+from shapedsl.model.checked import FitStatement, LossClause, Objective, Output
 from shapedsl.model.forms import Aggregate, Atom, Form, IndexValue, Nonlinear
 from shapedsl.model.formulas import ONE, Argument, Formula, Number, Reduction
 from shapedsl.model.horizons import TRAJECTORY
+from shapedsl.model.losses import Density, Squared
 from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Box
 from shapedsl.semantics import algebra, codes, densities, labels, rows, terms
@@ -70,7 +71,7 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
 
 
 def _with_labels_read(output: Output, node: tree.FitStmt, scope: Scope) -> Output:
-    if output.loss.name != "logistic":
+    if output.loss.link != "logit":
         return output
     is_weighted, span = node.weight is not None, node.response.span
     return replace(
@@ -150,7 +151,7 @@ def _is_cross_term(atom: Atom, form: Form, scope: Scope) -> bool:
 
 
 def _output(node: tree.FitStmt, context: Context) -> _Written:
-    report, loss = Report(), Loss("density" if node.support else "squared")
+    report, loss = Report(), LossClause(Density if node.support else Squared)
     weight: Formula = ONE
     with report.catching():
         response = _response(node.response, context)

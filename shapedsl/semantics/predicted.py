@@ -12,7 +12,7 @@ from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Formula
 from shapedsl.model.links import MEANS
-from shapedsl.model.loss_words import Link
+from shapedsl.model.losses import Link
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import codes, labels, regions
 from shapedsl.semantics.context import Context, OutOfRange

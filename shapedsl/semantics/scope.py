@@ -14,7 +14,7 @@ from shapedsl.model.forms import Atom, IndexValue, Variable
 from shapedsl.model.formulas import Column, Formula
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import Kernel
-from shapedsl.model.loss_words import Link
+from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
 from shapedsl.semantics import codes
 from shapedsl.semantics.limits import MAX_FAMILY, Budget

@@ -129,7 +129,7 @@ class ShapeQuantileRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[mi
         levels = [
             loss.parameter.value
             for loss in losses
-            if loss.name == "pinball" and isinstance(loss.parameter, Number)
+            if loss.kind.fits_quantile and isinstance(loss.parameter, Number)
         ]
         if len(levels) < len(losses):
             message = "a quantile regressor's loss is `pinball`, at levels that are not tuned"

@@ -9,10 +9,8 @@ import numpy as np
 
 from shapedsl.binding import Facts, bind_facts, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.model.checked import Loss
-from shapedsl.model.formulas import Array, Cell, Values, evaluate, number
+from shapedsl.model.formulas import Array, Cell, Values
 from shapedsl.program.cone_program import Mask
-from shapedsl.program.losses import loss_of
 from shapedsl.records import Record
 from shapedsl.records.values import form_values
 from shapedsl.studies import codes
@@ -32,9 +30,7 @@ class Split:
             columns: Values = {c: v for c, v in self.held.columns.items() if c.table == fit.table}
             for output in fit.outputs:
                 predicted = form_values(output.prediction, record, columns, count)
-                losses = _losses(output.loss, predicted, evaluate(output.response, columns))
-                weights = np.broadcast_to(evaluate(output.weight, columns), count)
-                sums.append((weights @ losses, weights.sum()))
+                sums.append(output.held_out(predicted, columns))
         return np.array(sums)
 
 
@@ -104,11 +100,3 @@ def _rows(facts: Facts, kept: Mapping[str, Mask]) -> Facts:
         columns={c: values[kept.get(c.table, every)] for c, values in facts.columns.items()},
         row_numbers={t: rows[kept.get(t, every)] for t, rows in facts.row_numbers.items()},
     )
-
-
-def _losses(loss: Loss, predicted: Array, responses: Array) -> Array:
-    if loss.name == "absolute":
-        return np.abs(responses - predicted)
-    parameter = 0.0 if loss.parameter is None else number(loss.parameter)
-    function = loss_of("log" if loss.name == "density" else loss.name, parameter)
-    return function.value(predicted, np.broadcast_to(responses, predicted.shape))

@@ -3,11 +3,16 @@
 import numpy as np
 from scipy import sparse, special
 
+from shapedsl.model.losses import LOSSES, Density
 from shapedsl.program.cone_program import Block, ConeProgram, LossBlock
 from shapedsl.program.matrix import Entries, Matrix, Panel
 
 LIKELIHOODS = {"logistic": 0, "poisson": 0, "gamma": 0, "tweedie": 1.4}
 RESIDUAL_LOSSES = {"squared": 0, "pinball": 0.3, "huber": 0.4}
+
+
+def loss_of(name, parameter):
+    return (LOSSES | {"density": Density})[name](parameter)
 
 
 def block(cone, matrix, offset, width=1, **more):
@@ -20,7 +25,7 @@ def loss(name, design, targets, parameter=0.0, weights=None, offsets=None):
     weights = np.full(count, 1 / count) if weights is None else np.array(weights, float)
     design = Matrix.of(np.array(design, float))
     targets = np.array(targets, float)
-    return LossBlock(name, parameter, design, np.arange(count), targets, weights, offsets)
+    return LossBlock(loss_of(name, parameter), design, np.arange(count), targets, weights, offsets)
 
 
 def program(linear, *blocks, losses=(), **more):
@@ -91,6 +96,6 @@ def random_program(seed, names=tuple(RESIDUAL_LOSSES), rows=40, cones=12, width=
         targets = draw_targets(rng, name, (design @ truth)[index] + offsets)
         parameter = (RESIDUAL_LOSSES | LIKELIHOODS)[name]
         weights = rng.uniform(0.2, 2, rows) / rows
-        losses.append(LossBlock(name, parameter, design, index, targets, weights, offsets))
+        losses.append(LossBlock(loss_of(name, parameter), design, index, targets, weights, offsets))
     groups = tuple(range(start, start + width) for start in range(0, core, width))
     return ConeProgram(linear, 0.0, tuple(losses), tuple(blocks), scales, groups)

@@ -181,7 +181,7 @@ def test_a_constant_fits_the_mean_in_any_unit(solver, name, unit):
 @pytest.mark.parametrize("guess", [None, [3.0, -1.0, -1.0]])
 def test_the_log_loss_gives_a_histogram(solver, unit, guess):
     shares = np.array([0.7, 0.299, 0.001])
-    logs = loss("log", np.eye(3), np.zeros(3), 0, shares)
+    logs = loss("density", np.eye(3), np.zeros(3), 0, shares)
     total = block("zero", [[1, 1, 1]], [-unit])
     posed = program([0, 0, 0], total, losses=[logs], scales=np.full(3, unit))
     answer = solver.solve(posed, guess and unit * np.array(guess))

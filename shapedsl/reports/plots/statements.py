@@ -50,7 +50,7 @@ class Response:
 
     @property
     def is_fan(self) -> bool:
-        return len(self.outputs) > 1 and all(o.loss.name == "pinball" for o in self.outputs)
+        return len(self.outputs) > 1 and all(o.loss.kind.fits_quantile for o in self.outputs)
 
     @property
     def sample(self) -> Sample | None:
@@ -178,7 +178,7 @@ def responses(scene: Scene) -> Iterator[Response]:
 
 def _quantile(output: Output) -> float:
     level = output.loss.parameter
-    return number(level) if output.loss.name == "pinball" and isinstance(level, Number) else 0.0
+    return number(level) if output.loss.kind.fits_quantile and isinstance(level, Number) else 0.0
 
 
 def _terms(output: Output) -> dict[str, Form]:

@@ -10,7 +10,7 @@ from shapedsl.model.forms import Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, Number, Operation, apply
 from shapedsl.model.levels import indicated, labelled_columns
 from shapedsl.model.links import MEANS, SCALES, LinkedBound, linked_text, mean_text
-from shapedsl.model.loss_words import Link
+from shapedsl.model.losses import Link
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import algebra, codes, constraints, predicted, regions
 from shapedsl.semantics.context import Context

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import SQUARED, Smooth
 from shapedsl.program.cone_program import Answer, ConeProgram, LossBlock
-from shapedsl.program.losses import Smooth
 from shapedsl.solvers.dense import screening
 
 _MOST_STEPS = 100
@@ -26,7 +26,7 @@ def solve(program: ConeProgram, deadline: float | None, near: bool) -> Answer:
     models = {
         i: _Model(loss, function)
         for i, loss in enumerate(program.losses)
-        if isinstance(function := loss.function, Smooth) and loss.name != "squared"
+        if isinstance(function := loss.function, Smooth) and not function.is_quadratic
     }
     if not models:
         return screening.solve(program, deadline, near)
@@ -93,7 +93,7 @@ class _Model:
         self._curvatures = curvatures = np.maximum(function.curvature(*at), least)
         heights = function.value(*at) - slopes**2 / (2 * curvatures)
         targets, weights = self._around - slopes / curvatures, loss.weights * curvatures / 2
-        squared = replace(loss, name="squared", targets=targets, weights=weights)
+        squared = replace(loss, function=SQUARED, targets=targets, weights=weights)
         return squared, float(loss.weights @ heights)
 
     def slopes(self, x: Array) -> Array:

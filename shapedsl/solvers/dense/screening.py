@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import SQUARED, Kinked
 from shapedsl.program.cone_program import Answer, ConeProgram, Indices, LossBlock, Mask
-from shapedsl.program.losses import Kinked
 from shapedsl.solvers.dense import interior_point
 from shapedsl.solvers.dense.system import positive_weights
 
@@ -97,8 +97,7 @@ class _Screen:
         mixing = sparse.coo_array((np.append(np.ones(len(rows)), shares), places), shape=shape)
         targets = loss.net_targets
         reduced = LossBlock(
-            loss.name,
-            loss.parameter,
+            loss.function,
             loss.design.mixed(mixing),
             np.append(index, np.arange(len(rows), shape[0])),
             np.append(targets[own], np.bincount(pools, shares * targets[straight])),
@@ -107,7 +106,7 @@ class _Screen:
         between = ~self.own & (self._sides == 0)
         if not between.any():
             return [reduced]
-        return [reduced, replace(loss, name="squared", weights=loss.weights * between / 2)]
+        return [reduced, replace(loss, function=SQUARED, weights=loss.weights * between / 2)]
 
     def slopes(self, x: Array, reduced: Array) -> Array:
         """The slope at every target, from those of the pooled loss."""

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Kinked
 from shapedsl.program.cone_program import ConeProgram, LossBlock
-from shapedsl.program.losses import Kinked
 from shapedsl.program.matrix import totals
 from shapedsl.solvers.dense.cones import Scaling
 from shapedsl.solvers.dense.layout import Layout

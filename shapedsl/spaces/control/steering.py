@@ -118,7 +118,7 @@ def _norm_price(assembled: Assembled, answer: Answer, member: Member) -> float:
 def _squares(assembled: Assembled, answer: Answer) -> Iterator[tuple[Functionals, Array]]:
     """Rows whose weighted squares the Lagrangian holds."""
     for loss in assembled.statement.losses:
-        if loss.name == "squared":
+        if loss.function.is_quadratic:
             yield loss.values, np.bincount(loss.index, loss.weights, len(loss.values)).astype(float)
     for requirement, duals in assembled.duals(answer).items():
         if requirement.cone == "soc" and requirement.width == 3 and requirement.matrix is None:

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from shapedsl.model.losses import Smooth
 from shapedsl.program.cbf import Notes, cbf_lines
-from shapedsl.program.losses import Smooth, loss_of
 from shapedsl.program.standard_form import standard_form
 from tests.listing.conic import read_cbf
-from tests.solvers.programs import LIKELIHOODS, RESIDUAL_LOSSES, block, loss, program
+from tests.solvers.programs import LIKELIHOODS, RESIDUAL_LOSSES, block, loss, loss_of, program
 
-PARAMETERS = RESIDUAL_LOSSES | LIKELIHOODS | {"log": 0}
+PARAMETERS = RESIDUAL_LOSSES | LIKELIHOODS | {"density": 0}
 VALUES, TARGETS = np.array([0.2, 0.7, 1.3, 2.0]), np.array([0.9, 0.5, 1.0, 0.1])
 
 

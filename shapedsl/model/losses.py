@@ -1,29 +1,38 @@
-"""All that is known of each loss, as a function of a row's value and its target.
+"""The losses. Each is one class with its word, its traits and its mathematics.
 
-To add one, write its class and name it in the tables below and in `model/loss_words.py`.
+To add one, write its class and list it at the end of this file.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy  # Its submodules load on first use, and `special` is slow to.
+from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
 
-LossName: TypeAlias = Literal[
-    "squared", "huber", "pinball", "logistic", "poisson", "gamma", "tweedie", "log"
-]
-# Losses that are not a likelihood of their own, or whose curvature misleads.
-NOT_LIKELIHOODS = ("pinball", "huber", "log")
-LOG_MEANS = ("poisson", "gamma", "tweedie")
+Link: TypeAlias = Literal["logit", "log"]
+# Which responses a loss cannot take, the rule that they break, and advice.
+Misfits: TypeAlias = tuple[NDArray[np.bool_], str, str]
 
 _LARGEST_EXPONENT = 300
 
 
+class Parameter(NamedTuple):
+    """A loss's setting. A message says that `role` must be `rule`."""
+
+    name: str
+    example: str
+    role: str
+    rule: str
+    allows: Callable[[float], bool]
+
+
 class Row(NamedTuple):
-    """factors · (the value, then each helper unknown) + offset."""
+    """A row of a conic form: factors · (the value, then each helper unknown) + offset."""
 
     factors: tuple[float, ...]
     offset: Array | float = 0.0
@@ -31,8 +40,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Conic:
-    """The loss is the least, over helper unknowns that keep the rows in their cones, of
-
+    """A conic form: the least, over helper unknowns that keep the rows in their cones, of
     constant + costs · (the value, then each helper) + square².
     """
 
@@ -44,10 +52,30 @@ class Conic:
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    parameter: float
+    """A convex function of a row's value and its target."""
 
-    # Whether the loss reads only target − value.
+    parameter: float = 0.0
+
+    # Its word in a model, what an editor shows of it, and its setting.
+    name: ClassVar[str]
+    about: ClassVar[str] = ""
+    setting: ClassVar[Parameter | None] = None
+    # What the value is of the response's mean, where it is not in the same units.
+    link: ClassVar[Link | None] = None
+    # The loss as written is `value` times this, which the rows' weights carry.
+    factor: ClassVar[float] = 1.0
+    # Whether it reads only target − value, and whether it is the square of that.
     of_residual: ClassVar[bool] = False
+    is_quadratic: ClassVar[bool] = False
+    # Whether its parameter is the level of the quantile that it fits.
+    fits_quantile: ClassVar[bool] = False
+    # Whether its curvature is a fair measure of information. If not, it is cross-validated.
+    is_likelihood: ClassVar[bool] = True
+    # Whether it fixes the size of the noise, and whether weights then count trials or exposure.
+    has_unit_dispersion: ClassVar[bool] = False
+    is_of_counts: ClassVar[bool] = False
+    # Whether some responses, such as a count of zero, are fitted best by an infinite value.
+    may_diverge: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, values: Array, targets: Array) -> Array: ...
@@ -79,11 +107,29 @@ class Loss(ABC):
         """
         return None
 
+    def misfits(self, responses: Array) -> Misfits | None:
+        """The responses outside the loss's range. None where it takes any."""
+        return None
+
+    def smoothed(self, values: Array, targets: Array, size: float) -> Array:
+        """The loss made smooth and finite, as Newton's method needs, for residuals of this size."""
+        return self.value(values, targets)
+
+    @abstractmethod
+    def smoothed_derivatives(
+        self, values: Array, targets: Array, size: float
+    ) -> tuple[Array, Array]:
+        """The slopes of `smoothed`, and curvatures that never quite vanish."""
+
+    def held_out(self, values: Array, targets: Array, size: float = 0.0) -> Array:
+        """The loss of rows that a fit has not seen. Given the residuals' size, it is smoothed."""
+        return self.smoothed(values, targets, size) if size else self.value(values, targets)
+
 
 class Kinked(Loss):
-    """The largest, over y in [low, high], of y·residual − softness·y²/2."""
+    """A robust loss: the largest, over y in [low, high], of y·residual − softness·y²/2."""
 
-    of_residual = True
+    of_residual, is_likelihood = True, False
     softness: ClassVar[float]
 
     @property
@@ -95,8 +141,16 @@ class Kinked(Loss):
         return y * (targets - values - self.softness / 2 * y), -y
 
 
-class _Pinball(Kinked):
-    softness = 0.0
+class Pinball(Kinked):
+    """The check loss of quantile regression."""
+
+    name, about = "pinball", "max(τr, (τ − 1)r), which fits the quantile τ."
+    setting: ClassVar[Parameter | None] = Parameter(
+        "tau", "0.5", "a quantile level", "strictly between 0 and 1", lambda t: 0 < t < 1
+    )
+    softness, fits_quantile = 0.0, True
+    # The corner is rounded over this share of the residuals' size.
+    _CORNER = 0.08
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -119,8 +173,32 @@ class _Pinball(Kinked):
     def in_unit(self, unit: float) -> tuple[float, float, float]:
         return self.parameter, unit, 0.0
 
+    def smoothed(self, values: Array, targets: Array, size: float) -> Array:
+        corner, misses = self._CORNER * size, targets - values
+        return np.asarray(self.parameter * misses + corner * np.logaddexp(0, -misses / corner))
 
-class _Huber(Kinked):
+    def smoothed_derivatives(
+        self, values: Array, targets: Array, size: float
+    ) -> tuple[Array, Array]:
+        corner, misses = self._CORNER * size, targets - values
+        above, least = scipy.special.expit(-misses / corner), 0.05 / (np.abs(misses) + corner)
+        return above - self.parameter, np.maximum(above * (1 - above) / corner, least)
+
+
+@dataclass(frozen=True)
+class Absolute(Pinball):
+    """Twice the pinball loss at the median."""
+
+    parameter: float = 0.5
+    name, about, setting = "absolute", "|r|, which fits the median.", None
+    factor, fits_quantile = 2.0, False
+
+
+class Huber(Kinked):
+    """A square near zero, and straight beyond a threshold."""
+
+    name, about = "huber", "r²/2 up to d, and linear beyond."
+    setting = Parameter("d", "1.5", "Huber's threshold", "positive", lambda d: d > 0)
     softness = 1.0
 
     @property
@@ -148,13 +226,30 @@ class _Huber(Kinked):
     def in_unit(self, unit: float) -> tuple[float, float, float]:
         return self.parameter / unit, unit**2, 0.0
 
+    def smoothed_derivatives(
+        self, values: Array, targets: Array, size: float
+    ) -> tuple[Array, Array]:
+        sizes = np.maximum(np.abs(targets - values) / self.parameter, 1)
+        return self.slope(values, targets), np.where(sizes > 1, 0.3 / sizes, 1.0)
+
 
 class Smooth(Loss):
+    """A loss with a second derivative."""
+
     # Values at or below this have an infinite loss.
     edge: ClassVar[float] = -np.inf
 
     @abstractmethod
     def curvature(self, values: Array, targets: Array) -> Array: ...
+
+    def expected_curvature(self, values: Array, targets: Array) -> Array:
+        """The curvature, averaged over what each response might have been."""
+        return self.curvature(values, _exp(values) if self.link == "log" else targets)
+
+    def smoothed_derivatives(
+        self, values: Array, targets: Array, size: float
+    ) -> tuple[Array, Array]:
+        return self.slope(values, targets), self.curvature(values, targets)
 
     def support(self, values: Array, targets: Array, slopes: Array) -> tuple[Array, Array]:
         """Tangents, one short Newton step from the values towards those slopes."""
@@ -165,8 +260,11 @@ class Smooth(Loss):
         return self.value(values + step, targets) - slopes * step, slopes
 
 
-class _Squared(Smooth):
-    of_residual = True
+class Squared(Smooth):
+    """The square of the residual."""
+
+    name, about = "squared", "r², with r the response less the prediction. The default."
+    of_residual = is_quadratic = True
 
     def value(self, values: Array, targets: Array) -> Array:
         return np.asarray((targets - values) ** 2)
@@ -191,7 +289,17 @@ class _Likelihood(Smooth):
         return self.curvature(self.aim(targets, 1.0), targets) * misses**2 / 2
 
 
-class _Logistic(_Likelihood):
+class Logistic(_Likelihood):
+    """The binomial likelihood of a logit."""
+
+    name, link = "logistic", "logit"
+    about = "The prediction is a logit; the response is 0/1, two labels or a proportion."
+    has_unit_dispersion = is_of_counts = may_diverge = True
+
+    def misfits(self, responses: Array) -> Misfits:
+        advice = "for counts, fit the proportion: `fit hits / trials ~ … weight trials`"
+        return (responses < 0) | (responses > 1), "from 0 to 1", advice
+
     def value(self, values: Array, targets: Array) -> Array:
         both = targets * np.logaddexp(0, -values) + (1 - targets) * np.logaddexp(0, values)
         return np.asarray(both - _entropy(targets))
@@ -218,8 +326,23 @@ class _Logistic(_Likelihood):
         return np.asarray(scipy.special.logit(0.1 + 0.8 * targets))
 
 
-class _Tweedie(_Likelihood):
-    """With a log link and variance meanᵖ: the slope is e^((2−p)v) − target·e^((1−p)v)."""
+class Tweedie(_Likelihood):
+    """The likelihood of a log mean with variance meanᵖ: its slope is e^((2−p)v) − y·e^((1−p)v)."""
+
+    name, link, may_diverge = "tweedie", "log", True
+    about = "Half the Tweedie deviance of power p. The prediction is a log mean."
+    setting: ClassVar[Parameter | None] = Parameter(
+        "p",
+        "1.5",
+        "Tweedie's power",
+        "from 1 to 2, where the loss is convex",
+        lambda p: 1 <= p <= 2,
+    )
+
+    def misfits(self, responses: Array) -> Misfits:
+        if self._power == 2:
+            return responses <= 0, "positive", "`tweedie(1.5)` allows zeros"
+        return responses < 0, "zero or more", "correct or remove such rows, or choose another loss"
 
     @property
     def _power(self) -> float:
@@ -261,18 +384,30 @@ class _Tweedie(_Likelihood):
         return np.log(targets + small / 4)
 
 
-class _Poisson(_Tweedie):
+class Poisson(Tweedie):
+    """Tweedie's loss for counts."""
+
+    name, about = "poisson", "Half the Poisson deviance. The prediction is a log mean."
+    setting, has_unit_dispersion, is_of_counts = None, True, True
     _power = 1.0
 
 
-class _Gamma(_Tweedie):
+class Gamma(Tweedie):
+    """Tweedie's loss for positive amounts."""
+
+    name, about = "gamma", "Half the gamma deviance. The prediction is a log mean."
+    setting, may_diverge = None, False
     _power = 2.0
 
 
-class _Log(Smooth):
+class Density(Smooth):
     """Minus the log of the value; the targets are not read."""
 
-    edge = 0.0
+    name, edge, is_likelihood, has_unit_dispersion = "density", 0.0, False, True
+    # Below this share of the mean density, the smoothed logarithm goes on as a parabola.
+    _THIN = 0.02
+    # A held-out row where the density is zero counts as this share of its height.
+    _THINNEST = 1e-6
 
     def value(self, values: Array, targets: Array) -> Array:
         return np.where(values > 0, -np.log(np.where(values > 0, values, 1)), np.inf)
@@ -295,6 +430,19 @@ class _Log(Smooth):
     def in_unit(self, unit: float) -> tuple[float, float, float]:
         return self.parameter, 1.0, -float(np.log(unit))
 
+    def smoothed(self, values: Array, targets: Array, size: float) -> Array:
+        below = np.minimum(values / (self._THIN * size) - 1, 0)
+        return np.asarray(below**2 / 2 - below - np.log(np.maximum(values / size, self._THIN)))
+
+    def smoothed_derivatives(
+        self, values: Array, targets: Array, size: float
+    ) -> tuple[Array, Array]:
+        held = np.maximum(values, self._THIN * size)
+        return (values - 2 * held) / held**2, 1 / held**2
+
+    def held_out(self, values: Array, targets: Array, size: float = 0.0) -> Array:
+        return self.value(np.maximum(values, self._THINNEST * np.abs(values).max()), targets)
+
 
 def _entropy(shares: Array) -> Array:
     return np.asarray(scipy.special.entr(shares) + scipy.special.entr(1 - shares))
@@ -310,17 +458,7 @@ def _exp(exponents: Array) -> Array:
     return np.exp(np.minimum(exponents, _LARGEST_EXPONENT))
 
 
-_LOSSES: dict[LossName, type[Loss]] = {
-    "squared": _Squared,
-    "huber": _Huber,
-    "pinball": _Pinball,
-    "logistic": _Logistic,
-    "poisson": _Poisson,
-    "gamma": _Gamma,
-    "tweedie": _Tweedie,
-    "log": _Log,
-}
-
-
-def loss_of(name: LossName, parameter: float) -> Loss:
-    return _LOSSES[name](parameter)
+# The losses that a model can name. A density has a statement of its own.
+_NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball, Logistic, Poisson, Gamma, Tweedie]
+LOSSES = {kind.name: kind for kind in _NAMED}
+SQUARED = Squared()
