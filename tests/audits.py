@@ -219,7 +219,7 @@ class _Rows:
         written = evaluate(self._outputs[0].response, columns)
         weights = evaluate(self._outputs[0].weight, columns) + 0 * written
         self._weights, self._responses, self.set_aside = weights / weights.sum(), written, 0.0
-        if self._outputs[0].loss.kind.name in ("absolute", "huber", "pinball"):
+        if self._outputs[0].loss.name in ("absolute", "huber", "pinball"):
             # Far from every rival, a robust loss only adds a constant.
             low, high = np.quantile(written, [0.05, 0.95])
             low, high = min(low, self.values.min()), max(high, self.values.max())
@@ -248,7 +248,7 @@ class _Rows:
         return values + min(shifts, key=lambda shift: self._loss(output, values + shift))
 
     def _loss(self, output, v):
-        name, y = output.loss.kind.name, self._responses
+        name, y = output.loss.name, self._responses
         p, r = number(output.loss.parameter or ZERO), y - v
         losses = {
             "squared": lambda: r**2,

@@ -134,7 +134,7 @@ def _objective(snapshot: Snapshot) -> ObjectiveRecord:
 
 
 def _loss_text(loss: LossClause) -> str:
-    return loss.kind.name + ("" if loss.parameter is None else f"({formula_text(loss.parameter)})")
+    return loss.name + ("" if loss.parameter is None else f"({formula_text(loss.parameter)})")
 
 
 def _constraint(

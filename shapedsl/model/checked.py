@@ -12,7 +12,7 @@ from shapedsl.model.forms import Form, Member, Norm, Variable
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.links import LinkedBound
-from shapedsl.model.losses import Kinked, Link, Loss
+from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
 from shapedsl.model.regions import Box, Domain, Region
 
 # A statement word, so that no named table can take it.
@@ -98,8 +98,12 @@ class VariableRange:
 class LossClause:
     """A fit's loss as written. Its `parameter` may await the data."""
 
-    kind: type[Loss]
+    name: str
     parameter: Formula | None = None
+
+    @property
+    def kind(self) -> type[Loss]:
+        return LOSSES.get(self.name, Density)
 
     @property
     def link(self) -> Link | None:

@@ -30,10 +30,10 @@ def _with_parameter(word: str, node: tree.Expr, context: Context) -> LossClause:
     wanted = LOSSES[word].setting
     given = match_settings(node, word, (wanted.name,) if wanted else ())
     if wanted is None:
-        return LossClause(LOSSES[word])
+        return LossClause(word)
     if wanted.name not in given:
         advice = f"write, say, `{word}({wanted.example})`"
         raise error(codes.WRONG_OPERANDS, f"`{word}` needs its `{wanted.name}`", node.span, advice)
     return LossClause(
-        LOSSES[word], context.within(given[wanted.name], wanted.role, wanted.allows, wanted.rule)
+        word, context.within(given[wanted.name], wanted.role, wanted.allows, wanted.rule)
     )

@@ -151,7 +151,7 @@ def _is_cross_term(atom: Atom, form: Form, scope: Scope) -> bool:
 
 
 def _output(node: tree.FitStmt, context: Context) -> _Written:
-    report, loss = Report(), LossClause(Density if node.support else Squared)
+    report, loss = Report(), LossClause((Density if node.support else Squared).name)
     weight: Formula = ONE
     with report.catching():
         response = _response(node.response, context)

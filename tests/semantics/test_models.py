@@ -11,7 +11,6 @@ from shapedsl.model import kernels
 from shapedsl.model.checked import LossClause, Output, Param, TableSource, VariableRange
 from shapedsl.model.forms import Evaluation, Form, Member, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import ONE, Column, Number, Operation, evaluate
-from shapedsl.model.losses import Huber, Pinball
 from shapedsl.model.printing import formula_text
 from shapedsl.semantics import codes, table_sources
 from shapedsl.syntax import codes as syntax_codes
@@ -33,7 +32,7 @@ def test_a_family_has_one_output_for_each_member():
             f"q[{tau}]",
             Column("data", "y"),
             single(Evaluation(Member("q", (tau,)), (0,), (Column("data", "x"),))),
-            LossClause(Pinball, Number(tau)),
+            LossClause("pinball", Number(tau)),
             ONE,
         )
         for tau in (0.1, 0.5, 0.9)
@@ -47,7 +46,7 @@ def test_any_word_may_name_a_column():
     assert model.functions[0].arguments == ("loss", "on", "dose (mg)")
     read = (output.response, output.prediction.constant, output.weight)
     assert read == tuple(Column("data", name) for name in ("density", "data", "weight"))
-    assert (output.loss, model.fits[0].ridge) == (LossClause(Huber, TWO), Number(0.0))
+    assert (output.loss, model.fits[0].ridge) == (LossClause("huber", TWO), Number(0.0))
 
 
 def test_a_builtin_word_that_is_a_column_is_that_column():
