@@ -6,10 +6,9 @@ To add one, write its class and list it at the end of this file.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy  # Its submodules load on first use, and `special` is slow to.
 from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
@@ -181,7 +180,7 @@ class Pinball(Kinked):
         self, values: Array, targets: Array, size: float
     ) -> tuple[Array, Array]:
         corner, misses = self._CORNER * size, targets - values
-        above, least = scipy.special.expit(-misses / corner), 0.05 / (np.abs(misses) + corner)
+        above, least = _special().expit(-misses / corner), 0.05 / (np.abs(misses) + corner)
         return above - self.parameter, np.maximum(above * (1 - above) / corner, least)
 
 
@@ -305,10 +304,10 @@ class Logistic(_Likelihood):
         return np.asarray(both - _entropy(targets))
 
     def slope(self, values: Array, targets: Array) -> Array:
-        return np.asarray(scipy.special.expit(values) - targets)
+        return np.asarray(_special().expit(values) - targets)
 
     def curvature(self, values: Array, targets: Array) -> Array:
-        return np.asarray(scipy.special.expit(values) * scipy.special.expit(-values))
+        return np.asarray(_special().expit(values) * _special().expit(-values))
 
     def conic(self, targets: Array) -> Conic:
         """u ≥ log(1 + eᵛ) where e⁻ᵘ ≤ w and eᵛ⁻ᵘ ≤ 1 − w."""
@@ -323,7 +322,7 @@ class Logistic(_Likelihood):
         )
 
     def aim(self, targets: Array, unit: float) -> Array:
-        return np.asarray(scipy.special.logit(0.1 + 0.8 * targets))
+        return np.asarray(_special().logit(0.1 + 0.8 * targets))
 
 
 class Tweedie(_Likelihood):
@@ -444,8 +443,15 @@ class Density(Smooth):
         return self.value(np.maximum(values, self._THINNEST * np.abs(values).max()), targets)
 
 
+def _special() -> Any:
+    """SciPy's special functions, which `check` must not wait for."""
+    from scipy import special
+
+    return special
+
+
 def _entropy(shares: Array) -> Array:
-    return np.asarray(scipy.special.entr(shares) + scipy.special.entr(1 - shares))
+    return np.asarray(_special().entr(shares) + _special().entr(1 - shares))
 
 
 def _growth(rate: float, steps: Array) -> Array:
