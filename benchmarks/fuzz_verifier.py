@@ -46,8 +46,8 @@ LISTED = {
         "self.hi - middle, «middle - self.lo→0.0»)",
         "self.lo.sum(axis=-1)« - slack»",
         "self.hi.sum(axis=-1)« + slack»",
-        "Intervals(«lower→upper»[0], upper[1])",
-        "Intervals(lower[0], «upper→lower»[1])",
+        "Interval(«lower→upper»[0], upper[1])",
+        "Interval(lower[0], «upper→lower»[1])",
         "_through(function, self.lo).«lo→hi»,",
         "_through(function, self.hi).«hi→lo»)",
         "«(self.shape[-1] + 1) * »EPSILON",
@@ -65,7 +65,7 @@ LISTED = {
         "value.denominator == 1« and abs(value.numerator) < 2**53»",
         "Balls(«arb(value.numerator) / value.denominator→arb(float(value))»)",
     ],
-    "doubled": [
+    "tensors": [
         "inflate(«radii + »np.abs(head)",
         "own * («other.radius + »others",
         "radius += «self.radius→0» *",
@@ -75,6 +75,19 @@ LISTED = {
         "(«own * other_radius + »own_radius",
         "own_radius * («others + »other_radius)",
         "own_radius * (others« + other_radius»)",
+        "np.abs(middle)« + radius», radius]",
+        "+ radius, «→0 * »radius]",
+        "«error_beyond * all_own + »size_beyond",
+        "« + size_beyond * all_slip»",
+        "« + error * own»",
+        "« + size * slip»",
+        "size_beyond = «size_beyond * all_own + »size * own",
+        "size_beyond * all_own« + size * own»",
+        "TINY, «error * all_own + »size",
+        "error * all_own« + size * all_slip»",
+        "TINY« * peak»",
+        "*sizes)), «→0 * »errors[block]",
+        "error[cells] += «lost→0»",
     ],
     "polynomials": [
         "inflate(«_per_cell(radius)→_per_cell(0 * radius)».sum",
@@ -98,38 +111,20 @@ LISTED = {
         "+ «→0 * »self._rounding(operations)",
         "flat.min(axis=1)« - error»",
         "flat.max(axis=1)« + error»",
-        "value« + Intervals(-self.error, self.error)»",
+        "value« + Interval(-self.error, self.error)»",
         "«self.error + »self._rounding(sum(self.sizes)",
         "self.error« + self._rounding(sum(self.sizes) + len(self.sizes))»",
         "«self.error + »self._rounding(size + 1)",
         "self.error« + self._rounding(size + 1)»",
         "«self.error + »self._rounding(3 * sum",
         "self.error« + self._rounding(3 * sum(self.sizes))»",
+        "padded(sizes), «→0 * »self.models.error",
     ],
-    "bundles": ["padded(sizes), «→0 * »self.models.error"],
-    "tensors": [
-        "np.abs(middle)« + radius», radius]",
-        "+ radius, «→0 * »radius]",
-        "«error_beyond * all_own + »size_beyond",
-        "« + size_beyond * all_slip»",
-        "« + error * own»",
-        "« + size * slip»",
-        "size_beyond = «size_beyond * all_own + »size * own",
-        "size_beyond * all_own« + size * own»",
-        "TINY, «error * all_own + »size",
-        "error * all_own« + size * all_slip»",
-        "TINY« * peak»",
-        "*sizes)), «→0 * »errors[block]",
-        "error[cells] += «lost→0»",
-    ],
-    "jets": [
-        "least«.smooth_where((gap.lo > 0) | (gap.hi < 0))»",
-        "* exponent).exp().«hi→lo»)",
-    ],
+    "jets": ["least«.smooth_where((gap.lo > 0) | (gap.hi < 0))»", "* exponent).exp().«hi→lo»)"],
     "taylor": [
         "+= «→0 * »variation",
         "remainders[~«np.logical_and.accumulate»(np.isfinite",
-        "Intervals(lo, hi)«, remainder»)",
+        "Interval(lo, hi)«, remainder»)",
         "= term.lo, term.«hi→lo»",
     ],
     "formulas": ["high.nearest_intervals())«.where(monotone, plain)»"],
@@ -137,9 +132,7 @@ LISTED = {
         "np.where(known, «series.error→0.0», np.inf)",
         "np.where(known, series.error, «np.inf→0.0»)",
     ],
-    "patches": [
-        "«point.nearest_intervals()→Intervals.of(point.entries.astype(float))» if",
-    ],
+    "patches": ["«point.nearest_intervals()→Interval.of(point.entries.astype(float))» if"],
     "gaussian": [
         "_CRAMER = «1.09→1.0»",
         "found.coefficients.reshape(-1, *sizes), «→0 * »found.error",
@@ -151,7 +144,7 @@ LISTED = {
         "[places]« * peaks»",
         "np.sqrt(«highest + »powers)",
         "highest = «order[axis] + »int(",
-        "order[axis]« + int(self.terms.orders[:, axis].max())»",
+        "order[axis]« + int(self.orders[:, axis].max())»",
     ],
     "matern": [
         "if «overrun.any()→False» else value",
@@ -188,42 +181,41 @@ LISTED = {
     ],
     "radial": [
         "inflate(«high - low + »high",
-        "even.term(index)« + kind.of(Intervals(-error.hi, error.hi))»",
+        "even.term(index)« + kind.of(Interval(-error.hi, error.hi))»",
         "«majorant(rough)[degree] * »orderings",
         "[degree]« * orderings»",
         "error = error« * whole_power(slope, index[j])»",
-        "reach = Intervals(«np.zeros_like(radius.hi)→radius.hi», radius.hi)",
-        "reach = Intervals(np.zeros_like(radius.hi), «→0 * »radius.hi)",
+        "reach = Interval(«np.zeros_like(radius.hi)→radius.hi», radius.hi)",
+        "reach = Interval(np.zeros_like(radius.hi), «→0 * »radius.hi)",
         "Fraction(1), Fraction(«1→0», 2)]",
         "[Fraction(«2→0», 2 * n - 1)",
     ],
-    "kernel_jets": [
+    "pairs": [
         "«upper.hull(lower)→upper»",
         "choose)«.smooth_where(one_sided, seam.smoothness + 1)»",
     ],
-    "evaluation": [
+    "predictions": [
         "amounts += «errors→0.0» * np.nan",
         "amounts += errors« * np.nan_to_num(factors, posinf=0.0)»",
-        "amounts = «_amounts(terms, samples.points, samples.count, subject)→0.0» * samples",
+        "amounts = «_amounts(terms, samples.points, samples.count, fit)→0.0» * samples",
         "amounts = «2→0» * function.rounding",
-        "amounts += «_kink(atom.member, subject)→0.0»",
+        "amounts += «_kink(atom.member, fit)→0.0»",
     ],
-    "functions": [
-        "errors += «(values.hi - values.lo) / 2→0.0» * factor",
-        "part.scaled(«size→Intervals.of(size.lo)»)",
+    "interface": ["return «(values.hi - values.lo) / 2→0 * values.hi»"],
+    "expansion": [
+        "errors += «(values.hi - values.lo) / 2→0.0» * summand.factor",
+        "part.scaled(«size→Interval.of(size.lo)»)",
         "good = «(cover.hi <= end.lo) & »(values.hi",
-    ],
-    "forms": [
-        "reshape(len(cells), *sizes), «→0 * »models.error",
-        "Polynomials.constant(«value→Intervals.of(value.lo)», len(cells)",
-        "Intervals(ends.«lo→hi».min(), ends.hi.min())",
-        "Intervals(ends.lo.min(), ends.«hi→lo».min())",
-    ],
-    "identities": [
         "rest «-= Fraction(float(rest))→= Fraction(0)»",
-        "if «rest→False»:\n            return None",
+        "if «rest→False»:\n                return None",
     ],
-    "trajectories": [
+    "encloser": [
+        "reshape(len(cells), *sizes), «→0 * »models.error",
+        "Polynomials.constant(«value→Interval.of(value.lo)», len(cells)",
+        "Interval(ends.«lo→hi».min(), ends.hi.min())",
+        "Interval(ends.lo.min(), ends.«hi→lo».min())",
+    ],
+    "control": [
         "math.fsum(«[b, -a, a - b]→[]»)",
         "abs(rows.pop())« @ Balls(growth.tolist())» @",
         "rounded[:, :-1]«, rounded[:, -1].magnitude()»",
@@ -231,7 +223,7 @@ LISTED = {
         "inflate(«between.norm() + »between.error)",
         "between.norm()« + between.error»",
         "(astride := «spans.cover.hi > self.nodes[gaps + 1]→np.zeros(1)»)",
-        "total.widened(«series.error + »TINY)",
+        "(share).widened(«series.error + »TINY)",
     ],
     "eigenvalues": [
         "lower = -inflate(«size * »top)",
@@ -262,19 +254,20 @@ LISTED = {
     ],
     "goals": [
         "np.where(failed, «np.inf→0.0», models.error)",
-        "(Intervals.of(finding.lower) / shrink).«lo→hi»",
-        "(Intervals.of(finding.upper) / shrink).«hi→lo»",
+        "(Interval.of(finding.lower) / shrink).«lo→hi»",
+        "(Interval.of(finding.upper) / shrink).«hi→lo»",
+        "float(values.«lo→hi».min()), float",
+        "float(values.«hi→lo».min())",
     ],
-    "search": ["self._at(points).«hi→lo»"],
-    "finite": ["float(values.«lo→hi».min()), float", "float(values.«hi→lo».min())"],
+    "branching": ["self._at(points).«hi→lo»"],
     "charts": ["math.pi« * (1 + 1e-15)»", "may_overhang = «True→False»"],
-    "cubature": [
+    "integrals": [
         "if «chart.may_overhang→False»:",
         "degree += «dimension→0»",
         "inflate(«slope * slips.max(axis=0) + »rounding)",
         "inflate(«missed + »error",
         "« + error * jacobian.magnitude()»",
-        "« + Intervals(-outside, outside)»",
+        "« + Interval(-outside, outside)»",
         "0.0), «error + »tails[degree + 1]",
         "error« + tails[degree + 1]»",
         "«1.01 * »float(",
@@ -309,11 +302,11 @@ _REASONS = {
     ],
     "Cramér's constant is rounded up by 0.3%.": ["gaussian._bound: inflate 1"],
     "A product of intervals adds TINY to the same error, and underflow takes 10⁻²³ of that.": [
-        "cubature._integral: TINY 2",
-        "cubature._integral: TINY 3",
+        "integrals._integral: TINY 2",
+        "integrals._integral: TINY 3",
         "matern.models: TINY 1",
         "taylor.taylor_models: TINY 2",
-        "trajectories._restricted: TINY 1",
+        "control._restricted: TINY 1",
     ],
     "The allowance beside it counts EPSILON, two roundoffs, for each step. The spare half pays.": [
         "intervals.sum: down 1",  # `slack`
@@ -324,18 +317,18 @@ _REASONS = {
         "eigenvalues.least_eigenvalue: down 1",  # `slack`
         "radial._compose: up 1",  # `rounding`
         "radial._compose: inflate 1",
-        "cubature._integral: inflate 2",  # `rounding`
+        "integrals._integral: inflate 2",  # `rounding`
     ],
     "Outward roundings follow that pay for it; where their sum cancels, the allowance does.": [
         "polynomials.mean: inflate 1",
-        "cubature._integral: inflate 3",
-        "cubature._integral: inflate 4",
+        "integrals._integral: inflate 3",
+        "integrals._integral: inflate 4",
         "eigenvalues.enclose_least_eigenvalue: inflate 1",
     ],
     "`spread` is inflated and the bound has spare slack, each by over a roundoff of its size.": [
         "eigenvalues.enclose_least_eigenvalue: down 1",
     ],
-    "`peak` is used only times `_miss`, which is 1% too large.": ["cubature._integral: inflate 1"],
+    "`peak` is used only times `_miss`, which is 1% too large.": ["integrals._integral: inflate 1"],
     "Arb's radii have 30 bits, so a double holds one exactly unless it is below TINY.": [
         "balls.intervals: up 1",
     ],
@@ -362,11 +355,17 @@ COVERED = {name: reason for reason, names in _REASONS.items() for name in names}
 
 # The tests to run first for a module. The others follow if these pass.
 LIKELIEST = {
-    "test_rounding.py": "rounding intervals balls doubled patches identities",
-    "test_polynomials.py": "polynomials bundles tensors jets taylor formulas nonlinear",
-    "test_remainders.py": "gaussian matern isotropic radial kernel_jets functions trajectories",
-    "test_evaluation.py": "evaluation",
-    "test_bounds.py": "eigenvalues cuts pieces goals search finite forms charts cubature",
+    "arithmetic": "rounding intervals balls patches polynomials tensors jets taylor formulas",
+    "arithmetic/test_eigenvalues.py": "eigenvalues",
+    "arithmetic/test_polynomials.py": "nonlinear",
+    "spaces/test_remainders.py": "gaussian matern isotropic radial pairs expansion control",
+    "spaces/test_combinations.py": "expansion",
+    "regions/test_multipliers.py": "cuts",
+    "regions/test_integrals.py": "charts integrals",
+    "forms/test_encloser.py": "encloser",
+    "search/test_bounds.py": "pieces goals branching",
+    "spaces/test_interface.py": "interface",
+    "test_predictions.py": "predictions interface expansion",
 }
 
 _MARK = re.compile("«(.*?)(?:→(.*?))?»", re.DOTALL)
@@ -386,8 +385,9 @@ class Removal:
         return source
 
 
-def path_of(module, root=ROOT):
-    return root / "shapedsl" / "verify" / f"{module}.py"
+def modules(root=ROOT):
+    """The verifier's files by their names, which are all different."""
+    return {path.stem: path for path in (root / "shapedsl" / "verify").rglob("[!_]*.py")}
 
 
 def found_in(module, source):
@@ -417,10 +417,9 @@ def listed_in(module, source):
 
 
 def removals():
-    modules = {path.stem for path in path_of("rounding").parent.glob("*.py")} | set(LISTED)
-    for module in sorted(modules):
-        path = path_of(module)
-        source = path.read_text(encoding="utf-8") if path.exists() else ""
+    paths = modules()
+    for module in sorted({*paths, *LISTED}):
+        source = paths[module].read_text(encoding="utf-8") if module in paths else ""
         found = {removal.name: removal for removal in found_in(module, source)}
         yield from found.values()
         for first, second in PAIRS:
@@ -473,7 +472,7 @@ def catcher(removal, scratch, quick):
     likeliest = [
         f"tests/verify/{f}" for f, own in LIKELIEST.items() if removal.module in own.split()
     ]
-    path = path_of(removal.module, scratch)
+    path = modules(scratch)[removal.module]
     source = path.read_text(encoding="utf-8")
     try:
         _write(path, removal.applied(source))
@@ -499,7 +498,7 @@ def copy_to(scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", help="try only the removals named with one of these")
-    parser.add_argument("--quick", action="store_true", help="run only the likeliest test file")
+    parser.add_argument("--quick", action="store_true", help="run only the likeliest tests")
     parser.add_argument("--covered", action="store_true", help="try the covered removals too")
     options = parser.parse_args()
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

@@ -30,7 +30,7 @@ from shapedsl.model.formulas import (
 )
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Box, Domain, Region, Rows
-from shapedsl.verify.budget import UndecidedError
+from shapedsl.verify.limits import UndecidedError
 
 # End slopes are doubles, so several can balance only to this share of their sizes.
 _SLOPE_ROUNDING = 2.0**-48
@@ -42,9 +42,10 @@ _Reads = Mapping[Evaluation, Array]
 
 @dataclass(frozen=True)
 class Portion:
-    """`gauge` gives the tolerance, as a number or as the part without its tails' slopes.
+    """A part about expansions alone.
 
-    Distance must not widen it.
+    `gauge` gives its tolerance, which distance must not widen: a number, or the part without its
+    tails' slopes.
     """
 
     part: Part
@@ -53,6 +54,8 @@ class Portion:
 
 @dataclass(frozen=True)
 class Continued:
+    """A fit whose functions go on beyond their joints; without `grows`, at their values there."""
+
     problem: Problem
     estimate: Estimate
     grows: bool = True

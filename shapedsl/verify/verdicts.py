@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,26 +12,20 @@ from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.checked import Constraint, Part, VariableRange
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.fitted import Estimate
-from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import ONE, Argument, Number, number
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.forms import Form
+from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
-from shapedsl.model.regions import Box, Region
-from shapedsl.verify.balls import PRECISION
-from shapedsl.verify.budget import DEFAULT_BUDGET, Budget, UndecidedError
+from shapedsl.model.regions import Region
+from shapedsl.verify.arithmetic.balls import PRECISION
 from shapedsl.verify.continued import Continued, negated
-from shapedsl.verify.covers import boxes_of
-from shapedsl.verify.cuts import Cuts
-from shapedsl.verify.evaluation import Blur, blur_of
-from shapedsl.verify.findings import Finding
-from shapedsl.verify.finite import least_at_points
-from shapedsl.verify.forms import Encloser
-from shapedsl.verify.goals import Goal
-from shapedsl.verify.identities import merged
-from shapedsl.verify.scales import tolerance_of
-from shapedsl.verify.search import Search
-from shapedsl.verify.subject import Subject
-from shapedsl.verify.units import RELATIVE_TOLERANCE
+from shapedsl.verify.forms.encloser import Encloser
+from shapedsl.verify.forms.fit import EnclosedFit
+from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
+from shapedsl.verify.predictions import Blur, blur_of
+from shapedsl.verify.search.branching import least_on
+from shapedsl.verify.search.goals import Finding, Goal, least_at_points
+from shapedsl.verify.spaces.catalogue import space_of
+from shapedsl.verify.tolerances.scales import tolerance_of
 
 # FLINT has one precision for the whole process, so proofs take turns.
 _PRECISION_LOCK = threading.RLock()
@@ -46,35 +40,24 @@ def certify(
     """Check bound constraints against a fit, spending at most `budget` cells on each part.
 
     By default these are the model's own constraints, followed by its variables' ranges and
-    the constant terms of its dynamics.
+    what its functions' spaces require, such as the constant terms of dynamics.
     """
-    subject, allowed = Subject(problem, estimate), Budget(budget)
+    fit = EnclosedFit(problem, estimate)
     # Overflow and undefined operations give NaN, which the enclosures carry to an unknown verdict.
     with _PRECISION_LOCK, ctx.workprec(PRECISION), np.errstate(all="ignore"):
         chosen = problem.model.constraints if constraints is None else constraints
-        checks = [_check_constraint(constraint, subject, allowed) for constraint in chosen]
+        checks = [_check_constraint(constraint, fit, budget) for constraint in chosen]
         for limits in problem.model.variables if constraints is None else ():
             if limits.integer or limits.lower is not None or limits.upper is not None:
-                checks.append(_check_range(limits, subject, allowed))
-        for constraint in _drift_constraints(estimate) if constraints is None else ():
-            checks.append(_check_constraint(constraint, subject, allowed))
+                checks.append(_check_range(limits, fit, budget))
+        for member, expansion in estimate.functions.items() if constraints is None else ():
+            obligations = space_of(expansion).obligations(member, expansion)
+            checks += [_check_constraint(constraint, fit, budget) for constraint in obligations]
     return Certificate(tuple(checks))
 
 
-def _drift_constraints(estimate: Estimate) -> Iterator[Constraint]:
-    """The dynamics' constant term is right only if the state that carries it stays at one."""
-    for member, expansion in estimate.functions.items():
-        if isinstance(system := expansion.kernel, LinearSystem) and system.drift:
-            time = Argument("t")
-            one = Evaluation(member, (0, 0), (time, Number(len(system.states) - 1.0)))
-            interval = Region((time,), (Box((system.start,), (system.end,)),))
-            text = "the constant term of the dynamics is as written"
-            part = Part(Form(((one, ONE),), Number(-1.0)), "==", interval, text)
-            yield Constraint(f"dynamics of {member}", (part,), text=text)
-
-
-def _check_constraint(constraint: Constraint, subject: Subject, budget: Budget) -> Check:
-    continued, checks = Continued(subject.problem, subject.estimate), []
+def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> Check:
+    continued, checks = Continued(fit.problem, fit.estimate), []
     for part in constraint.parts:
         try:
             portions = continued.portions(part)
@@ -82,7 +65,7 @@ def _check_constraint(constraint: Constraint, subject: Subject, budget: Budget) 
             finding = Finding(-math.inf, obstacle=str(error))
             checks.append(_judge(finding, 0.0, part.label, finite=part.is_finite))
         else:
-            checks += [_check_part(own.part, subject, budget, own.gauge) for own in portions]
+            checks += [_check_part(own.part, fit, budget, own.gauge) for own in portions]
     running = [part for part in constraint.parts if not part.is_finite]
     whole_line = None
     if any(map(continued.is_read_by, running)):
@@ -97,15 +80,15 @@ def _check_constraint(constraint: Constraint, subject: Subject, budget: Budget) 
     )
 
 
-def _check_range(limits: VariableRange, subject: Subject, budget: Budget) -> Check:
+def _check_range(limits: VariableRange, fit: EnclosedFit, budget: int) -> Check:
     variable, checks = limits.variable, []
     for bound, sign, relation in ((limits.lower, 1.0, ">="), (limits.upper, -1.0, "<=")):
         if bound is not None and number(bound) != -sign * math.inf:
             form = Form(((variable, Number(sign)),), Number(-sign * number(bound)))
             label = f"{variable} {relation} {number(bound):.15g}"
-            checks.append(_check_part(Part(form, ">=", None, label), subject, budget))
+            checks.append(_check_part(Part(form, ">=", None, label), fit, budget))
     if limits.integer:
-        value = float(subject.estimate.variables.get(variable, math.nan))
+        value = float(fit.estimate.variables.get(variable, math.nan))
         if math.isfinite(value):
             # The distance from a double to the nearest integer is exact.
             slack = -abs(value - round(value))
@@ -118,49 +101,38 @@ def _check_range(limits: VariableRange, subject: Subject, budget: Budget) -> Che
 
 
 def _check_part(
-    part: Part, subject: Subject, budget: Budget, gauge: Part | float | None = None
+    part: Part, fit: EnclosedFit, budget: int, gauge: Part | float | None = None
 ) -> Check:
     """Each part has the whole budget to itself."""
-    encloser, tolerance, blur = Encloser(subject, replace(budget)), 0.0, Blur()
+    encloser, tolerance, blur = Encloser(fit, Budget(budget)), 0.0, Blur()
     try:
         checkpoint()
         tolerance, balance = tolerance_of(part, encloser)
         if isinstance(gauge, Part):
-            tolerance = tolerance_of(gauge, Encloser(subject, replace(budget)))[0]
+            tolerance = tolerance_of(gauge, Encloser(fit, Budget(budget)))[0]
         elif gauge is not None:
             tolerance = gauge
         goal = Goal(part.forms, balance, tolerance, encloser)
         if not isinstance(part.domain, Region) or part.is_finite:
             finding = least_at_points(part, goal)
         elif part.relation == "==":
-            form = merged(part.form, encloser)
+            form = encloser.merged(part.form)
             sides = [replace(goal, forms=(side,)) for side in (form, negated(form))]
-            finding = _least_on(part.domain, sides)
+            finding = least_on(part.domain, sides)
         else:
-            finding = _least_on(part.domain, [goal])
+            finding = least_on(part.domain, [goal])
         finding = goal.unbalanced(finding)
         # What makes a pin miss is mostly rounding too, and a repair needs its size.
         if finding.lower >= -tolerance or (part.is_finite and part.relation == "=="):
             blur = blur_of(
-                part, encloser, tolerance, finding.lower, lambda own: _least_on(own, [goal]).lower
+                part, encloser, tolerance, finding.lower, lambda own: least_on(own, [goal]).lower
             )
     except UndecidedError as error:
         finding = Finding(-math.inf, obstacle=str(error))
-    check = replace(
-        _judge(finding, tolerance, part.label, finite=part.is_finite), rounding=blur.excess
-    )
+    check = _judge(finding, tolerance, part.label, finite=part.is_finite)
+    check = replace(check, rounding=blur.excess)
     is_blurred = check.verdict == "proved" and blur.excess > 1
     return replace(check, verdict="unknown", reason=blur.reason) if is_blurred else check
-
-
-def _least_on(region: Region, goals: Sequence[Goal]) -> Finding:
-    boxes, findings = boxes_of(region), []
-    for cuts in dict.fromkeys(box.cuts for box in region.boxes):
-        alike = boxes[np.array([box.cuts == cuts for box in region.boxes])]
-        findings += [Search(goal, alike, Cuts(cuts, region.axes)).run() for goal in goals]
-    lowest = min(findings, key=lambda found: found.lower)
-    finding = min(findings, key=lambda found: found.upper)
-    return replace(finding, lower=lowest.lower, obstacle=lowest.obstacle)
 
 
 def _judge(finding: Finding, tolerance: float, label: str, *, finite: bool) -> Check:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from flint import ctx
 
-from shapedsl.verify.balls import PRECISION
+from shapedsl.verify.arithmetic.balls import PRECISION
 
 
 @pytest.fixture

@@ -6,9 +6,7 @@ from fractions import Fraction
 import numpy as np
 from flint import arb
 
-from shapedsl.verify.balls import Balls
-from shapedsl.verify.intervals import Intervals
-from shapedsl.verify.polynomials import Polynomials
+from shapedsl.verify.arithmetic import Balls, Interval, Polynomials
 
 # Adding this to a number near 1 changes nothing in doubles.
 SPECK = 2.0**-70
@@ -38,7 +36,7 @@ def ball(middle, radius=0.0):
 
 
 def between(lo, hi):
-    return Intervals(np.asarray(lo, dtype=float), np.asarray(hi, dtype=float))
+    return Interval(np.asarray(lo, dtype=float), np.asarray(hi, dtype=float))
 
 
 def holds(intervals, values):

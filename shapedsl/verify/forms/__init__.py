@@ -1,0 +1,1 @@
+"""Enclosures of a constraint's two sides, from those of the fit's functions."""

@@ -1,0 +1,1 @@
+"""Regions: their cells and cuts, and integrals over them."""

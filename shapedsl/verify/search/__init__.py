@@ -1,0 +1,1 @@
+"""The least value of a part over its domain."""

@@ -1,0 +1,1 @@
+"""Fitted functions behind one interface, with an implementation for each space."""

@@ -1,0 +1,14 @@
+"""Which implementation encloses a fitted function."""
+
+from shapedsl.model.fitted import Expansion
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.verify.spaces.control import EnclosedTrajectory
+from shapedsl.verify.spaces.interface import EnclosedFunction
+from shapedsl.verify.spaces.kernel.expansion import EnclosedExpansion
+
+# By the type of an expansion's `kernel`. Every other type is a kernel proper.
+SPACES: dict[type, type[EnclosedFunction]] = {LinearSystem: EnclosedTrajectory}
+
+
+def space_of(expansion: Expansion) -> type[EnclosedFunction]:
+    return SPACES.get(type(expansion.kernel), EnclosedExpansion)

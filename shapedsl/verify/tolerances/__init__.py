@@ -1,0 +1,1 @@
+"""The tolerance of a part, from the units of its terms."""
