@@ -75,7 +75,7 @@ class Summand:
         self, at: Patches, order: Index, own: Index, steps: Steps, kind: type[N], whole: bool
     ) -> dict[Index, N]:
         """Taylor coefficients of ∂ₓ^order ∂_y^own k(x, centre), for the terms of order `own`."""
-        indices = {step: (*map(operator.add, order, step), *own) for step in steps}
+        indices = {step: tuple(map(operator.add, order, step)) + own for step in steps}
         truncation, terms = Truncation(indices.values()), {}
         centres = self.centres[self.groups[own]]
         jet = Pairs(at.spans, centres, whole, truncation, kind, self.seams).jet(self.kernel)
