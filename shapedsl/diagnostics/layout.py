@@ -18,15 +18,16 @@ def aligned(rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> list[s
         return []
     filled = [place for place in range(len(rows[0])) if any(row[place] for row in rows)]
     table = [[row[place] for place in filled] for row in ([header, *rows] if header else rows)]
-    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in table
-    ]
+    widths = [max(map(display_width, column)) for column in zip(*table, strict=True)]
+    padded = (map(_padded, row, widths) for row in table)
+    return ["  ".join(cells).rstrip() for cells in padded]
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
+    """The columns that it takes in a terminal."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(bool(unicodedata.combining(character)) for character in text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - display_width(text))

@@ -1,34 +1,87 @@
 """The intermediate form: all that `predict` does for one row, as one routine."""
 
+import contextlib
 import functools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shapedsl.binding import columns_in, formulas_of
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.export import codes
-from shapedsl.export.functions import function_value
-from shapedsl.export.graph import ALWAYS, Node, Routine, apply, every, routine, take, traced
-from shapedsl.export.inputs import Input, inputs_of, level_place
-from shapedsl.export.trajectories import signal_value
+from shapedsl.export.graph import (
+    ALWAYS,
+    Routine,
+    Traced,
+    apply,
+    every,
+    routine,
+    search,
+    take,
+    traced,
+)
+from shapedsl.export.spaces import function_value
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
-from shapedsl.model.formulas import ONE, Argument, Column, Formula, Operation, number, varies
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.formulas import (
+    ONE,
+    Argument,
+    Column,
+    Formula,
+    Operation,
+    varies,
+)
 from shapedsl.model.levels import indicated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
 from shapedsl.records import Record
 from shapedsl.records.prediction import Target, targets_of
 from shapedsl.records.values import form_values
+from shapedsl.tables.cells import MISSING_LABELS
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that an evaluator reads. It arrives as doubles, with NaN for a missing cell.
+
+    A column of text arrives as each label's place in `levels`, and any other as its numbers.
+    `markers` are the cells that the model's `data` statements count as missing.
+    """
+
+    name: str
+    levels: tuple[float | str, ...]
+    markers: tuple[float | str, ...]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(level for level in self.levels if isinstance(level, str))
+
+    @property
+    def missing_texts(self) -> tuple[str, ...]:
+        own = (m if isinstance(m, str) else repr(m).removesuffix(".0") for m in self.markers)
+        return (*sorted(MISSING_LABELS), *own)
+
+    @property
+    def description(self) -> str:
+        shown = (f"{x!r} = {j}" if self.labels else repr(x) for j, x in enumerate(self.levels))
+        return f"{self.name}, one of {', '.join(shown)}" if self.levels else self.name
+
+    def code(self, level: float | str) -> float:
+        return self.levels.index(level) if isinstance(level, str) else level
+
+    def read(self, place: int) -> Traced:
+        value = Traced("input", datum=place)
+        for marker in () if self.labels else self.markers:
+            with contextlib.suppress(ValueError):
+                value = apply("where", apply("equal", value, float(marker)), math.nan, value)
+        return value
 
 
 @dataclass(frozen=True)
 class Evaluator:
-    """The routine's results are a value for each of `outputs`, then a condition for each fault.
+    """A fit's prediction as one routine, with the lines of the `preface` that describes it.
 
+    The routine's results are a value for each of `outputs`, then a condition for each fault.
     A fault is a reason for which `predict` refuses a row. The outputs that it touches are NaN.
     """
 
@@ -36,50 +89,51 @@ class Evaluator:
     outputs: tuple[str, ...]
     faults: tuple[str, ...]
     routine: Routine
+    preface: tuple[str, ...]
 
 
 def evaluator_of(record: Record) -> Evaluator:
     if not (targets := targets_of(record.model)):
         message = "the model has no fit statement and no function, so there is nothing to export"
         raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message))
-    tracer = _Tracer(record, [*dict.fromkeys(c for t in targets for c in columns_of(t))])
+    tracer = _Tracer(record, [*dict.fromkeys(c for t in targets for c in t.columns)])
     results = [*map(tracer.output, targets), *tracer.faults.values()]
     labels = tuple(target.label for target in targets)
-    return Evaluator(tuple(tracer.inputs), labels, tuple(tracer.faults), routine(results))
-
-
-def columns_of(target: Target) -> tuple[Column, ...]:
-    return columns_in(tuple(formula for _, formula in formulas_of(target.form)))
+    preface = _preface(record, tracer.inputs, labels)
+    return Evaluator(tracer.inputs, labels, tuple(tracer.faults), routine(results), preface)
 
 
 class _Tracer:
+    """A recorder of what `predict` computes from these columns, and of the faults that it finds."""
+
     def __init__(self, record: Record, columns: Sequence[Column]) -> None:
         self._record = record
-        self.inputs = inputs_of(record, columns)
-        self.faults: dict[str, Node] = {}
-        self._values: dict[Argument | Column, Node] = {}
-        places = {source.name: place for place, source in enumerate(self.inputs)}
+        # As one table serves every fit statement, columns with one name are one input.
+        names = [*dict.fromkeys(column.name for column in columns)]
+        self.inputs = tuple(_input(record, [c for c in columns if c.name == n]) for n in names)
+        self.faults: dict[str, Traced] = {}
+        self._values: dict[Argument | Column, Traced] = {}
         for column in columns:
-            source = self.inputs[places[column.name]]
-            given = value = source.read(places[column.name])
+            source = self.inputs[place := names.index(column.name)]
+            given = value = source.read(place)
             fault = "is infinite"
             if column.levels:
-                value = level_place(record, column, source, given)
+                value = _level_place(record.seen_levels(column), source, given)
                 fault = "has a level that the fit has not seen"
             is_present = apply("equal", given, given)
             self._forbid(f"`{column.name}` {fault}", is_present & ~apply("finite", value))
             self._values[column] = value
 
-    def output(self, target: Target) -> Node:
-        usable = complete = every(apply("finite", self._values[c]) for c in columns_of(target))
-        for formula in dict.fromkeys(formula for _, formula in formulas_of(target.form)):
+    def output(self, target: Target) -> Traced:
+        usable = complete = every(apply("finite", self._values[c]) for c in target.columns)
+        for formula in dict.fromkeys(target.formulas):
             if isinstance(formula, Operation) and not indicated(formula):
                 defined = apply("finite", self._formula(formula))
                 self._forbid(f"`{formula_text(formula)}` is not finite", complete & ~defined)
                 usable &= defined
         return apply("where", usable, self._response(target), math.nan)
 
-    def _response(self, target: Target) -> Node:
+    def _response(self, target: Target) -> Traced:
         value, link = self._form(target.form), target.loss and target.loss.link
         if link == "log":
             return apply("exp", value)
@@ -90,7 +144,7 @@ class _Tracer:
             return apply("where", inside, apply("max", value, 0), 0)
         return value
 
-    def _form(self, form: Form) -> Node:
+    def _form(self, form: Form) -> Traced:
         value = self._formula(form.constant)
         effects: dict[Column, list[float]] = {}
         for atom, coefficient in form.terms:
@@ -109,34 +163,66 @@ class _Tracer:
     def _fixed(self, atom: Atom) -> float:
         return float(form_values(Form(((atom, ONE),)), self._record, {}, 1)[0])
 
-    def _term(self, atom: Evaluation, coefficient: Formula) -> Node:
+    def _term(self, atom: Evaluation, coefficient: Formula) -> Traced:
         factor, at = self._formula(coefficient), [*map(self._formula, atom.point)]
         # A group's curve is needed in that group's rows only.
         needed = ~apply("equal", factor, 0) if labelled_columns(coefficient) else ALWAYS
-        expansion = self._record.estimate.functions[atom.member]
-        if isinstance(expansion.kernel, LinearSystem):
-            output = int(number(atom.point[1]))
-            value = signal_value(expansion, expansion.kernel, output, atom.order[0], at[0])
-        else:
-            beyond = continuation_of(self._record.model, atom.member)
-            value = function_value(expansion, beyond, atom.order, at, needed)
+        beyond = continuation_of(self._record.model, atom.member)
+        fitted = self._record.estimate.functions[atom.member]
+        value = function_value(fitted, beyond, atom.order, at, needed)
         return apply("where", needed, apply("mul", factor, value), 0)
 
-    def _formula(self, formula: Formula) -> Node:
+    def _formula(self, formula: Formula) -> Traced:
         return traced(formula, self._values)
 
-    def _forbid(self, fault: str, condition: Node) -> None:
+    def _forbid(self, fault: str, condition: Traced) -> None:
         self.faults[fault] = self.faults[fault] | condition if fault in self.faults else condition
 
 
-def _inside(region: Region, at: Sequence[Node]) -> Node:
-    values: Mapping[Argument | Column, Node] = dict(zip(region.axes, at, strict=True))
+def _inside(region: Region, at: Sequence[Traced]) -> Traced:
+    values: Mapping[Argument | Column, Traced] = dict(zip(region.axes, at, strict=True))
+    boxes = []
+    for box in region.boxes:
+        sides = zip(at, *box.corners(), strict=True)
+        bounds = [pair for x, lower, upper in sides for pair in ((lower, x), (x, upper))]
+        bounds += [(0, traced(cut, values)) for cut in box.cuts]
+        boxes.append(every(apply("at_most", *pair) for pair in bounds))
+    return functools.reduce(operator.or_, boxes)
 
-    def boxes() -> Iterator[Node]:
-        for box in region.boxes:
-            sides = zip(at, *box.corners(), strict=True)
-            bounds = [pair for x, lower, upper in sides for pair in ((lower, x), (x, upper))]
-            bounds += [(0, traced(cut, values)) for cut in box.cuts]
-            yield every(apply("at_most", *pair) for pair in bounds)
 
-    return functools.reduce(operator.or_, boxes())
+def _input(record: Record, columns: Sequence[Column]) -> Input:
+    name, tables = columns[0].name, {column.table for column in columns}
+    if len({any(isinstance(level, str) for level in c.levels) for c in columns}) > 1:
+        message = f"cannot export the column `{name}`: it is text in one table, numbers in another"
+        raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message, None, "rename one of them"))
+    levels = dict.fromkeys(level for column in columns for level in record.seen_levels(column))
+    options = (o for table in record.model.tables if table.name in tables for o in table.options)
+    return Input(name, tuple(levels), tuple(o.value for o in options if o.name == "missing"))
+
+
+def _level_place(seen: Mapping[float | str, int], source: Input, value: Traced) -> Traced:
+    """What formulas read of a column of labels. NaN for a level that the fit has not seen."""
+    values, places = zip(*sorted((source.code(x), j) for x, j in seen.items()), strict=True)
+    nearest = search(values, value)
+    is_seen = apply("equal", take(values, nearest), value)
+    return apply("where", is_seen, take(places, nearest), math.nan)
+
+
+def _preface(record: Record, inputs: Sequence[Input], outputs: Sequence[str]) -> tuple[str, ...]:
+    """Lines of printable characters only, so that users' text cannot end one."""
+    source = record.model.source
+    lines = [
+        f"Exported by shapedsl from a fit of {source.name}, with status {record.outcome.status}.",
+        "A shape is promised only on its constraint's region, and nothing here warns outside it.",
+        "A date is given in days since 1970-01-01.",
+        "",
+        "Inputs:",
+        *(f"  {j}: {given.description}" for j, given in enumerate(inputs)),
+        "Outputs:",
+        *(f"  {j}: {label}" for j, label in enumerate(outputs)),
+        "Model:",
+        *(f"  {line}".expandtabs() for line in source.text.splitlines()),
+        *(f"With {name} = {value!r}" for name, value in record.params.items()),
+    ]
+    shown = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return tuple(line.rstrip() for line in shown)

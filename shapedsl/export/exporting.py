@@ -1,34 +1,51 @@
-"""Printing a fit for a target, and checking the result against `predict`."""
+"""Printing a fit for a target, and checking the result against `predict` on probe rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TypeAlias
 
 import numpy as np
 
+from shapedsl.binding import columns_in
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError
 from shapedsl.export import codes, running
-from shapedsl.export.evaluator import Evaluator, evaluator_of
-from shapedsl.export.preface import preface
-from shapedsl.export.probes import probe_rows, spreads
+from shapedsl.export.evaluator import (
+    Evaluator,
+    Input,
+    evaluator_of,
+)
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
-from shapedsl.model.formulas import Array
+from shapedsl.model.fitted import continuation_of
+from shapedsl.model.forms import Evaluation
+from shapedsl.model.formulas import (
+    ONE,
+    Argument,
+    Array,
+    Column,
+    evaluate,
+)
 from shapedsl.records import Record, predict
+from shapedsl.records.prediction import Target, targets_of
+from shapedsl.records.trajectories import horizon_of
+from shapedsl.records.values import evaluations
 
 _Runner: TypeAlias = Callable[[bytes, Evaluator, Array], Array]
 
 # As shares of the response's spread: the aim, and the most that is passed with a warning.
 _TOLERANCE = 1e-9
 _WORST = 1e-4
+_ROWS = 1000
+_ROWS_BEYOND = 50
 
 
 @dataclass(frozen=True)
 class Exported:
-    """`difference` is the largest from `predict` on `probes` rows, as a share of the spread.
+    """An exported file, and the result of its check.
 
-    It is None where the file could not be run.
+    `difference` is the largest from `predict` on `probes` rows, as a share of the spread. It is
+    None where the file could not be run.
     """
 
     content: bytes
@@ -42,10 +59,14 @@ class Exported:
 def export(record: Record, target: str) -> Exported:
     """`target` is "python", "c" or "onnx"."""
     record.require_unaltered()
-    printer, runner = _TARGETS[target]
+    printer, runner = {
+        "python": (python_file, running.run_python),
+        "c": (c_file, running.run_c),
+        "onnx": (_onnx_file, running.run_onnx),
+    }[target]
     evaluator = evaluator_of(record)
-    content = printer(evaluator, preface(record, evaluator))
-    rows, warnings, difference = probe_rows(record, evaluator), [], None
+    content = printer(evaluator)
+    rows, warnings, difference = _probe_rows(record, evaluator), [], None
     if record.outcome.status == "unproved":
         message = "the fit's shapes were not proved, so the exported function may break them"
         warnings.append(Diagnostic(codes.UNPROVED, message))
@@ -73,7 +94,8 @@ def _differences(
     with np.errstate(all="ignore"):
         apart = np.nan_to_num(np.abs(found - expected), nan=np.inf, posinf=np.inf)
         apart[(found == expected) | (np.isnan(found) & np.isnan(expected))] = 0
-        return np.asarray(apart.max(axis=0) / spreads(record, expected))
+        outputs = zip(targets_of(record.model), expected.T, strict=True)
+        return np.asarray(apart.max(axis=0) / [_spread(record, *output) for output in outputs])
 
 
 def _miss(record: Record, label: str, difference: float) -> Diagnostic:
@@ -93,17 +115,91 @@ def _miss(record: Record, label: str, difference: float) -> Diagnostic:
     return Diagnostic(codes.INEXACT, f"{message}, more than 1e-9", None, advice)
 
 
-def _onnx_file(evaluator: Evaluator, lines: Sequence[str]) -> bytes:
+def _onnx_file(evaluator: Evaluator) -> bytes:
     if find_spec("onnx") is None:
         message = "exporting to ONNX needs onnx: pip install '.[onnx]', in a clone"
         raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message))
     from shapedsl.export.to_onnx import onnx_file
 
-    return onnx_file(evaluator, lines)
+    return onnx_file(evaluator)
 
 
-_TARGETS: dict[str, tuple[Callable[[Evaluator, Sequence[str]], bytes], _Runner]] = {
-    "python": (python_file, running.run_python),
-    "c": (c_file, running.run_c),
-    "onnx": (_onnx_file, running.run_onnx),
-}
+def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
+    """Rows that `predict` accepts, as (rows, inputs): across the data, at centres, past joints."""
+    targets, random = targets_of(record.model), np.random.default_rng(0)
+    columns = [*dict.fromkeys(column for target in targets for column in target.columns)]
+    atoms = [atom for target in targets for atom in evaluations(target.form)]
+    rows = np.empty((_ROWS, len(evaluator.inputs)))
+    values: dict[Argument | Column, Array] = {}
+    # One draw for all inputs, so that a row can lie on a centre in every coordinate.
+    turns = random.integers(1 << 30, size=_ROWS // 4)
+    for given, drawn in zip(evaluator.inputs, rows.T, strict=True):
+        own = [column for column in columns if column.name == given.name]
+        if given.levels:
+            drawn[:] = random.permutation(np.resize([*map(given.code, given.levels)], _ROWS))
+        else:
+            centres = [*_centres(record, atoms, own[0])]
+            low, high = record.ranges.get(own[0]) or _range(centres)
+            drawn[:] = [*random.uniform(low, high, _ROWS - 2), low, high]
+            if centres:
+                drawn[: len(turns)] = centres[0][turns % len(centres[0])]
+            if joints := [*_joints(record, atoms, own[0], (low, high))]:
+                past = np.ptp(joints) * random.uniform(0, 0.1, _ROWS_BEYOND)
+                sides = np.r_[min(joints) - past, max(joints) + past]
+                drawn[len(turns) : len(turns) + len(sides)] = random.permutation(sides)
+        values |= {column: _as_read(record, column, given, drawn) for column in own}
+    defined = np.ones(_ROWS, bool)
+    for formula in (formula for target in targets for formula in target.formulas):
+        defined &= np.isfinite(evaluate(formula, values))
+    return rows[defined]
+
+
+def _spread(record: Record, target: Target, predicted: Array) -> float:
+    """The response's standard deviation if the fit holds it, else that of the predictions."""
+    if target.loss and not target.loss.link and target.support is None:
+        known = [
+            record.problem.spreads[atom.member.function]
+            for atom, coefficient in target.form.terms
+            if isinstance(atom, Evaluation) and coefficient == ONE and not any(atom.order)
+        ]
+        # A function that several responses read has the widest of their spreads.
+        if known and len(record.model.fits) == 1:
+            return min(known)
+    finite = predicted[np.isfinite(predicted)]
+    if not (size := float(np.abs(finite).max(initial=0))):
+        return 1.0
+    deviation = float(np.std(finite / size))
+    return size * (deviation if deviation > 1e-14 else 1.0)
+
+
+def _as_read(record: Record, column: Column, given: Input, drawn: Array) -> Array:
+    if not column.levels:
+        return drawn
+    places = {given.code(level): place for level, place in record.seen_levels(column).items()}
+    return np.array([places.get(code, np.nan) for code in drawn.tolist()], float)
+
+
+def _centres(record: Record, atoms: Sequence[Evaluation], column: Column) -> Iterator[Array]:
+    """Along each argument that is this very column."""
+    for atom in (atom for atom in atoms if column in atom.point):
+        expansion = record.estimate.functions[atom.member]
+        centres = expansion.centres[:, atom.point.index(column)]
+        if horizon := horizon_of(expansion.kernel):
+            centres = np.append(centres, [horizon.start, horizon.end])
+        if len(centres):
+            yield centres
+
+
+def _joints(
+    record: Record, atoms: Sequence[Evaluation], column: Column, ends: tuple[float, float]
+) -> Iterator[float]:
+    """Where continuations start along the column. Under a transform, its `ends` stand in."""
+    for atom in (atom for atom in atoms if column in columns_in(atom.point)):
+        if beyond := continuation_of(record.model, atom.member):
+            yield from (beyond.lower, beyond.upper) if atom.point == (column,) else ends
+
+
+def _range(centres: Sequence[Array]) -> tuple[float, float]:
+    known = np.concatenate([*centres] or [np.zeros(1)])
+    margin = float(known.min() == known.max())
+    return known.min() - margin, known.max() + margin

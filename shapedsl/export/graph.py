@@ -13,6 +13,8 @@ Beside the operations of a formula, there are:
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -26,55 +28,57 @@ CONDITIONS = frozenset(("at_most", "equal", "finite", "and", "or", "not"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Node:
+class Traced:
+    """A value that is yet to be computed: an operation on other such values."""
+
     op: str
-    operands: tuple[Node, ...] = ()
+    operands: tuple[Traced, ...] = ()
     datum: Any = None
 
-    def __add__(self, other: Node | float) -> Node:
+    def __add__(self, other: Traced | float) -> Traced:
         return apply("add", self, other)
 
-    def __sub__(self, other: Node | float) -> Node:
+    def __sub__(self, other: Traced | float) -> Traced:
         return apply("sub", self, other)
 
-    def __mul__(self, other: Node | float) -> Node:
-        if isinstance(other, Node) and self.op == other.op == "exp":
+    def __mul__(self, other: Traced | float) -> Traced:
+        if isinstance(other, Traced) and self.op == other.op == "exp":
             # A Gaussian then costs one exponential in all, and rounds as in `predict`.
             return apply("exp", self.operands[0] + other.operands[0])
         return apply("mul", self, other)
 
-    def __truediv__(self, other: Node | float) -> Node:
+    def __truediv__(self, other: Traced | float) -> Traced:
         return apply("div", self, other)
 
-    def __pow__(self, other: float) -> Node:
+    def __pow__(self, other: float) -> Traced:
         return apply("pow", self, other)
 
-    def __neg__(self) -> Node:
+    def __neg__(self) -> Traced:
         return apply("neg", self)
 
-    def __and__(self, other: Node) -> Node:
-        return other if self is ALWAYS else Node("and", (self, other))
+    def __and__(self, other: Traced) -> Traced:
+        return other if self is ALWAYS else Traced("and", (self, other))
 
-    def __or__(self, other: Node) -> Node:
-        return Node("or", (self, other))
+    def __or__(self, other: Traced) -> Traced:
+        return Traced("or", (self, other))
 
-    def __invert__(self) -> Node:
-        return Node("not", (self,))
+    def __invert__(self) -> Traced:
+        return Traced("not", (self,))
 
     def equals(self, value: float) -> bool:
         return self.op == "number" and bool(self.datum == value)
 
 
-def constant(value: float) -> Node:
-    return Node("number", datum=float(value))
+def constant(value: float) -> Traced:
+    return Traced("number", datum=float(value))
 
 
-ALWAYS = Node("finite", (constant(0),))
+ALWAYS = Traced("finite", (constant(0),))
 
 
-def apply(op: str, *given: Node | float) -> Node:
+def apply(op: str, *given: Traced | float) -> Traced:
     """Only what leaves every result as it was is simplified."""
-    operands = tuple(x if isinstance(x, Node) else constant(x) for x in given)
+    operands = tuple(x if isinstance(x, Traced) else constant(x) for x in given)
     first, last = operands[0], operands[-1]
     if (op in UNARY or op in BINARY) and all(x.op == "number" for x in operands):
         return constant(formulas.number(formulas.apply(op, *(Number(x.datum) for x in operands))))
@@ -87,30 +91,27 @@ def apply(op: str, *given: Node | float) -> Node:
     if op == "where" and first is ALWAYS:
         return operands[1]
     if op == "pow" and last.equals(2):
-        return Node("mul", (first, first))
-    return Node(op, operands)
+        return Traced("mul", (first, first))
+    return Traced(op, operands)
 
 
-def clip(x: Node, lower: float, upper: float) -> Node:
+def clip(x: Traced, lower: float, upper: float) -> Traced:
     return apply("min", apply("max", x, lower), upper)
 
 
-def search(table: Iterable[float], x: Node) -> Node:
-    return Node("search", (x,), tuple(map(float, table)))
+def search(table: Iterable[float], x: Traced) -> Traced:
+    return Traced("search", (x,), tuple(map(float, table)))
 
 
-def take(table: Iterable[float], place: Node) -> Node:
-    return Node("take", (place,), tuple(map(float, table)))
+def take(table: Iterable[float], place: Traced) -> Traced:
+    return Traced("take", (place,), tuple(map(float, table)))
 
 
-def every(conditions: Iterable[Node]) -> Node:
-    result = ALWAYS
-    for condition in conditions:
-        result &= condition
-    return result
+def every(conditions: Iterable[Traced]) -> Traced:
+    return functools.reduce(operator.and_, conditions, ALWAYS)
 
 
-def traced(formula: Formula, values: Mapping[Argument | Column, Node]) -> Node:
+def traced(formula: Formula, values: Mapping[Argument | Column, Traced]) -> Traced:
     if isinstance(formula, Argument | Column):
         return values[formula]
     if isinstance(formula, Operation):
@@ -119,8 +120,8 @@ def traced(formula: Formula, values: Mapping[Argument | Column, Node]) -> Node:
 
 
 @dataclass(frozen=True)
-class Step:
-    """`operands` are the places of earlier steps."""
+class Instruction:
+    """One operation of a routine. Its `operands` are the places of earlier steps."""
 
     op: str
     operands: tuple[int, ...]
@@ -129,29 +130,33 @@ class Step:
 
 @dataclass(frozen=True)
 class Routine:
-    steps: tuple[Step, ...]
+    """A list of steps, and the places of those that are its results."""
+
+    steps: tuple[Instruction, ...]
     results: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Series:
-    """Σⱼ weights[j] · section(point, centre j). `centres` has a table for each coordinate."""
+    """The sum Σⱼ weights[j] · section(point, centre j). `centres` has a table per axis."""
 
     section: Routine
     centres: tuple[Table, ...]
     weights: Table
 
 
-def routine(results: Sequence[Node]) -> Routine:
+def routine(results: Sequence[Traced]) -> Routine:
     """Each distinct step once, after its operands. A long sum is too deep for recursion."""
-    steps: dict[Step, int] = {}
-    places: dict[Node, int] = {}
+    steps: dict[Instruction, int] = {}
+    places: dict[Traced, int] = {}
     pending = [*reversed(results)]
     while pending:
         node = pending[-1]
         if waiting := [operand for operand in node.operands if operand not in places]:
             pending.extend(reversed(waiting))
         elif pending.pop() not in places:
-            step = Step(node.op, tuple(places[operand] for operand in node.operands), node.datum)
+            step = Instruction(
+                node.op, tuple(places[operand] for operand in node.operands), node.datum
+            )
             places[node] = steps.setdefault(step, len(steps))
     return Routine(tuple(steps), tuple(places[node] for node in results))

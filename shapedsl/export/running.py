@@ -32,7 +32,7 @@ int main(void)
 
 
 class CannotRunError(Exception):
-    """This machine cannot run the file. The text says why."""
+    """A reason why this machine cannot run the file."""
 
 
 def labelled(evaluator: Evaluator, rows: Array) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from shapedsl.export.graph import Routine, Series, Step, Table
+from shapedsl.export.graph import Instruction, Routine, Series, Table
 
 ARITHMETIC = {
     "neg": "-{0}",
@@ -18,7 +18,7 @@ ARITHMETIC = {
 
 
 class SourcePrinter(ABC):
-    """Equal tables and sections are printed once. No name here comes from users' text."""
+    """A printer of routines. Equal tables and sections appear once, under names of its own."""
 
     templates: Mapping[str, str]
 
@@ -30,7 +30,7 @@ class SourcePrinter(ABC):
     def number(self, value: float) -> str: ...
 
     @abstractmethod
-    def assignment(self, name: str, step: Step, value: str) -> str: ...
+    def assignment(self, name: str, step: Instruction, value: str) -> str: ...
 
     @abstractmethod
     def series(self, series: Series, needed: str, point: list[str]) -> str: ...
@@ -61,7 +61,7 @@ class SourcePrinter(ABC):
                 names.append(f"({value})" if value.startswith("-") else value)
         return lines, [names[place] for place in routine.results]
 
-    def _value(self, step: Step, operands: list[str]) -> str:
+    def _value(self, step: Instruction, operands: list[str]) -> str:
         if step.op == "number":
             return self.number(step.datum)
         if step.op == "series":

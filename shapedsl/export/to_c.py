@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.export import codes
 from shapedsl.export.evaluator import Evaluator
-from shapedsl.export.graph import CONDITIONS, Series, Step
+from shapedsl.export.graph import CONDITIONS, Instruction, Series
 from shapedsl.export.text import ARITHMETIC, SourcePrinter
-from shapedsl.tables.cells import MISSING_LABELS
 
 _INTERFACE = """\
 #include <math.h>
@@ -80,8 +79,8 @@ static double find(const char *label, const char *const *levels, const char *con
 }"""
 
 
-def c_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
-    printer, count = _Printer(), len(evaluator.outputs)
+def c_file(evaluator: Evaluator) -> bytes:
+    printer, count = _CPrinter(), len(evaluator.outputs)
     lines, results = printer.body(evaluator.routine)
     lines += [f"    outputs[{j}] = {name};" for j, name in enumerate(results[:count])]
     faults = zip(results[count:], evaluator.faults, strict=True)
@@ -94,8 +93,9 @@ def c_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
         signature = f"static double {name}(const double *x, const double *const *y, size_t j)"
         sections.append(_function(signature, ["    (void)x, (void)y, (void)j;", *lines], result))
     used = {step.op for routine in (evaluator.routine, *printer.sections) for step in routine.steps}
+    preface = (f" * {_commented(line)}".rstrip() for line in evaluator.preface)
     parts = [
-        "\n".join(["/*", *(f" * {_commented(line)}".rstrip() for line in preface), " */"]),
+        "\n".join(["/*", *preface, " */"]),
         _INTERFACE,
         f"const char *const SHAPEDSL(inputs)[] = {_strings(x.name for x in evaluator.inputs)};",
         f"const char *const SHAPEDSL(outputs)[] = {_strings(evaluator.outputs)};",
@@ -115,10 +115,9 @@ def _level_lookup(evaluator: Evaluator) -> Iterator[str]:
     lines = []
     for place, given in enumerate(evaluator.inputs):
         if given.labels:
-            missing = [*sorted(MISSING_LABELS), *given.marker_texts]
             lines += [
                 f"    static const char *const levels{place}[] = {_strings(given.labels)};",
-                f"    static const char *const missing{place}[] = {_strings(missing)};",
+                f"    static const char *const missing{place}[] = {_strings(given.missing_texts)};",
                 f"    if (label && input == {place})",
                 f"        return find(label, levels{place}, missing{place});",
             ]
@@ -150,7 +149,9 @@ def _strings(texts: Iterable[str]) -> str:
     return f"{{{', '.join([*map(_string, texts), 'NULL'])}}}"
 
 
-class _Printer(SourcePrinter):
+class _CPrinter(SourcePrinter):
+    """The printer of C."""
+
     templates = (
         ARITHMETIC
         | {f: f"{f}({{0}})" for f in ("exp", "log", "sqrt", "sin", "cos", "tanh")}
@@ -175,7 +176,7 @@ class _Printer(SourcePrinter):
     def number(self, value: float) -> str:
         return repr(value).replace("inf", "HUGE_VAL") if not math.isnan(value) else "NAN"
 
-    def assignment(self, name: str, step: Step, value: str) -> str:
+    def assignment(self, name: str, step: Instruction, value: str) -> str:
         return f"const {'int' if step.op in CONDITIONS else 'double'} {name} = {value};"
 
     def series(self, series: Series, needed: str, point: list[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from shapedsl.export.evaluator import Evaluator
-from shapedsl.export.graph import Routine, Series, Step
+from shapedsl.export.graph import Instruction, Routine, Series
 
 _OPSET, _IR_VERSION = 17, 8
 _SAME_NAME = (
@@ -18,9 +18,9 @@ _SAME_NAME = (
 _OPERATORS = {op: op.capitalize() for op in _SAME_NAME.split()} | {"at_most": "LessOrEqual"}
 
 
-def onnx_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
+def onnx_file(evaluator: Evaluator) -> bytes:
     names, count = [given.name for given in evaluator.inputs], len(evaluator.outputs)
-    graph = _Graph(names)
+    graph = _OnnxGraph(names)
     values = graph.run(evaluator.routine, evaluator.routine.results[:count], {"input": names})
     values = [graph.add("Expand", value, graph.rows) for value in values]
     if count > 1:
@@ -39,7 +39,7 @@ def onnx_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="shapedsl",
-        doc_string="\n".join(preface),
+        doc_string="\n".join(evaluator.preface),
     )
     levels = {given.name: given.levels for given in evaluator.inputs if given.levels}
     notes = {"outputs": json.dumps(evaluator.outputs), "levels": json.dumps(levels)}
@@ -47,8 +47,8 @@ def onnx_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-class _Graph:
-    """Values are (rows,), or (rows, centres) within a series. Equal nodes are made once."""
+class _OnnxGraph:
+    """ONNX nodes, each made once. Values are (rows,), or (rows, centres) within a series."""
 
     def __init__(self, inputs: Sequence[str]) -> None:
         self.nodes: list[NodeProto] = []
@@ -84,7 +84,7 @@ class _Graph:
                 names.append(self._step(step, [names[place] for place in step.operands]))
         return [names[place] for place in wanted]
 
-    def _step(self, step: Step, operands: list[str]) -> str:
+    def _step(self, step: Instruction, operands: list[str]) -> str:
         match step.op:
             case "finite":
                 return self.add("Less", self.add("Abs", *operands), self._constant(np.inf))

@@ -1,13 +1,11 @@
 """An evaluator as a Python module that needs only NumPy."""
 
 import math
-from collections.abc import Sequence
 from importlib import resources
 
 from shapedsl.export.evaluator import Evaluator
-from shapedsl.export.graph import Series, Step
+from shapedsl.export.graph import Instruction, Series
 from shapedsl.export.text import ARITHMETIC, SourcePrinter
-from shapedsl.tables.cells import MISSING_LABELS
 
 # Every step's values are held until a block of rows is done.
 _HELD_VALUES = 1 << 22
@@ -21,18 +19,15 @@ def predict(**columns):
     return run(evaluate, READERS, FAULTS, ROWS_AT_ONCE, columns)'''
 
 
-def python_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
-    printer, count = _Printer(), len(evaluator.outputs)
+def python_file(evaluator: Evaluator) -> bytes:
+    printer, count = _PythonPrinter(), len(evaluator.outputs)
     lines, results = printer.body(evaluator.routine)
     values, faults = ", ".join(results[:count]), ", ".join(results[count:])
     functions = [["def evaluate(x):", *lines, f"    return [{values}], [{faults}]"]]
     for section, name in printer.sections.items():
         lines, (result,) = printer.body(section)
         functions.append([f"def {name}(x, y):", *lines, f"    return {result}"])
-    readers = [
-        (given.name, given.labels, (*sorted(MISSING_LABELS), *given.marker_texts))
-        for given in evaluator.inputs
-    ]
+    readers = [(given.name, given.labels, given.missing_texts) for given in evaluator.inputs]
     constants = [
         '__all__ = ["INPUTS", "OUTPUTS", "predict"]',
         f"INPUTS = {tuple(given.name for given in evaluator.inputs)!a}",
@@ -47,7 +42,7 @@ def python_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
     parts = [
         # Python looks for an encoding in the first two lines, so users' text must come later.
         '"""A fitted model: call `predict(**columns)`. It needs only NumPy."""\n\n'
-        + "".join(f"# {line}".rstrip() + "\n" for line in preface)
+        + "".join(f"# {line}".rstrip() + "\n" for line in evaluator.preface)
         + runtime.partition("\n")[2].rstrip(),
         "\n".join(constants),
         _PREDICT,
@@ -57,7 +52,9 @@ def python_file(evaluator: Evaluator, preface: Sequence[str]) -> bytes:
     return ("\n\n\n".join(parts) + "\n").encode()
 
 
-class _Printer(SourcePrinter):
+class _PythonPrinter(SourcePrinter):
+    """The printer of Python."""
+
     templates = (
         ARITHMETIC
         | {f: f"np.{f}({{0}})" for f in ("exp", "log", "sqrt", "sin", "cos", "tanh", "abs", "sign")}
@@ -80,7 +77,7 @@ class _Printer(SourcePrinter):
     def number(self, value: float) -> str:
         return repr(value) if math.isfinite(value) else f'float("{value}")'
 
-    def assignment(self, name: str, step: Step, value: str) -> str:
+    def assignment(self, name: str, step: Instruction, value: str) -> str:
         return f"{name} = {value}"
 
     def series(self, series: Series, needed: str, point: list[str]) -> str:

@@ -13,16 +13,14 @@ from shapedsl.fits.functions import look_up, names_in
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
-from shapedsl.records import codes
 from shapedsl.records.prediction import predict, targets_of
 from shapedsl.records.proving import prove
 from shapedsl.records.record import Record
 from shapedsl.reports.summary import summary
 from shapedsl.reports.verdicts import verdict_entries
-from shapedsl.storage.loading import fault_in, load_record, read_record
-from shapedsl.storage.outcome_codec import outcome_figures, strict_json
-from shapedsl.storage.saving import MOST_BYTES, saved_text
-from shapedsl.storage.writing import open_output
+from shapedsl.storage.loading import load_record, read_record
+from shapedsl.storage.outcomes import outcome_figures, strict_json
+from shapedsl.storage.saving import save_record, saved_text
 from shapedsl.tables import as_path
 
 if TYPE_CHECKING:
@@ -32,10 +30,15 @@ if TYPE_CHECKING:
 
 
 class Fit:
-    """Fitted functions and variables, with their certificate.
+    """A solved model: its fitted functions and variables, with their certificate.
 
-    It comes from `Model.solve` or `load_fit`. `fit[name]` gives a function, state,
-    control, variable or let.
+    It comes from `Model.solve` or `load_fit`. `fit[name]` gives a function, state, control,
+    variable or let, `name in fit` says whether there is one, and `print(fit)` shows the summary.
+
+    Example:
+        >>> fit = model.solve(data)
+        >>> fit.status, fit.certificate.proved, "f" in fit
+        ('optimal', True, True)
     """
 
     def __init__(self, record: Record, certificate: Certificate | None = None) -> None:
@@ -49,10 +52,12 @@ class Fit:
 
     @property
     def method(self) -> str:
+        """How inequalities were imposed: "hard", "sampled", "penalty" or "unconstrained"."""
         return self._record.outcome.method
 
     @property
     def objective(self) -> float:
+        """The value reached by what the model minimizes or maximizes."""
         return self._record.outcome.objective
 
     @property
@@ -77,6 +82,7 @@ class Fit:
 
     @property
     def gap(self) -> float | None:
+        """The relative distance from `objective` to `lower_bound`, where there is one."""
         return self._record.outcome.gap
 
     @property
@@ -91,6 +97,7 @@ class Fit:
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
+        """The solve's warnings, each with a `code` and a `message`."""
         return self._record.outcome.warnings
 
     @property
@@ -111,13 +118,35 @@ class Fit:
         return self._certificate
 
     def __getitem__(self, name: str) -> Any:
+        """What the model calls `name`, as fitted.
+
+        Returns:
+            A `FittedFunction` for a function, state, control or let, and a number for a variable
+            or a constant let. A family or an indexed variable is a mapping from index values.
+
+        Example:
+            >>> print(fit["f"](0.5).round(2))
+            0.25
+        """
         return look_up(self._record, name)
 
     def __contains__(self, name: object) -> bool:
         return name in names_in(self._record)
 
     def predict(self, data: object) -> Array:
-        """The shape is (rows,) for one output, else (rows, outputs). A missing input gives NaN."""
+        """Predict the left side of each `fit` statement, warning of rows outside a shape's region.
+
+        Args:
+            data: The input columns: a path, a data frame or a dict, or a dict of those by table.
+
+        Returns:
+            An array of shape (rows,) for one output, else (rows, outputs) in the order of
+            `outputs`. A row with a missing input gives NaN.
+
+        Example:
+            >>> fit.predict({"x": [0.5, None]}).round(2)
+            array([0.25,  nan])
+        """
         values, cautions = self._predicted(data)
         warn_caller(cautions)
         return values
@@ -140,10 +169,23 @@ class Fit:
         jobs: int | None = None,
         scheduler: str | None = None,
     ) -> "Intervals":
-        """Pointwise confidence bounds on `predict(data)`, as `lower, upper` in its units and shape.
+        """Pointwise confidence bounds on `predict(data)`, from a bootstrap that obeys the model.
 
-        They come from a seeded bootstrap, each of whose draws is proved to obey the model. A loaded
-        fit needs its `training` rows, unless their file is still where it was.
+        Args:
+            data: The rows to predict.
+            level: The confidence level.
+            draws: How many times to fit again; by default, enough for the level.
+            seed: The seed of the draws.
+            training: The fitted rows. A loaded fit needs them, unless their file is where it was.
+            time_limit, jobs, scheduler: As for `Model.solve`.
+
+        Returns:
+            `lower, upper`, each in the units and shape of `predict(data)`.
+
+        Example:
+            >>> lower, upper = fit.intervals({"x": [0.5]}, level=0.5, draws=4)
+            >>> print(lower.round(2), upper.round(2))
+            [0.25] [0.25]
         """
         from shapedsl.inference import Intervals, bootstrap, draws_for
 
@@ -155,9 +197,18 @@ class Fit:
         return Intervals(lower[:, 0], upper[:, 0]) if len(prediction.labels) == 1 else bounds
 
     def verify(self, text: str | None = None, data: object = None) -> Certificate:
-        """Prove the model's constraints afresh, or those in `text`, imposed or not.
+        """Prove the model's constraints afresh, or others that were never imposed.
 
-        With `data`, rows, cells, reductions and `K` are read from it instead of from the fit.
+        Args:
+            text: Constraints as a model writes them; by default, the model's own.
+            data: A table from which to read rows, cells, reductions and `K`, in place of the fit's.
+
+        Returns:
+            A certificate, which is true only if every hard constraint is proved.
+
+        Example:
+            >>> fit.verify("f convex on [0.2, 0.8]").proved, fit.verify("f <= 0.5").proved
+            (True, False)
         """
         certificate, found = prove(self._record, text, data)
         if alteration := self._record.alteration:
@@ -170,10 +221,21 @@ class Fit:
         return certificate
 
     def summary(self) -> str:
+        """The figures, and each constraint's verdict, price and binding points, as text.
+
+        Example:
+            >>> fit.summary().splitlines()[0]
+            '<model>: solved. The constraint is proved.'
+        """
         return summary(self._record, self.certificate)
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary's figures in strict JSON types, as `shapedsl solve --json` prints them."""
+        """The summary's figures in strict JSON types, as `shapedsl solve --json` prints them.
+
+        Example:
+            >>> fit.to_dict()["constraints"][0]["verdict"]
+            'proved'
+        """
         record, outcome = self._record, self._record.outcome
         report = outcome_figures(outcome) | {
             "proved": self.certificate.proved,
@@ -188,18 +250,25 @@ class Fit:
         return dict(strict_json(report))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one JSON file. An earlier file of that name survives a failure."""
-        target = as_path(path, "file to save to")
-        text = saved_text(self._record, target.parent)
-        _require_loadable(text, target)
-        with open_output(target, self._record.inputs) as file:
-            file.write(text)
+        """Write the fit as one JSON file, for `load_fit`.
+
+        Args:
+            path: Where to write. An earlier file of that name survives a failure.
+
+        Example:
+            >>> fit.save("curve.fit")
+        """
+        save_record(self._record, as_path(path, "file to save to"))
 
     def plot(self, data: object = None, *, interval: float | None = None) -> "Figure":
-        """A Matplotlib figure of the fit and its constraints.
+        """A Matplotlib figure of the fit, and of each constraint's slack.
 
-        The rows drawn are `data`, or those fitted if they are at hand. `interval` is the level of
-        a band of uncertainty.
+        Args:
+            data: The rows to draw; by default those fitted, if they are at hand.
+            interval: The level of a confidence band, such as 0.95; by default there is none.
+
+        Example:
+            >>> fit.plot().savefig("curve.svg")
         """
         from shapedsl.reports.plots import plot_fit
 
@@ -224,21 +293,19 @@ class Fit:
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` or `shapedsl solve --out` wrote."""
+    """Read a fit that `Fit.save` or `shapedsl solve --out` wrote. It needs no training data.
+
+    Args:
+        path: The saved fit. One that is damaged or altered raises `DataError`.
+
+    Example:
+        >>> fit.save("curve.fit")
+        >>> shapedsl.load_fit("curve.fit").predict({"x": [0.5]}).round(2)
+        array([0.25])
+    """
     record = load_record(as_path(path, "saved fit"))
     record.require_unaltered()
     return Fit(record)
-
-
-def _require_loadable(text: str, target: Path) -> None:
-    """Reading it back holds a file to every limit of loading, while the fit is still at hand."""
-    if len(text) > MOST_BYTES:
-        message = f"the fit would take over {MOST_BYTES >> 20} MB, more than can be loaded"
-        advice = "a constraint `on rows` saves its columns: state it on a region instead"
-        raise DataError(Diagnostic(codes.CANNOT_WRITE, message, suggestion=advice))
-    if fault := fault_in(text):
-        message = f"cannot save {target}, because it would not load again: {fault}"
-        raise DataError(Diagnostic(codes.CANNOT_WRITE, message))
 
 
 def warn_caller(diagnostics: Iterable[Diagnostic]) -> None:

@@ -11,60 +11,66 @@ from shapedsl.diagnostics import DataError, Diagnostic, ModelError, ShapeWarning
 from shapedsl.fits import answers
 from shapedsl.fits.answers import On
 from shapedsl.fits.lets import let_arguments, let_form, let_names
-from shapedsl.model.forms import Evaluation, Form, IndexValue, Member
-from shapedsl.model.formulas import ONE, Argument, Array
+from shapedsl.model.forms import IndexValue
+from shapedsl.model.formulas import Argument, Array
 from shapedsl.records import codes
 from shapedsl.records.record import Record
-from shapedsl.records.smoothness import require_derivatives
-from shapedsl.records.trajectories import is_trajectory, signals_of
-from shapedsl.records.values import form_values
+from shapedsl.records.trajectories import NamedFunction, named_functions
+from shapedsl.records.values import form_values, require_derivatives
 
 Value = TypeVar("Value")
 
 
 class UnknownName(ModelError, KeyError):
-    """The fit has nothing of this name or index."""
+    """The error for a name or an index that the fit does not have."""
 
 
 class FittedFunction:
-    """A fitted function or one of its derivatives, in the data's units.
+    """A fitted function, state, control or let, or a derivative of one, in the data's units.
 
-    Call it with one number or array for each of `arguments`, by position or by name. They
+    Call it with one number or array for each name in `arguments`, by position or by name. They
     broadcast, and NaN in gives NaN out.
+
+    Example:
+        >>> f = fit["f"]
+        >>> f.arguments, f(x=[0.5, 1]).round(2)
+        (('x',), array([0.25, 1.  ]))
     """
 
     def __init__(
         self,
         record: Record,
-        subject: Member | str,
+        source: NamedFunction | str,
         arguments: tuple[str, ...],
         along: tuple[str, ...] = (),
     ) -> None:
-        """`subject` is a member, or the name of a state, a control or a let.
-
-        It is differentiated once in each name in `along`.
-        """
-        self._record = record
-        self._subject = subject
+        """A `source` that is text names a let. It is differentiated in each name in `along`."""
+        self._record, self._source, self._along = record, source, along
         self.arguments = arguments
-        self._along = along
-        if isinstance(subject, Member):
-            order = tuple(map(along.count, arguments))
-            self._form = Form(((Evaluation(subject, order, tuple(map(Argument, arguments))), ONE),))
-        elif signal := signals_of(record.model).get(subject):
-            self._form = signal.at(Argument(signal.time), len(along))
+        if isinstance(source, str):
+            name, form = source, let_form(record, source, arguments, along)
         else:
-            self._form = let_form(record, subject, arguments, along)
-        require_derivatives(self._form, record.estimate)
+            name, form = source.name, source.at([*map(Argument, arguments)], along)
+        require_derivatives(form, record.estimate)
+        self._quantity = answers.Quantity(record, name, str(self), arguments, form)
 
     def __call__(self, /, *arguments: ArrayLike, **named: ArrayLike) -> Any:
+        """The value at each point: a number, or an array of the arguments' common shape."""
         arrays = self._coordinates(arguments, named)
-        points, subject = np.column_stack([array.ravel() for array in arrays]), self._question()
-        subject.require_in_time(points)
-        return subject.values(points).reshape(arrays[0].shape)[()]
+        points = np.column_stack([array.ravel() for array in arrays])
+        self._quantity.require_in_time(points)
+        return self._quantity.values(points).reshape(arrays[0].shape)[()]
 
     def diff(self, *arguments: str) -> "FittedFunction":
-        """The derivative, once in each argument named. With one argument, `diff()` is enough."""
+        """The derivative, as a function with these same methods.
+
+        Args:
+            arguments: A name for each differentiation. With one argument, `diff()` is enough.
+
+        Example:
+            >>> print(fit["f"].diff()(0.5).round(1), fit["f"].diff("x", "x")(0.5).round())
+            1.0 2.0
+        """
         if not arguments and len(self.arguments) > 1:
             raise _bad_call(f"`diff` needs the name of an argument of {self}")
         for name in arguments:
@@ -72,12 +78,20 @@ class FittedFunction:
                 advice = did_you_mean(str(name), self.arguments)
                 raise _bad_call(f"{self} has no argument {name!r}", advice)
         along = self._along + (arguments or self.arguments)
-        return FittedFunction(self._record, self._subject, self.arguments, along)
+        return FittedFunction(self._record, self._source, self.arguments, along)
 
     def integral(self, a: ArrayLike, b: ArrayLike) -> Any:
-        """From `a` to `b`, which broadcast. In several arguments they are a box's two corners."""
+        """The integral from `a` to `b`: a number, or an array of their common shape.
+
+        Args:
+            a, b: Finite limits, which broadcast. In several arguments, two corners of a box.
+
+        Example:
+            >>> fit["f"].integral(0, [0.6, 1]).round(2)
+            array([0.07, 0.33])
+        """
         limits = _real_array("a", a), _real_array("b", b)
-        value, caution = answers.integral(self._question(), *limits)
+        value, caution = answers.integral(self._quantity, *limits)
         if caution:
             warnings.warn(str(caution), ShapeWarning, stacklevel=2)
         return value[()]
@@ -85,36 +99,50 @@ class FittedFunction:
     def inverse(
         self, y: ArrayLike | None = None, *, response: ArrayLike | None = None, on: On = None
     ) -> Any:
-        """Where the function takes each value. It must be monotone on `K`, or on `on`.
+        """Where a monotone function takes each value: a number, or an array of the same shape.
 
-        Under a link, `y` is a logit or a log, and `response` is what `predict` gives: the dose
-        for a 50% response is `inverse(response=0.5)`.
-        `on` is a pair of ends, a pair for each argument, or a region as a model writes it. In
-        several arguments, all pairs but one have equal ends.
+        Args:
+            y: Values of the function. Under a link, these are logits or logs.
+            response: In place of `y`, values as `Fit.predict` gives them, such as a chance.
+            on: The interval to search, as for `argmax`. In several arguments, every pair of ends
+                but one must be equal.
+
+        Example:
+            >>> fit["f"].inverse([0.25, 0.64]).round(2)
+            array([0.5, 0.8])
         """
-        subject = self._question()
         if y is not None and response is None:
             levels = _real_array("y", y)
         elif y is None and response is not None:
-            levels = answers.levels_of(subject, _real_array("response", response))
+            levels = answers.levels_of(self._quantity, _real_array("response", response))
         else:
             raise _bad_call(f"the inverse of {self} needs either a value or `response=`")
-        return answers.inverse(subject, levels, on)[()]
+        return answers.inverse(self._quantity, levels, on)[()]
 
     def argmax(self, on: On = None) -> Any:
-        """Where the function is greatest on `K`, or on `on`: a number, or a tuple for several."""
-        return answers.argmax(self._question(), 1.0, on)
+        """Where the function is greatest: a number, or a tuple in the order of `arguments`.
+
+        Args:
+            on: The region to search, by default `K`: a pair of ends, a pair for each argument, or
+                a region as a model writes it.
+
+        Example:
+            >>> fit["f"].argmax(), fit["f"].argmax(on=(0.2, 0.7))
+            (1.0, 0.7)
+        """
+        return answers.argmax(self._quantity, 1.0, on)
 
     def argmin(self, on: On = None) -> Any:
-        """Where the function is least; see `argmax`."""
-        return answers.argmax(self._question(), -1.0, on)
+        """Where the function is least. It takes and returns what `argmax` does.
 
-    def _question(self) -> answers.Subject:
-        name = self._subject.function if isinstance(self._subject, Member) else self._subject
-        return answers.Subject(self._record, name, str(self), self.arguments, self._form)
+        Example:
+            >>> fit["f"].argmin(on="[0.2, 0.7]")
+            0.2
+        """
+        return answers.argmax(self._quantity, -1.0, on)
 
     def __str__(self) -> str:
-        call = f"{self._subject}({', '.join(self.arguments)})"
+        call = f"{self._source}({', '.join(self.arguments)})"
         return f"diff({call}, {', '.join(self._along)})" if self._along else call
 
     def __repr__(self) -> str:
@@ -163,42 +191,49 @@ class Indexed(Mapping[Hashable, Value]):
 
 
 class FittedFamily(Indexed[FittedFunction]):
-    """Called like a function, it gives a last axis with one entry for each member."""
+    """A family of fitted functions, by index value.
+
+    It has the methods of a `FittedFunction`. Their results have a last axis for the members.
+
+    Example:
+        >>> text = "function q[k in 1..2](x) kernel linear; fit k * x ~ q[k](x) ridge 1e-8"
+        >>> q = shapedsl.parse(text).solve(data)["q"]
+        >>> print(list(q), q[2](0.5).round(2), q(0.5).round(2), q.integral(0, 1).round(2))
+        [1.0, 2.0] 1.0 [0.5 1. ] [0.5 1. ]
+    """
 
     def __call__(self, /, *arguments: ArrayLike, **named: ArrayLike) -> Array:
         return np.stack([member(*arguments, **named) for member in self._members.values()], -1)
 
     def diff(self, *arguments: str) -> "FittedFamily":
+        """The family of the members' derivatives."""
         members = {index: member.diff(*arguments) for index, member in self._members.items()}
         return FittedFamily(self._name, members)
 
     def integral(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """Each member's integral from `a` to `b`."""
         return np.stack([member.integral(a, b) for member in self._members.values()], -1)
 
     def inverse(
         self, y: ArrayLike | None = None, *, response: ArrayLike | None = None, on: On = None
     ) -> Array:
+        """Where each member takes the value `y`, or gives the `response`."""
         members = self._members.values()
         return np.stack([member.inverse(y, response=response, on=on) for member in members], -1)
 
     def argmax(self, on: On = None) -> Array:
+        """Where each member is greatest."""
         return np.stack([member.argmax(on) for member in self._members.values()], -1)
 
     def argmin(self, on: On = None) -> Array:
+        """Where each member is least."""
         return np.stack([member.argmin(on) for member in self._members.values()], -1)
 
 
 def look_up(record: Record, name: str) -> Any:
-    for known, signal in signals_of(record.model).items():
-        if known == name:
-            return FittedFunction(record, name, (signal.time,))
-    for function in record.model.functions:
-        if function.name == name and not is_trajectory(function):
-            members = {
-                member.index: FittedFunction(record, member, function.arguments)
-                for member in function.members
-            }
-            return members[()] if () in members else FittedFamily(name, members)
+    functions = (f for f in named_functions(record.model) if f.name == name)
+    if members := {f.member.index: FittedFunction(record, f, f.arguments) for f in functions}:
+        return members[()] if () in members else FittedFamily(name, members)
     variables = [declared.variable for declared in record.model.variables]
     values = {v.index: float(record.estimate.variables[v]) for v in variables if v.name == name}
     if values:
@@ -215,9 +250,9 @@ def look_up(record: Record, name: str) -> Any:
 
 
 def names_in(record: Record) -> list[str]:
-    functions = (f.name for f in record.model.functions if not is_trajectory(f))
+    functions = (function.name for function in named_functions(record.model))
     variables = (declared.variable.name for declared in record.model.variables)
-    return [*dict.fromkeys([*signals_of(record.model), *functions, *variables, *let_names(record)])]
+    return [*dict.fromkeys([*functions, *variables, *let_names(record)])]
 
 
 def _same_index(known: IndexValue, asked: object) -> bool:

@@ -7,11 +7,11 @@ from shapedsl.diagnostics import Diagnostic, ModelError, Source
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Aggregate, Form
 from shapedsl.model.formulas import ONE
-from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.printing import formula_text, name_text
+from shapedsl.model.printing import name_text, number_text
 from shapedsl.model.regions import Domain, Region
 from shapedsl.records import codes
 from shapedsl.records.record import Record
+from shapedsl.records.trajectories import signals_of
 from shapedsl.syntax import tree
 
 
@@ -49,14 +49,13 @@ def _lets(record: Record) -> list[tree.LetDecl]:
 
 def _written_out(record: Record, subject: str, region: str) -> tuple[Form, Domain | None]:
     """A trajectory may be read only on its interval, and its controls only in an integral."""
-    systems = (f.kernel for f in record.model.functions if isinstance(f.kernel, LinearSystem))
-    system = next(systems, None)
+    horizon = next((signal.horizon for signal in signals_of(record.model).values()), None)
     try:
         part = _part(record, subject, f"{subject} >= 0{region}")
     except ModelError:
-        if system is None:
+        if horizon is None:
             raise
-        interval = f"[{formula_text(system.start)}, {formula_text(system.end)}]"
+        interval = f"[{number_text(horizon.start)}, {number_text(horizon.end)}]"
         match _part(record, subject, f"integral({subject}, {interval}) >= 0").form.terms:
             case ((Aggregate(_, domain, body), factor),) if factor == ONE:
                 return body, domain

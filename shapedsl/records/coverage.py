@@ -1,14 +1,14 @@
 """Where a model's constraints read each function, and so where its shapes are promised."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.model.checked import CheckedModel, Constraint
-from shapedsl.model.forms import Evaluation, Member
+from shapedsl.model.forms import Member
 from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import (
     Argument,
@@ -18,9 +18,9 @@ from shapedsl.model.formulas import (
     evaluate,
     leaves,
     number,
-    varies,
 )
 from shapedsl.model.regions import Box, Region
+from shapedsl.model.tails import moving
 
 Mask = NDArray[np.bool_]
 
@@ -83,15 +83,21 @@ class Coverage:
         self.patches: Mapping[str, list[Patch]] = {c.name: patches for c, patches in covering}
         self._named = {c.name for c, _ in covering if _names_its_region(c)}
 
+    def corners(self) -> list[Array]:
+        return [end for own in self.patches.values() for patch in own for end in patch.corners()]
+
     def outside(self, points: Array) -> Iterator[tuple[str, Mask]]:
         beyond = {
-            name: ~np.logical_or.reduce([patch.holds(points) for patch in _limiting(patches)])
-            for name, patches in self.patches.items()
+            name: ~covers(_limiting(patches), points) for name, patches in self.patches.items()
         }
         # Regions that the user named share the function out; one left to `K` means "everywhere".
         beyond_all = np.logical_and.reduce([*beyond.values()])
         for name, rows in beyond.items():
             yield name, beyond_all if name in self._named else rows
+
+
+def covers(patches: Iterable[Patch], points: Array) -> Mask:
+    return np.asarray(np.logical_or.reduce([patch.holds(points) for patch in patches]))
 
 
 def _limiting(patches: list[Patch]) -> list[Patch]:
@@ -111,11 +117,7 @@ def _patches(constraint: Constraint, member: Member) -> Iterator[Patch]:
     for part in constraint.parts:
         if part.is_finite or not isinstance(part.domain, Region):
             continue
-        for atom in (atom for form in part.forms for atom, _ in form.terms):
-            if (
-                isinstance(atom, Evaluation)
-                and atom.member == member
-                and any(map(varies, atom.point))
-            ):
+        for atom in moving(part.forms):
+            if atom.member == member:
                 for box in part.domain.boxes:
                     yield Patch(part.domain.axes, box, atom.point, part.reach == "line")

@@ -11,13 +11,13 @@ from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
 from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
 from shapedsl.model.forms import Evaluation, Form, Member
-from shapedsl.model.formulas import ONE, Array, Column, Reduction, Values, evaluate
-from shapedsl.model.levels import indicated, labelled_columns
+from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
+from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Region
 from shapedsl.records import codes
 from shapedsl.records.coverage import Coverage, Mask
 from shapedsl.records.record import Record
-from shapedsl.records.trajectories import interval_text, is_trajectory, signals_of
+from shapedsl.records.trajectories import horizon_of, named_functions
 from shapedsl.records.values import form_values, points_of, stray_times
 from shapedsl.tables import Table, given_tables, is_by_table, open_new_table
 
@@ -26,11 +26,21 @@ _CHUNK_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Target:
+    """One column of a prediction: a form in the columns of a table."""
+
     label: str
     table: str
     form: Form
     loss: LossClause | None = None
     support: Region | None = None
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        return tuple(formula for _, formula in formulas_of(self.form))
+
+    @functools.cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return columns_in(self.formulas)
 
     def holds(self, columns: Values, count: int) -> Mask:
         """The rows that a density's region holds; for any other target, all."""
@@ -50,7 +60,7 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """`values` has a column for each label, and a row for each row of the `tables` read."""
+    """Predicted `values`: a column for each label, and a row for each row of the `tables`."""
 
     labels: tuple[str, ...]
     values: Array
@@ -87,17 +97,10 @@ def targets_of(model: CheckedModel) -> list[Target]:
             for fit in model.fits
             for output in fit.outputs
         ]
-    targets = []
-    for name, signal in signals_of(model).items():
-        targets.append(Target(name, DEFAULT_TABLE, signal.at(Column(DEFAULT_TABLE, signal.time))))
-    for function in model.functions:
-        if is_trajectory(function):
-            continue
-        point = tuple(Column(DEFAULT_TABLE, name) for name in function.arguments)
-        for member in function.members:
-            form = Form(((Evaluation(member, (0,) * len(point), point), ONE),))
-            targets.append(Target(str(member), DEFAULT_TABLE, form))
-    return targets
+    return [
+        Target(str(f), DEFAULT_TABLE, f.at([Column(DEFAULT_TABLE, name) for name in f.arguments]))
+        for f in named_functions(model)
+    ]
 
 
 def predict(record: Record, data: object) -> Prediction:
@@ -124,8 +127,8 @@ def predict(record: Record, data: object) -> Prediction:
             held = target.holds(columns, len(rows))
             found = target.responses(form_values(target.form, record, columns, len(rows)))
             values[rows, place] = np.where(held, found, 0.0)
-            for system, times in stray_times(target.form, record, columns, len(rows)):
-                stray[interval_text(system)][rows - start] |= ~np.isnan(times)
+            for horizon, times in stray_times(target.form, record, columns, len(rows)):
+                stray[str(horizon)][rows - start] |= ~np.isnan(times)
             for name, beyond in _outside(record, coverage, target.form, columns, len(rows)):
                 outside[f"`{name}`"][rows - start] |= beyond & held
         unpromised.add(start, outside)
@@ -159,27 +162,19 @@ def _numbers(
 ) -> dict[str, Mapping[Column, Array]]:
     """Each table's input columns, read once for all its targets."""
     numbers: dict[str, Mapping[Column, Array]] = {}
-    empty = (
-        f
-        for f, value in record.facts.values.items()
-        if isinstance(f, Reduction) and f.kind == "max" and not value
-    )
-    unseen = {level for fact in empty if (level := indicated(fact.operand))}
     for name, table in tables.items():
-        columns = [column for t in targets if t.table == name for column in _columns(t)]
+        columns = [*dict.fromkeys(c for t in targets if t.table == name for c in t.columns)]
+        seen = {column: record.seen_levels(column) for column in columns}
+        unseen = {(c, j) for c in columns for j, x in enumerate(c.levels) if x not in seen[c]}
         numbers[name] = read_columns(table, columns, unseen)
     return numbers
-
-
-def _columns(target: Target) -> list[Column]:
-    return [*columns_in(tuple(formula for _, formula in formulas_of(target.form)))]
 
 
 def _inputs(
     target: Target, table: Table, numbers: Mapping[Column, Array], start: int, size: int
 ) -> Facts:
     """Of `size` rows from `start`, those that have every input of the target."""
-    chunk = {column: numbers[column][start : start + size] for column in _columns(target)}
+    chunk = {column: numbers[column][start : start + size] for column in target.columns}
     complete = np.ones(size, dtype=bool)
     for values in chunk.values():
         complete &= ~np.isnan(values)
@@ -202,11 +197,10 @@ def _inputs(
 def _outside(
     record: Record, coverage: Callable[[Member], Coverage], form: Form, columns: Values, count: int
 ) -> Iterator[tuple[str, Mask]]:
+    fitted = record.estimate.functions
     for atom, coefficient in form.terms:
         # A trajectory's constraints are conditions on a path, not shapes of a prediction.
-        if isinstance(atom, Evaluation) and not is_trajectory(
-            record.model.function(atom.member.function)
-        ):
+        if isinstance(atom, Evaluation) and not horizon_of(fitted[atom.member].kernel):
             is_read = evaluate(coefficient, columns) != 0 if labelled_columns(coefficient) else True
             for name, beyond in coverage(atom.member).outside(points_of(atom, columns, count)):
                 yield name, beyond & is_read

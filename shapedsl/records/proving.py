@@ -9,10 +9,9 @@ from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import Constraint
-from shapedsl.model.formulas import Column, Reduction
 from shapedsl.records import codes
 from shapedsl.records.record import Record, schema_with_levels
-from shapedsl.records.smoothness import require_derivatives
+from shapedsl.records.values import require_derivatives
 from shapedsl.semantics.extrapolation import shortfalls
 from shapedsl.tables import Table, given_tables, resolve
 
@@ -34,11 +33,9 @@ def prove(
     else:
         constraints = record.model.constraints
     require_derivatives(tuple(constraints), record.estimate)
-    facts = (
-        gather(tuple(constraints), tables, _trained_on(record, tables))
-        if tables
-        else record.facts.copy()
-    )
+    # The model's own columns are read too, so that the same rows are dropped as in training.
+    used = [c for c in record.ranges if c.table in tables and c.name in tables[c.table].names]
+    facts = gather(tuple(constraints), tables, used) if tables else record.facts.copy()
     problem = with_constraints(record.problem, constraints, facts)
     # A proof rests on the kernel being positive definite, which a file cannot vouch for.
     kernels.vet(problem.model)
@@ -66,15 +63,3 @@ def _new_constraints(
     # A softened constraint would count as proved whatever its verdict.
     hard = [replace(constraint, penalty=None, within=None) for constraint in constraints]
     return hard, shortfalls(extra, constraints, record.model.functions)
-
-
-def _trained_on(record: Record, tables: Mapping[str, Table]) -> list[Column]:
-    """The model's columns in these tables, so that the same rows are dropped as in training."""
-    operands = (fact.operand for fact in record.facts.values if isinstance(fact, Reduction))
-    return [
-        column
-        for column in operands
-        if isinstance(column, Column)
-        and column.table in tables
-        and column.name in tables[column.table].names
-    ]

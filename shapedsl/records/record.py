@@ -1,7 +1,10 @@
 """Everything that a fit knows, whether it was just solved or read from a file."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +12,33 @@ from numpy.typing import NDArray
 
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
-from shapedsl.model.checked import CheckedModel
+from shapedsl.model.checked import CheckedModel, Output
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.formulas import ONE, Column, Formula, Reduction
 from shapedsl.model.levels import indicator
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
-from shapedsl.records.fingerprints import fingerprint
 from shapedsl.tables import loose_schema
+
+WHOLE, SAMPLED = "sha256:", "sample-sha256:"
+# Parsers of text differ in a double's last bits, so these are rounded away. Ten digits are left.
+_DROPPED_BITS = np.uint64(20)
 
 
 @dataclass(frozen=True)
 class RowCount:
+    """The rows of a table that a fit used, and those dropped for a missing value."""
+
     used: int
     dropped: int
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`problem` is the model as written, with no choice made for it, bound to `facts`.
+    """A solved model: its problem, its estimate and what is kept of its data.
 
-    `inputs` are the files that the fit came from, which no output may overwrite, and `model_path`
-    is the model's own.
+    `problem` is the model as written, with no choice made for it, bound to `facts`. `inputs` are
+    the files that it came from, which no output may overwrite, and `model_path` is the model's own.
     `alteration` is set where the file's checksum is wrong. Such a record serves only to find out
     which constraints the change has broken. `fingerprints` and `paths` identify each table's
     training rows and their file. `has_training` says that `problem` and `facts` hold those rows.
@@ -61,13 +69,34 @@ class Record:
     def params(self) -> dict[str, float]:
         return {param.name: param.value for param in self.model.params}
 
+    @property
+    def outputs(self) -> list[Output]:
+        """Those of every fit statement."""
+        return [output for fit in self.model.fits for output in fit.outputs]
+
+    @property
+    def is_streamed(self) -> bool:
+        return any(found.startswith(SAMPLED) for found in self.fingerprints.values())
+
+    @property
+    def ranges(self) -> dict[Column, tuple[float, float]]:
+        """The least and greatest value of each column that had a say in dropping rows."""
+        known = self.facts.values
+        return {
+            fact.operand: (least, known.get(replace(fact, kind="max"), least))
+            for fact, least in known.items()
+            if isinstance(fact, Reduction) and fact.kind == "min"
+            if isinstance(fact.operand, Column)
+        }
+
+    def seen_levels(self, column: Column) -> dict[float | str, int]:
+        """The levels that some row of the fit had, with their places in the column's."""
+        places = enumerate(column.levels)
+        return {level: j for j, level in places if self.facts.values.get(_has_rows(column, j), 1)}
+
 
 def record_solve(
-    problem: Problem,
-    facts: Facts,
-    estimate: Estimate,
-    outcome: Outcome,
-    model_path: Path | None,
+    problem: Problem, facts: Facts, estimate: Estimate, outcome: Outcome, model_path: Path | None
 ) -> Record:
     """Note what is needed from the tables, and let go of them."""
     used = {name: problem.row_count(name) for name in facts.row_numbers}
@@ -80,7 +109,7 @@ def record_solve(
             # A level whose rows were all dropped, or have no weight, has no estimate.
             seen = values[_has_weight(problem.model, facts, column.table)]
             for place in np.setdiff1d(np.arange(len(column.levels)), seen).tolist():
-                ranges[Reduction("max", column.table, indicator(column, place))] = 0.0
+                ranges[_has_rows(column, place)] = 0.0
     inputs = files_read(problem.model, model_path, facts)
     kept_facts = replace(facts, values=ranges | facts.values, tables={}, warnings=())
     names = {name: table.names for name, table in facts.tables.items()}
@@ -92,6 +121,21 @@ def record_solve(
         has_training=True,
         model_path=model_path,
     )
+
+
+def fingerprint(facts: Facts, table: str) -> str:
+    """A digest of the used columns' kept values; for a stream, of its sample and its length."""
+    stream = facts.stream(table)
+    count = stream.count if stream else len(facts.row_numbers[table])
+    digest = hashlib.sha256(str(count).encode())
+    half = np.uint64(1) << (_DROPPED_BITS - np.uint64(1))
+    own = (column for column in facts.columns if column.table == table)
+    for column in sorted(own, key=lambda column: (column.name, len(column.levels))):
+        digest.update(json.dumps([column.name, column.levels]).encode())
+        # Adding zero turns -0.0 into 0.0.
+        bits = (np.asarray(facts.columns[column], float) + 0.0).view(np.uint64)
+        digest.update(np.asarray((bits + half) >> _DROPPED_BITS, "<u8").tobytes())
+    return (SAMPLED if stream else WHOLE) + digest.hexdigest()
 
 
 def files_read(model: CheckedModel, model_path: Path | None, facts: Facts) -> tuple[Path, ...]:
@@ -107,6 +151,10 @@ def model_files(model: CheckedModel, model_path: Path | None) -> tuple[Path, ...
     return tuple(path.absolute() for path in (model_path, *named) if path)
 
 
+def _has_rows(column: Column, place: int) -> Reduction:
+    return Reduction("max", column.table, indicator(column, place))
+
+
 def _has_weight(model: CheckedModel, facts: Facts, table: str) -> NDArray[np.bool_]:
     """The kept rows that some fit gives a weight; all of them, where no fit reads the table."""
     weights = {output.weight for fit in model.fits if fit.table == table for output in fit.outputs}
@@ -117,12 +165,10 @@ def schema_with_levels(
     names: Mapping[str, Iterable[str]], labelled: Iterable[Column]
 ) -> dict[str, tuple[str, ...]]:
     """A schema that knows these columns' levels, and holds on to no table."""
-    return loose_schema(names, _Levels(labelled).of)
+    return loose_schema(names, partial(_levels_of, {(c.table, c.name): c for c in labelled}))
 
 
-class _Levels:
-    def __init__(self, labelled: Iterable[Column]) -> None:
-        self._levels = {(column.table, column.name): column.levels for column in labelled}
-
-    def of(self, table: str, name: str) -> tuple[float | str, ...] | None:
-        return self._levels.get((table, name))
+def _levels_of(
+    labelled: Mapping[tuple[str, str], Column], table: str, name: str
+) -> tuple[float | str, ...] | None:
+    return labelled[table, name].levels if (table, name) in labelled else None

@@ -7,11 +7,9 @@ from pathlib import Path
 from shapedsl.binding import Facts, gather, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError
 from shapedsl.model.checked import DEFAULT_TABLE, FitStatement, TableSource
-from shapedsl.model.formulas import Column, Reduction
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
-from shapedsl.records.fingerprints import SAMPLED, fingerprint
-from shapedsl.records.record import Record
+from shapedsl.records.record import SAMPLED, Record, fingerprint
 from shapedsl.tables import Table, given_tables, resolve, table_label
 
 
@@ -58,9 +56,7 @@ def _open(source: TableSource, data: object) -> Table:
 
 def _matching(record: Record, name: str, table: Table) -> Facts:
     saved = record.fingerprints.get(name, "")
-    # Every column that had a say in dropping rows has its least value among the facts.
-    ranged = (fact.operand for fact in record.facts.values if isinstance(fact, Reduction))
-    used = [column for column in ranged if isinstance(column, Column) and column.table == name]
+    used = [column for column in record.ranges if column.table == name]
     fits = tuple(fit for fit in record.model.fits if fit.table == name)
     # Only a whole model is ever streamed.
     streamed = replace(record.model, fits=fits, objectives=(), constraints=())

@@ -1,7 +1,12 @@
-"""A trajectory in the user's names. In the model it is one function of the time and an output."""
+"""A model's functions in the user's names, and so the one place that knows about trajectories.
 
-from collections.abc import Iterator
+The user has states and controls, each a function of the time. The model has one function for them
+all, of the time and the number of an output, and its kernel is the linear system.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,7 +14,7 @@ from shapedsl.diagnostics.layout import figure
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Array, Formula, Number, number
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.kernels import Kernel, LinearSystem
 from shapedsl.model.printing import kernel_text
 
 # A time this share of the interval past an end is that end: an integrator's steps round.
@@ -17,60 +22,107 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Signal:
-    """A state or a control. `time` is the name of its argument."""
+class Horizon:
+    """The interval of time on which a trajectory exists."""
 
+    start: float
+    end: float
+
+    @property
+    def slack(self) -> float:
+        """How far past an end a time may be."""
+        rounding = 8 * float(np.spacing(max(abs(self.start), abs(self.end))))
+        return _ROUNDING * (self.end - self.start) + rounding
+
+    def within(self, times: Array) -> Array:
+        """The times, with NaN for those at which the trajectory does not exist."""
+        nearest = np.clip(times, self.start, self.end)
+        return np.where(np.abs(times - nearest) <= self.slack, nearest, np.nan)
+
+    def __str__(self) -> str:
+        return f"[{figure(self.start, 15)}, {figure(self.end, 15)}]"
+
+
+@dataclass(frozen=True)
+class NamedFunction:
+    """A scalar function as the user knows it: a function's member, a state or a control.
+
+    The model's `member` takes the user's `arguments`, and then the `fixed` ones.
+    """
+
+    name: str
+    arguments: tuple[str, ...]
     member: Member
-    output: int
-    time: str
+    kind: Literal["function", "state", "control"] = "function"
+    fixed: tuple[Formula, ...] = ()
+    horizon: Horizon | None = None
 
-    def at(self, time: Formula, order: int = 0) -> Form:
-        point = (time, Number(float(self.output)))
-        return Form(((Evaluation(self.member, (order, 0), point), ONE),))
+    def at(self, point: Sequence[Formula], along: Sequence[str] = ()) -> Form:
+        """Its value, differentiated once in each argument named in `along`."""
+        order = (*map(along.count, self.arguments), *(0 for _ in self.fixed))
+        return Form(((Evaluation(self.member, order, (*point, *self.fixed)), ONE),))
+
+    def __str__(self) -> str:
+        return str(Member(self.name, self.member.index))
 
 
-def is_trajectory(function: Function) -> bool:
-    return isinstance(function.kernel, LinearSystem)
+def horizon_of(kernel: Kernel | None) -> Horizon | None:
+    """None unless the kernel is a trajectory's."""
+    if not isinstance(kernel, LinearSystem):
+        return None
+    return Horizon(number(kernel.start), number(kernel.end))
 
 
-def signals_of(model: CheckedModel) -> dict[str, Signal]:
-    """By name: each trajectory's states, then its controls."""
+def named_functions(model: CheckedModel) -> list[NamedFunction]:
+    """The states and controls, and then each member of each other function."""
+    plain = (
+        NamedFunction(f.name, f.arguments, m) for f in plain_functions(model) for m in f.members
+    )
+    return [*signals_of(model).values(), *plain]
+
+
+def plain_functions(model: CheckedModel) -> list[Function]:
+    """The functions that are no trajectory."""
+    return [f for f in model.functions if not isinstance(f.kernel, LinearSystem)]
+
+
+def signals_of(model: CheckedModel) -> dict[str, NamedFunction]:
+    """By name: the states, then the controls."""
     return {
-        name: Signal(function.members[0], (*system.states, *system.controls).index(name), time)
-        for function, system, time in _trajectories(model)
-        for name in (*_own_states(system), *system.controls)
+        name: NamedFunction(
+            name,
+            function.arguments[:1],
+            function.members[0],
+            "control" if name in system.controls else "state",
+            (Number(float(output)),),
+            horizon_of(system),
+        )
+        for function, system in _trajectories(model)
+        for output, name in enumerate((*system.states, *system.controls))
+        if not (system.drift and output == len(system.states) - 1)
     }
 
 
-def within_interval(system: LinearSystem, times: Array) -> Array:
-    """The times, with NaN for those at which the trajectory does not exist."""
-    start, end = number(system.start), number(system.end)
-    nearest = np.clip(times, start, end)
-    slack = _ROUNDING * (end - start) + 8 * np.spacing(max(abs(start), abs(end)))
-    return np.where(np.abs(times - nearest) <= slack, nearest, np.nan)
-
-
-def interval_text(system: LinearSystem) -> str:
-    return f"[{figure(number(system.start), 15)}, {figure(number(system.end), 15)}]"
-
-
 def trajectory_lines(model: CheckedModel) -> Iterator[tuple[str, str]]:
-    for _, system, time in _trajectories(model):
+    """The statements `trajectory` and `dynamics`, for the summary."""
+    for function, system in _trajectories(model):
         states, controls = (
-            ", ".join(f"{name}({time})" for name in names)
-            for names in (_own_states(system), system.controls)
+            ", ".join(f"{name}({function.arguments[0]})" for name in names)
+            for names in (system.states[:-1] if system.drift else system.states, system.controls)
         )
         control = f" control {controls}" if controls else ""
-        yield "trajectory", f"{states} on {interval_text(system)}{control}"
-        equations = kernel_text(system, ()).removeprefix("dynamics ").rpartition(" on ")[0]
-        yield "dynamics", equations
+        yield "trajectory", f"{states} on {horizon_of(system)}{control}"
+        yield "dynamics", kernel_text(system, ()).removeprefix("dynamics ").rpartition(" on ")[0]
 
 
-def _trajectories(model: CheckedModel) -> Iterator[tuple[Function, LinearSystem, str]]:
-    for function in model.functions:
-        if isinstance(function.kernel, LinearSystem):
-            yield function, function.kernel, function.arguments[0]
+def admits_centres(kernel: Kernel, centres: Array) -> bool:
+    """A trajectory's centres are each a time within its horizon and a state; others are free."""
+    if not isinstance(kernel, LinearSystem):
+        return True
+    times, outputs = centres.T
+    in_time = (number(kernel.start) <= times) & (times <= number(kernel.end))
+    return bool((in_time & np.isin(outputs, range(len(kernel.states)))).all())
 
 
-def _own_states(system: LinearSystem) -> tuple[str, ...]:
-    return system.states[:-1] if system.drift else system.states
+def _trajectories(model: CheckedModel) -> Iterator[tuple[Function, LinearSystem]]:
+    return ((f, f.kernel) for f in model.functions if isinstance(f.kernel, LinearSystem))

@@ -1,20 +1,21 @@
-"""The value of an affine form under a fit."""
+"""The value of an affine form under a fit, and where it has none."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from shapedsl import kernels
+from shapedsl.binding import walk
 from shapedsl.diagnostics import Diagnostic, ModelError
-from shapedsl.model.fitted import continuation_of
+from shapedsl.model.fitted import Estimate, continuation_of
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import Array, Values, evaluate
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.kernels import Kernel
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
 from shapedsl.records.record import Record
-from shapedsl.records.trajectories import within_interval
+from shapedsl.records.trajectories import Horizon, horizon_of
 
 
 @np.errstate(all="ignore")
@@ -37,18 +38,42 @@ def points_of(atom: Evaluation, values: Values, count: int) -> Array:
     return np.column_stack([np.broadcast_to(evaluate(x, values), count) for x in atom.point])
 
 
+def evaluations(form: Form) -> list[Evaluation]:
+    """The terms that read a function, leaving out those within a sum or a mean."""
+    return [atom for atom, _ in form.terms if isinstance(atom, Evaluation)]
+
+
 def stray_times(
     form: Form, record: Record, values: Values, count: int
-) -> Iterator[tuple[LinearSystem, Array]]:
-    """For each trajectory read outside its interval: the times, with NaN for those inside."""
-    for atom, _ in form.terms:
-        if isinstance(atom, Evaluation):
-            system = record.estimate.functions[atom.member].kernel
-            if isinstance(system, LinearSystem):
-                times = points_of(atom, values, count)[:, 0]
-                strays = np.where(np.isnan(within_interval(system, times)), times, np.nan)
-                if not np.isnan(strays).all():
-                    yield system, strays
+) -> Iterator[tuple[Horizon, Array]]:
+    """For each function read outside its horizon: the times, with NaN for those inside."""
+    for atom in evaluations(form):
+        if horizon := horizon_of(record.estimate.functions[atom.member].kernel):
+            times = points_of(atom, values, count)[:, 0]
+            strays = np.where(np.isnan(horizon.within(times)), times, np.nan)
+            if not np.isnan(strays).all():
+                yield horizon, strays
+
+
+def has_derivative(kernel: Kernel, order: tuple[int, ...]) -> bool:
+    return not any(order) or kernels.kernel_function(kernel, len(order)).admits(order)
+
+
+def require_derivatives(node: object, estimate: Estimate) -> None:
+    """Require every derivative that this part of a model reads."""
+    for atom, span in walk(node):
+        if not isinstance(atom, Evaluation):
+            continue
+        kernel = estimate.functions[atom.member].kernel
+        # A fitted trajectory is analytic between its centres, and has one-sided limits at them.
+        if not horizon_of(kernel) and not has_derivative(kernel, atom.order):
+            order = sum(atom.order)
+            message = (
+                f"the fitted `{atom.member.function}` has no derivative of order {order}: "
+                "its kernel is too rough"
+            )
+            advice = f"solve again with `kernel gaussian` or `kernel matern(nu = {order}.5)`"
+            raise ModelError(Diagnostic(codes.TOO_ROUGH, message, span, advice))
 
 
 def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Array | float:
@@ -58,8 +83,8 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
         case Evaluation(member, order):
             points = points_of(atom, values, count)
             expansion = record.estimate.functions[member]
-            if isinstance(expansion.kernel, LinearSystem):
-                points[:, 0] = within_interval(expansion.kernel, points[:, 0])
+            if horizon := horizon_of(expansion.kernel):
+                points[:, 0] = horizon.within(points[:, 0])
             defined = np.isfinite(points).all(axis=1)
             result = np.full(count, np.nan)
             if defined.any():

@@ -8,14 +8,14 @@ from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
 from shapedsl.model.fitted import continuation_of
-from shapedsl.model.forms import Evaluation, Variable
+from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.outcome import Outcome
-from shapedsl.model.printing import formula_text, value_text
+from shapedsl.model.printing import formula_text, number_text, value_text
 from shapedsl.records.record import Record
-from shapedsl.records.smoothness import choice_lines
-from shapedsl.records.trajectories import is_trajectory, trajectory_lines
+from shapedsl.records.trajectories import plain_functions, trajectory_lines
+from shapedsl.records.values import evaluations
 from shapedsl.reports.verdicts import verdict_table
 
 _STATUS = {
@@ -40,7 +40,7 @@ def summary(record: Record, certificate: Certificate) -> str:
         aligned([*trajectory_lines(record.model)]),
         _function_table(record),
         aligned(_continuation_lines(record)),
-        choice_lines(record),
+        _choice_lines(record),
         _term_table(record),
         _value_table(record),
         verdict_table(certificate, record.outcome.activity),
@@ -117,11 +117,8 @@ def _violation_table(outcome: Outcome) -> list[str]:
 
 
 def _function_table(record: Record) -> list[str]:
-    rows = [
-        _function_row(function, record.outcome.hyperparameters.get(function.name))
-        for function in record.model.functions
-        if not is_trajectory(function)
-    ]
+    chosen = record.outcome.hyperparameters
+    rows = [_function_row(f, chosen.get(f.name)) for f in plain_functions(record.model)]
     return aligned(rows, ("function", "kernel", "trend", "ridge", "chosen from the data"))
 
 
@@ -146,6 +143,22 @@ def _continuation_lines(record: Record) -> list[tuple[str, str]]:
             ends = f"[{figure(beyond.lower, 12)}, {figure(beyond.upper, 12)}]"
             lines.append(("extrapolation", f"{function.name} is {beyond.kind} outside {ends}"))
     return lines
+
+
+def _choice_lines(record: Record) -> list[str]:
+    """Statements that give the same fit with nothing left to choose."""
+    lines = []
+    for name, entry in record.outcome.hyperparameters.items():
+        if isinstance(entry, Mapping):
+            lines += str(entry.get("text", "")).splitlines()
+        elif isinstance(entry, int | float):
+            lines.append(f"param {name} = {number_text(entry)}")
+    if not lines:
+        return []
+    # A model that declares a function is no longer given a fit statement.
+    lines += [record.model.implied_fit] if record.model.implied_fit else []
+    heading = "Chosen from the data. To keep it, paste this in place of any declaration it repeats:"
+    return [heading, *(f"    {line}" for line in lines)]
 
 
 def _value_table(record: Record) -> list[str]:
@@ -183,16 +196,15 @@ def _reading_lines(record: Record) -> list[tuple[str, str]]:
 
 
 def _offset_lines(record: Record) -> list[tuple[str, str]]:
-    offsets = (output.prediction.constant for fit in record.model.fits for output in fit.outputs)
+    offsets = (output.prediction.constant for output in record.outputs)
     texts = (formula_text(x) for x in offsets if x != ZERO and not labelled_columns(x))
     return [("offset", f"{text} is added with no coefficient") for text in dict.fromkeys(texts)]
 
 
 def _argument_lines(record: Record) -> list[tuple[str, str]]:
     """After `f(log(x))`, the argument has the column's name and not its units."""
-    forms = (output.prediction for fit in record.model.fits for output in fit.outputs)
     texts = []
-    for atom in (a for form in forms for a, _ in form.terms if isinstance(a, Evaluation)):
+    for atom in (a for output in record.outputs for a in evaluations(output.prediction)):
         function = record.model.function(atom.member.function)
         for name, x in zip(function.arguments, atom.point, strict=True):
             if isinstance(x, Operation) and name in (column.name for column in columns_in(x)):
@@ -203,7 +215,7 @@ def _argument_lines(record: Record) -> list[tuple[str, str]]:
 
 def _link_lines(record: Record) -> list[tuple[str, str]]:
     lines = []
-    for output in (output for fit in record.model.fits for output in fit.outputs):
+    for output in record.outputs:
         if link := output.loss.link:
             response, subject = output.response, f"the mean of {formula_text(output.response)}"
             if isinstance(response, Column) and response.levels:

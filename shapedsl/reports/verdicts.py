@@ -11,7 +11,7 @@ from shapedsl.model.outcome import Activity, Contact
 
 _SOURCE_WIDTH = 48
 _PARTS_SHOWN = 3
-_STRETCHES_SHOWN = 3
+_PLACES_SHOWN = 3
 
 
 def verdict_table(certificate: Certificate, activity: Sequence[Activity] = ()) -> list[str]:
@@ -74,7 +74,7 @@ def _findings(check: Check) -> list[str]:
     if check.verdict == "violated":
         amount = f" by {figure(check.amount, 3)}" if check.amount is not None else ""
         spots = {name: (value, value) for name, value in (check.witness or {}).items()}
-        place = f" at {_stretch(spots, 9)}" if spots else ""
+        place = f" at {_place(spots, 9)}" if spots else ""
         return [f"{check.part or 'it'} fails{amount}{place}"]
     if check.verdict == "unknown":
         return [": ".join(filter(None, (check.part, check.reason or "it could not be decided")))]
@@ -86,18 +86,18 @@ def _findings(check: Check) -> list[str]:
 def _bindings(contacts: Sequence[Contact]) -> list[str]:
     by_part: dict[str, list[str]] = {}
     for contact in contacts:
-        by_part.setdefault(contact.part, []).extend(filter(None, [_stretch(contact.where, 4)]))
+        by_part.setdefault(contact.part, []).extend(filter(None, [_place(contact.where, 4)]))
     notes = []
-    for part, stretches in list(by_part.items())[:_PARTS_SHOWN]:
-        more = len(stretches) - _STRETCHES_SHOWN
-        shown = "; ".join(stretches[:_STRETCHES_SHOWN] + [f"and {more} more"] * (more > 0))
+    for part, places in list(by_part.items())[:_PARTS_SHOWN]:
+        more = len(places) - _PLACES_SHOWN
+        shown = "; ".join(places[:_PLACES_SHOWN] + [f"and {more} more"] * (more > 0))
         notes.append(f"{part} binds at {shown}".lstrip() if shown else f"{part} binds".lstrip())
     if (more := len(by_part) - _PARTS_SHOWN) > 0:
         notes.append(f"and {more} more {'part binds' if more == 1 else 'parts bind'}")
     return notes
 
 
-def _stretch(where: Mapping[str, tuple[float, float]], digits: int) -> str:
+def _place(where: Mapping[str, tuple[float, float]], digits: int) -> str:
     places = []
     for name, ends in where.items():
         low, high = (

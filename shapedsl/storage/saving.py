@@ -5,19 +5,37 @@ import os
 from pathlib import Path, PureWindowsPath
 
 from shapedsl.binding import columns_in, tables_run_over, walk
+from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import Function
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Cell, Reduction
+from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.storage.checksums import checksum
-from shapedsl.storage.formula_codec import write_formula
-from shapedsl.storage.kernel_codec import write_kernel
-from shapedsl.storage.outcome_codec import write_outcome
+from shapedsl.storage.entries import Damaged, Entry
+from shapedsl.storage.loading import FORMAT, MOST_BYTES, VERSION, record_in
+from shapedsl.storage.outcomes import write_outcome
+from shapedsl.storage.trees import write_tree
+from shapedsl.storage.writing import open_output
 
-FORMAT = "shapedsl-fit"
-VERSION = 2
-MOST_BYTES = 256 * 2**20
+
+def save_record(record: Record, path: Path) -> None:
+    """Reading it back holds a file to every limit of loading, while the fit is still at hand."""
+    text = saved_text(record, path.parent)
+    if len(text) > MOST_BYTES:
+        message = f"the fit would take over {MOST_BYTES >> 20} MB, more than can be loaded"
+        advice = "a constraint `on rows` saves its columns: state it on a region instead"
+        raise DataError(Diagnostic(codes.CANNOT_WRITE, message, suggestion=advice))
+    try:
+        record_in(Entry(json.loads(text)))
+    except Damaged as fault:
+        cause, *refusals = fault.args
+        cause = refusals[0].message if refusals else cause
+        message = f"cannot save {path}, because it would not load again: {cause}"
+        raise DataError(Diagnostic(codes.CANNOT_WRITE, message)) from None
+    with open_output(path, record.inputs) as file:
+        file.write(text)
 
 
 def saved_text(record: Record, folder: Path | None = None) -> str:
@@ -48,14 +66,14 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         },
         "params": record.params,
         "schema": record.schema,
-        **({"labelled": [*map(write_formula, model.labelled)]} if model.labelled else {}),
+        **({"labelled": write_tree(model.labelled)} if model.labelled else {}),
         "outcome": write_outcome(record.outcome, source),
         "variables": [
             {"name": variable.name, "index": variable.index, "value": float(value)}
             for variable, value in record.estimate.variables.items()
         ],
         "facts": [
-            {"formula": write_formula(formula), "value": value}
+            {"formula": write_tree(formula), "value": value}
             for formula, value in record.facts.values.items()
             if isinstance(formula, Cell | Reduction)
         ],
@@ -84,7 +102,7 @@ def _function(function: Function, record: Record, bases: list[object]) -> dict[s
 
 def _expansion(expansion: Expansion, bases: list[object]) -> dict[str, object]:
     basis = {
-        "kernel": write_kernel(expansion.kernel),
+        "kernel": write_tree(expansion.kernel),
         "centres": expansion.centres.tolist(),
         "orders": expansion.orders.tolist(),
     }
@@ -102,7 +120,7 @@ def _expansion(expansion: Expansion, bases: list[object]) -> dict[str, object]:
 
 def _tables(record: Record, folder: Path | None) -> dict[str, object]:
     """Training rows are kept only where a proof or a prediction runs over them."""
-    predictions = tuple(output.prediction for fit in record.model.fits for output in fit.outputs)
+    predictions = tuple(output.prediction for output in record.outputs)
     aggregates = tuple(node for node, _ in walk(predictions) if isinstance(node, Aggregate))
     needed = (record.model.constraints, aggregates)
     run_over, columns, facts = tables_run_over(needed), columns_in(needed), record.facts

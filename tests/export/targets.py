@@ -10,7 +10,6 @@ import pytest
 
 import shapedsl
 from shapedsl.export.evaluator import evaluator_of
-from shapedsl.export.preface import preface
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.fits import Fit
@@ -62,8 +61,7 @@ def scattered(text, data, orders=(), shift=0.0):
 
 
 def content(fit, printer):
-    evaluator = evaluator_of(fit._record)
-    return printer(evaluator, preface(fit._record, evaluator))
+    return printer(evaluator_of(fit._record))
 
 
 def python_module(fit):

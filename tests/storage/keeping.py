@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapedsl.storage.saving import VERSION
+from shapedsl.storage.loading import VERSION
 from tests.harness import solve
 
 FOLDER = Path(__file__).with_name("kept")

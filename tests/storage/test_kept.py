@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from shapedsl import load_fit
-from shapedsl.storage.saving import VERSION
+from shapedsl.storage.loading import VERSION
 from tests.storage.keeping import FOLDER, MODELS
 
 FILES = sorted(FOLDER.glob("*/*.fit"))

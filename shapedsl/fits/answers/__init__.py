@@ -2,9 +2,7 @@
 
 from shapedsl.fits.answers.extrema import argmax
 from shapedsl.fits.answers.integrals import integral
-from shapedsl.fits.answers.inverses import inverse
-from shapedsl.fits.answers.places import On
-from shapedsl.fits.answers.responses import levels_of
-from shapedsl.fits.answers.subject import Subject
+from shapedsl.fits.answers.inverses import inverse, levels_of
+from shapedsl.fits.answers.questions import On, Quantity
 
-__all__ = ["On", "Subject", "argmax", "integral", "inverse", "levels_of"]
+__all__ = ["On", "Quantity", "argmax", "integral", "inverse", "levels_of"]

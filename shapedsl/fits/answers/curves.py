@@ -1,12 +1,12 @@
-"""A subject along one axis, resolved to rounding by a Chebyshev series on each of some panels."""
+"""A quantity along one axis, resolved to rounding by a Chebyshev series on each of some panels."""
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from shapedsl.fits.answers.subject import Subject
+from shapedsl.fits.answers.questions import Quantity
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Argument, Array, Number, apply
+from shapedsl.model.formulas import Array, Number, apply
 from shapedsl.model.regions import Box, Region
 from shapedsl.verify import certify
 
@@ -25,15 +25,15 @@ _LONGEST_PANEL = 2.0
 
 
 class Curve:
-    """The subject from `start` to `stop` along `axis`, with its other arguments those of `base`.
+    """A quantity along `axis`, with its other arguments those of `base`.
 
     `noise` is the size of the rounding in its values. `doubt` estimates what the panels that could
     not be resolved, beside a singularity, may add to an integral.
     """
 
-    def __init__(self, subject: Subject, base: Array, axis: int, breaks: Array) -> None:
+    def __init__(self, quantity: Quantity, base: Array, axis: int, breaks: Array) -> None:
         """`breaks` are sorted: the start, any other panel edges wanted, and the stop."""
-        self._subject, self._base, self._axis = subject, base, axis
+        self._quantity, self._base, self._axis = quantity, base, axis
         edges = self._split_for_transforms(self._first_edges(breaks))
         lower, upper, earlier = edges[:-1], edges[1:], np.full(len(edges) - 1, np.inf)
         done: list[tuple[Array, Array, Array]] = []
@@ -55,7 +55,7 @@ class Curve:
                 break
             if is_open.sum() > _MOST_PANELS // 2:
                 advice = "ask about a shorter interval"
-                raise subject.no_answer("varies too fast to be resolved on this interval", advice)
+                raise quantity.no_answer("varies too fast to be resolved on this interval", advice)
             middle, earlier = (lower + half)[is_open], np.tile(tails[is_open], 2)
             lower, upper = np.append(lower[is_open], middle), np.append(middle, upper[is_open])
         starts, series, tails = map(np.concatenate, zip(*done, strict=True))
@@ -70,7 +70,7 @@ class Curve:
         return points
 
     def values(self, x: Array) -> Array:
-        return self._subject.finite_values(self.points(x))
+        return self._quantity.finite_values(self.points(x))
 
     def integrals(self, a: Array, b: Array) -> Array:
         primitives = chebyshev.chebint(self._series, lbnd=-1, axis=1) * self._halves[:, None]
@@ -100,17 +100,17 @@ class Curve:
 
     def is_proved_monotone(self, sign: float) -> bool:
         """Whether the verifier proves it rising, or for −1 falling. Any dip is then rounding."""
-        subject = self._subject
-        if (slope := subject.slope(self._axis)) is None:
+        quantity = self._quantity
+        if (slope := quantity.slope(self._axis)) is None:
             return False
         lower, upper = (
             tuple(map(Number, end.tolist())) for end in self.points(self.edges[[0, -1]])
         )
-        region = Region(tuple(map(Argument, subject.arguments)), (Box(lower, upper),))
+        region = Region(quantity.axes, (Box(lower, upper),))
         terms = tuple((atom, apply("mul", Number(sign), own)) for atom, own in slope.form.terms)
         form = Form(terms, apply("mul", Number(sign), slope.form.constant))
         claim = Constraint("monotone", (Part(form, ">=", region),))
-        return certify(subject.record.problem, subject.record.estimate, [claim]).proved
+        return certify(quantity.record.problem, quantity.record.estimate, [claim]).proved
 
     def beside_edges(self) -> Array:
         """The neighbours of the edges, which show both limits of a jump."""
@@ -120,10 +120,10 @@ class Curve:
     def _first_edges(self, breaks: Array) -> Array:
         """Close enough that no bump of the function can hide between two nodes."""
         start, stop = breaks[0], breaks[-1]
-        wanted = (stop - start) / self._subject.length(self._axis)
+        wanted = (stop - start) / self._quantity.length(self._axis)
         count = int(np.clip(wanted, _FEWEST_PANELS, _MOST_EVEN_PANELS))
         kinks, even = [breaks], [np.linspace(start, stop, count + 1)]
-        for detail in self._subject.details(self._axis):
+        for detail in self._quantity.details(self._axis):
             if detail.is_rough:
                 kinks.append(detail.centres)
             if (gap := (stop - start) / count) > 2 * detail.length:
@@ -139,7 +139,7 @@ class Curve:
     def _split_for_transforms(self, edges: Array) -> Array:
         """In `f(log(x))`, many length scales can lie between two even edges."""
         for _ in range(_MOST_HALVINGS):
-            steps = np.abs(np.diff(self._subject.transformed(self.points(edges)), axis=0))
+            steps = np.abs(np.diff(self._quantity.transformed(self.points(edges)), axis=0))
             is_long = (steps > _LONGEST_PANEL).any(axis=1)
             if not is_long.any() or len(edges) > _MOST_EVEN_PANELS:
                 break

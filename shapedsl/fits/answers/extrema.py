@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from shapedsl.fits.answers.curves import Curve
-from shapedsl.fits.answers.places import On, Piece, pieces_of
-from shapedsl.fits.answers.subject import Subject
-from shapedsl.model.formulas import Argument, Array, Values, evaluate
+from shapedsl.fits.answers.questions import CutBox, On, Quantity, boxes_of
+from shapedsl.model.formulas import Array, evaluate
+from shapedsl.records.values import evaluations
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4096, 1 << 17
 _STARTS = 24
@@ -25,44 +25,47 @@ _NEWTON_STEPS = 3
 _TIE = 1e-9
 
 
-def argmax(subject: Subject, sign: float, on: On) -> float | tuple[float, ...]:
-    """Of `sign` times the subject."""
-    points = np.array([_best(subject, sign, piece) for piece in pieces_of(subject, on)])
-    best = points[np.argmax(sign * subject.finite_values(points))]
+def argmax(quantity: Quantity, sign: float, on: On) -> float | tuple[float, ...]:
+    """Of `sign` times the quantity."""
+    points = np.array([_best(quantity, sign, box) for box in boxes_of(quantity, on)])
+    best = points[np.argmax(sign * quantity.finite_values(points))]
     return float(best[0]) if len(best) == 1 else tuple(best.tolist())
 
 
-def _best(subject: Subject, sign: float, piece: Piece) -> Array:
-    if not piece.free_axes:
-        return piece.lower
-    if len(piece.free_axes) > 1 or piece.cuts:
-        return _Search(subject, sign, piece).best()
-    (axis,) = piece.free_axes
-    curve = Curve(subject, piece.lower, axis, np.array([piece.lower[axis], piece.upper[axis]]))
+def _best(quantity: Quantity, sign: float, box: CutBox) -> Array:
+    if not box.free_axes:
+        return box.lower
+    if len(box.free_axes) > 1 or box.cuts:
+        return _PeakSearch(quantity, sign, box).best()
+    (axis,) = box.free_axes
+    curve = Curve(quantity, box.lower, axis, np.array([box.lower[axis], box.upper[axis]]))
     # Values cannot place a peak, being flat there. So a tie goes to the zero of the slope.
     x = np.concatenate([curve.turning_points(), curve.edges, curve.beside_edges()])
     values = sign * curve.values(x)
     return np.asarray(curve.points(x)[np.argmax(values >= values.max() - curve.noise)])
 
 
-class _Search:
-    """In units that make the box's free axes run from 0 to 1, and the values span about 1."""
+class _PeakSearch:
+    """A search for the highest point of a box, by climbs from the best of a sample.
 
-    def __init__(self, subject: Subject, sign: float, piece: Piece) -> None:
-        self._subject, self._piece, self._axes = subject, piece, piece.free_axes
-        self._widths = (piece.upper - piece.lower)[self._axes]
-        lengths = np.minimum([*map(subject.length, self._axes)], self._widths)
+    It works in units that make the box's free axes run from 0 to 1, and the values span about 1.
+    """
+
+    def __init__(self, quantity: Quantity, sign: float, box: CutBox) -> None:
+        self._quantity, self._box, self._axes = quantity, box, box.free_axes
+        self._widths = (box.upper - box.lower)[self._axes]
+        lengths = np.minimum([*map(quantity.length, self._axes)], self._widths)
         self._lengths = lengths / self._widths
         # A power of two, so that a step from a large coordinate is not rounded.
         self._steps = 2.0 ** np.floor(np.log2(_STEP * lengths))
-        self._exact = [subject.slope(axis) for axis in self._axes]
+        self._exact = [quantity.slope(axis) for axis in self._axes]
         self._sample = np.vstack(list(self._samples()))
         points = self._points(self._sample)
-        self._scales = np.ones(1 + len(piece.cuts))
+        self._scales = np.ones(1 + len(box.cuts))
         self._scales[1:] = np.abs(self._cuts(points)).max(axis=0, initial=np.finfo(float).tiny)
         self._inside = (self._cuts(points) >= 0).all(axis=1)
         self._values = np.full(len(points), -np.inf)
-        self._values[self._inside] = sign * subject.finite_values(points[self._inside])
+        self._values[self._inside] = sign * quantity.finite_values(points[self._inside])
         spread = np.ptp(self._values[self._inside]) if self._inside.any() else 0.0
         self._scales[0] = sign * (spread or 1.0)
 
@@ -74,7 +77,7 @@ class _Search:
         table = self._table(self._points(found))
         heights = np.where((table[:, 1:] >= -_MET).all(axis=1), table[:, 0], np.nan)
         if np.isnan(heights).all():
-            raise self._subject.no_answer("has a region too thin to be searched")
+            raise self._quantity.no_answer("has a region too thin to be searched")
         top = int(np.nanargmax(heights))
         # Rounding in the values may put a peak's rough estimate above its polished one.
         twin = top % len(starts)
@@ -82,16 +85,15 @@ class _Search:
         return np.asarray(self._points(found)[twin if is_tie else top])
 
     def _samples(self) -> Iterator[Array]:
-        count, piece = len(self._axes), self._piece
+        count, box = len(self._axes), self._box
         wanted = np.clip(np.prod(8 / self._lengths), _FEWEST_SAMPLES, _MOST_SAMPLES)
         # A tenth of each coordinate lands on a face, where extrema often are.
         yield np.clip(np.random.default_rng(0).uniform(-0.05, 1.05, (int(wanted), count)), 0, 1)
         yield np.array([*itertools.islice(itertools.product((0.0, 1.0), repeat=count), 4096)])
-        own = tuple(map(Argument, self._subject.arguments))
-        for atom in self._subject.evaluations():
-            if atom.point == own:
-                centres = self._subject.record.estimate.functions[atom.member].centres
-                yield np.clip((centres - piece.lower)[:, self._axes] / self._widths, 0, 1)
+        for atom in evaluations(self._quantity.form):
+            if atom.point == self._quantity.axes:
+                centres = self._quantity.record.estimate.functions[atom.member].centres
+                yield np.clip((centres - box.lower)[:, self._axes] / self._widths, 0, 1)
 
     def _starts(self) -> Iterator[Array]:
         """The best samples that are not on a better one's hill."""
@@ -120,7 +122,7 @@ class _Search:
             jac=lambda z: -slopes(z)[0],
             method="SLSQP",
             bounds=[(0, end) for end in 1 / unit],
-            constraints=[cuts] if self._piece.cuts else [],
+            constraints=[cuts] if self._box.cuts else [],
             tol=1e-13,
         )
         return np.asarray(np.clip(found.x * unit, 0, 1))
@@ -152,25 +154,25 @@ class _Search:
         return slopes
 
     def _points(self, units: Array) -> Array:
-        lower, upper = self._piece.lower, self._piece.upper
+        lower, upper = self._box.lower, self._box.upper
         points = np.tile(lower, (len(units), 1))
         points[:, self._axes] = lower[self._axes] * (1 - units) + upper[self._axes] * units
         return points
 
     def _cuts(self, points: Array) -> Array:
-        named: Values = dict(zip(map(Argument, self._subject.arguments), points.T, strict=True))
-        cuts = [np.broadcast_to(evaluate(cut, named), len(points)) for cut in self._piece.cuts]
+        named = self._quantity.named(points)
+        cuts = [np.broadcast_to(evaluate(cut, named), len(points)) for cut in self._box.cuts]
         return np.reshape(cuts, (len(cuts), len(points))).T
 
     def _table(self, points: Array) -> Array:
         """A row for each point: the value, then the cuts."""
         return np.asarray(
-            np.column_stack([self._subject.values(points), self._cuts(points)]) / self._scales
+            np.column_stack([self._quantity.values(points), self._cuts(points)]) / self._scales
         )
 
     def _slopes(self, at: Array) -> Array:
         """A row for the value and for each cut. Zero where a difference leaves the domain."""
-        moves = np.zeros((len(self._axes), 1, len(self._piece.lower)))
+        moves = np.zeros((len(self._axes), 1, len(self._box.lower)))
         moves[np.arange(len(self._axes)), 0, self._axes] = self._steps
         points = self._points(at[None]) + moves * _STENCIL[:, None]
         table = self._table(np.vstack(list(points))).reshape(len(moves), len(_STENCIL), -1)

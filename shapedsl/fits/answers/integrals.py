@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapedsl.binding import formulas_of
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.curves import Curve
-from shapedsl.fits.answers.subject import Subject
-from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import Argument, Array, Formula, leaves
+from shapedsl.fits.answers.questions import Quantity
+from shapedsl.model.forms import Form
+from shapedsl.model.formulas import Array, leaves
 from shapedsl.records import codes
 
 _ACCURACY = 1e-11
@@ -23,53 +24,55 @@ _MOST_NODES, _MOST_NODES_ON_AXIS = 2_000_000, 1200
 _CHUNK = 1 << 16
 
 
-def integral(subject: Subject, a: Array, b: Array) -> tuple[Array, Diagnostic | None]:
+def integral(quantity: Quantity, a: Array, b: Array) -> tuple[Array, Diagnostic | None]:
     """The integrals, and a warning where they could not be made accurate."""
-    arity = len(subject.arguments)
+    arity = len(quantity.arguments)
     if arity == 1:
         try:
             a, b = np.broadcast_arrays(a, b)
         except ValueError:
-            raise _bad_limits(subject, f"must broadcast, unlike {a.shape} and {b.shape}") from None
+            raise _bad_limits(quantity, f"must broadcast, unlike {a.shape} and {b.shape}") from None
     elif not a.shape == b.shape == (arity,):
-        raise _bad_limits(subject, f"must be two corners of a box, each of {arity} numbers")
+        raise _bad_limits(quantity, f"must be two corners of a box, each of {arity} numbers")
     known = ~(np.isnan(a) | np.isnan(b))
     with np.errstate(all="ignore"):
         limits = np.append(a[known], b[known])
         if limits.size and not np.isfinite(np.ptp(limits)):
-            raise _bad_limits(subject, "must be finite")
+            raise _bad_limits(quantity, "must be finite")
     result, doubt = np.full(a.shape if arity == 1 else (), np.nan), 0.0
     if arity == 1:
-        subject.require_in_time(limits[:, None])
-        result[known], doubt = _along(subject, np.zeros(1), 0, a[known], b[known])
+        quantity.require_in_time(limits[:, None])
+        result[known], doubt = _along(quantity, np.zeros(1), 0, a[known], b[known])
     elif known.all():
-        subject.require_in_time(np.array([a, b]))
-        result[()], doubt = _over_box(subject, a, b)
+        quantity.require_in_time(np.array([a, b]))
+        result[()], doubt = _over_box(quantity, a, b)
     if doubt <= _REPORTED:
         return result, None
     message = (
-        f"the integral of {subject.label} is only good to about {figure(doubt, 1)} of its size"
+        f"the integral of {quantity.label} is only good to about {figure(doubt, 1)} of its size"
     )
     return result, Diagnostic(codes.INEXACT_INTEGRAL, message)
 
 
-def _along(subject: Subject, base: Array, axis: int, a: Array, b: Array) -> tuple[Array, float]:
+def _along(quantity: Quantity, base: Array, axis: int, a: Array, b: Array) -> tuple[Array, float]:
     limits = np.unique([a, b])
     if len(limits) < 2:
         return np.zeros(a.shape), 0.0
-    curve = Curve(subject, base, axis, limits if len(limits) <= _MOST_BREAKS else limits[[0, -1]])
+    curve = Curve(quantity, base, axis, limits if len(limits) <= _MOST_BREAKS else limits[[0, -1]])
     doubt = curve.doubt and curve.doubt / (curve.size * (limits[-1] - limits[0]))
     if doubt > math.sqrt(_REPORTED):
-        raise subject.no_answer("is unbounded between these limits, and its integral may not exist")
+        raise quantity.no_answer(
+            "is unbounded between these limits, and its integral may not exist"
+        )
     return curve.integrals(a, b), doubt
 
 
-def _over_box(subject: Subject, a: Array, b: Array) -> tuple[float, float]:
+def _over_box(quantity: Quantity, a: Array, b: Array) -> tuple[float, float]:
     """Each term is integrated only along the axes that it reads, so additive lets stay cheap."""
     total, doubts = 0.0, [0.0]
-    terms = (Form((term,)) for term in subject.form.terms)
-    for form in (Form((), subject.form.constant), *terms):
-        part, axes = replace(subject, form=form), _axes_read(form, subject.arguments)
+    terms = (Form((term,)) for term in quantity.form.terms)
+    for form in (Form((), quantity.form.constant), *terms):
+        axes = _axes_read(part := replace(quantity, form=form))
         if len(axes) == 1:
             values, doubt = _along(part, a, axes[0], a[axes], b[axes])
             value = float(values[0])
@@ -80,37 +83,36 @@ def _over_box(subject: Subject, a: Array, b: Array) -> tuple[float, float]:
     return total, max(doubts)
 
 
-def _axes_read(form: Form, arguments: Sequence[str]) -> list[int]:
-    formulas: list[Formula] = [form.constant]
-    for atom, coefficient in form.terms:
-        formulas += [coefficient, *(atom.point if isinstance(atom, Evaluation) else ())]
-    read = {leaf for formula in formulas for leaf in leaves(formula)}
-    return [axis for axis, name in enumerate(arguments) if Argument(name) in read]
+def _axes_read(quantity: Quantity) -> list[int]:
+    read = {leaf for _, formula in formulas_of(quantity.form) for leaf in leaves(formula)}
+    return [place for place, axis in enumerate(quantity.axes) if axis in read]
 
 
-def _cubature(subject: Subject, axes: Sequence[int], a: Array, b: Array) -> tuple[float, float]:
+def _cubature(quantity: Quantity, axes: Sequence[int], a: Array, b: Array) -> tuple[float, float]:
     """Gauss–Legendre products of growing order, until two agree."""
     if not axes:
-        return float(subject.finite_values(a[None])[0]), 0.0
-    counts = np.array([4 + abs(b[axis] - a[axis]) / subject.length(axis) for axis in axes])
+        return float(quantity.finite_values(a[None])[0]), 0.0
+    counts = np.array([4 + abs(b[axis] - a[axis]) / quantity.length(axis) for axis in axes])
     found: list[float] = []
     doubt = math.inf
     while (
         doubt > _ACCURACY and counts.prod() <= _MOST_NODES and counts.max() <= _MOST_NODES_ON_AXIS
     ):
-        value, size = _product_rule(subject, axes, a, b, tuple(counts.astype(int)))
+        value, size = _product_rule(quantity, axes, a, b, tuple(counts.astype(int)))
         doubt = abs(value - found[-1]) / (size or 1.0) if found else math.inf
         found.append(value)
         counts = 1.4 * counts
     if len(found) < 2:
-        raise subject.no_answer("has too much detail in this box to be integrated", "split the box")
+        raise quantity.no_answer(
+            "has too much detail in this box to be integrated", "split the box"
+        )
     return found[-1], doubt
 
 
 def _product_rule(
-    subject: Subject, axes: Sequence[int], a: Array, b: Array, counts: tuple[int, ...]
+    quantity: Quantity, axes: Sequence[int], a: Array, b: Array, counts: tuple[int, ...]
 ) -> tuple[float, float]:
-    """The integrals of the subject and of its size."""
+    """The integrals of the quantity and of its size."""
     rules = [np.polynomial.legendre.leggauss(count) for count in counts]
     value = size = 0.0
     for start in range(0, math.prod(counts), _CHUNK):
@@ -120,11 +122,11 @@ def _product_rule(
             half = (b[axis] - a[axis]) / 2
             points[:, axis] += half * (1 + nodes[place])
             weights *= half * shares[place]
-        terms = weights * subject.finite_values(points)
+        terms = weights * quantity.finite_values(points)
         value, size = value + float(terms.sum()), size + float(np.abs(terms).sum())
     return value, size
 
 
-def _bad_limits(subject: Subject, complaint: str) -> DataError:
-    message = f"the limits of an integral of {subject.label} {complaint}"
+def _bad_limits(quantity: Quantity, complaint: str) -> DataError:
+    message = f"the limits of an integral of {quantity.label} {complaint}"
     return DataError(Diagnostic(codes.BAD_CALL, message))

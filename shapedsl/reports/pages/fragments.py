@@ -4,13 +4,14 @@ import math
 from collections.abc import Set
 
 import numpy as np
+from markupsafe import Markup
 
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region, Rows
 from shapedsl.records.record import Record
-from shapedsl.reports.pages.markup import Markup, block, joined, message, table, tag
+from shapedsl.reports.pages.markup import block, joined, message, table, tag
 from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_arguments
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standing, verdict_word
 from shapedsl.reports.summary import summary
@@ -41,12 +42,8 @@ def listing(text: str) -> Markup:
     """With line numbers, which messages refer to."""
     lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
     width, faint = len(str(len(lines))), "opacity:.5;user-select:none"
-    return block(
-        *(
-            joined([tag("span", f"{number:>{width}}  ", style=faint), line + "\n"])
-            for number, line in enumerate(lines, 1)
-        )
-    )
+    numbers = (tag("span", f"{n:>{width}}  ", style=faint) for n in range(1, len(lines) + 1))
+    return block(*(joined([n, line + "\n"]) for n, line in zip(numbers, lines, strict=True)))
 
 
 def banner(record: Record, certificate: Certificate) -> Markup:

@@ -1,10 +1,11 @@
 """HTML in which every plain string is text. Styles are inline, since notebooks drop sheets."""
 
 import base64
-import html
 import re
 from collections.abc import Iterable, Sequence
 from itertools import repeat
+
+from markupsafe import Markup, escape
 
 from shapedsl.diagnostics import printable
 
@@ -13,37 +14,32 @@ _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _CELL = "text-align:left;vertical-align:top;padding:.3em .7em;border-bottom:1px solid #8884"
 
 
-class Markup(str):
-    """HTML that is safe as it stands."""
-
-
 def escaped(text: str) -> Markup:
     if isinstance(text, Markup):
         return text
-    plain = printable(text.replace("\r\n", "\n").expandtabs(4))
-    return Markup(html.escape(_REORDERING.sub("\ufffd", plain)))
+    return escape(_REORDERING.sub("\ufffd", printable(text.replace("\r\n", "\n").expandtabs(4))))
 
 
 def joined(children: Iterable[str]) -> Markup:
-    return Markup("".join(map(escaped, children)))
+    return Markup().join(map(escaped, children))
 
 
-def tag(name: str, *children: str, style: str = "") -> Markup:
-    styled = f' style="{html.escape(style)}"' if style else ""
-    return Markup(f"<{name}{styled}>{joined(children)}</{name}>")
+def tag(name: str, *children: str, **attributes: str) -> Markup:
+    """An attribute with no value is left out."""
+    own = "".join(f' {key}="{escaped(value)}"' for key, value in attributes.items() if value)
+    return Markup(f"<{name}{own}>{joined(children)}</{name}>")
 
 
 def image(svg: bytes, description: str) -> Markup:
     """As an image, an SVG can neither run nor load anything, nor restyle the page."""
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    return Markup(f'<img alt="{escaped(description)}" src="{source}">')
+    return Markup('<img alt="{}" src="{}">').format(escaped(description), source)
 
 
 def block(*children: str) -> Markup:
     """Text laid out in columns."""
-    return tag(
-        "pre", *children, style="overflow-x:auto;padding:.7em;background:#8881;margin:.5em 0"
-    )
+    style = "overflow-x:auto;padding:.7em;background:#8881;margin:.5em 0"
+    return tag("pre", *children, style=style)
 
 
 def message(text: str) -> Markup:
@@ -60,5 +56,4 @@ def table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> Markup:
 
 
 def _cell(content: str, heading: str) -> Markup:
-    named = f' data-heading="{escaped(heading)}"' * bool(heading)
-    return Markup(f'<td{named} style="{_CELL}">{escaped(content)}</td>')
+    return tag("td", content, **{"data-heading": heading, "style": _CELL})

@@ -3,18 +3,25 @@
 import platform
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib import metadata
+
+from markupsafe import Markup
 
 from shapedsl.diagnostics import ModelError
 from shapedsl.diagnostics.layout import figure
-from shapedsl.records.fingerprints import SAMPLED
-from shapedsl.reports.pages.audits import Audit
+from shapedsl.model.certificate import Certificate, Check
+from shapedsl.model.checked import DEFAULT_TABLE
+from shapedsl.records.proving import prove
+from shapedsl.records.record import Record
+from shapedsl.records.training import with_training_if_found
 from shapedsl.reports.pages.fragments import banner, certificate_table, figures, listing
-from shapedsl.reports.pages.markup import Markup, block, image, joined, message, table, tag
+from shapedsl.reports.pages.markup import block, image, joined, message, table, tag
 from shapedsl.reports.plots.files import rendered, require_matplotlib
-from shapedsl.reports.plots.scenes import Scene
+from shapedsl.reports.plots.scenes import Scene, samples_of
 from shapedsl.reports.summary import summary
-from shapedsl.storage.saving import VERSION
+from shapedsl.storage.loading import VERSION
+from shapedsl.tables import given_tables
 
 _HEAD = Markup(
     '<meta charset="utf-8">'
@@ -53,6 +60,35 @@ _ON_TRUST = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """A saved fit, proved afresh. `read_rows` says that the rows gave `K` and other facts too."""
+
+    scene: Scene
+    read_rows: bool
+
+
+def audit(record: Record, data: object) -> Audit:
+    """Rows that are given and do not match the fit's fingerprint are an error."""
+    trained = with_training_if_found(record, data)
+    names = [source.name for source in record.model.tables] or [DEFAULT_TABLE]
+    tables = {**record.paths, **given_tables(names, data)}
+    is_whole = bool(record.rows) and record.facts.tables_read <= tables.keys()
+    # A streamed table may not fit in memory.
+    read_rows = trained is not None and is_whole and not record.is_streamed
+    certificate, _ = prove(record, None, None)
+    if read_rows:
+        # The page shows the saved regions, so a verdict must hold on those and on the rows' own.
+        pairs = zip(certificate.checks, prove(record, None, tables)[0].checks, strict=True)
+        certificate = Certificate(tuple(min(pair, key=_rank) for pair in pairs))
+    samples = {} if trained is None else samples_of(trained)
+    return Audit(Scene(record, certificate, samples, trained is not None), read_rows)
+
+
+def _rank(check: Check) -> int:
+    return ("violated", "unknown", "proved").index(check.verdict)
+
+
 def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
     """`digest` is the SHA-256 of the saved fit."""
     scene = audit.scene
@@ -60,6 +96,7 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
     cautions = dict.fromkeys(map(str, record.outcome.warnings))
     meaning = [tag("p", _MEANING), tag("p", _FROM_ROWS if audit.read_rows else _ON_TRUST)]
     params = [(name, figure(value, 15)) for name, value in record.params.items()]
+    command = f"shapedsl verify {shlex.quote(file_name)}"
     sections: dict[str, Sequence[str]] = {
         "Certificate": [certificate_table(record, certificate), *meaning[: 1 + bool(record.rows)]],
         "Warnings": [*map(message, cautions)] or [tag("p", "None.")],
@@ -73,12 +110,8 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
         ],
         "Summary": [block(summary(record, certificate))],
         "Versions": [
-            table([*_versions(scene, file_name, digest, version)]),
-            tag(
-                "p",
-                "To repeat the proof: ",
-                tag("code", f"shapedsl verify {shlex.quote(file_name)}"),
-            ),
+            table(_versions(scene, file_name, digest, version)),
+            tag("p", "To repeat the proof: ", tag("code", command)),
         ],
     }
     title = f"Report on {file_name}"
@@ -126,9 +159,8 @@ def _data(scene: Scene) -> Iterator[str]:
     yield table(rows, ("table", "file", "rows used", "dropped", "fingerprint of the values used"))
     if scene.shows_training:
         part = " For a streamed table, it covers a sample and the number of rows."
-        is_sampled = any(found.startswith(SAMPLED) for found in record.fingerprints.values())
         words = "The rows were read again for this page, and they match the fingerprint."
-        yield tag("p", words + part * is_sampled)
+        yield tag("p", words + part * record.is_streamed)
     else:
         yield tag("p", "No rows that match the fingerprint were at hand, so none are drawn.")
 

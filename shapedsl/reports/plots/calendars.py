@@ -4,10 +4,10 @@ import contextlib
 from pathlib import Path
 
 from shapedsl.diagnostics import ShapeError
-from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import Column, Formula, Reduction, varies
+from shapedsl.model.formulas import Column
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
+from shapedsl.reports.plots.graphs import fitted_inputs
 from shapedsl.tables import Table, resolve
 from shapedsl.tables.codes import SPELLING_DETECTED
 
@@ -20,10 +20,8 @@ def first_days(record: Record) -> dict[Column, float]:
     said = [found.message for found in record.outcome.warnings if found.code == SPELLING_DETECTED]
     quiet = _quiet_tables(record)
     return {
-        column: value
-        for fact, value in record.facts.values.items()
-        if isinstance(fact, Reduction) and fact.kind == "min"
-        if isinstance(column := fact.operand, Column)
+        column: least
+        for column, (least, _) in record.ranges.items()
         if any(f"column `{column.name}`: dates" in message for message in said)
         or _holds_dates(quiet.get(column.table), column)
     }
@@ -31,12 +29,7 @@ def first_days(record: Record) -> dict[Column, float]:
 
 def dated_arguments(record: Record) -> set[str]:
     """Those for which every fit puts in a column of dates, as it is."""
-    given: dict[str, set[Formula]] = {}
-    for output in (output for fit in record.model.fits for output in fit.outputs):
-        for atom in (atom for atom in output.prediction.atoms() if isinstance(atom, Evaluation)):
-            arguments = record.model.function(atom.member.function).arguments
-            for name, formula in zip(arguments, atom.point, strict=False):
-                given.setdefault(name, set()).update([formula] * varies(formula))
+    given = fitted_inputs(record, [function.name for function in record.model.functions])
     dated = first_days(record).keys()
     return {name for name, formulas in given.items() if formulas and formulas <= dated}
 

@@ -2,19 +2,26 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, get_epoch
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, FuncFormatter, NullFormatter
 
 from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import figure
+from shapedsl.model.formulas import Array
+from shapedsl.records.coverage import Mask
+from shapedsl.records.record import Record
+from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, first_days
 from shapedsl.reports.plots.files import rendered, styled
+from shapedsl.reports.plots.graphs import Ends
 from shapedsl.reports.plots.standing import VERDICT_COLOURS
 
 Panel: TypeAlias = Callable[[Axes], None]
@@ -24,11 +31,13 @@ GREEN, RED, AMBER = (VERDICT_COLOURS[verdict] for verdict in ("proved", "violate
 GREY, INK = "#808080", "#202020"
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6a3d9a", "#8c6d31", "#404040")
 # The ids of axes that keep their top free for the legend.
-MAP, CROWDED = "map", "crowded"
+_MAP, CROWDED = "map", "crowded"
 
 MOST_PANELS = 24
 _MOST_IN_LEGEND, _MOST_TICKS, _MOST_SLANTED = 12, 30, 14
 _PANEL_WIDTH, _PANEL_HEIGHT = 4.7, 3.5
+_OUTLINE_STEPS = 400
+_DASHES = ("solid", "dashed", "dotted", "dashdot")
 _STYLE: Any = {
     # A `$` in a column's name is a dollar sign.
     "text.parse_math": False,
@@ -125,6 +134,39 @@ def colours(count: int, ordered: bool = False) -> list[Any]:
     return [tuple(shade) for shade in colormaps["viridis"](np.linspace(0, 0.85, count))]
 
 
+def mesh(across: Ends, up: Ends, steps: int) -> tuple[Array, Array]:
+    x, y = np.meshgrid(np.linspace(*across, steps), np.linspace(*up, steps))
+    return x, y
+
+
+def outline(
+    axes: Axes, holds: Callable[[Array], Mask], across: Ends, up: Ends, label: str, place: int = 0
+) -> None:
+    """The edge of a region, whatever its cuts and pieces."""
+    x, y = mesh(_padded(across, 0.01), _padded(up, 0.01), _OUTLINE_STEPS)
+    inside = holds(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+    if inside.any() and not inside.all():
+        dashes = _DASHES[place % len(_DASHES)]
+        axes.contour(x, y, inside, [0.5], colors=INK, linewidths=1.3, linestyles=dashes)
+        axes.plot([], [], color=INK, lw=1.3, ls=dashes, label=entry(label))
+
+
+def frame(axes: Axes, across: Ends, up: Ends) -> None:
+    """Leaves room above for the legend, which would hide a part of the map."""
+    axes.set_xlim(*_padded(across, 0.03))
+    low, high = _padded(up, 0.03)
+    count = len({*axes.get_legend_handles_labels()[1]})
+    axes.set_ylim(low, high + (high - low) * (0.04 + 0.075 * count) * bool(count))
+    axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])
+    axes.spines["left"].set_bounds(low, high)
+    axes.set_gid(_MAP)
+
+
+def _padded(span: Ends, share: float) -> Ends:
+    room = share * (span[1] - span[0])
+    return span[0] - room, span[1] + room
+
+
 def _shrink_last_row(picture: Figure, words: Axes, rows: int) -> None:
     """A few lines of text need less height than a plot."""
     share, grid = min(1.0, 0.1 + 0.07 * len(words.texts)), words.get_gridspec()
@@ -152,5 +194,25 @@ def _add_legend(axes: Axes) -> None:
     elif axes.get_gid() == CROWDED and max(map(len, entries), default=99) <= 24:
         axes.legend(entries.values(), entries.keys(), loc="upper center", ncols=2)
     elif entries:
-        place: Any = "upper left" if axes.get_gid() == MAP else "best"
+        place: Any = "upper left" if axes.get_gid() == _MAP else "best"
         axes.legend(entries.values(), entries.keys(), loc=place, ncols=1 + (len(entries) > 7))
+
+
+def with_dates(record: Record, panels: Iterable[Panel]) -> list[Panel]:
+    """The panels, with dates on each axis that is named after a column of them."""
+    firsts = {text(column.name): day for column, day in first_days(record).items()}
+    is_same_epoch = np.datetime64(get_epoch()) == np.datetime64("1970-01-01")  # type: ignore[no-untyped-call]
+    return [partial(_draw_dated, panel, firsts) if is_same_epoch else panel for panel in panels]
+
+
+def _draw_dated(panel: Panel, firsts: Mapping[str, float], axes: Axes) -> None:
+    panel(axes)
+    for axis in (axes.xaxis, axes.yaxis):
+        first = firsts.get(axis.get_label_text().partition(" (at ")[0])
+        low, high = axis.get_view_interval()
+        # An argument may share a column's name, and yet be given a shifted value.
+        if first is None or not FIRST_DAY < low < high < LAST_DAY or high < first:
+            continue
+        locator = AutoDateLocator(tz="UTC", minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeWarning
 from shapedsl.diagnostics.muting import warnings_muted
-from shapedsl.reports.plots import codes
 from shapedsl.storage.writing import check_output, open_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NO_MATPLOTLIB, UNKNOWN_FORMAT, MISSING_GLYPHS = "E650", "E651", "W650"
 # With no date in it, the same fit gives the same file.
 _METADATA: dict[str, dict[str, None]] = {
     "png": {},
@@ -31,7 +31,7 @@ _DRAWING = threading.RLock()
 def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
         message = "plots need Matplotlib: pip install '.[plot]', in a clone"
-        raise ModelError(Diagnostic(codes.NO_MATPLOTLIB, message))
+        raise ModelError(Diagnostic(NO_MATPLOTLIB, message))
 
 
 def check_plot(path: Path, inputs: Iterable[Path]) -> None:
@@ -63,7 +63,7 @@ def rendered(figure: "Figure", kind: str) -> bytes:
     # Matplotlib warns once for each letter. An SVG leaves the fonts to its viewer.
     if kind != "svg" and any("missing from" in message for message in heard):
         message = "the font lacks some letters of the labels, which are drawn as boxes"
-        caution = Diagnostic(codes.MISSING_GLYPHS, message, suggestion="write an .svg file")
+        caution = Diagnostic(MISSING_GLYPHS, message, suggestion="write an .svg file")
         warnings.warn(str(caution), ShapeWarning, stacklevel=2)
     return content.getvalue()
 
@@ -72,5 +72,5 @@ def _format_of(path: Path) -> str:
     if (kind := path.suffix.lower().removeprefix(".")) not in _METADATA:
         message = f"cannot tell a picture's format from the name {path}"
         advice = "end it in .png, .svg or .pdf"
-        raise ModelError(Diagnostic(codes.UNKNOWN_FORMAT, message, suggestion=advice))
+        raise ModelError(Diagnostic(UNKNOWN_FORMAT, message, suggestion=advice))
     return kind

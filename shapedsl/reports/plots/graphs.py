@@ -1,6 +1,6 @@
 """A graph: some functions of the same inputs, and the rows that they are to be seen against."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from shapedsl.binding import columns_in
 from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import Argument, Array, Column, Formula, Reduction, Values, evaluate
-from shapedsl.model.levels import indicator
+from shapedsl.model.formulas import Argument, Array, Column, Formula, Values, evaluate, varies
 from shapedsl.model.printing import formula_text, number_text
 from shapedsl.model.regions import Region
 from shapedsl.records.coverage import Coverage, Mask, Patch
@@ -17,13 +16,17 @@ from shapedsl.records.record import Record
 from shapedsl.records.values import form_values, points_of
 
 Input = Argument | Column
+Ends = tuple[float, float]
 
 MOST_GROUPS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
-    """`held` has the labels of its group, `scale` undoes a link, and a density has a `support`."""
+class GraphLine:
+    """One function of a graph.
+
+    `held` has the labels of its group, `scale` undoes a link, and a density has a `support`.
+    """
 
     label: str
     form: Form
@@ -55,21 +58,21 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Dots:
-    """A density's rows have `weights` in place of `heights`."""
+    """The rows of a graph. A density's have `weights` in place of `heights`."""
 
     label: str
     values: Values
     heights: Array | None
     weights: Array | None = None
 
-    def of(self, line: Line) -> Mask:
+    def of(self, line: GraphLine) -> Mask:
         """The rows of the line's group."""
         own = np.ones(len(next(iter(self.values.values()))), bool)
         for column, place in line.held.items():
             own &= self.values[column] == place
         return own
 
-    def only(self, line: Line) -> "Dots":
+    def only(self, line: GraphLine) -> "Dots":
         own = self.of(line)
         values = {leaf: np.asarray(x)[own] for leaf, x in self.values.items()}
         return Dots(self.label, values, None if self.heights is None else self.heights[own])
@@ -77,12 +80,12 @@ class Dots:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """`is_fan` marks quantiles in rising order, and `is_term` one term of a sum."""
+    """What a panel shows. `is_fan` marks quantiles in rising order, and `is_term` a sum's term."""
 
     title: str
     quantity: str
-    spans: dict[Input, tuple[float, float]]
-    lines: Sequence[Line]
+    spans: dict[Input, Ends]
+    lines: Sequence[GraphLine]
     dots: Dots | None = None
     is_fan: bool = False
     is_term: bool = False
@@ -97,10 +100,33 @@ class Graph:
         return found
 
 
-def widened(low: float, high: float) -> tuple[float, float]:
+def widened(low: float, high: float) -> Ends:
     """A span with some length."""
     room = 0.0 if low < high else abs(low) / 10 or 1.0
     return float(low - room), float(high + room)
+
+
+def extended(span: Ends, others: Sequence[float]) -> Ends:
+    """A span that reaches the other places too, but by no more than its own length each way."""
+    (low, high), ends = span, [*span, *others]
+    return max(min(ends), low - (high - low)), min(max(ends), high + (high - low))
+
+
+def corners_of(region: Region) -> tuple[Array, Array]:
+    """Of the box around it."""
+    ends = np.array([box.corners() for box in region.boxes])
+    return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+
+
+def fitted_inputs(record: Record, functions: Collection[str]) -> dict[str, set[Formula]]:
+    """By the name of an argument of these functions, the formulas that the fits put in for it."""
+    given: dict[str, set[Formula]] = {}
+    for atom in (atom for output in record.outputs for atom in output.prediction.atoms()):
+        if isinstance(atom, Evaluation) and atom.member.function in functions:
+            arguments = record.model.function(atom.member.function).arguments
+            for name, formula in zip(arguments, atom.point, strict=False):
+                given.setdefault(name, set()).update([formula] * varies(formula))
+    return given
 
 
 def plain_text(formula: Formula) -> str:
@@ -112,15 +138,10 @@ def level_name(column: Column, place: int) -> str:
     return level if isinstance(level, str) else number_text(level)
 
 
-def fitted_places(record: Record, column: Column) -> list[int]:
-    """The levels that had rows."""
-    seen = (Reduction("max", column.table, indicator(column, j)) for j in range(len(column.levels)))
-    return [place for place, fact in enumerate(seen) if record.facts.values.get(fact, 1.0)]
-
-
 def groups(record: Record, columns: Sequence[Column]) -> Iterator[tuple[str, Values]]:
     """Each combination of the columns' levels, with its name; with no column, one empty one."""
-    for places in islice(product(*(fitted_places(record, c) for c in columns)), MOST_GROUPS):
+    seen = (record.seen_levels(column).values() for column in columns)
+    for places in islice(product(*seen), MOST_GROUPS):
         held: Values = {c: float(place) for c, place in zip(columns, places, strict=True)}
         yield group_name(held), held
 

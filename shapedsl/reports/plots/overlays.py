@@ -10,14 +10,19 @@ from matplotlib.axes import Axes
 
 from shapedsl.model.certificate import Check
 from shapedsl.reports.plots import canvas
-from shapedsl.reports.plots.curves import draw_dots, set_up_axis
-from shapedsl.reports.plots.dates import with_dates
+from shapedsl.reports.plots.canvas import with_dates
+from shapedsl.reports.plots.drawing import draw_dots, set_up_axis
+from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
 from shapedsl.reports.plots.graphs import Graph
 from shapedsl.reports.plots.scenes import Scene
-from shapedsl.reports.plots.slacks import draw_map, mark_violations, witness_on
-from shapedsl.reports.plots.statements import responses
-from shapedsl.reports.plots.stretches import Stretch, stretches
-from shapedsl.reports.plots.unknowns import function_graphs, signal_graphs
+from shapedsl.reports.plots.slacks import (
+    SlackView,
+    draw_map,
+    mark_violations,
+    quantity,
+    slack_views,
+    witness_on,
+)
 
 # Fits often all but coincide, so the earlier ones are wider and the later ones broken.
 _STROKES: tuple[Any, ...] = ((2.6, "-"), (2.2, "-"), (1.9, "-"), (1.6, "-."), (1.6, "--"))
@@ -30,19 +35,20 @@ def overlay_panels(scenes: Mapping[str, Scene]) -> Iterator[canvas.Panel]:
 
 
 def _panels(scenes: Mapping[str, Scene], first: Scene) -> Iterator[canvas.Panel]:
-    graphs = [*function_graphs(first.record), *signal_graphs(first.record)]
-    for response in responses(first):
-        whole = response.whole()
-        graphs += [whole] if whole else response.terms()
+    graphs = [*function_graphs(first.record)]
+    graphs += signal_graphs(first.record, "state") + signal_graphs(first.record, "control")
+    for outputs in output_groups(first):
+        whole = outputs.whole()
+        graphs += [whole] if whole else outputs.terms()
     for graph in graphs:
         if len(graph.spans) == 1:
             yield partial(_draw_curves, scenes, graph)
     for constraint in first.record.model.constraints:
-        for stretch in stretches(constraint):
-            if len(stretch.free) == 1:
-                yield partial(_draw_slacks, scenes, stretch)
+        for view in slack_views(constraint):
+            if len(view.free) == 1:
+                yield partial(_draw_slacks, scenes, view)
             else:
-                yield from (partial(_draw_map, *pair, stretch) for pair in scenes.items())
+                yield from (partial(_draw_map, *pair, view) for pair in scenes.items())
 
 
 def _styled(scenes: Mapping[str, Scene]) -> Iterator[tuple[Scene, dict[str, Any]]]:
@@ -64,29 +70,28 @@ def _draw_curves(scenes: Mapping[str, Scene], graph: Graph, axes: Axes) -> None:
     canvas.name_axes(axes, title, along.name, graph.quantity)
 
 
-def _draw_slacks(scenes: Mapping[str, Scene], stretch: Stretch, axes: Axes) -> None:
-    (j,), constraint = stretch.free, stretch.constraint
-    witnesses = (witness_on(_check(scene, stretch), stretch) for scene in scenes.values())
-    points = stretch.line([witness[j] for witness in witnesses if witness is not None])
+def _draw_slacks(scenes: Mapping[str, Scene], view: SlackView, axes: Axes) -> None:
+    (j,), constraint = view.free, view.constraint
+    witnesses = (witness_on(_check(scene, view), view) for scene in scenes.values())
+    points = view.line([witness[j] for witness in witnesses if witness is not None])
     axes.axhline(0, color=canvas.INK, lw=0.8)
     found = []
     for scene, style in _styled(scenes):
-        least = np.min(stretch.slacks(scene.record, points), axis=0)
-        axes.plot(points[:, j], least, marker="o" * stretch.region.is_finite, **style)
-        found.append((least, _check(scene, stretch).tolerance))
+        least = np.min(view.slacks(scene.record, points), axis=0)
+        axes.plot(points[:, j], least, marker="o" * view.region.is_finite, **style)
+        found.append((least, _check(scene, view).tolerance))
     for least, tolerance in found:
         mark_violations(axes, points[:, j], least, tolerance)
-    quantity = stretch.quantity + f", least of {len(stretch.parts)} parts" * (
-        len(stretch.parts) > 1
-    )
-    across = stretch.labels(next(iter(scenes.values())).record)[j]
-    canvas.name_axes(axes, f"{constraint.name}: {constraint.text}", across, quantity)
+    count = len(view.parts)
+    up = quantity(view.parts) + f", least of {count} parts" * (count > 1)
+    across = view.labels(next(iter(scenes.values())).record)[j]
+    canvas.name_axes(axes, f"{constraint.name}: {constraint.text}", across, up)
 
 
-def _draw_map(name: str, scene: Scene, stretch: Stretch, axes: Axes) -> None:
-    check = _check(scene, stretch)
-    draw_map(scene, replace(check, source=f"{check.source} ({name})"), stretch, axes)
+def _draw_map(name: str, scene: Scene, view: SlackView, axes: Axes) -> None:
+    check = _check(scene, view)
+    draw_map(scene, replace(check, source=f"{check.source} ({name})"), view, axes)
 
 
-def _check(scene: Scene, stretch: Stretch) -> Check:
-    return next(c for c in scene.certificate.checks if c.name == stretch.constraint.name)
+def _check(scene: Scene, view: SlackView) -> Check:
+    return next(c for c in scene.certificate.checks if c.name == view.constraint.name)

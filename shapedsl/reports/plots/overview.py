@@ -1,27 +1,29 @@
 """Which panels a fit gets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shapedsl.model.checked import VariableRange
 from shapedsl.reports.plots import canvas
-from shapedsl.reports.plots.canvas import Panel
-from shapedsl.reports.plots.curves import draw_curves
-from shapedsl.reports.plots.dates import with_dates
+from shapedsl.reports.plots.canvas import Panel, with_dates
+from shapedsl.reports.plots.drawing import (
+    draw_agreement,
+    draw_curves,
+    draw_levels,
+    draw_plane,
+    draw_surface,
+    draw_variables,
+)
+from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
 from shapedsl.reports.plots.graphs import Graph, group_name
-from shapedsl.reports.plots.points import draw_agreement, draw_levels, draw_variables
 from shapedsl.reports.plots.scenes import Scene
 from shapedsl.reports.plots.slacks import slack_panels
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standing
-from shapedsl.reports.plots.statements import responses
-from shapedsl.reports.plots.surfaces import draw_surface
-from shapedsl.reports.plots.unknowns import function_graphs, signal_graphs
 
 _MOST_SURFACES = _MOST_FANS = 6
 
@@ -47,16 +49,16 @@ def panels_of(scene: Scene) -> list[Panel]:
 
 
 def _statement_panels(scene: Scene) -> Iterator[Panel]:
-    for response in responses(scene):
-        whole, terms = response.whole(), response.terms()
+    for outputs in output_groups(scene):
+        whole, terms = outputs.whole(), outputs.terms()
         if whole:
-            for graph in _fans(whole) if response.is_fan else [whole]:
+            for graph in _fans(whole) if outputs.is_fan else [whole]:
                 yield from _graph_panels(scene, graph)
         if not whole or len(terms) > 1:
             for term in terms:
                 yield from _graph_panels(scene, term)
-        if not whole and not response.fit.support and (sample := response.sample):
-            yield partial(draw_agreement, response, sample)
+        if not whole and not outputs.fit.support and (sample := outputs.sample):
+            yield partial(draw_agreement, outputs, sample)
 
 
 def _fans(graph: Graph) -> list[Graph]:
@@ -91,33 +93,19 @@ def _graph_panels(scene: Scene, graph: Graph) -> Iterator[Panel]:
 
 
 def _trajectory_panels(scene: Scene) -> Iterator[Panel]:
-    graphs = [*signal_graphs(scene.record)]
-    states = [graph for graph in graphs if graph.title.startswith("state")]
-    if len(states) > 1 and states[0].spans == states[1].spans:
-        yield partial(_draw_plane, scene, states[:2])
-    for graph in graphs:
+    states, controls = (signal_graphs(scene.record, kind) for kind in ("state", "control"))
+    if len(states) > 1:
+        yield partial(draw_plane, scene, states[:2])
+    for graph in (*states, *controls):
         yield from _graph_panels(scene, graph)
 
 
-def _draw_plane(scene: Scene, states: Sequence[Graph], axes: Axes) -> None:
-    ((time, span),) = states[0].spans.items()
-    x, y = (state.lines[0].at(scene.record, {time: np.linspace(*span, 401)}) for state in states)
-    across, up = (state.quantity for state in states)
-    axes.plot(x, y, color=canvas.PALETTE[0], lw=1.8)
-    axes.plot(x[::40], y[::40], ".", color=canvas.PALETTE[0], label="equal steps of time")
-    axes.plot(x[0], y[0], "o", color=canvas.INK, label="start")
-    axes.plot(x[-1], y[-1], "s", color=canvas.INK, mfc="none", ms=9, label="end")
-    canvas.name_axes(axes, f"the path of ({across}, {up})", across, up)
-
-
 def _variable_panels(scene: Scene, with_scalars: bool) -> list[Panel]:
-    model = scene.record.model
-    in_fits = {a for fit in model.fits for o in fit.outputs for a in o.prediction.atoms()}
+    in_fits = {atom for output in scene.record.outputs for atom in output.prediction.atoms()}
     by_title: dict[str, list[VariableRange]] = {}
-    for declared in model.variables:
+    for declared in scene.record.model.variables:
         variable = declared.variable
         if with_scalars or (variable.index and variable not in in_fits):
-            by_title.setdefault(variable.name if variable.index else "variables", []).append(
-                declared
-            )
+            title = variable.name if variable.index else "variables"
+            by_title.setdefault(title, []).append(declared)
     return [partial(draw_variables, scene.record, *pair) for pair in by_title.items()]

@@ -22,7 +22,7 @@ MOST_DOTS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`count` rows of a table's `total`."""
+    """The values in `count` rows of a table's `total`."""
 
     values: Values
     count: int
@@ -38,7 +38,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """`around(read)` gives the lower and upper limits of what `read` takes from a fit."""
+    """A confidence band: `around(read)` gives the limits of what `read` takes from a fit."""
 
     level: float
     around: Callable[[Callable[[Record], Array]], tuple[Array, Array]]
@@ -46,7 +46,7 @@ class Band:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`samples` has the rows of each fitted table that is at hand."""
+    """A fit to draw. `samples` has the rows of each fitted table that is at hand."""
 
     record: Record
     certificate: Certificate

@@ -1,7 +1,7 @@
-"""Drawing each constraint's slack, with where it binds and where it fails."""
+"""Each constraint's slack, measured at sample points and drawn: a picture, and never a proof."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,20 +12,132 @@ from scipy.ndimage import minimum_filter
 
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Check
-from shapedsl.model.checked import Part
-from shapedsl.model.formulas import Array, Values
+from shapedsl.model.checked import Constraint, Part
+from shapedsl.model.forms import Aggregate, Evaluation
+from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.outcome import Contact
+from shapedsl.model.regions import Box, Region, Rows
 from shapedsl.records.coverage import Mask
-from shapedsl.reports.plots import canvas, surfaces
+from shapedsl.records.record import Record
+from shapedsl.records.values import form_values
+from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.canvas import GREY, INK, RED, Panel, entry, name_axes
+from shapedsl.reports.plots.graphs import Ends, corners_of, fitted_inputs, plain_text
 from shapedsl.reports.plots.scenes import MOST_DOTS, Scene
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, verdict_word
-from shapedsl.reports.plots.stretches import Stretch, parts_on_rows, slack_of, stretches
 
+_STEPS = 601
 _MAP_STEPS, _PROBES, _MOST_MAPS, _LISTED = 71, 2000, 3, 7
 _ALL_BUT = 0.003
 _BINDS: Any = {"marker": "o", "ms": 6, "mfc": "white", "mec": INK, "label": "binds", "zorder": 5}
 _WORST: Any = {"marker": "X", "ms": 10, "color": RED, "mec": "white", "ls": "", "zorder": 6}
+
+
+@dataclass(frozen=True, eq=False)
+class SlackView:
+    """What one panel shows of a constraint: some parts, on the boxes that run along axes `free`."""
+
+    constraint: Constraint
+    parts: Sequence[Part]
+    region: Region
+    free: tuple[int, ...]
+
+    @property
+    def corners(self) -> tuple[Array, Array]:
+        return corners_of(self.region)
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.region.axes]
+
+    def labels(self, record: Record) -> list[str]:
+        """Each axis is named after what the fits put in for it, as `log(x)`, if they agree."""
+        forms = (form for part in self.parts for form in part.forms)
+        given = fitted_inputs(record, {m.function for form in forms for m in form.members()})
+        return [
+            plain_text(*given[name]) if len(given.get(name, ())) == 1 else name
+            for name in self.names
+        ]
+
+    def line(self, also: Sequence[float] = ()) -> Array:
+        """Points along the one free axis: in every box, between boxes, and at `also`."""
+        (lower, upper), (j,) = self.corners, self.free
+        steps = max(2, _STEPS // len(self.region.boxes))
+        ends = np.array([[end[j] for end in box.corners()] for box in self.region.boxes])
+        x = np.union1d([np.linspace(low, high, steps) for low, high in ends], also)
+        x = x[(lower[j] <= x) & (x <= upper[j])]
+        gaps = np.sort(ends.ravel())
+        x = np.union1d(x, (gaps[1:] + gaps[:-1]) / 2)
+        points = np.tile(lower, (len(x), 1))
+        points[:, j] = x
+        return points
+
+    def slacks(self, record: Record, points: Array) -> Array:
+        """A row for each part, with NaN outside the region."""
+        inside = self.region.holds(points)
+        values: Values = dict(zip(self.region.axes, points[inside].T, strict=True))
+        found = np.full((len(self.parts), len(points)), np.nan)
+        for row, part in zip(found, self.parts, strict=True):
+            row[inside] = _slack_of(part, record, values, int(inside.sum()))
+        return found
+
+
+def quantity(parts: Sequence[Part]) -> str:
+    return "eigenvalue slack" if all(part.entries for part in parts) else "slack"
+
+
+def _slack_of(part: Part, record: Record, values: Values, count: int) -> Array:
+    """Of a matrix, the least eigenvalue."""
+    entries = np.array([form_values(form, record, values, count) for form in part.forms]).T
+    defined = np.isfinite(entries).all(axis=1)
+    matrices = np.zeros((count, part.size, part.size))
+    matrices[(slice(None), *np.triu_indices(part.size))] = np.where(defined[:, None], entries, 0)
+    return np.where(defined, np.linalg.eigvalsh(matrices, "U")[:, 0], np.nan)
+
+
+def slack_views(constraint: Constraint) -> Iterator[SlackView]:
+    found: dict[tuple[Region, tuple[int, ...]], list[Part]] = {}
+    for part in filter(_is_measurable, constraint.parts):
+        if isinstance(part.domain, Region):
+            for key in _by_free_axes(part.domain.axes, part.domain.boxes):
+                found.setdefault(key, []).append(part)
+    for (region, free), parts in found.items():
+        # A slope, a curvature and a matrix are in different units, so they share no axis.
+        alike: dict[tuple[int, int], list[Part]] = {}
+        for part in parts:
+            orders = (sum(a.order) for a in part.form.atoms() if isinstance(a, Evaluation))
+            alike.setdefault((part.size, max(orders, default=0)), []).append(part)
+        yield from (SlackView(constraint, own, region, free) for own in alike.values())
+
+
+def _parts_on_rows(constraint: Constraint) -> dict[str, list[Part]]:
+    """By table."""
+    found: dict[str, list[Part]] = {}
+    for part in filter(_is_measurable, constraint.parts):
+        if isinstance(part.domain, Rows):
+            found.setdefault(part.domain.table, []).append(part)
+    return found
+
+
+def _is_measurable(part: Part) -> bool:
+    """An equality has no slack, and the verifier's figure stands for the other exceptions."""
+    atoms = (atom for form in part.forms for atom in form.atoms())
+    is_plain = part.form.is_affine and not any(isinstance(atom, Aggregate) for atom in atoms)
+    return is_plain and part.relation != "=="
+
+
+def _by_free_axes(
+    axes: tuple[Argument, ...], boxes: Sequence[Box]
+) -> Iterator[tuple[Region, tuple[int, ...]]]:
+    """Boxes go together if they are flat at the same places, or are points on one line."""
+    alike: dict[tuple[float | None, ...], list[Box]] = {}
+    for box in boxes:
+        flat = tuple(low if low == high else None for low, high in zip(*box.corners(), strict=True))
+        alike.setdefault((None,) if len(axes) == 1 else flat, []).append(box)
+    for flat, own in alike.items():
+        free = tuple(j for j, value in enumerate(flat) if value is None)
+        if free and not (len(own) == 1 and own[0].is_point):
+            yield Region(axes, tuple(own)), free
 
 
 def slack_panels(scene: Scene) -> Iterator[Panel]:
@@ -33,16 +145,16 @@ def slack_panels(scene: Scene) -> Iterator[Panel]:
     listed = dict(checks)
     for constraint in scene.record.model.constraints:
         check, drawn = checks[constraint.name], set()
-        for stretch in stretches(constraint):
-            drawn |= {*stretch.parts}
-            if len(stretch.free) == 1:
-                yield partial(_draw_line, scene, check, stretch)
-            elif len(stretch.parts) > _MOST_MAPS:
-                yield partial(draw_map, scene, check, stretch)
+        for view in slack_views(constraint):
+            drawn |= {*view.parts}
+            if len(view.free) == 1:
+                yield partial(_draw_line, scene, check, view)
+            elif len(view.parts) > _MOST_MAPS:
+                yield partial(draw_map, scene, check, view)
             else:
-                for part in stretch.parts:
-                    yield partial(draw_map, scene, check, replace(stretch, parts=[part]))
-        for table, parts in parts_on_rows(constraint).items():
+                for part in view.parts:
+                    yield partial(draw_map, scene, check, replace(view, parts=[part]))
+        for table, parts in _parts_on_rows(constraint).items():
             drawn |= {*parts}
             yield partial(_draw_rows, scene, check, table, parts)
         if drawn >= {*constraint.parts}:
@@ -59,49 +171,49 @@ def mark_violations(axes: Axes, x: Array, y: Array, tolerance: float) -> None:
         axes.plot(x[fails], 0 * x[fails], "s", color=RED, ms=3, label="violated", zorder=4)
 
 
-def witness_on(check: Check, stretch: Stretch) -> Array | None:
-    """The point at which the verifier found a violation, if it belongs to the stretch."""
-    where, labels = check.witness or {}, {part.label for part in stretch.parts}
-    if check.verdict != "violated" or check.part not in labels or {*stretch.names} - {*where}:
+def witness_on(check: Check, view: SlackView) -> Array | None:
+    """The point at which the verifier found a violation, if it belongs to the view."""
+    where, labels = check.witness or {}, {part.label for part in view.parts}
+    if check.verdict != "violated" or check.part not in labels or {*view.names} - {*where}:
         return None
-    point = np.array([where[name] for name in stretch.names])
-    return point if stretch.region.holds(point[None])[0] else None
+    point = np.array([where[name] for name in view.names])
+    return point if view.region.holds(point[None])[0] else None
 
 
-def _draw_line(scene: Scene, check: Check, stretch: Stretch, axes: Axes) -> None:
-    (j,), witness = stretch.free, witness_on(check, stretch)
-    name, is_finite = stretch.names[j], stretch.region.is_finite
-    points = stretch.line([] if witness is None else [witness[j]])
-    x, slacks = points[:, j], stretch.slacks(scene.record, points)
+def _draw_line(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
+    (j,), witness = view.free, witness_on(check, view)
+    name, is_finite = view.names[j], view.region.is_finite
+    points = view.line([] if witness is None else [witness[j]])
+    x, slacks = points[:, j], view.slacks(scene.record, points)
     axes.axhline(0, color=INK, lw=0.8)
     if not is_finite:
-        inside, transform = [*stretch.region.holds(points)], axes.get_xaxis_transform()
+        inside, transform = [*view.region.holds(points)], axes.get_xaxis_transform()
         style: Any = {"color": GREY, "alpha": 0.1, "lw": 0, "label": "region"}
         axes.fill_between(x, 0, 1, where=inside, transform=transform, **style)
-    for part, y, shade in zip(stretch.parts, slacks, canvas.colours(len(slacks)), strict=True):
+    for part, y, shade in zip(view.parts, slacks, canvas.colours(len(slacks)), strict=True):
         axes.plot(x, y, "o" if is_finite else "-", color=shade, lw=1.5, label=entry(part.label))
     for y in slacks:
         mark_violations(axes, x, y, check.tolerance)
-    for contact in _contacts(scene, check, stretch.parts):
-        if name in contact.where and _touches(contact, stretch):
+    for contact in _contacts(scene, check, view.parts):
+        if name in contact.where and _touches(contact, view):
             axes.plot(contact.where[name], [0, 0], color=INK, lw=2.5, **_BINDS)
     if witness is not None:
-        worst = np.nanmin(stretch.slacks(scene.record, witness[None]))
+        worst = np.nanmin(view.slacks(scene.record, witness[None]))
         axes.plot(witness[j], worst, label=f"fails by {figure(-worst, 3)}", **_WORST)
     if len(slacks) > 2:
         # So long a legend would hide some of the curves.
         bottom, top = axes.get_ylim()
         axes.set_ylim(bottom, top + 0.4 * (top - bottom))
         axes.set_gid(canvas.CROWDED)
-    labels = stretch.labels(scene.record)
-    _name(axes, check, labels[j] + _fixed(labels, stretch.corners[0], [j]), stretch.quantity)
+    labels = view.labels(scene.record)
+    _name(axes, check, labels[j] + _fixed(labels, view.corners[0], [j]), quantity(view.parts))
 
 
-def draw_map(scene: Scene, check: Check, stretch: Stretch, axes: Axes) -> None:
+def draw_map(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
     """With more than two free axes, the plane of the first two through the least slack found."""
-    (lower, upper), (i, j) = stretch.corners, stretch.free[:2]
-    witness, names = witness_on(check, stretch), stretch.names
-    base = _least_point(scene, stretch) if witness is None else witness
+    (lower, upper), (i, j) = view.corners, view.free[:2]
+    witness, names = witness_on(check, view), view.names
+    base = _least_point(scene, view) if witness is None else witness
 
     def lifted(plane: Array) -> Array:
         points = np.tile(base, (len(plane), 1))
@@ -109,34 +221,35 @@ def draw_map(scene: Scene, check: Check, stretch: Stretch, axes: Axes) -> None:
         return points
 
     def holds(plane: Array) -> Mask:
-        return stretch.region.holds(lifted(plane))
+        return view.region.holds(lifted(plane))
 
     across, up = (lower[i], upper[i]), (lower[j], upper[j])
-    x, y = surfaces.mesh(across, up, _MAP_STEPS)
-    slacks = stretch.slacks(scene.record, lifted(np.column_stack([x.ravel(), y.ravel()])))
+    x, y = canvas.mesh(across, up, _MAP_STEPS)
+    slacks = view.slacks(scene.record, lifted(np.column_stack([x.ravel(), y.ravel()])))
     z = slacks.min(axis=0).reshape(x.shape)
     if np.isfinite(z).any():
         levels = MaxNLocator(8).tick_values(0, max(np.nanmax(z), check.tolerance) or 1.0)
         filled = axes.contourf(x, y, np.maximum(z, 0), levels, cmap="Blues")
-        label = stretch.parts[0].label if len(slacks) == 1 else f"{len(slacks)} parts, the least"
-        axes.figure.colorbar(filled, ax=axes, label=canvas.text(f"{stretch.quantity}: {label}", 40))
+        which = view.parts[0].label if len(slacks) == 1 else f"{len(slacks)} parts, the least"
+        label = canvas.text(f"{quantity(view.parts)}: {which}", 40)
+        axes.figure.colorbar(filled, ax=axes, label=label)
         if (least := np.nanmin(z)) < -check.tolerance:
             axes.contourf(x, y, z, [2 * least, -check.tolerance], colors=[RED], alpha=0.55)
             axes.plot([], [], "s", color=RED, alpha=0.55, label="violated")
-    surfaces.outline(axes, holds, across, up, "")
-    for contact in _contacts(scene, check, stretch.parts):
-        if {names[i], names[j]} <= contact.where.keys() and _touches(contact, stretch):
+    canvas.outline(axes, holds, across, up, "")
+    for contact in _contacts(scene, check, view.parts):
+        if {names[i], names[j]} <= contact.where.keys() and _touches(contact, view):
             found = _lowest(x, y, z, contact.where[names[i]], contact.where[names[j]])
             axes.plot(x[found], y[found], ls="", **_BINDS)
     if witness is not None:
-        worst = np.nanmin(stretch.slacks(scene.record, witness[None]))
+        worst = np.nanmin(view.slacks(scene.record, witness[None]))
         axes.plot(witness[i], witness[j], label=f"fails by {figure(-worst, 3)}", **_WORST)
-    labels = stretch.labels(scene.record)
+    labels = view.labels(scene.record)
     _name(axes, check, labels[i] + _fixed(labels, base, [i, j]), labels[j])
-    surfaces.frame(axes, across, up)
+    canvas.frame(axes, across, up)
 
 
-def _lowest(x: Array, y: Array, z: Array, across: surfaces.Span, up: surfaces.Span) -> Mask:
+def _lowest(x: Array, y: Array, z: Array, across: Ends, up: Ends) -> Mask:
     """A contact is only a box. These are the dips in it at which the slack all but vanishes."""
     within = np.isfinite(z)
     for along, (low, high) in ((x, across), (y, up)):
@@ -149,14 +262,14 @@ def _lowest(x: Array, y: Array, z: Array, across: surfaces.Span, up: surfaces.Sp
     return np.asarray(is_dip & (near <= near.min() + _ALL_BUT * np.nanmax(np.abs(z))))
 
 
-def _least_point(scene: Scene, stretch: Stretch) -> Array:
-    lower, upper = stretch.corners
-    if len(stretch.free) == 2:
+def _least_point(scene: Scene, view: SlackView) -> Array:
+    lower, upper = view.corners
+    if len(view.free) == 2:
         return lower
     # Drawn a little wide and clipped, so that faces and corners are tried too.
     shares = np.random.default_rng(0).uniform(-0.15, 1.15, (_PROBES, len(lower)))
     points = np.clip(lower + shares * (upper - lower), lower, upper)
-    least = stretch.slacks(scene.record, points).min(axis=0)
+    least = view.slacks(scene.record, points).min(axis=0)
     return np.asarray(points[np.nanargmin(least)] if np.isfinite(least).any() else points[0])
 
 
@@ -166,7 +279,7 @@ def _draw_rows(scene: Scene, check: Check, table: str, parts: Sequence[Part], ax
     values: Values = {column: x for column, x in facts.columns.items() if column.table == table}
     axes.axhline(0, color=INK, lw=0.8)
     for part, shade in zip(parts, canvas.colours(len(parts)), strict=True):
-        y = slack_of(part, scene.record, values, len(rows))
+        y = _slack_of(part, scene.record, values, len(rows))
         # Thinning keeps the least slacks, which are the ones that matter.
         spread = np.arange(0, len(y), 1 + len(y) // MOST_DOTS)
         kept = np.union1d(spread, np.argsort(y)[: MOST_DOTS // 10])
@@ -176,7 +289,7 @@ def _draw_rows(scene: Scene, check: Check, table: str, parts: Sequence[Part], ax
     for contact in _contacts(scene, check, parts):
         if "row" in contact.where:
             axes.plot(contact.where["row"], [0, 0], color=INK, lw=2.5, **_BINDS)
-    _name(axes, check, "row", "eigenvalue slack" if all(p.entries for p in parts) else "slack")
+    _name(axes, check, "row", quantity(parts))
 
 
 def _draw_list(checks: Sequence[Check], axes: Axes) -> None:
@@ -204,8 +317,8 @@ def _contacts(scene: Scene, check: Check, parts: Sequence[Part]) -> list[Contact
     return [contact for found in own for contact in found.contacts if contact.part in labels]
 
 
-def _touches(contact: Contact, stretch: Stretch) -> bool:
-    ends = zip(stretch.names, *stretch.corners, strict=True)
+def _touches(contact: Contact, view: SlackView) -> bool:
+    ends = zip(view.names, *view.corners, strict=True)
     spans = ((contact.where[name], low, high) for name, low, high in ends if name in contact.where)
     return all(first <= high and low <= last for (first, last), low, high in spans)
 

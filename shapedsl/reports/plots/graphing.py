@@ -1,36 +1,30 @@
-"""The graphs of a fit statement: its prediction as a whole, and each term of its sum."""
+"""The graphs of a fit: each statement's prediction and terms, then what no statement shows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapedsl.binding import columns_in
-from shapedsl.model.checked import FitStatement, Output
-from shapedsl.model.forms import Atom, Evaluation, Form, Variable
-from shapedsl.model.formulas import (
-    ONE,
-    Argument,
-    Array,
-    Column,
-    Formula,
-    Number,
-    Reduction,
-    evaluate,
-    number,
-    varies,
-)
+from shapedsl.binding import columns_in, walk
+from shapedsl.model import formulas
+from shapedsl.model.checked import FitStatement, Function, Output, Part
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
+from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Values, evaluate, varies
 from shapedsl.model.printing import formula_text, value_text
+from shapedsl.model.regions import Domain, Region
 from shapedsl.records.prediction import Target
-from shapedsl.records.values import form_values
-from shapedsl.reports.plots.graphs import Dots, Graph, Input, Line, groups, plain_text, widened
+from shapedsl.records.record import Record
+from shapedsl.records.trajectories import named_functions, plain_functions
+from shapedsl.records.values import form_values, points_of
+from shapedsl.reports.plots import graphs
+from shapedsl.reports.plots.graphs import Dots, Ends, Graph, GraphLine, Input, plain_text, widened
 from shapedsl.reports.plots.scenes import Sample, Scene
 
 _PROBES = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class OutputGroup:
     """The outputs of one statement that predict the same thing, as quantiles do."""
 
     scene: Scene
@@ -58,9 +52,8 @@ class Response:
         return whole and whole.thinned()
 
     def observed_and_fitted(self, sample: Sample) -> tuple[Array, Array]:
-        output = self.middle
-        fitted = form_values(output.prediction, self.scene.record, sample.values, sample.count)
-        return _on(output.response, sample), self._target(output).responses(fitted)
+        fitted = form_values(self.middle.prediction, self.scene.record, sample.values, sample.count)
+        return _on(self.middle.response, sample), self._target.responses(fitted)
 
     def whole(self) -> Graph | None:
         """None where the prediction has too many inputs to be seen at once."""
@@ -69,16 +62,15 @@ class Response:
         is_surface = len(numeric) == 2 and not labelled and len(_terms(self.middle)) <= 1
         if self.fit.support or not (is_curve or is_surface):
             return None
+        scale = self._target.responses if self.middle.loss.link else None
         lines = [
-            Line(self._label(o, group), o.prediction, held, self._target(o).responses)
-            for group, held in groups(self.scene.record, labelled)
-            for o in self.outputs
+            GraphLine(self._label(output, group), output.prediction, held, scale)
+            for group, held in graphs.groups(self.scene.record, labelled)
+            for output in self.outputs
         ]
-        if not self.middle.loss.link:
-            lines = [replace(line, scale=None) for line in lines]
         sample = self.sample
         dots = Dots("data", sample.values, _on(self.middle.response, sample)) if sample else None
-        spans: dict[Input, tuple[float, float]] = {c: self._span(c) for c in numeric}
+        spans: dict[Input, Ends] = {c: self._span(c) for c in numeric}
         title = f"{self.name} against {' and '.join(column.name for column in numeric)}"
         return Graph(title, self.name, spans, lines, dots, self.is_fan and not labelled)
 
@@ -99,15 +91,15 @@ class Response:
         # The members of a family share their coefficients, which are drawn once.
         is_shared = all(form == middle for _, form in own) and not isinstance(atom, Evaluation)
         lines = [
-            Line(group if is_shared else self._label(output, group), form, held)
-            for group, held in groups(self.scene.record, labelled)
+            GraphLine(group if is_shared else self._label(output, group), form, held)
+            for group, held in graphs.groups(self.scene.record, labelled)
             for output, form in (own[:1] if is_shared else own)
         ]
         if isinstance(atom, Evaluation) and numeric:
             # A coefficient that varies with another column is seen best by itself.
             title, sample = f"{key}, which multiplies {', '.join(c.name for c in numeric)}", None
             atoms = dict.fromkeys(a for _, form in own for a, _ in form.terms)
-            lines = [Line(_member(a) * (len(atoms) > 1), Form(((a, ONE),))) for a in atoms]
+            lines = [GraphLine(_member(a) * (len(atoms) > 1), Form(((a, ONE),))) for a in atoms]
         spans = {axis: self._span(formula) for axis, formula in inputs.items()}
         if self.fit.support:
             return self._density(key, inputs, lines[0])
@@ -120,41 +112,34 @@ class Response:
         name = f"effect on {link}({self.name})" if link else f"effect on {self.name}"
         return Graph(title, name, spans, lines, dots, is_term=True)
 
-    def _density(self, name: str, inputs: dict[Input, Formula], line: Line) -> Graph:
+    def _density(self, name: str, inputs: dict[Input, Formula], line: GraphLine) -> Graph:
         support, whole = self.fit.support, self.scene.samples.get(self.fit.table)
         assert support is not None
-        corners = np.array([box.corners() for box in support.boxes])
-        ends = zip(inputs, corners[:, 0].min(axis=0), corners[:, 1].max(axis=0), strict=False)
+        ends = zip(inputs, *graphs.corners_of(support), strict=False)
         spans = {axis: widened(low, high) for axis, low, high in ends}
         dots = None
         if whole:
             sample = whole if len(inputs) == 1 else whole.thinned()
             values = {axis: _on(formula, sample) for axis, formula in inputs.items()}
             dots = Dots("data", values, None, _on(self.middle.weight, sample))
-        line = replace(line, scale=self._target(self.middle).responses, support=support)
+        line = replace(line, scale=self._target.responses, support=support)
         return Graph(name, "density", spans, [line], dots)
 
     @np.errstate(all="ignore")
     def _residuals(self, sample: Sample) -> Array:
         """Under a link these are working residuals, in the units in which the terms add up."""
         observed, fitted = self.observed_and_fitted(sample)
-        slopes: dict[str | None, Array | float] = {
-            None: 1.0,
-            "log": fitted,
-            "logit": fitted * (1 - fitted),
-        }
+        slopes = {None: np.ones(1), "log": fitted, "logit": fitted * (1 - fitted)}
         return np.asarray((observed - fitted) / slopes[self.middle.loss.link])
 
-    def _span(self, formula: Formula) -> tuple[float, float]:
+    def _span(self, formula: Formula) -> Ends:
         """Of the rows drawn and of those fitted, which leave each column's range behind."""
-        whole, facts = self.scene.samples.get(self.fit.table), self.scene.record.facts.values
+        whole, ranges = self.scene.samples.get(self.fit.table), self.scene.record.ranges
         found = [_on(formula, whole)] if whole else []
         if not whole or isinstance(formula, Column):
-            random, probes = np.random.default_rng(0), {}
-            for c in columns_in(formula):
-                ends = facts[Reduction("min", c.table, c)], facts[Reduction("max", c.table, c)]
-                probes[c] = random.permutation(np.linspace(*ends, _PROBES))
-            found.append(evaluate(formula, dict(probes.items())))
+            shuffled, read = np.random.default_rng(0).permutation, columns_in(formula)
+            probes: Values = {c: shuffled(np.linspace(*ranges[c], _PROBES)) for c in read}
+            found.append(evaluate(formula, probes))
         values = np.concatenate(found)
         values = values[np.isfinite(values)]
         return widened(values.min(), values.max()) if values.size else (0.0, 1.0)
@@ -162,23 +147,25 @@ class Response:
     def _label(self, output: Output, group: str) -> str:
         return ", ".join(filter(None, (output.label * (len(self.outputs) > 1), group)))
 
-    def _target(self, output: Output) -> Target:
-        fit = self.fit
+    @property
+    def _target(self) -> Target:
+        fit, output = self.fit, self.middle
         return Target(output.label, fit.table, output.prediction, output.loss, fit.support)
 
 
-def responses(scene: Scene) -> Iterator[Response]:
+def output_groups(scene: Scene) -> Iterator[OutputGroup]:
     for fit in scene.record.model.fits:
         alike: dict[tuple[Formula, tuple[Column, ...]], list[Output]] = {}
         for output in fit.outputs:
             alike.setdefault((output.response, columns_in(output.prediction)), []).append(output)
         for outputs in alike.values():
-            yield Response(scene, fit, sorted(outputs, key=_quantile))
+            yield OutputGroup(scene, fit, sorted(outputs, key=_quantile))
 
 
 def _quantile(output: Output) -> float:
     level = output.loss.parameter
-    return number(level) if output.loss.kind.fits_quantile and isinstance(level, Number) else 0.0
+    is_level = output.loss.kind.fits_quantile and isinstance(level, formulas.Number)
+    return formulas.number(level) if level and is_level else 0.0
 
 
 def _terms(output: Output) -> dict[str, Form]:
@@ -197,13 +184,12 @@ def _terms(output: Output) -> dict[str, Form]:
 
 
 def _along_own_axes(form: Form) -> Form:
-    return Form(
-        tuple(
-            (replace(atom, point=tuple(_axis(x) if varies(x) else x for x in atom.point)), factor)
-            for atom, factor in form.terms
-            if isinstance(atom, Evaluation)
-        )
+    terms = (
+        (replace(atom, point=tuple(_axis(x) if varies(x) else x for x in atom.point)), factor)
+        for atom, factor in form.terms
+        if isinstance(atom, Evaluation)
     )
+    return Form(tuple(terms))
 
 
 def _axis(formula: Formula) -> Argument:
@@ -222,3 +208,56 @@ def _columns(node: object) -> tuple[list[Column], list[Column]]:
 
 def _on(formula: Formula, sample: Sample) -> Array:
     return np.broadcast_to(evaluate(formula, sample.values), sample.count)
+
+
+def function_graphs(record: Record) -> Iterator[Graph]:
+    """Those of the functions that no fit statement shows."""
+    fitted = {member.function for fit in record.model.fits for member in fit.members}
+    for function in (f for f in plain_functions(record.model) if f.name not in fitted):
+        axes, points = tuple(map(Argument, function.arguments)), _points_read(record, function)
+        spans: dict[Input, Ends] = {
+            axis: widened(along.min(), along.max()) if along.size else (0.0, 1.0)
+            for axis, along in zip(axes, points.T, strict=True)
+        }
+        members = (f for f in named_functions(record.model) if f.name == function.name)
+        lines = [GraphLine(str(f) * bool(f.member.index), f.at(axes)) for f in members]
+        title = f"{function.name}({', '.join(function.arguments)})"
+        yield Graph(title, function.name, spans, lines)
+
+
+def signal_graphs(record: Record, kind: str) -> list[Graph]:
+    """Those of each "state", or of each "control"."""
+    found = []
+    for signal in named_functions(record.model):
+        if signal.kind == kind and (horizon := signal.horizon):
+            time = Argument(*signal.arguments)
+            span, line = (horizon.start, horizon.end), GraphLine("", signal.at([time]))
+            found.append(Graph(f"{kind} {signal.name}", signal.name, {time: span}, [line]))
+    return found
+
+
+def _points_read(record: Record, function: Function) -> Array:
+    """Where constraints and objectives read the function; of a region, the corners."""
+    model = record.model
+    places: list[tuple[object, Domain | None]] = [(o.form, None) for o in model.objectives]
+    for node, _ in walk((model.constraints, model.objectives)):
+        if isinstance(node, Part | Aggregate):
+            places.append((node, node.domain))
+    found = [np.empty((0, len(function.arguments)))]
+    for node, domain in places:
+        values = _extremes(record, domain)
+        count = max((len(column) for column in values.values()), default=1)
+        for atom, _ in walk(node):
+            if isinstance(atom, Evaluation) and atom.member.function == function.name:
+                read = {leaf for x in atom.point for leaf in formulas.leaves(x) if varies(leaf)}
+                if read <= values.keys():
+                    found.append(points_of(atom, values, count))
+    points = np.concatenate(found)
+    return np.asarray(points[np.isfinite(points).all(axis=1)])
+
+
+def _extremes(record: Record, domain: Domain | None) -> Values:
+    if isinstance(domain, Region):
+        corners = np.concatenate([box.corners() for box in domain.boxes])
+        return dict(zip(domain.axes, corners.T, strict=True))
+    return {c: x for c, x in record.facts.columns.items() if domain and c.table == domain.table}

@@ -1,33 +1,38 @@
-"""Drawing a graph along one input."""
+"""Drawing what was fitted: as curves, as contours, or as separate points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
 
-from shapedsl.model.checked import Part
+from shapedsl.model.checked import Part, VariableRange
 from shapedsl.model.fitted import Continuation, continuation_of
 from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import ONE, ZERO, Array, Values, evaluate
+from shapedsl.model.formulas import ONE, ZERO, Array, Column, Values, evaluate, number
 from shapedsl.model.regions import Region, Rows
+from shapedsl.records.coverage import Patch, covers
 from shapedsl.records.record import Record
-from shapedsl.reports.plots.canvas import (
-    GREY,
-    INK,
-    PALETTE,
-    colours,
-    entry,
-    name_axes,
-    plain_numbers,
+from shapedsl.reports.plots import canvas
+from shapedsl.reports.plots.canvas import GREY, INK, PALETTE, colours, entry, name_axes
+from shapedsl.reports.plots.graphing import OutputGroup
+from shapedsl.reports.plots.graphs import (
+    Graph,
+    GraphLine,
+    Input,
+    extended,
+    level_name,
+    widened,
 )
-from shapedsl.reports.plots.graphs import Dots, Graph, Input, Line
-from shapedsl.reports.plots.scenes import Scene
+from shapedsl.reports.plots.scenes import Sample, Scene
 
 _STEPS, _IN_A_BIN = 401, 15
 # An input that spans this ratio, and whose rows crowd at its low end, gets a logarithmic axis.
 _WIDE_RATIO, _CROWDED = 300, 0.05
+_SURFACE_STEPS = 61
 
 
 def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
@@ -51,7 +56,7 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
             label = f"{100 * scene.band.level:g}% interval" * (len(heights) == 1)
             axes.fill_between(x, low, high, color=shade, alpha=0.22, lw=0, label=label)
     if graph.is_term and graph.dots and graph.dots.heights is not None:
-        keep_outliers_off(axes, graph.dots.heights, np.concatenate(heights))
+        _keep_outliers_off(axes, graph.dots.heights, np.concatenate(heights))
     if not held:
         _draw_joints(record, graph, along, x, axes)
         _draw_limits(record, graph, x, axes)
@@ -67,7 +72,7 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
     is_wide = low > 0 and high > _WIDE_RATIO * low and dots and dots.heights is not None
     if dots and is_wide and np.median(dots.values[along]) < _CROWDED * high:
         axes.set_xscale("log")
-        plain_numbers(axes.xaxis)
+        canvas.plain_numbers(axes.xaxis)
         return np.geomspace(low, high, _STEPS)
     ends, width = [low, high], high - low
     if len(graph.spans) == 1:
@@ -78,7 +83,7 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
         ends += [float(x) for at in pins for x in at if low - width <= x <= high + width]
         if _continuation(record, graph, along):
             ends += [min(ends) - width / 4, max(ends) + width / 4]
-    return np.linspace(max(min(ends), low - width), min(max(ends), high + width), _STEPS)
+    return np.linspace(*extended((low, high), ends), _STEPS)
 
 
 def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
@@ -100,7 +105,7 @@ def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
         if held:
             y = y - line.at(record, dots.values) + line.at(record, {**dots.values, **held})
         label = "" if grouped else dots.label
-        axes.scatter(x[own], y[own], color=shade, label=label, **dot_style(len(x)))
+        axes.scatter(x[own], y[own], color=shade, label=label, **_dot_style(len(x)))
         if own.sum() >= 2 * _IN_A_BIN and np.isin(y, (0, 1)).all():
             _draw_shares(axes, x[own], y[own], shade if grouped else INK)
 
@@ -113,11 +118,11 @@ def _draw_shares(axes: Axes, x: Array, y: Array, shade: Any) -> None:
     axes.plot(*means.T, "o", color=shade, mfc="white", ms=5, label="share in a bin", zorder=4)
 
 
-def dot_style(count: int) -> dict[str, Any]:
+def _dot_style(count: int) -> dict[str, Any]:
     return {"s": 16 if count < 300 else 7, "alpha": 0.65 if count < 300 else 0.35, "lw": 0}
 
 
-def keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
+def _keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
     """A few huge working residuals would flatten the term that they are drawn around."""
     finite = residuals[np.isfinite(residuals)]
     if not finite.size or not np.isfinite(effects).any():
@@ -132,15 +137,14 @@ def keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
 
 
 def _held(graph: Graph, along: Input) -> Values:
-    dots: Dots | None = graph.dots
     return {
-        axis: float(np.median(dots.values[axis] if dots else span))
+        axis: float(np.median(graph.dots.values[axis] if graph.dots else span))
         for axis, span in graph.spans.items()
         if axis != along
     }
 
 
-def _levelled(line: Line, values: Values, level: float | None, record: Record) -> Array:
+def _levelled(line: GraphLine, values: Values, level: float | None, record: Record) -> Array:
     """The data fix a term only up to a constant, so each draw is moved to the fit's level."""
     found = line.at(record, values)
     return found if level is None else found - np.nanmean(found) + level
@@ -161,15 +165,10 @@ def _draw_joints(record: Record, graph: Graph, along: Input, x: Array, axes: Axe
 
 def _draw_regions(record: Record, graph: Graph, x: Array, axes: Axes) -> None:
     """A bar at the foot for each constraint that covers only a part of what is drawn."""
-    covered = {
-        name: np.logical_or.reduce([patch.holds(x[:, None]) for patch in patches])
-        for name, patches in graph.regions(record).items()
-    }
+    covered = {name: covers(own, x[:, None]) for name, own in graph.regions(record).items()}
     partly = {name: mask for name, mask in covered.items() if mask.any() and not mask.all()}
-    for place, ((name, mask), shade) in enumerate(
-        zip(partly.items(), colours(8)[:0:-1], strict=False)
-    ):
-        y = np.where(mask, 0.012 + 0.02 * place, np.nan)
+    for place, (name, shade) in enumerate(zip(partly, PALETTE[:0:-1], strict=False)):
+        y = np.where(partly[name], 0.012 + 0.02 * place, np.nan)
         style: Any = {"lw": 3, "alpha": 0.6, "solid_capstyle": "butt", "color": shade}
         label = entry(f"region of {name}")
         axes.plot(x, y, transform=axes.get_xaxis_transform(), label=label, **style)
@@ -208,12 +207,117 @@ def _limits(record: Record, graph: Graph, x: Array) -> Iterator[tuple[Part, Arra
         if isinstance(part.domain, Region) and len(part.domain.axes) == 1:
             ends = np.concatenate([np.ravel(box.corners()) for box in part.domain.boxes])
             points = np.union1d(x, ends)
-            values = {
-                part.domain.axes[0]: np.where(part.domain.holds(points[:, None]), points, np.nan)
-            }
+            inside = part.domain.holds(points[:, None])
+            values = {part.domain.axes[0]: np.where(inside, points, np.nan)}
         elif part.domain is not None:
             continue
         with np.errstate(all="ignore"):
             limit = -evaluate(part.form.constant, values) / evaluate(factor, values)
         at, limit = np.broadcast_arrays(np.atleast_1d(evaluate(read.point[0], values)), limit)
         yield part, at, np.where((x[0] <= at) & (at <= x[-1]), limit, np.nan)
+
+
+def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> None:
+    (across, up), regions = graph.spans, graph.regions(scene.record)
+    corners = [end for patches in regions.values() for p in patches for end in p.corners()]
+    wide, tall = (
+        extended(span, [corner[j] for corner in corners])
+        for j, span in enumerate(graph.spans.values())
+    )
+    x, y = canvas.mesh(wide, tall, _SURFACE_STEPS)
+    z = line.at(scene.record, {across: x.ravel(), up: y.ravel()}).reshape(x.shape)
+    name_axes(axes, ": ".join(filter(None, (graph.title, line.label))), across.name, up.name)
+    if not np.isfinite(z).any():
+        return
+    levels = MaxNLocator(12).tick_values(*widened(np.nanmin(z), np.nanmax(z)))
+    filled = axes.contourf(x, y, z, levels, cmap="viridis", alpha=0.85)
+    axes.figure.colorbar(filled, ax=axes, label=canvas.text(graph.quantity, 40))
+    if dots := graph.dots:
+        own = dots.of(line)
+        style: Any = {"s": 20 if own.sum() < 300 else 6, "edgecolors": "white", "lw": 0.5}
+        if dots.heights is None:
+            style |= {"color": INK, "label": dots.label}
+        else:
+            style |= {"c": dots.heights[own], "norm": Normalize(levels[0], levels[-1])}
+            style |= {"cmap": "viridis", "label": f"{dots.label}, on the same scale"}
+        axes.scatter(dots.values[across][own], dots.values[up][own], zorder=3, **style)
+    alike: dict[tuple[Patch, ...], list[str]] = {}
+    for name, own_patches in regions.items():
+        alike.setdefault(tuple(own_patches), []).append(name)
+    for place, (patches, names) in enumerate(alike.items()):
+        canvas.outline(
+            axes, partial(covers, patches), wide, tall, f"region of {', '.join(names)}", place
+        )
+    canvas.frame(axes, wide, tall)
+
+
+def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
+    lines = sorted(graph.lines, key=partial(_written_place, scene.record))
+    places, effects = np.arange(len(lines)), _effects(lines, scene.record)
+    if (dots := graph.dots) and dots.heights is not None:
+        x = np.random.default_rng(0).uniform(-0.22, 0.22, len(dots.heights))
+        for place, line in enumerate(lines):
+            own = dots.of(line)
+            style = _dot_style(len(x))
+            axes.scatter(place + x[own], dots.heights[own], color=GREY, label=dots.label, **style)
+    if scene.band:
+        low, high = scene.band.around(partial(_effects, lines))
+        label = f"{100 * scene.band.level:g}% interval"
+        axes.bar(places, high - low, 0.6, low, color=PALETTE[0], alpha=0.25, label=label)
+        axes.use_sticky_edges = False
+    axes.hlines(effects, places - 0.3, places + 0.3, color=PALETTE[0], lw=2.5, label="fit")
+    if dots and dots.heights is not None:
+        _keep_outliers_off(axes, dots.heights, effects)
+    columns = [column for column in lines[0].held if isinstance(column, Column)]
+    names = [", ".join(level_name(c, int(line.held[c])) for c in columns) for line in lines]
+    canvas.name_ticks(
+        axes, names if len({*names}) == len(names) else [line.label for line in lines]
+    )
+    name_axes(axes, graph.title, ", ".join(column.name for column in columns), graph.quantity)
+
+
+def draw_agreement(group: OutputGroup, sample: Sample, axes: Axes) -> None:
+    observed, fitted = group.observed_and_fitted(sample)
+    axes.scatter(fitted, observed, color=GREY, label="data", **_dot_style(sample.count))
+    ends = [np.nanmin(fitted), np.nanmax(fitted)]
+    axes.plot(ends, ends, color=PALETTE[0], lw=1.5, label="observed = fitted")
+    which = f" ({group.middle.label})" * (len(group.outputs) > 1)
+    name = group.name
+    name_axes(axes, "observed against fitted", f"fitted {name}{which}", f"observed {name}")
+
+
+def draw_variables(record: Record, title: str, ranges: Sequence[VariableRange], axes: Axes) -> None:
+    places = np.arange(len(ranges))
+    values = [record.estimate.variables[declared.variable] for declared in ranges]
+    axes.vlines(places, 0, values, color=PALETTE[0], lw=1, alpha=0.5)
+    axes.plot(places, values, "o", color=PALETTE[0], label="value", zorder=3)
+    axes.axhline(0, color=GREY, lw=0.6)
+    reach = 3 * max(*map(abs, values), 1.0)
+    for place, declared in enumerate(ranges):
+        for end in filter(None, (declared.lower, declared.upper)):
+            if abs(bound := number(end)) <= reach:
+                ends = [place - 0.3, place + 0.3]
+                axes.plot(ends, [bound, bound], color=INK, ls="--", lw=1, label="bound")
+    canvas.name_ticks(axes, [str(declared.variable) for declared in ranges])
+    name_axes(axes, title, "", "value")
+
+
+def draw_plane(scene: Scene, states: Sequence[Graph], axes: Axes) -> None:
+    ((time, span),) = states[0].spans.items()
+    x, y = (state.lines[0].at(scene.record, {time: np.linspace(*span, 401)}) for state in states)
+    across, up = (state.quantity for state in states)
+    axes.plot(x, y, color=PALETTE[0], lw=1.8)
+    axes.plot(x[::40], y[::40], ".", color=PALETTE[0], label="equal steps of time")
+    axes.plot(x[0], y[0], "o", color=INK, label="start")
+    axes.plot(x[-1], y[-1], "s", color=INK, mfc="none", ms=9, label="end")
+    name_axes(axes, f"the path of ({across}, {up})", across, up)
+
+
+def _effects(lines: Sequence[GraphLine], record: Record) -> Array:
+    return np.concatenate([line.at(record, {}) for line in lines])
+
+
+def _written_place(record: Record, line: GraphLine) -> int:
+    """An ordered factor's variables are declared in its order, which need not be the column's."""
+    own = {atom for atom, factor in line.form.terms if evaluate(factor, line.held)}
+    return next((j for j, v in enumerate(record.model.variables) if v.variable in own), 0)

@@ -1,0 +1,169 @@
+"""A fitted function as recorded arithmetic, with one way for each kind of space.
+
+A kernel's terms are derived by the code that solves. A state or a control becomes polynomial
+pieces, which are short enough to be exact to rounding.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.export import codes
+from shapedsl.export.graph import (
+    Series,
+    Traced,
+    apply,
+    clip,
+    constant,
+    routine,
+    search,
+    take,
+    traced,
+)
+from shapedsl.kernels import evaluate_derivatives, kernel_function
+from shapedsl.kernels.catalogue import build
+from shapedsl.kernels.interface import Order
+from shapedsl.kernels.nodes import Differentiator
+from shapedsl.kernels.pairs import Pair
+from shapedsl.kernels.polynomials import RADIUS, Quotient
+from shapedsl.model.fitted import Continuation, Expansion
+from shapedsl.model.formulas import Argument, Array, Formula
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.records.trajectories import horizon_of
+
+_QUADRATURE_NODES = 20
+# On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
+_DEGREE = 15
+_MOST_PIECES = 20_000
+
+
+def function_value(
+    expansion: Expansion,
+    beyond: Continuation | None,
+    order: Order,
+    at: Sequence[Traced],
+    needed: Traced,
+) -> Traced:
+    """As `kernels.evaluate_continued`, in the rows where `needed` holds."""
+    value_at = _GRAPHS.get(type(expansion.kernel), _kernel_value)
+    if beyond is None:
+        return value_at(expansion, order, at, needed)
+    nearest = clip(at[0], beyond.lower, beyond.upper)
+    value, excess = value_at(expansion, order, [nearest], needed), at[0] - nearest
+    is_within = apply("equal", excess, 0)
+    degree = int(beyond.kind == "linear")
+    if order[0] > degree:
+        return apply("where", is_within, value, 0)
+    if not degree:
+        return value
+    assert expansion.end_slopes is not None
+    slope = apply("where", apply("at_most", excess, 0), *expansion.end_slopes)
+    return apply("where", is_within, value, slope) if order[0] else value + slope * excess
+
+
+def _kernel_value(
+    expansion: Expansion, order: Order, at: Sequence[Traced], needed: Traced
+) -> Traced:
+    value = _trend(expansion, order, at)
+    kernel, differentiator = build(expansion.kernel), Differentiator(_RecordedPair(len(at)))
+    for beta in sorted(set(map(tuple, expansion.orders.tolist()))):
+        if (section := differentiator.derivative(kernel, order, beta)) is not None:
+            chosen = (expansion.orders == beta).all(axis=1)
+            centres = tuple(map(tuple, expansion.centres[chosen].T.tolist()))
+            weights = tuple(expansion.coefficients[chosen].tolist())
+            value += Traced("series", (needed, *at), Series(routine([section]), centres, weights))
+    return value
+
+
+def _trend(expansion: Expansion, order: Order, at: Sequence[Traced]) -> Traced:
+    if any(order):
+        return constant(expansion.slopes[order.index(1)] if sum(order) == 1 else 0)
+    placed = zip(at, expansion.origin, expansion.slopes, strict=True)
+    rise = sum(((x - origin) * slope for x, origin, slope in placed if slope), constant(0))
+    return rise + expansion.constant
+
+
+class _RecordedPair(Pair):
+    """A point and a centre. Their difference is taken first, so shifted inputs lose nothing."""
+
+    def __init__(self, arity: int) -> None:
+        x, y = ([Traced(op, datum=axis) for axis in range(arity)] for op in ("input", "centre"))
+        super().__init__(x, y)
+
+    def constant(self, value: float) -> Traced:
+        return constant(value)
+
+    def formula(self, formula: Formula, values: Mapping[Argument, Traced]) -> Traced:
+        return traced(formula, dict(values.items()))
+
+    def offset(self, axis: int, scale: float, reach: float) -> Traced:
+        offset: Traced = super().offset(axis, scale, reach)
+        return offset if reach == math.inf else clip(offset, -reach, reach)
+
+    def branch(self, axis: int, scale: float, reach: float) -> tuple[Traced, Traced]:
+        offset = self.offset(axis, scale, reach)
+        return apply("abs", offset), apply("sign", offset)
+
+    def polar(self, offsets: Sequence[Traced]) -> tuple[Traced, Sequence[Traced]]:
+        r = apply("sqrt", sum((offset**2 for offset in offsets), constant(0)))
+        divisor = apply("where", apply("equal", r, 0), 1, r)
+        return r, [offset / divisor for offset in offsets]
+
+    def quotient(self, quotient: Quotient, r: Traced) -> Traced:
+        """Near r = 0 the division cancels, so Taylor's remainder is integrated instead."""
+        divided: Traced = super().quotient(quotient, r)
+        if quotient.limit is None:
+            return divided
+        roots, weights = np.polynomial.legendre.leggauss(_QUADRATURE_NODES)
+        mean, lower = constant(0), quotient.power - 1
+        for share, weight in zip((roots + 1) / 2, weights / 2, strict=True):
+            density = weight * (1 - share) ** lower / math.factorial(lower)
+            mean += self.compute(quotient.limit, {RADIUS: r * share}) * density
+        return apply("where", apply("at_most", 1, r), divided, mean)
+
+
+def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
+    """NaN outside the interval. At a centre, it is the limit from the right."""
+    system, time, output = expansion.kernel, at[0], int(at[1].datum)
+    horizon = horizon_of(system)
+    assert horizon and isinstance(system, LinearSystem)
+    name = (*system.states, *system.controls)[output]
+    knots = _knots(expansion, horizon.start, horizon.end, name)
+    # A chain of integrators, run once by the costate and once by the state, raises the degree.
+    degrees = range(_DEGREE + 2 * len(system.states))
+    points = np.column_stack([knots, np.full(len(knots), output)])
+    derivatives = evaluate_derivatives(expansion, points, [(order[0] + k, 0) for k in degrees])
+    if not np.isfinite(derivatives).all():
+        raise _too_stiff(name, "its derivatives overflow")
+    nearest = clip(time, horizon.start, horizon.end)
+    piece = search(knots, nearest)
+    elapsed, value = nearest - take(knots, piece), constant(0)
+    for k in range(max(np.flatnonzero(derivatives.any(axis=1)), default=-1), -1, -1):
+        term = take(derivatives[k] / float(math.factorial(k)), piece)
+        value = term if value.equals(0) else value * elapsed + term
+    exists = apply("at_most", apply("abs", time - nearest), horizon.slack)
+    return apply("where", exists, value, math.nan)
+
+
+def _knots(expansion: Expansion, start: float, end: float, name: str) -> Array:
+    """Where each piece starts."""
+    count = 2 * (end - start) / kernel_function(expansion.kernel, 2).length_scales[0]
+    if count > _MOST_PIECES:
+        raise _too_stiff(name, f"it would take over {_MOST_PIECES:,} polynomial pieces")
+    even = np.linspace(start, end, math.ceil(count) + 2)
+    knots: Array = np.union1d(even, expansion.centres[:, 0])
+    return knots[(start <= knots) & (knots < end)]
+
+
+def _too_stiff(name: str, reason: str) -> ModelError:
+    message = f"cannot export the trajectory `{name}`: its dynamics are so stiff that {reason}"
+    advice = "tabulate it with `shapedsl predict`"
+    return ModelError(Diagnostic(codes.CANNOT_EXPORT, message, suggestion=advice))
+
+
+# By the type of the fitted kernel. Any other is a sum of its representers.
+_GRAPHS: dict[type, Callable[[Expansion, Order, Sequence[Traced], Traced], Traced]] = {
+    LinearSystem: _signal_value,
+}
