@@ -1,7 +1,6 @@
 """`shapedsl fmt`."""
 
 import argparse
-import codecs
 import sys
 from pathlib import Path
 
@@ -57,17 +56,13 @@ def _format(name: str, write: bool) -> bool:
 
 
 def _read_file(name: str) -> Source:
-    from shapedsl.tables import read_text
+    from shapedsl.tables.encodings import utf8_text
+    from shapedsl.tables.files import read_bytes
 
-    path = Path(name)
-    text = read_text(path, "model")
-    has_mark = path.is_file() and path.read_bytes().startswith(codecs.BOM_UTF8)
-    return Source(name, "\ufeff" * has_mark + text)
+    return Source(name, utf8_text(read_bytes(Path(name), "model"), f"the model {name}"))
 
 
 def _read_input() -> Source:
-    try:
-        return Source("<stdin>", sys.stdin.buffer.read().decode("utf-8"))
-    except UnicodeDecodeError:
-        message = "standard input is not UTF-8 text"
-        raise DataError(Diagnostic(codes.OUTPUT_FAILED, message)) from None
+    from shapedsl.tables.encodings import utf8_text
+
+    return Source("<stdin>", utf8_text(sys.stdin.buffer.read(), "standard input"))

@@ -1,7 +1,8 @@
 """Tables from files and from memory. What is detected is noted, and what is ambiguous refused."""
 
 from shapedsl.tables.cells import is_number
-from shapedsl.tables.files import Content, as_path, read_text
+from shapedsl.tables.encodings import read_text
+from shapedsl.tables.files import Content, as_path
 from shapedsl.tables.labels import Labels
 from shapedsl.tables.names import levels_in, loose_schema
 from shapedsl.tables.sources import (

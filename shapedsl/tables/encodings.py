@@ -1,40 +1,35 @@
-"""From a table's bytes to its lines."""
+"""From bytes to text. A table's encoding is detected; models and saved fits are UTF-8."""
 
-import codecs
 import io
 from collections.abc import Iterator
+from itertools import filterfalse, islice
+from pathlib import Path
 
-from shapedsl.diagnostics import DataError, Diagnostic
+from shapedsl.diagnostics import DataError, Diagnostic, Span
 from shapedsl.tables import codes
-from shapedsl.tables.files import Content
+from shapedsl.tables.files import Content, read_bytes
 from shapedsl.tables.options import ReadOptions
 
-FALLBACK = "cp1252"
+WINDOWS = "cp1252"
 
-_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-    (codecs.BOM_UTF8,): "utf-8-sig",
-}
-_BLOCK = 1 << 20
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+# A table has too few words to tell other code pages apart, so those need the option.
+_UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", WINDOWS)
+_BLOCK_BYTES, _MOST_BLOCKS = 4096, 4096
 
 
 def find_encoding(content: Content, options: ReadOptions) -> str:
-    """A byte-order mark has the first say, then the option."""
-    start = content.start
-    if marked := next((name for marks, name in _MARKS.items() if start.startswith(marks)), None):
-        return marked
-    if options.encoding:
-        return options.encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if even or odd:
-        line = len(start[: start.index(0) + 1].splitlines())
-        message = f"{content.label} holds null bytes (line {line}), so it is not a text file"
-        advice = "a table is CSV or similar text, a workbook, or Parquet"
-        raise DataError(Diagnostic(codes.BAD_ENCODING, message, content.span, advice))
-    return "utf-8" if _is_utf8(content) else options.hint("encoding") or FALLBACK
+    """A byte-order mark has the first say, then the option. A hint replaces Windows-1252."""
+    with content.open() as file:
+        # A file may not fit in memory, and past its start only what is not ASCII is evidence.
+        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+        sample = [next(blocks, b""), *islice(filterfalse(bytes.isascii, blocks), _MOST_BLOCKS)]
+    found, kind = _detect(b"".join(sample))
+    stated = options.encoding or (options.hint("encoding") if found in (WINDOWS, None) else None)
+    if encoding := found if found in _MARKED else stated or found:
+        return encoding
+    advice = "a table is text such as CSV, a workbook, or Parquet; for text, give its `encoding`"
+    raise _refusal(f"{content.label} is not a text file ({kind})", advice, content.span)
 
 
 def read_lines(content: Content, encoding: str) -> Iterator[str]:
@@ -44,22 +39,40 @@ def read_lines(content: Content, encoding: str) -> Iterator[str]:
             yield from lines
     except UnicodeError:
         with content.open() as file:
-            good = file.read().decode(encoding, "replace")
-        before, bad, _ = good.partition("\ufffd")
+            before, bad, _ = file.read().decode(encoding, "replace").partition("\ufffd")
         line = f" (line {len(f'{before}.'.splitlines())})" if bad else ""
-        tried = "UTF-8 or Windows-1252" if encoding == FALLBACK else encoding.removesuffix("-sig")
-        message = f"{content.label} is not {tried} text{line}"
+        tried = "UTF-8 or Windows-1252" if encoding == WINDOWS else encoding.removesuffix("-sig")
         advice = 'save it as UTF-8, or give the table an option such as `encoding = "shift-jis"`'
-        raise DataError(Diagnostic(codes.BAD_ENCODING, message, content.span, advice)) from None
+        raise _refusal(f"{content.label} is not {tried} text{line}", advice, content.span) from None
 
 
-def _is_utf8(content: Content) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def read_text(path: Path, what: str) -> str:
+    """A UTF-8 file, without a byte-order mark. `what` says what it should hold."""
+    return utf8_text(read_bytes(path, what), f"the {what} {path}").removeprefix("\ufeff")
+
+
+def utf8_text(content: bytes, subject: str) -> str:
     try:
-        with content.open() as file:
-            while block := file.read(_BLOCK):
-                decoder.decode(block)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return False
-    return True
+        if (fault := content.find(0)) < 0:
+            return content.decode("utf-8")
+    except UnicodeDecodeError as error:
+        fault = error.start
+    found, kind = _detect(content)
+    place = f"byte 0x{content[fault]:02x} on line {len(content[: fault + 1].splitlines())}"
+    message = f"{subject} is not UTF-8 text ({place}); it may be {found or kind}"
+    raise _refusal(message, "save it as plain UTF-8 text")
+
+
+def _detect(sample: bytes) -> tuple[str | None, str | None]:
+    """The encoding, which is None unless this is text, and the media type."""
+    import chardet
+
+    known = (*_MARKED, *_UNMARKED)
+    found = chardet.detect(
+        sample, max_bytes=len(sample) + 1, include_encodings=known, compat_names=False
+    )
+    return found["encoding"], found["mime_type"]
+
+
+def _refusal(message: str, advice: str, span: Span | None = None) -> DataError:
+    return DataError(Diagnostic(codes.BAD_ENCODING, message, span, advice))

@@ -1,6 +1,5 @@
 """Reading a file, with an account of why it cannot be read."""
 
-import codecs
 import errno
 import importlib
 import io
@@ -15,14 +14,7 @@ from typing import Any, BinaryIO
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError, Span, did_you_mean
 from shapedsl.tables import codes
 
-_SIGNATURES = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "is encoded as UTF-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is encoded as UTF-16",
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or an archive",
-    (b"PAR1\x15",): "is a Parquet file",
-    (b"\x1f\x8b",): "is compressed",
-}
-_START_BYTES = 4096
+_START_BYTES = 8
 _MOST_TEXT_MEGABYTES = 256
 
 
@@ -86,26 +78,14 @@ def as_path(path: str | os.PathLike[str], what: str) -> Path:
         raise DataError(Diagnostic(codes.UNREADABLE_FILE, message)) from None
 
 
-def read_text(path: Path, what: str, span: Span | None = None) -> str:
-    """The file as UTF-8, without a byte-order mark. `what` says what it should hold."""
-    with _explained(path, what, span), path.open("rb") as file:
+def read_bytes(path: Path, what: str) -> bytes:
+    """A whole file of moderate size. `what` says what it should hold."""
+    with _explained(path, what, None), path.open("rb") as file:
         blocks = [*islice(iter(lambda: file.read(2**20), b""), _MOST_TEXT_MEGABYTES + 1)]
     if len(blocks) > _MOST_TEXT_MEGABYTES:
         message = f"{path} is not a {what}: it is over the limit of {_MOST_TEXT_MEGABYTES} MB"
-        raise DataError(Diagnostic(codes.UNREADABLE_FILE, message, span))
-    content = b"".join(blocks)
-    content = content.removeprefix(codecs.BOM_UTF8)
-    fault = next((fault for marks, fault in _SIGNATURES.items() if content.startswith(marks)), None)
-    if fault is None and b"\0" in content:
-        fault = "holds null bytes, as binary files and UTF-16 do"
-    if fault is None:
-        try:
-            return content.decode("utf-8")
-        except UnicodeDecodeError as error:
-            line = len(content[: error.start + 1].splitlines())
-            fault = f"is not UTF-8 (byte 0x{content[error.start]:02x} on line {line})"
-    message = f"the {what} {path} {fault}"
-    raise DataError(Diagnostic(codes.BAD_ENCODING, message, span, "save it as plain UTF-8 text"))
+        raise DataError(Diagnostic(codes.UNREADABLE_FILE, message))
+    return b"".join(blocks)
 
 
 def _standard_input() -> bytes:

@@ -11,7 +11,7 @@ from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.tables import codes
 from shapedsl.tables.cells import decimal_mark, is_value
 from shapedsl.tables.columns import Surroundings
-from shapedsl.tables.encodings import FALLBACK, find_encoding, read_lines
+from shapedsl.tables.encodings import WINDOWS, find_encoding, read_lines
 from shapedsl.tables.files import Content
 from shapedsl.tables.grid_table import GridTable, Row
 from shapedsl.tables.layout import (
@@ -58,8 +58,8 @@ class TextTable(GridTable):
         marks = {decimal_mark(cell) for cells in self._first_rows for cell in cells} - {None}
         mark = marks.pop() if len(marks) == 1 else None
         self._surroundings = Surroundings(mark, self._separator == ";")
-        if self._encoding == FALLBACK and not options.encoding:
-            message = f"{self.label} is not UTF-8, and is read as Windows-1252"
+        if self._encoding == WINDOWS and not options.encoding:
+            message = f"{self.label} is read as Windows-1252, not as UTF-8"
             advice = 'name its encoding with an option such as `encoding = "windows-1252"`'
             self._note(codes.LAYOUT_DETECTED, message, advice)
 
