@@ -1,4 +1,4 @@
-"""The `shapedsl` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+"""The `shapedsl` command. `usage` lists its subcommands, and `entry` runs them."""
 
 from shapedsl.cli.entry import main
 

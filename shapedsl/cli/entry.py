@@ -7,56 +7,24 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NoReturn, TextIO
+from importlib import import_module
+from typing import NoReturn
 
 from shapedsl import __version__
-from shapedsl.cli import (
-    check,
-    codes,
-    compare,
-    compile,
-    completion,
-    export,
-    fmt,
-    init,
-    lsp,
-    path,
-    plot,
-    predict,
-    report,
-    solve,
-    theorem1,
-    verify,
-)
+from shapedsl.cli import codes, flags
 from shapedsl.cli.output import print_json, print_message
 from shapedsl.cli.process import prompt_interrupts, reserve_standard_output
+from shapedsl.cli.usage import COMMANDS
 from shapedsl.diagnostics import (
     Diagnostic,
     InfeasibleError,
-    ModelError,
     ShapeError,
     ShapeWarning,
     SolveError,
     did_you_mean,
 )
+from shapedsl.model.options import Options
 
-_COMMANDS = {
-    "init": init,
-    "check": check,
-    "compile": compile,
-    "solve": solve,
-    "predict": predict,
-    "verify": verify,
-    "plot": plot,
-    "report": report,
-    "export": export,
-    "compare": compare,
-    "path": path,
-    "theorem1": theorem1,
-    "fmt": fmt,
-    "lsp": lsp,
-    "completion": completion,
-}
 _EPILOG = """\
 example:
   shapedsl init points.csv --out model.shape
@@ -72,8 +40,10 @@ exit status:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are coded, like any other."""
+
     def error(self, message: str) -> NoReturn:
-        raise ModelError(Diagnostic(codes.BAD_USAGE, message, None, f"see `{self.prog} --help`"))
+        raise codes.bad_usage(message, f"see `{self.prog} --help`")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -106,9 +76,10 @@ def _run(arguments: list[str]) -> int:
             warnings.simplefilter("always", ShapeWarning)
             warnings.showwarning = _show_warning
             args = _parse(arguments)
-            if hasattr(args, "scheduler"):
-                _check_scheduler(args.scheduler)
-            return int(_COMMANDS[args.command].run(args))
+            if (address := getattr(args, "scheduler", None)) is not None:
+                _check_scheduler(address)
+            run = getattr(import_module(COMMANDS[args.command].module), args.command)
+            return int(run(args) or codes.SUCCESS)
     except MemoryError:
         error: ShapeError = SolveError(Diagnostic(codes.OUT_OF_MEMORY, "ran out of memory"))
     except ShapeError as raised:
@@ -118,7 +89,6 @@ def _run(arguments: list[str]) -> int:
 
 def _check_scheduler(address: str) -> None:
     """Before any data is read, and even if the work turns out to have nothing to send."""
-    from shapedsl.model.options import Options
     from shapedsl.parallel import check_scheduler
 
     check_scheduler(Options(scheduler=address).scheduler)
@@ -135,15 +105,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"shapedsl {__version__}")
     parser.set_defaults(parser=parser)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        about = module.SUMMARY
-        module.configure(
-            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        )
-    if arguments and not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
-        advice = did_you_mean(arguments[0], _COMMANDS) or f"the commands are {', '.join(_COMMANDS)}"
-        message = f"there is no command `{arguments[0]}`"
-        raise ModelError(Diagnostic(codes.BAD_USAGE, message, suggestion=advice))
+    for name, (_, about, own) in COMMANDS.items():
+        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        flags.add_all(own, command)
+    if arguments and not arguments[0].startswith("-") and arguments[0] not in COMMANDS:
+        advice = did_you_mean(arguments[0], COMMANDS) or f"the commands are {', '.join(COMMANDS)}"
+        raise codes.bad_usage(f"there is no command `{arguments[0]}`", advice)
     args, extra = parser.parse_known_args(arguments)
     if extra:
         # The command's own help lists its flags, and the main one does not.
@@ -166,12 +133,7 @@ def _report(error: ShapeError, as_json: bool) -> int:
 
 
 def _show_warning(
-    message: Warning | str,
-    category: type[Warning],
-    filename: str,
-    lineno: int,
-    file: TextIO | None = None,
-    line: str | None = None,
+    message: Warning | str, category: type[Warning], *_: object, **__: object
 ) -> None:
     from shapedsl.parallel import erase_progress
 

@@ -24,7 +24,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 class _CellError(ShapeError):
-    """Stops "run all", so that later cells do not go on with an earlier model."""
+    """An error without a traceback. It stops "run all", so no later cell uses an earlier model."""
 
     def _render_traceback_(self) -> list[str]:
         return str(self).split("\n")

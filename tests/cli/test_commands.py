@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,7 @@ import pytest
 import shapedsl
 from shapedsl import selection
 from shapedsl.cli import main
+from shapedsl.cli.entry import _parse
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.options import Options
 from tests.fits.handmade import bump, handmade
@@ -208,3 +209,9 @@ def test_init_prints_the_tables_warnings(run):
     status, out, err = run("init old.csv")
     assert (status, "café" in out) == (0, True)
     assert "read as Windows-1252" in err
+
+
+def test_every_option_has_a_flag_that_leaves_its_default_alone():
+    args = _parse(["solve", "model.shape"])
+    names = {field.name for field in fields(Options)} - {"started"}
+    assert {name: getattr(args, name) for name in names} == dict.fromkeys(names)

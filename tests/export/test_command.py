@@ -1,6 +1,5 @@
 """`shapedsl export`, on a fit solved from simulated data."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import shapedsl
-from shapedsl.cli import export as command
+from shapedsl.cli import entry, fits
 from tests.fits.handmade import handmade
 
 ALONE = """
@@ -22,9 +21,7 @@ print(json.dumps(fitted.predict(x=[1, 4.5], kind=["a", "b"]).tolist()))
 
 
 def export(*arguments):
-    parser = argparse.ArgumentParser()
-    command.configure(parser)
-    return command.run(parser.parse_args([*map(str, arguments)]))
+    fits.export(entry._parse(["export", *map(str, arguments)]))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +41,7 @@ def saved(tmp_path_factory):
 
 
 def test_the_python_file_runs_without_shapedsl(saved, tmp_path, capsys):
-    assert export(saved, "--to", "python", "--out", tmp_path / "fitted.py") == 0
+    export(saved, "--to", "python", "--out", tmp_path / "fitted.py")
     assert "1,000 probe rows" in capsys.readouterr().err
     ran = subprocess.run([sys.executable, "-I", "-c", ALONE], cwd=tmp_path, capture_output=True)
     expected = shapedsl.load_fit(saved).predict({"x": [1, 4.5], "kind": ["a", "b"]})
