@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shapedsl.binding import codes
-from shapedsl.binding.labels import read_columns
-from shapedsl.binding.streams import can_stream, survey
+from shapedsl.binding.labels import others, read_columns
+from shapedsl.binding.streams import ROWS_SHOWN, can_stream, survey
 from shapedsl.binding.traversal import Node, columns_in, rewrite, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span
 from shapedsl.model import cuts
@@ -37,12 +37,11 @@ _REDUCE: Mapping[str, Callable[[Array], float]] = {
     "min": np.min,
     "max": np.max,
 }
-_ROWS_SHOWN = 5
 
 
 @dataclass(eq=False)
 class Facts:
-    """`values` holds cells and reductions, and gains each reduction as it is worked out.
+    """What a model has read of its tables. `values` gains each reduction as it is worked out.
 
     Facts that come from a saved fit have no `tables`, and only some `columns` or none.
     """
@@ -91,13 +90,14 @@ class Facts:
         bad = np.flatnonzero(~np.isfinite(values))
         if bad.size:
             cells = ", ".join(f"{c.name} = {inputs[c][bad[0]]:.6g}" for c in inputs)
-            others = f"; so too in {bad.size - 1:,} more" if bad.size > 1 else ""
             subject = f"{role} `{formula_text(formula)}`".lstrip()
             fault = "undefined" if np.isnan(values[bad[0]]) else "infinite"
-            message = f"{self.place(table, bad[0])}: {subject} is {fault} at {cells}{others}"
+            message = f"{self.place(table, bad[0])}: {subject} is {fault} at {cells}"
             span = next((column.span for column in inputs if column.span), span)
             advice = "correct or remove such rows, or change the formula"
-            raise DataError(Diagnostic(codes.NOT_FINITE_IN_ROW, message, span, advice))
+            raise DataError(
+                Diagnostic(codes.NOT_FINITE_IN_ROW, message + others(bad.size), span, advice)
+            )
         return values
 
     def kept_rows(self, table: str, span: Span | None) -> Array:
@@ -197,7 +197,7 @@ def _keep_complete_rows(facts: Facts, name: str, columns: Mapping[Column, Array]
         dropped |= missing
         gaps += [column] * bool(missing.any())
     rows = np.flatnonzero(dropped) + 1
-    facts.warnings += _report_dropped(table, rows.size, rows[:_ROWS_SHOWN].tolist(), gaps)
+    facts.warnings += _report_dropped(table, rows.size, rows[:ROWS_SHOWN].tolist(), gaps)
     facts.row_numbers[name] = np.flatnonzero(~dropped).astype(float) + 1
     facts.columns.update({column: values[~dropped] for column, values in columns.items()})
 

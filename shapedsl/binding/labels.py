@@ -27,6 +27,11 @@ def read_columns(
     }
 
 
+def others(count: int) -> str:
+    """The end of a message on the first of so many rows."""
+    return f"; so too in {count - 1:,} more" if count > 1 else ""
+
+
 def _places(table: Table, column: Column, unseen: Collection[tuple[Column, int]]) -> Array:
     numeric = not isinstance(column.levels[0], str)
     labels = table.labels(column.name) if numeric else table.text_labels(column.name)
@@ -36,10 +41,9 @@ def _places(table: Table, column: Column, unseen: Collection[tuple[Column, int]]
     places = np.array([*(known.get(value, -1) for value in values), np.nan], float)[labels.codes]
     if (strange := np.flatnonzero(places < 0)).size:
         value = values[labels.codes[strange[0]]]
-        others = f"; so too in {strange.size - 1:,} more" if strange.size > 1 else ""
         message = (
             f"{table.place(int(strange[0]) + 1)}: `{column.name}` is {value_text(value)}, "
-            f"a level that the fit has not seen{others}"
+            f"a level that the fit has not seen{others(strange.size)}"
         )
         shown = [*map(value_text, known)][:_LEVELS_SHOWN] + ["…"] * (len(known) > _LEVELS_SHOWN)
         near = None if numeric else did_you_mean(str(value), [*map(str, known)])

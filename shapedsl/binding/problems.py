@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from shapedsl.binding import codes
-from shapedsl.binding.dates import mistaken_years
+from shapedsl.binding.constraints import check_predicted, mistaken_years, without_idle_bounds
 from shapedsl.binding.facts import Facts, gather
 from shapedsl.binding.horizons import check_times
-from shapedsl.binding.magnitudes import check_numbers
-from shapedsl.binding.predicted import check_predicted, without_idle_bounds
 from shapedsl.binding.rows import check_magnitudes, check_rows
-from shapedsl.binding.settings import check_settings
+from shapedsl.binding.settings import check_settings, check_sizes
 from shapedsl.binding.spreads import measure_responses
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Constraint
@@ -32,7 +30,7 @@ def bind_facts(model: CheckedModel, facts: Facts) -> Problem:
     check_rows(bound, facts)
     check_times(bound, facts)
     check_magnitudes(bound, facts)
-    check_numbers(bound)
+    check_sizes(bound)
     for table in facts.streams:
         fits = tuple(fit for fit in bound.fits if fit.table == table)
         for run in facts.runs(table):

@@ -4,6 +4,7 @@ import numpy as np
 
 from shapedsl.binding import codes
 from shapedsl.binding.facts import Facts
+from shapedsl.binding.labels import others
 from shapedsl.binding.settings import formulas_of
 from shapedsl.binding.traversal import walk
 from shapedsl.diagnostics import DataError, Diagnostic, Span
@@ -84,7 +85,7 @@ def _check_response(output: Output, table: str, facts: Facts, span: Span | None)
         message = (
             f"{facts.place(table, rows[0])}: the response `{formula_text(output.response)}` is "
             f"{values[rows[0]]:.6g}, but under the `{loss.name}` loss it must be {rule}"
-            + _others(rows.size)
+            + others(rows.size)
         )
         raise DataError(Diagnostic(codes.BAD_RESPONSE, message, span, advice))
 
@@ -99,10 +100,6 @@ def _check_support(fit: FitStatement, output: Output, facts: Facts) -> None:
         pairs = zip(atom.point, points[rows[0]], strict=True)
         where = ", ".join(f"{formula_text(x)} = {value:.6g}" for x, value in pairs)
         message = f"{facts.place(fit.table, rows[0])}: {where} is outside the density's region"
-        message += _others(rows.size)
+        message += others(rows.size)
         advice = "widen the region after `on`, or remove such rows"
         raise DataError(Diagnostic(codes.BAD_RESPONSE, message, fit.support.span, advice))
-
-
-def _others(count: int) -> str:
-    return f"; so too in {count - 1:,} more" if count > 1 else ""

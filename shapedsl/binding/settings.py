@@ -1,21 +1,16 @@
-"""Checks on the numbers in a bound model that do not vary with the row."""
+"""Checks on the numbers and regions in a bound model that do not vary with the row."""
 
-import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, filterfalse, product
+from typing import NamedTuple
 
 import numpy as np
 
 from shapedsl.binding import codes
 from shapedsl.binding.traversal import operations, walk
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
-from shapedsl.model.checked import (
-    Constraint,
-    FitStatement,
-    Function,
-    LossClause,
-    Part,
-    VariableRange,
-)
+from shapedsl.model import checked
 from shapedsl.model.definiteness import is_positive_definite
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Array, Formula, Number, Operation, Values, evaluate, number
@@ -23,9 +18,22 @@ from shapedsl.model.kernels import Gaussian, LinearSystem, Matern, Periodic, Sca
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
 
-_POSITIVE: tuple[str, Callable[[float], bool]] = ("positive", lambda value: value > 0)
-_NONNEGATIVE: tuple[str, Callable[[float], bool]] = ("zero or more", lambda value: value >= 0)
+_POSITIVE = ("positive", lambda value: value > 0)
+_NONNEGATIVE = ("zero or more", lambda value: value >= 0)
+# Sizes whose squares and high derivatives stay inside the range of doubles.
+_VALUES, _LENGTHS = (1e-50, 1e50), (1e-30, 1e35)
+# Beside data, which set the scale, a tiny bound or place is as good as zero.
+_BOUNDS, _PLACES = (0.0, _VALUES[1]), (0.0, _LENGTHS[1])
 _GRID_POINTS = 1025
+
+
+class _Setting(NamedTuple):
+    """Numbers that play one role, with the sizes that they may have and any rule for them."""
+
+    role: str
+    formulas: Iterable[Formula | None]
+    sizes: tuple[float, float]
+    rule: tuple[str, Callable[[float], bool]] | None = None
 
 
 def check_settings(node: object) -> None:
@@ -33,6 +41,20 @@ def check_settings(node: object) -> None:
     faults = [fault for found, span in walk(node) for fault in _faults(found, span)]
     if faults:
         raise ModelError(*dict.fromkeys(faults))
+
+
+def check_sizes(model: checked.CheckedModel) -> None:
+    """Refuse a number that is too large or too small. One inside a formula may rescale a column."""
+    for node, span in walk(model):
+        for role, formulas, (least, most), _ in _settings(node, has_data=bool(model.fits)):
+            for value in (found.value for found in formulas if isinstance(found, Number)):
+                if value and math.isfinite(value) and not least <= abs(value) <= most:
+                    is_large = abs(value) > most
+                    limit = f"at most {most:g}" if is_large else f"at least {least:g}"
+                    message = f"{role} is {value:.6g}, and its size must be {limit}"
+                    other = "leave out what is meant as infinite" if is_large else "write 0"
+                    advice = f"choose other units, or {other}"
+                    raise ModelError(Diagnostic(codes.BAD_SETTING, message, span, advice))
 
 
 def formulas_of(form: Form) -> Iterator[tuple[str, Formula]]:
@@ -48,50 +70,76 @@ def formulas_of(form: Form) -> Iterator[tuple[str, Formula]]:
 
 
 def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
-    for name, value, (wanted, holds) in _settings(node):
-        if value is not None and not holds(number(value)):
-            message = f"{name} must be {wanted}, but here it is {number(value):.6g}"
-            yield Diagnostic(codes.BAD_SETTING, message, span)
+    for role, formulas, _, rule in _settings(node):
+        if rule is not None:
+            wanted, holds = rule
+            for value in filterfalse(holds, map(number, filter(None, formulas))):
+                message = f"{role} must be {wanted}, but here it is {value:.6g}"
+                yield Diagnostic(codes.BAD_SETTING, message, span)
     match node:
-        case VariableRange(lower=Number(low), upper=Number(high)) if low > high:
+        case checked.VariableRange(lower=Number(low), upper=Number(high)) if low > high:
             message = f"the range of `{node.variable}` is empty: [{low:.6g}, {high:.6g}]"
             yield Diagnostic(codes.EMPTY_REGION, message, span)
         case LinearSystem(start=Number(start), end=Number(end)) if start >= end:
             message = f"the trajectory's interval has no length: [{start:.6g}, {end:.6g}]"
             yield Diagnostic(codes.EMPTY_REGION, message, span)
-        case Part(form=Form((), Number(slack)), reach="end") if slack < 0:
+        case checked.Part(form=Form((), Number(slack)), reach="end") if slack < 0:
             message = f"with this data and this `extrapolate`, no function has {node.label}"
             advice = "keep the constraint to a region, as with `on K`"
             yield Diagnostic(codes.BAD_SETTING, message, span, advice)
         case Region():
             yield from _empty_boxes(node, span)
-        case Function(coupling=tuple() as matrix) if not is_positive_definite(matrix):
+        case checked.Function(coupling=tuple() as matrix) if not is_positive_definite(matrix):
             message = f"the coupling of `{node.name}` must be positive definite, but here it is not"
             yield Diagnostic(codes.BAD_SETTING, message, span)
-        case Part(domain=Region() as region) | Aggregate(domain=Region() as region):
-            forms = node.forms if isinstance(node, Part) else (node.body,)
+        case checked.Part(domain=Region() as region) | Aggregate(domain=Region() as region):
+            forms = node.forms if isinstance(node, checked.Part) else (node.body,)
             formulas = dict.fromkeys(f for form in forms for _, f in formulas_of(form))
-            for formula, box in itertools.product(formulas, region.boxes):
+            for formula, box in product(formulas, region.boxes):
                 yield from _undefined(formula, region, box, span)
 
 
-def _settings(
-    node: object,
-) -> Iterator[tuple[str, Formula | None, tuple[str, Callable[[float], bool]]]]:
+def _settings(node: object, has_data: bool = True) -> Iterator[_Setting]:
+    bounds, places = (_BOUNDS, _PLACES) if has_data else (_VALUES, _LENGTHS)
     if isinstance(node, Periodic):
-        yield from (("a period", period, _POSITIVE) for period in node.period)
+        yield _Setting("a period", node.period, _LENGTHS, _POSITIVE)
     match node:
         case Gaussian() | Matern() | Periodic():
-            yield from (("a bandwidth", width, _POSITIVE) for width in node.bandwidth or ())
+            yield _Setting("a bandwidth", node.bandwidth or (), _LENGTHS, _POSITIVE)
         case ScaledKernel():
-            yield "a kernel's multiple", node.factor, _POSITIVE
-        case FitStatement():
-            yield "the ridge", node.ridge, _NONNEGATIVE
-        case LossClause() if node.parameter is not None and (own := node.kind.setting):
-            yield own.role, node.parameter, (own.rule, own.allows)
-        case Constraint():
-            yield "a penalty", node.penalty, _NONNEGATIVE
-            yield "the amount after `within`", node.within, _NONNEGATIVE
+            yield _Setting("a kernel's multiple", [node.factor], _VALUES, _POSITIVE)
+        case LinearSystem():
+            yield _Setting(
+                "a coefficient of the dynamics", chain(*node.rates, *node.gains), _VALUES
+            )
+            yield from _ends(node.start, node.end)
+        case checked.Function():
+            yield _Setting("an entry of the coupling", chain(*node.coupling or ()), _BOUNDS)
+        case Box():
+            yield from chain(*map(_ends, node.lower, node.upper))
+        case Evaluation():
+            yield _Setting("an argument", node.point, places)
+        case Form():
+            yield _Setting("a coefficient", [factor for _, factor in node.terms], _VALUES)
+            yield _Setting("a constant term", [node.constant], bounds)
+        case checked.VariableRange():
+            yield _Setting("an end of the range", [node.lower, node.upper], bounds)
+        case checked.FitStatement():
+            yield _Setting("the ridge", [node.ridge], _VALUES, _NONNEGATIVE)
+        case checked.Output():
+            yield _Setting("the weight", [node.weight], _VALUES)
+        case checked.LossClause() if own := node.kind.setting:
+            yield _Setting(own.role, [node.parameter], _VALUES, (own.rule, own.allows))
+        case checked.Constraint():
+            yield _Setting("a penalty", [node.penalty], _VALUES, _NONNEGATIVE)
+            yield _Setting("the amount after `within`", [node.within], _VALUES, _NONNEGATIVE)
+
+
+def _ends(lower: Formula, upper: Formula) -> Iterator[_Setting]:
+    yield _Setting("an end of the interval", [lower, upper], _PLACES)
+    if isinstance(lower, Number) and isinstance(upper, Number):
+        length = Number(upper.value - lower.value)
+        yield _Setting("the interval's length", [length], (_LENGTHS[0], math.inf))
 
 
 def _empty_boxes(region: Region, span: Span | None) -> Iterator[Diagnostic]:

@@ -15,7 +15,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.tables import Table
 
 SAMPLED_ROWS = 100_000
-_FIRST_DROPPED = 5
+ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ def survey(table: Table, columns: Sequence[Column]) -> Survey:
         block, missing = np.column_stack([numbers, *values]), np.isnan(values)
         complete = np.asarray(~missing.any(axis=0))
         gaps |= set(np.flatnonzero(missing.any(axis=1)).tolist())
-        dropped += numbers[~complete][: _FIRST_DROPPED - len(dropped)].astype(int).tolist()
+        dropped += numbers[~complete][: ROWS_SHOWN - len(dropped)].astype(int).tolist()
         here = drawn[slice(*np.searchsorted(drawn, [start, start + len(block)]))] - start
         samples.append(block[here[complete[here]]])
         extremes = np.vstack([extremes, block[complete]])
@@ -71,6 +71,8 @@ def survey(table: Table, columns: Sequence[Column]) -> Survey:
 
 @dataclass(frozen=True, eq=False)
 class _CompleteRows:
+    """A table's rows with no gap in these columns, in runs that can be read again."""
+
     table: Table
     columns: tuple[Column, ...]
 

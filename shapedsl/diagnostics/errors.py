@@ -7,7 +7,18 @@ from shapedsl.diagnostics.messages import Diagnostic
 
 
 class ShapeError(Exception):
-    """The root of every failure that shapedsl reports. `diagnostics` holds its coded messages."""
+    """The root of every failure that shapedsl reports.
+
+    Args:
+        diagnostics: Its coded messages, which stay in the attribute of that name.
+
+    Example:
+        >>> try:
+        ...     shapedsl.parse("fit y ~ f(x); f incresing")
+        ... except shapedsl.ShapeError as error:
+        ...     print(error.diagnostics[0].suggestion)
+        did you mean `increasing`?
+    """
 
     def __init__(self, *diagnostics: Diagnostic) -> None:
         super().__init__(*diagnostics)
@@ -18,22 +29,43 @@ class ShapeError(Exception):
 
 
 class ModelError(ShapeError):
-    """The model, or an option given with it, is wrong."""
+    """A fault in the model, or in an option given with it.
+
+    Example:
+        >>> model.solve(data, gap=-1)
+        Traceback (most recent call last):
+        shapedsl.diagnostics.errors.ModelError: error[E500]: `gap` must be a positive number...
+    """
 
 
 class DataError(ShapeError):
-    """A table or a saved fit cannot be used."""
+    """A table or a saved fit that cannot be used.
+
+    Example:
+        >>> model.solve("absent.csv")
+        Traceback (most recent call last):
+        shapedsl.diagnostics.errors.DataError: error[E303]: cannot read the table absent.csv...
+    """
 
 
 class ColumnError(ModelError, DataError):
-    """The model names a column that the table lacks; either of them may be at fault."""
+    """A column that the model names and the table lacks; either of them may be at fault."""
 
 
 class InfeasibleError(ShapeError):
-    """No function was found that meets the constraints named in `conflict`.
+    """A set of constraints that no function was found to meet.
 
-    `cause` says what was established: "contradiction" (no function at all meets them),
-    "space" (none that the kernel offers at a workable norm) or "cover" (margins leave no room).
+    Args:
+        conflict: Their names.
+        cause: What was established: "contradiction" (no function at all meets them), "space"
+            (none that the kernel offers at a workable norm) or "cover" (margins leave no room).
+
+    Example:
+        >>> try:
+        ...     shapedsl.parse(f"{model}; falls: f(1) <= f(0) - 1").solve(data)
+        ... except shapedsl.InfeasibleError as error:
+        ...     print(error.conflict)
+        ['rising', 'falls']
     """
 
     def __init__(
@@ -45,7 +77,16 @@ class InfeasibleError(ShapeError):
 
 
 class SolveError(ShapeError):
-    """The solve gave no proved fit. `fit` is the unproved one, where there is one."""
+    """A solve that gave no proved fit.
+
+    Args:
+        fit: The unproved fit, or None if there is none.
+
+    Example:
+        >>> model.solve(data, time_limit=1e-9)
+        Traceback (most recent call last):
+        shapedsl.diagnostics.errors.SolveError: error[E532]: no fit was found and proved...
+    """
 
     def __init__(self, *diagnostics: Diagnostic, fit: Any = None) -> None:
         super().__init__(*diagnostics)
@@ -53,4 +94,10 @@ class SolveError(ShapeError):
 
 
 class ShapeWarning(UserWarning):
-    """Something that the user should know about a result."""
+    """The category of every warning from shapedsl. A solve's are also in `Fit.warnings`.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=shapedsl.ShapeWarning):
+        ...     outside = fit.predict({"x": [2.0]})
+    """

@@ -10,6 +10,8 @@ _EXCERPT_WIDTH = 120
 
 @dataclass(frozen=True)
 class Source:
+    """A model's text, with its name in messages."""
+
     name: str
     text: str = field(repr=False)
 
@@ -40,7 +42,19 @@ class Span:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """An error (code `E…`) or a warning (code `W…`)."""
+    """A coded error or warning. `str` renders it with an excerpt of the model and a caret.
+
+    Args:
+        code: `E…` for an error, and `W…` for a warning.
+        message: What is wrong.
+        span: Its place in the model, with a `line`, a `column` and the `text` there.
+        suggestion: What to do about it.
+
+    Example:
+        >>> (found,) = model.check({"x": [0, 1, 2], "y": [0, 1, None]}).warnings
+        >>> found.code, found.severity, found.to_json()["message"]
+        ('W301', 'warning', 'dropped 1 of 3 rows ...')
+    """
 
     code: str
     message: str
@@ -49,6 +63,7 @@ class Diagnostic:
 
     @property
     def severity(self) -> str:
+        """Either "error" or "warning"."""
         return "warning" if self.code.startswith("W") else "error"
 
     def __str__(self) -> str:
@@ -61,6 +76,7 @@ class Diagnostic:
         return printable("\n".join(lines))
 
     def to_json(self) -> dict[str, str | int | None]:
+        """The fields as plain values, as `--json` prints them."""
         span = self.span
         return {
             "code": self.code,

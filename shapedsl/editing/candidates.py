@@ -19,9 +19,10 @@ _NAMED_AS_COUNTER = re.compile(r"id|index|row|rownames|obs|no|unnamed: 0|.*[ _]i
 
 @dataclass
 class Candidates:
-    """`categories` has an indicator of each level but the first. NaN marks a missing cell.
+    """A table's columns, by what a starter model could do with them. NaN marks a missing cell.
 
-    `unused` is by reason, and `faults` has the first bad cell of each column of mostly numbers.
+    `categories` has an indicator of each level but the first. `unused` is by reason, and `faults`
+    has the first bad cell of each column of mostly numbers.
     """
 
     numbers: dict[str, Array] = field(default_factory=dict)

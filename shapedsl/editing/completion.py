@@ -25,7 +25,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".pa
 
 @dataclass(frozen=True)
 class Offer:
-    """`kind` is a symbol's, or "keyword", "builtin", "setting", "derivative", "column", "file"."""
+    """A completion. `kind` is that of its symbol, or another that the server has an icon for."""
 
     text: str
     kind: str
@@ -73,6 +73,8 @@ def _words(words: Mapping[str, Word], kind: str, only: Iterable[str] | None = No
 
 @dataclass(frozen=True)
 class _Cursor:
+    """A place in a statement, after the lexeme `before`."""
+
     document: Document
     statement: Statement
     before: Lexeme | None

@@ -35,7 +35,7 @@ def formatted(source: Source) -> str:
     endings = Counter(LINE_BREAK.findall(text))
     ending = max(endings, key=endings.__getitem__, default="\n")
     mark = BYTE_ORDER_MARK if text.startswith(BYTE_ORDER_MARK) else ""
-    result = mark + "".join(line + ending for line in _with_comments(_Layout(text).lines))
+    result = mark + "".join(line + ending for line in _with_comments(_Typesetter(text).lines))
     if syntax.parse(Source(source.name, result)) != parsed or _comments(result) != _comments(text):
         message = f"formatting would change the meaning of {source.name}, so it is left alone"
         raise ModelError(Diagnostic(codes.MEANING_CHANGED, message, None, "report this as a bug"))
@@ -48,14 +48,18 @@ def _comments(text: str) -> list[str]:
 
 
 @dataclass
-class _Line:
+class _CodeLine:
+    """A line of output, with its comment kept apart to be aligned."""
+
     code: str = ""
     comment: str = ""
 
 
-class _Layout:
+class _Typesetter:
+    """A pass over a text that lays it out in `lines`."""
+
     def __init__(self, text: str) -> None:
-        self.lines = [_Line()]
+        self.lines = [_CodeLine()]
         # For each open bracket, the columns at which its items and its closer start a line.
         self._margins: list[tuple[int, int]] = []
         position = 0
@@ -66,7 +70,7 @@ class _Layout:
                 self._write(lexeme, after, ends_line)
                 position = lexeme.end
         self._fill(text[position:])
-        while self.lines and self.lines[-1] == _Line():
+        while self.lines and self.lines[-1] == _CodeLine():
             self.lines.pop()
 
     def _fill(self, gap: str) -> None:
@@ -76,9 +80,9 @@ class _Layout:
                 line.code = line.code or " " * (self._margins[-1][0] if self._margins else 0)
                 line.comment = found[0].rstrip()
             elif found.lastgroup == "newline":
-                may_be_blank = len(self.lines) > 1 and self.lines[-2] != _Line()
-                if line != _Line() or (may_be_blank and not self._margins):
-                    self.lines.append(_Line())
+                may_be_blank = len(self.lines) > 1 and self.lines[-2] != _CodeLine()
+                if line != _CodeLine() or (may_be_blank and not self._margins):
+                    self.lines.append(_CodeLine())
 
     def _write(self, lexeme: Lexeme, after: Lexeme | None, ends_line: bool) -> None:
         line = self.lines[-1]
@@ -118,7 +122,7 @@ def _is_fraction(sign: Lexeme, after: Lexeme | None) -> bool:
     return is_own and top.role is Role.NUMBER and after.role is Role.NUMBER
 
 
-def _with_comments(lines: Sequence[_Line]) -> Iterator[str]:
+def _with_comments(lines: Sequence[_CodeLine]) -> Iterator[str]:
     """The comments that end neighbouring lines start in one column, where that fits."""
     for trails, group in groupby(lines, lambda line: bool(line.code.strip() and line.comment)):
         run = [*group]

@@ -1,12 +1,13 @@
 """The Pygments lexer, found through the entry point `pygments.lexers`."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from pygments import token
 from pygments.lexer import Lexer
 
-from shapedsl.editing.lexemes import CLOSERS, FILLER, OPENERS, Lexeme, Role, read_statements
+from shapedsl.editing.lexemes import CLOSERS, OPENERS, Lexeme, Role, read_statements
 
 _STYLES = {
     Role.STATEMENT: token.Keyword.Declaration,
@@ -19,11 +20,12 @@ _STYLES = {
     Role.STRING: token.String,
     Role.STRAY: token.Error,
 }
-_FILLER_STYLES = {"comment": token.Comment.Single, "semicolon": token.Punctuation}
+_GAP = re.compile(r"#[^\r\n]*|;|[^#;]+")
+_GAP_STYLES = {"#": token.Comment.Single, ";": token.Punctuation}
 
 
 class ShapeLexer(Lexer):  # type: ignore[misc]
-    """Splits text with the language's own scanner."""
+    """A lexer that splits text with the language's own scanner."""
 
     name = "shapedsl"
     aliases = ("shape", "shapedsl")
@@ -41,14 +43,8 @@ class ShapeLexer(Lexer):  # type: ignore[misc]
 
 
 def _gap(text: str, start: int, end: int) -> Iterator[tuple[int, Any, str]]:
-    for found in FILLER.finditer(text, start, end):
-        if found.lastgroup in _FILLER_STYLES:
-            if start < found.start():
-                yield start, token.Whitespace, text[start : found.start()]
-            yield found.start(), _FILLER_STYLES[found.lastgroup], found[0]
-            start = found.end()
-    if start < end:
-        yield start, token.Whitespace, text[start:end]
+    for found in _GAP.finditer(text, start, end):
+        yield found.start(), _GAP_STYLES.get(found[0][0], token.Whitespace), found[0]
 
 
 def _style(lexeme: Lexeme) -> Any:

@@ -19,6 +19,8 @@ FILLER = re.compile(r"(?P<comment>#[^\r\n]*)|(?P<newline>\r\n?|\n)|(?P<semicolon
 
 
 class Role(Enum):
+    """The part that a token plays in its statement."""
+
     STATEMENT = auto()
     CLAUSE = auto()
     SHAPE = auto()
@@ -53,9 +55,10 @@ _WORDS_OF_ROLE = {
 
 @dataclass(frozen=True)
 class Lexeme:
-    """`clause` is the last statement or clause word so far, outside brackets.
+    """A token with its role and its surroundings.
 
-    `opener` is the bracket that the lexeme stands in; a bracket does not stand in itself.
+    `clause` is the last statement or clause word so far, outside brackets. `opener` is the bracket
+    that the lexeme stands in; a bracket does not stand in itself.
     """
 
     text: str

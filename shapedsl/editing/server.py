@@ -36,9 +36,13 @@ def serve(version: str) -> bool:
     # pygls applies partial changes by Python's idea of a line, which is not the protocol's.
     server = LanguageServer("shapedsl", version, types.TextDocumentSyncKind.Full)
     triggers = types.CompletionOptions(trigger_characters=[".", "`", '"', "("])
-    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(
+        lambda ls, sent: _publish(ls, sent.text_document.uri)
+    )
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(
+        lambda ls, sent: _publish(ls, sent.text_document.uri)
+    )
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
-    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_saved)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
     server.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
@@ -80,19 +84,11 @@ class _View:
         return types.Position(line, self._units(self._text[self._starts[line] : offset]))
 
 
-def _opened(ls: LanguageServer, params: types.DidOpenTextDocumentParams) -> None:
-    _publish(ls, params.text_document.uri)
-
-
 async def _changed(ls: LanguageServer, params: types.DidChangeTextDocumentParams) -> None:
     await asyncio.sleep(_PAUSE_SECONDS)
     latest = ls.workspace.get_text_document(params.text_document.uri)
     if latest.version == params.text_document.version:
         _publish(ls, params.text_document.uri)
-
-
-def _saved(ls: LanguageServer, params: types.DidSaveTextDocumentParams) -> None:
-    _publish(ls, params.text_document.uri)
 
 
 def _closed(ls: LanguageServer, params: types.DidCloseTextDocumentParams) -> None:

@@ -25,11 +25,12 @@ _MIN_GAIN = 0.02
 _GAIN_BY_CHANCE = 6
 _NAMES_SHOWN = 30
 _WIDTH = 100
+_LOSS_ADVICE = "# The response is 0 or 1: add `loss logistic` to fit a probability."
 
 
 @dataclass(frozen=True)
 class Starter:
-    """`fit` is the one line of `text` to check, and `faults` are cells that cost a column."""
+    """A first model's text, with its one line to check and the cells that cost it a column."""
 
     text: str
     fit: str
@@ -62,7 +63,7 @@ def starter_model(
         "# A starter model: the column to predict is left of `~`, and its inputs are right of it.",
         f"data {string(path)}" + f" ({settings})" * bool(options),
         fit,
-        *_comment("" if is_labelled else _loss_advice(outcome)),
+        *[_LOSS_ADVICE] * (not is_labelled and set(np.unique(outcome)) == {0, 1}),
         "",
         *_shape_advice(functions, evidence.shapes(values, outcome)[: len(inputs)]),
     ]
@@ -148,12 +149,6 @@ def _value_text(value: str | float) -> str:
 
 def _function_names(taken: Sequence[str]) -> Iterator[str]:
     return (name for name in chain("fgh", (f"f{n}" for n in count(1))) if name not in taken)
-
-
-def _loss_advice(response: Array) -> str:
-    if set(np.unique(response)) == {0, 1}:
-        return "The response is 0 or 1: add `loss logistic` to fit a probability."
-    return ""
 
 
 def _shape_advice(functions: Sequence[str], shapes: Sequence[Sequence[str]]) -> list[str]:

@@ -20,7 +20,10 @@ _KIND_BY_CLAUSE = {
 
 @dataclass(frozen=True)
 class Symbol:
-    """`kind` is a declaring word, or "index", "argument", "state", "control" or "constraint"."""
+    """A declared name, with its place.
+
+    `kind` is a declaring word, or "index", "argument", "state", "control" or "constraint".
+    """
 
     kind: str
     lexeme: Lexeme
@@ -33,6 +36,8 @@ class Symbol:
 
 
 class Symbols:
+    """The names that a model declares, by statement or by use."""
+
     def __init__(self, statements: Sequence[Statement]) -> None:
         self.declared: dict[str, Symbol] = {}
         written = [symbol for statement in statements for symbol in _declarations(statement)]

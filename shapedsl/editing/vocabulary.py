@@ -14,7 +14,7 @@ from shapedsl.model.shape_words import SHAPE_WORDS
 
 @dataclass(frozen=True)
 class Word:
-    """`usage` is model text, and `about` is Markdown."""
+    """A word of the language. `usage` is model text, and `about` is Markdown."""
 
     usage: str
     about: str

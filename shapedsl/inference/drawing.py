@@ -10,7 +10,7 @@ from shapedsl.inference.settings import options_for, settled_problem
 from shapedsl.kernels.function import TreeKernel, kernel_function
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.options import Options
-from shapedsl.parallel import Deadline, Snapshot, check_scheduler, run_each
+from shapedsl.parallel import Deadline, Pickled, check_scheduler, run_each
 from shapedsl.records.record import Record
 
 _BATCH = 10
@@ -37,7 +37,7 @@ def draw(record: Record, count: int, seed: int, options: Options) -> Draws:
     deadline = Deadline.after(options.time_limit)
     refitter, kept_ridges = _refitter(record, options_for(record, options), deadline)
     # SymPy's rings do not pickle.
-    compiled = Snapshot(refitter, {TreeKernel: lambda f: (kernel_function, (f.kernel, f.arity))})
+    compiled = Pickled(refitter, {TreeKernel: lambda f: (kernel_function, (f.kernel, f.arity))})
     task = partial(_draw_batch, compiled, seed, deadline)
     batches = [range(first, min(first + _BATCH, count)) for first in range(0, count, _BATCH)]
     tried = [refit for batch in run_each(task, batches, options, "draws") for refit in batch]
@@ -60,7 +60,7 @@ def _refitter(record: Record, options: Options, deadline: Deadline) -> tuple[Ref
 
 
 def _draw_batch(
-    compiled: Snapshot[Refitter], seed: int, deadline: Deadline, places: range
+    compiled: Pickled[Refitter], seed: int, deadline: Deadline, places: range
 ) -> list[Refit | None]:
     """With None for each refit that failed."""
     if deadline.has_passed:

@@ -4,11 +4,11 @@ from shapedsl.parallel.cluster import check_scheduler
 from shapedsl.parallel.deadlines import Deadline
 from shapedsl.parallel.display import erase_progress, progress, progress_paused, report_progress
 from shapedsl.parallel.mapping import run_each, width
-from shapedsl.parallel.snapshots import Snapshot
+from shapedsl.parallel.tasks import Pickled
 
 __all__ = [
     "Deadline",
-    "Snapshot",
+    "Pickled",
     "check_scheduler",
     "erase_progress",
     "progress",

@@ -5,7 +5,7 @@ import pickle
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError
@@ -74,33 +74,20 @@ def _connected(address: str) -> Iterator[Any]:
     except ImportError:
         message = "`scheduler` needs Dask: pip install '.[dask]', in a clone"
         raise ModelError(Diagnostic(codes.NO_DASK, message)) from None
-    with _without_tracebacks():
+    # The client logs the failures that are reported here in one line. Each call has a filter of
+    # its own, so that threads do not restore each other's setting.
+    logger, silence = logging.getLogger("distributed.client"), lambda _: False
+    with ExitStack() as undo:
+        logger.addFilter(silence)
+        undo.callback(logger.removeFilter, silence)
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             reason = "" if isinstance(error, OSError) else f": {' '.join(str(error).split())}"
             message = f"cannot reach a Dask scheduler at {address}{reason}"
             raise ModelError(Diagnostic(codes.NO_CLUSTER, message)) from None
-        try:
-            yield client
-        finally:
-            client.close()
-
-
-@contextmanager
-def _without_tracebacks() -> Iterator[None]:
-    """The client logs the failures that are reported here in one line."""
-    logger = logging.getLogger("distributed.client")
-
-    def refuse(_: logging.LogRecord) -> bool:
-        return False
-
-    # Each call has a filter of its own, so that threads do not restore each other's setting.
-    logger.addFilter(refuse)
-    try:
-        yield
-    finally:
-        logger.removeFilter(refuse)
+        undo.callback(client.close)
+        yield client
 
 
 def _lost(address: str, reason: str) -> SolveError:

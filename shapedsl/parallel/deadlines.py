@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Deadline:
-    """`end` is by the wall clock, the only one that processes and machines share."""
+    """A moment to stop at, by the wall clock, the only one that processes and machines share."""
 
     end: float | None = None
 

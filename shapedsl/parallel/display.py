@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TextIO
@@ -20,7 +20,7 @@ _ON_SHOW = threading.Lock()  # The terminal has room for one thread's line.
 
 @dataclass
 class Stage:
-    """`done` counts up to `total`, where that is known. `note` is any other news."""
+    """A step of the work. `done` counts up to `total`, if known, and `note` is any other news."""
 
     label: str
     total: int | None = None
@@ -37,8 +37,8 @@ class Stage:
 
 
 @dataclass
-class _Line:
-    """Without a stream, it shows nothing."""
+class _StatusLine:
+    """The line on which the open stages are shown. Without a stream, it shows nothing."""
 
     stream: TextIO | None
     stages: list[Stage] = field(default_factory=list)
@@ -65,7 +65,7 @@ class _Line:
             self.width = len(text)
 
 
-_LINE: ContextVar[_Line | None] = ContextVar("line", default=None)
+_LINE: ContextVar[_StatusLine | None] = ContextVar("line", default=None)
 
 
 @contextmanager
@@ -89,6 +89,11 @@ def report_progress(note: str) -> None:
         line.stages[-1].note = note
 
 
+def progress_paused() -> AbstractContextManager[object]:
+    """No thread draws its line meanwhile."""
+    return _DRAWING
+
+
 def erase_progress() -> None:
     """Make room for a message. The line comes back below it."""
     if (line := _LINE.get()) is not None:
@@ -96,15 +101,8 @@ def erase_progress() -> None:
 
 
 @contextmanager
-def progress_paused() -> Iterator[None]:
-    """No thread draws its line meanwhile."""
-    with _DRAWING:
-        yield
-
-
-@contextmanager
 def showing_on(stream: TextIO | None) -> Iterator[None]:
-    line, finished = _Line(stream), threading.Event()
+    line, finished = _StatusLine(stream), threading.Event()
     painter = threading.Thread(target=line.redraw_until, args=(finished,), daemon=True)
     token = _LINE.set(line)
     is_shown = stream is not None and _ON_SHOW.acquire(blocking=False)

@@ -19,7 +19,7 @@ _POOL = threading.Lock()
 
 
 class _Abandoned(Exception):
-    """The replies that are still to come are not wanted."""
+    """The signal that the replies still to come are not wanted."""
 
 
 @contextmanager

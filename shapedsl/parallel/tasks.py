@@ -1,19 +1,24 @@
-"""One piece of work, run alike in every process, and what it sends home."""
+"""One piece of work, run alike in every process, with what it starts from and sends home."""
 
+import io
 import os
+import pickle
 import secrets
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from shapedsl.diagnostics import ShapeError
 from shapedsl.parallel.display import showing_on
+
+State = TypeVar("State")
 
 IN_TASK = ContextVar("in_task", default=False)
 
@@ -26,6 +31,8 @@ _IMPORTED_AS = secrets.token_hex(8)
 
 @dataclass(frozen=True)
 class Reply:
+    """What a task sends home: its value or its error, and its warnings."""
+
     value: Any
     error: ShapeError | None
     raised: tuple[tuple[str, type[Warning], str, int], ...]
@@ -91,3 +98,29 @@ def _libraries() -> Any:
     # SciPy has a BLAS of its own, and only a library that is loaded can be limited.
     import_module("scipy.linalg")
     return ThreadpoolController()
+
+
+class Pickled(Generic[State]):
+    """A starting state, of which each task gets a copy whose arrays are laid out as a worker's are.
+
+    `recipes` stand in for the `__reduce__` of types that do not pickle.
+    """
+
+    def __init__(self, state: State, recipes: Mapping[type, Callable[[Any], object]]) -> None:
+        from cloudpickle import Pickler  # type: ignore[import-untyped]
+
+        file = io.BytesIO()
+        pickler = Pickler(file)
+        pickler.dispatch_table = Pickler.dispatch_table.new_child(
+            {WeakKeyDictionary: _entries, **recipes}
+        )
+        pickler.dump(state)
+        self._bytes = file.getvalue()
+
+    def restore(self) -> State:
+        state: State = pickle.loads(self._bytes)
+        return state
+
+
+def _entries(cache: WeakKeyDictionary[Any, Any]) -> tuple[object, ...]:
+    return WeakKeyDictionary, (dict(cache),)

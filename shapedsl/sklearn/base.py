@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -25,37 +26,27 @@ from shapedsl.model.options import Options
 from shapedsl.records.codes import OUTSIDE_REGION
 from shapedsl.sklearn import settings
 from shapedsl.sklearn.codes import unsuitable_data, unsuitable_model
-from shapedsl.sklearn.drafts import Clauses, Draft
-from shapedsl.sklearn.naming import Names, names_for
-from shapedsl.sklearn.samples import pooled
+from shapedsl.sklearn.drafts import Clauses, Draft, Names, names_for
+from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame, pooled, weights_of
 
 # The models that have been reported to predict outside their region, each with its report.
 _REPORTED: dict[str, Diagnostic] = {}
 
 
+@dataclass(eq=False, repr=False)
 class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
-    def __init__(
-        self,
-        model: str | Model = "",
-        *,
-        kernel: str | None = None,
-        bandwidth: object = None,
-        ridge: float | None = None,
-        params: Mapping[str, float] | None = None,
-        method: str = Options.method,
-        gap: float = Options.gap,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.model = model
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.ridge = ridge
-        self.params = params
-        self.method = method
-        self.gap = gap
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
+    """The base of the estimators. Its fields are the parameters that all of them have."""
+
+    model: str | Model = ""
+    _: KW_ONLY
+    kernel: str | None = None
+    bandwidth: object = None
+    ridge: float | None = None
+    params: Mapping[str, float] | None = None
+    method: str = Options.method
+    gap: float = Options.gap
+    time_limit: float | None = Options.time_limit
+    n_jobs: int | None = Options.jobs
 
     @property
     def certificate_(self) -> Certificate:
@@ -76,22 +67,34 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
             advice = "for quantile curves, use ShapeQuantileRegressor"
             raise unsuitable_model(message, statement.span, advice)
 
-    def _solve(
-        self, X: Any, y: Any, sample_weight: Any, loss: str | None, levels: tuple[float, ...] = ()
-    ) -> None:
+    def _loss(self) -> tuple[str | None, tuple[float, ...]]:
+        """The loss as text, or else the levels of a pinball loss."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Complete the model for these features, solve it and prove its constraints.
+
+        Args:
+            X: An array or a data frame, with a row for each sample.
+            y: The target of each sample.
+            sample_weight: The weight of each sample, from 0.
+
+        Returns:
+            The estimator itself. Its class has an example.
+        """
         # A failure must not leave an earlier fit beside the new features' names.
         self.__dict__.pop("fit_", None)
         draft = Draft(self.model)
         kernel = settings.kernel_text(self.kernel, self.bandwidth)
-        clauses = Clauses(kernel, settings.ridge_text(self.ridge), loss, levels)
+        clauses = Clauses(kernel, settings.ridge_text(self.ridge), *self._loss())
         # scikit-learn would count dates in whatever unit their dtype has, which may change.
-        self._reads_labels = _has_dates(X) or (draft.has_terms and _has_labels(X))
+        self._reads_labels = has_dates(X) or (draft.has_terms and has_labels(X))
         if self._reads_labels:
             validate_data(self, X, y, skip_check_array=True)
             check_consistent_length(X, y := column_or_1d(y, warn=True))
         else:
             X, y = validate_data(self, X, y, dtype=np.float64)
-        weights = _weights(sample_weight, len(y))
+        weights = weights_of(sample_weight, len(y))
         targets = self._targets(y, weights)
         numbered = [f"x{j}" for j in range(self.n_features_in_)]
         labels = [*map(str, getattr(self, "feature_names_in_", numbered))]
@@ -125,6 +128,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         if fit.dropped_rows:
             raise _missing_values(fit.dropped_rows)
         self.fit_ = fit
+        return self
 
     def _jobs(self) -> int | None:
         is_relative = isinstance(self.n_jobs, int) and self.n_jobs < -1
@@ -134,11 +138,11 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         return self._features(X) | {names.response: targets, names.weight: weights}
 
     def _features(self, X: Any) -> dict[str, Any]:
-        return dict(zip(self.arguments_, _columns(X), strict=True))
+        return dict(zip(self.arguments_, columns_of(X), strict=True))
 
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        as_given = self._reads_labels and _is_frame(X)
+        as_given = self._reads_labels and is_frame(X)
         dtype = None if self._reads_labels else np.float64
         X = validate_data(self, X, reset=False, skip_check_array=as_given, dtype=dtype)
         values, cautions = self.fit_._predicted(self._features(X))
@@ -150,47 +154,6 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         if missing := int(np.isnan(values).reshape(len(values), -1).any(axis=1).sum()):
             raise _missing_values(missing)
         return values
-
-
-def _is_frame(X: Any) -> bool:
-    return (hasattr(X, "iloc") and X.ndim == 2) or hasattr(X, "get_columns")
-
-
-def _columns(X: Any) -> list[Any]:
-    if hasattr(X, "iloc"):
-        return [X.iloc[:, j] for j in range(X.shape[1])]
-    return [*(X.get_columns() if _is_frame(X) else X.T)]
-
-
-def _has_labels(X: Any) -> bool:
-    return _is_frame(X) and any(
-        hasattr(column.dtype, "categories") or np.asarray(column[:1]).dtype.kind not in "biuf"
-        for column in _columns(X)
-    )
-
-
-def _has_dates(X: Any) -> bool:
-    if isinstance(X, np.ndarray):
-        return X.ndim == 2 and X.dtype.kind == "M"
-    return _is_frame(X) and any(
-        "M" in (getattr(column.dtype, "kind", ""), np.asarray(column[:1]).dtype.kind)
-        for column in _columns(X)
-    )
-
-
-def _weights(sample_weight: Any, count: int) -> Array:
-    if sample_weight is None:
-        return np.ones(count)
-    given = np.full(count, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights: Array = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (count,):
-        raise unsuitable_data(f"sample_weight has the shape {weights.shape}, not ({count},)")
-    if (weights < 0).any():
-        first = int(np.argmax(weights < 0))
-        raise unsuitable_data(f"sample_weight[{first}] is negative ({weights[first]:.6g})")
-    if not weights.any():
-        raise unsuitable_data("sample_weight is zero for every sample")
-    return weights
 
 
 def _missing_values(count: int) -> DataError:

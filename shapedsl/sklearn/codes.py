@@ -8,7 +8,7 @@ UNSUITABLE_DATA = "E682"
 
 
 class SetupError(ModelError, ValueError):
-    """A wrong estimator. Code written for scikit-learn expects a ValueError."""
+    """A fault in an estimator's parameters. Code written for scikit-learn expects a ValueError."""
 
 
 class SampleError(DataError, ValueError):

@@ -1,6 +1,7 @@
 """An estimator's model text, and the statements and clauses that complete it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,7 +11,6 @@ from shapedsl.diagnostics import ModelError, Source
 from shapedsl.embedding import spelling
 from shapedsl.semantics.limits import MAX_ARGUMENTS
 from shapedsl.sklearn.codes import bad_parameter, unsuitable_model
-from shapedsl.sklearn.naming import Names, unused
 from shapedsl.syntax import tree
 
 _Node = TypeVar("_Node", bound=tree.SyntaxNode)
@@ -24,8 +24,38 @@ _ROW_WORDS = ("sum", "mean", "rows")
 
 
 @dataclass(frozen=True)
+class Names:
+    """What a model calls the features, the response and the weights."""
+
+    features: tuple[str, ...]
+    response: str
+    weight: str
+
+
+def names_for(labels: Sequence[str], reserved: Collection[str]) -> Names:
+    """Distinct names that backticks can hold. A label that is one already stays as it is.
+
+    A feature called `y` keeps that name unless it is `reserved`, and the response gives way.
+    """
+    taken = {*reserved}
+    wanted = [re.sub(r"[`\r\n]", "_", label.strip()) or f"x{j}" for j, label in enumerate(labels)]
+    features = [""] * len(labels)
+    for j in sorted(range(len(labels)), key=lambda j: wanted[j] != labels[j]):
+        is_free = wanted[j] not in taken
+        features[j] = wanted[j] if is_free else _unused(wanted[j], {*taken, *wanted})
+        taken.add(features[j])
+    return Names(tuple(features), _unused("y", features), _unused("sample_weight", features))
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+@dataclass(frozen=True)
 class Clauses:
-    """What the parameters ask for. `levels` asks for a pinball loss at each."""
+    """The clauses that the parameters ask for. `levels` asks for a pinball loss at each."""
 
     kernel: str | None = None
     ridge: str | None = None
@@ -34,7 +64,7 @@ class Clauses:
 
 
 class Draft:
-    """Whatever is supplied comes after what was written, so messages keep their line numbers."""
+    """A model as written. What completes it comes after it, so messages keep their line numbers."""
 
     def __init__(self, model: object) -> None:
         if not isinstance(model, str | Model):
@@ -185,14 +215,14 @@ class Draft:
             return {_FUNCTION: features}
         starts = enumerate(range(0, len(features), MAX_ARGUMENTS), 1)
         return {
-            unused(f"{_FUNCTION}{number}", features): features[start : start + MAX_ARGUMENTS]
+            _unused(f"{_FUNCTION}{number}", features): features[start : start + MAX_ARGUMENTS]
             for number, start in starts
         }
 
     def _family(self, names: Names, levels: Sequence[float]) -> tuple[str, str]:
         declared = [node.name.name for node in self._all(tree.Decl)]
         declared += [node.name.name for node in self._all(tree.Index)]
-        index = unused("tau", {*names.features, *declared})
+        index = _unused("tau", {*names.features, *declared})
         return index, f"[{index} in {{{spelling.listed(levels, spelling.number)}}}]"
 
     def _ordering(self, families: Sequence[str], arguments: int) -> list[str]:

@@ -1,7 +1,8 @@
 """The regressor, the quantile regressor and the classifier."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,10 +10,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import d2_pinball_score
 from sklearn.utils.multiclass import check_classification_targets
 
-from shapedsl.api import Model
 from shapedsl.model.checked import FitStatement
 from shapedsl.model.formulas import Array, Number
-from shapedsl.model.options import Options
 from shapedsl.sklearn import settings
 from shapedsl.sklearn.base import ShapeEstimator
 from shapedsl.sklearn.codes import bad_parameter, unsuitable_data, unsuitable_model
@@ -21,94 +20,54 @@ from shapedsl.sklearn.drafts import Draft
 _MEDIAN = 0.5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ShapeRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
-    """Regression whose shape is proved, as in `ShapeRegressor("f increasing").fit(X, y)`.
-
-    `model` holds constraints on `f`, a function of all the features, or a whole model with the
-    response `y`. Features go by their column names, or by x0, x1, …. `kernel` and `loss` are text
-    as in a model; an omitted kernel, `bandwidth` or `ridge` is chosen from the data. The other
-    parameters are those of `Model.solve`.
+    """A regressor whose shape is proved.
 
     After `fit`, `fit_` is the `shapedsl.Fit`, `certificate_` its certificate, `model_` the
     completed model and `arguments_` the features' names in it.
+
+    Args:
+        model: Constraints on `f`, a function of all the features, or a whole model with the
+            response `y`. Features go by their column names, or by x0, x1, ….
+        loss, kernel: Text as in a model, such as "huber(1)" and "matern(nu = 2.5)".
+        bandwidth, ridge: Numbers. Like the kernel, they are chosen from the data if omitted.
+        params, method, gap, time_limit, n_jobs: As in `Model.solve`, where the last is `jobs`.
+
+    Example:
+        >>> estimator = ShapeRegressor("f increasing", bandwidth=0.5, ridge=1e-8)
+        >>> estimator.fit(data["x"][:, None], data["y"]).predict([[0.5]]).round(2)
+        array([0.25])
     """
 
-    def __init__(
-        self,
-        model: str | Model = "",
-        *,
-        loss: str | None = None,
-        kernel: str | None = None,
-        bandwidth: object = None,
-        ridge: float | None = None,
-        params: Mapping[str, float] | None = None,
-        method: str = Options.method,
-        gap: float = Options.gap,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        super().__init__(
-            model,
-            kernel=kernel,
-            bandwidth=bandwidth,
-            ridge=ridge,
-            params=params,
-            method=method,
-            gap=gap,
-            time_limit=time_limit,
-            n_jobs=n_jobs,
-        )
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._solve(X, y, sample_weight, settings.loss_text(self.loss))
-        return self
+    loss: str | None = None
 
     def predict(self, X: Any) -> Array:
-        """In the target's units, after the loss's inverse link."""
+        """The prediction for each row of `X`: in the target's units, after any inverse link."""
         return self._predict(X)
 
+    def _loss(self) -> tuple[str | None, tuple[float, ...]]:
+        return settings.loss_text(self.loss), ()
 
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class ShapeQuantileRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
-    """Quantile curves that do not cross: `f` is a family, with a member for each of `quantiles`.
+    """A regressor of quantile curves that do not cross: `f` is a family, with a member for each.
 
-    `quantiles_` holds the level of each column of `predict`. The rest is as in `ShapeRegressor`.
+    Args:
+        quantiles: A level, or a list of them. After `fit`, `quantiles_` holds the level of each
+            column of `predict`. The other parameters are as in `ShapeRegressor`, but for `loss`.
+
+    Example:
+        >>> estimator = ShapeQuantileRegressor(quantiles=[0.1, 0.9], bandwidth=0.5, ridge=1e-3)
+        >>> estimator.fit(data["x"][:, None], data["y"]).predict([[0.5]]).shape
+        (1, 2)
     """
 
-    def __init__(
-        self,
-        model: str | Model = "",
-        *,
-        quantiles: float | Sequence[float] = _MEDIAN,
-        kernel: str | None = None,
-        bandwidth: object = None,
-        ridge: float | None = None,
-        params: Mapping[str, float] | None = None,
-        method: str = Options.method,
-        gap: float = Options.gap,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.quantiles = quantiles
-        super().__init__(
-            model,
-            kernel=kernel,
-            bandwidth=bandwidth,
-            ridge=ridge,
-            params=params,
-            method=method,
-            gap=gap,
-            time_limit=time_limit,
-            n_jobs=n_jobs,
-        )
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._solve(X, y, sample_weight, None, settings.quantile_levels(self.quantiles))
-        self._sorts = Draft(self.model).is_shapeless and self.method != "unconstrained"
-        return self
+    quantiles: float | Sequence[float] = _MEDIAN
 
     def predict(self, X: Any) -> Array:
-        """A column for each level, or a vector if there is one level."""
+        """The quantiles for each row of `X`: a column for each level, or a vector for one."""
         values = self._predict(X)
         if values.ndim == 1 or not self._sorts:
             return values
@@ -116,13 +75,16 @@ class ShapeQuantileRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[mi
         return np.sort(values, axis=1)[:, self.quantiles_.argsort().argsort()]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the pinball loss explained (D²), averaged over the levels."""
+        """The share of the pinball loss of `y` that `X` explains (D²), averaged over the levels."""
         columns = np.atleast_2d(self.predict(X).T)
         scores = [
             d2_pinball_score(y, column, sample_weight=sample_weight, alpha=level)
             for level, column in zip(self.quantiles_, columns, strict=True)
         ]
         return float(np.mean(scores))
+
+    def _loss(self) -> tuple[str | None, tuple[float, ...]]:
+        return None, settings.quantile_levels(self.quantiles)
 
     def _accept(self, statement: FitStatement) -> None:
         losses = [output.loss for output in statement.outputs]
@@ -139,24 +101,27 @@ class ShapeQuantileRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[mi
             message = f"`quantiles` is {self.quantiles!r}, but the model's levels are {levels}"
             raise bad_parameter(message, "leave `quantiles` out", statement.span)
         self.quantiles_ = np.array(levels)
+        self._sorts = Draft(self.model).is_shapeless and self.method != "unconstrained"
 
 
 class ShapeClassifier(ClassifierMixin, ShapeEstimator):  # type: ignore[misc]
-    """Two classes, by the logistic loss: `f` is the log-odds of the second of `classes_`.
+    """A classifier of two classes, by the logistic loss: `f` is the log-odds of `classes_[1]`.
 
-    The parameters and attributes are as in `ShapeRegressor`.
+    The parameters and attributes are as in `ShapeRegressor`, but for `loss`.
+
+    Example:
+        >>> estimator = ShapeClassifier("f increasing", bandwidth=0.5, ridge=1e-3)
+        >>> estimator.fit(data["x"][:, None], data["y"] > 0.3).predict([[0.1], [0.9]])
+        array([False,  True])
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._solve(X, y, sample_weight, "logistic")
-        return self
-
     def predict(self, X: Any) -> Any:
+        """The likelier class for each row of `X`."""
         is_second = self._predict(X) > 0.5
         return self.classes_[is_second.astype(int)]
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+        """The probabilities for each row of `X`, with a column for each of `classes_`."""
         second = self._predict(X)
         return np.column_stack([1 - second, second])
 
@@ -171,6 +136,9 @@ class ShapeClassifier(ClassifierMixin, ShapeEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _loss(self) -> tuple[str | None, tuple[float, ...]]:
+        return "logistic", ()
 
     def _targets(self, y: Any, weights: Array) -> Array:
         check_classification_targets(y)

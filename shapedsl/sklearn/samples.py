@@ -1,9 +1,13 @@
-"""Samples in a form that depends neither on their order nor on how repeats are written."""
+"""The samples that an estimator is given: their columns, their weights and their repeats."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_array
 
 from shapedsl.model.formulas import Array
+from shapedsl.sklearn.codes import unsuitable_data
 
 _MOST_REPEATED_CELLS = 20_000_000
 
@@ -31,3 +35,44 @@ def pooled(features: Array, targets: Array, weights: Array) -> tuple[Array, Arra
 def _starts(rows: Array) -> NDArray[np.intp]:
     """Where each run of equal rows begins."""
     return np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
+
+
+def is_frame(X: Any) -> bool:
+    return (hasattr(X, "iloc") and X.ndim == 2) or hasattr(X, "get_columns")
+
+
+def columns_of(X: Any) -> list[Any]:
+    if hasattr(X, "iloc"):
+        return [X.iloc[:, j] for j in range(X.shape[1])]
+    return [*(X.get_columns() if is_frame(X) else X.T)]
+
+
+def has_labels(X: Any) -> bool:
+    return is_frame(X) and any(
+        hasattr(column.dtype, "categories") or np.asarray(column[:1]).dtype.kind not in "biuf"
+        for column in columns_of(X)
+    )
+
+
+def has_dates(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.ndim == 2 and X.dtype.kind == "M"
+    return is_frame(X) and any(
+        "M" in (getattr(column.dtype, "kind", ""), np.asarray(column[:1]).dtype.kind)
+        for column in columns_of(X)
+    )
+
+
+def weights_of(sample_weight: Any, count: int) -> Array:
+    if sample_weight is None:
+        return np.ones(count)
+    given = np.full(count, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights: Array = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise unsuitable_data(f"sample_weight has the shape {weights.shape}, not ({count},)")
+    if (weights < 0).any():
+        first = int(np.argmax(weights < 0))
+        raise unsuitable_data(f"sample_weight[{first}] is negative ({weights[first]:.6g})")
+    if not weights.any():
+        raise unsuitable_data("sample_weight is zero for every sample")
+    return weights

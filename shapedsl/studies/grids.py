@@ -10,7 +10,7 @@ from functools import partial
 
 from shapedsl.kernels.function import TreeKernel, kernel_function
 from shapedsl.model.formulas import Array
-from shapedsl.parallel import Deadline, Snapshot, run_each, width
+from shapedsl.parallel import Deadline, Pickled, run_each, width
 from shapedsl.solvers import Solver
 from shapedsl.studies.penalized import Penalized, Point
 
@@ -28,7 +28,7 @@ def solve_grid(
     chains = [grid[first : first + length] for first in range(0, len(grid), length)]
     deadline = Deadline.after(penalized.solver.seconds_left)
     solve = partial(
-        _solve_chain, Snapshot(penalized, {TreeKernel: _derived_again}), deadline, is_enough
+        _solve_chain, Pickled(penalized, {TreeKernel: _derived_again}), deadline, is_enough
     )
     # Where the end is not known, no more is started than can run at once.
     wave = len(chains) if is_enough is None else width(options, len(chains))
@@ -48,7 +48,7 @@ def _derived_again(function: TreeKernel) -> tuple[object, ...]:
 
 
 def _solve_chain(
-    compiled: Snapshot[Penalized],
+    compiled: Pickled[Penalized],
     deadline: Deadline,
     is_enough: Rule | None,
     chain: Sequence[Array],

@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -57,17 +58,14 @@ _LONGEST_VALUE = 1100
 _TIME_ADVICE = "turn it into a number first, such as hours"
 
 
+@dataclass(eq=False)
 class BadCell(Exception):
     """A cell that is neither a finite number nor missing. `index` counts from 0."""
 
-    def __init__(
-        self, cause: str, advice: str | None = None, index: int = 0, code: str = codes.BAD_CELL
-    ) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.advice = advice
-        self.index = index
-        self.code = code
+    cause: str
+    advice: str | None = None
+    index: int = 0
+    code: str = codes.BAD_CELL
 
 
 class Reading(NamedTuple):

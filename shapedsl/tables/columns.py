@@ -60,6 +60,8 @@ class Surroundings:
 
 
 class _Seen(NamedTuple):
+    """A cell that messages cite as an example, with its index."""
+
     at: int
     cell: object
     reading: Reading
@@ -69,7 +71,7 @@ class _Seen(NamedTuple):
 
 
 class ColumnReader:
-    """`feed` it the cells in order, and `take` the numbers, at the end or after each piece.
+    """A reader to `feed` a column's cells in order, and `take` numbers from at any point.
 
     A convention is a decimal mark or a date order. Each cell rules out those that it does not
     fit, and the numbers are kept under every one that is left.

@@ -26,7 +26,7 @@ _FOOTER_ROWS = 3
 
 
 class GridTable(Table):
-    """No cell is kept: each request for columns is one pass over the records.
+    """A table in rows of cells, none of which is kept: each request for columns is one pass.
 
     A record is a row, a comment or a blank line. Their indices count from the layout's start.
     """
@@ -59,7 +59,7 @@ class GridTable(Table):
         """Where a record is, in the file's own terms."""
 
     @property
-    def row_count(self) -> int:
+    def row_count(self) -> int:  # type: ignore[override]
         if self._row_count is None:
             self._row_count = sum(len(rows) for _, rows in self._runs())
         return self._row_count

@@ -16,9 +16,9 @@ _CELLS_SEEN = 200
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Row i holds `values[codes[i]]`, or is missing if its code is -1. Every value occurs.
+    """A column of categories: row i holds `values[codes[i]]`, or is missing if its code is -1.
 
-    The values are in the order that a frame gives its categories, or else sorted.
+    Every value occurs. They are in the order that a frame gives its categories, or else sorted.
     """
 
     codes: NDArray[np.intp]

@@ -37,13 +37,15 @@ class Line(NamedTuple):
 
 
 class Remark(NamedTuple):
+    """A finding on a layout, with what to do about it."""
+
     message: str
     advice: str
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The rows start at the line `start`. `fault` says why the layout cannot be relied on."""
+    """A table's header, and the line at which its rows `start`. A `fault` makes it unusable."""
 
     header: tuple[str, ...] = ()
     header_line: int | None = None
@@ -126,7 +128,7 @@ def _detect(
 
 
 class _Columns:
-    """Which columns are in use and which hold values, judged by the later lines of a sample."""
+    """The columns that are in use and those that hold values, by the later lines of a sample."""
 
     def __init__(self, content: Sequence[Line]) -> None:
         later = content[len(content) // 2 :]

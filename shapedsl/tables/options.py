@@ -20,7 +20,7 @@ _MOST_LINES = 10_000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None leaves a choice to be detected.
+    """The options for reading a table. None leaves a choice to be detected.
 
     `header` is the line that holds the names, or else the names of a table that has no such line.
     `hints` were written for another file, and only settle what this one leaves open.

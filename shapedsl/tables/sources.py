@@ -17,6 +17,7 @@ from shapedsl.tables.table import Table
 from shapedsl.tables.text_table import TextTable
 from shapedsl.tables.workbook import WorkbookTable
 
+_DETECTED = ReadOptions()
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1\x15"
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
@@ -34,9 +35,9 @@ def resolve(sources: Sequence[TableSource], data: object, base_dir: Path) -> dic
     for source in sources:
         options = read_options(source)
         if source.name in given:
-            tables[source.name] = _open(given[source.name], source.name, options)
+            tables[source.name] = open_table(given[source.name], source.name, options)
         elif source.path is not None:
-            table = _open(base_dir / source.path, source.name, options, source.span)
+            table = open_table(base_dir / source.path, source.name, options, source.span)
             what, applicable = _FORMATS[type(table)]
             options.require_only(applicable, what)
             tables[source.name] = table
@@ -46,10 +47,6 @@ def resolve(sources: Sequence[TableSource], data: object, base_dir: Path) -> dic
 def read_options(source: TableSource) -> ReadOptions:
     """Raises a ModelError for an option that no table could take."""
     return ReadOptions().amended(source.options)
-
-
-def open_table(data: object, name: str = DEFAULT_TABLE) -> Table:
-    return _open(data, name, ReadOptions())
 
 
 def open_new_table(
@@ -65,7 +62,7 @@ def open_new_table(
     file_name = as_path(data, "table").name if isinstance(data, str | os.PathLike) else None
     if source.path is None or file_name != Path(source.path).name:
         options = options.as_hints()
-    return _open(data, name, options.amended(extra))
+    return open_table(data, name, options.amended(extra))
 
 
 def given_tables(names: Sequence[str], data: Any) -> dict[str, object]:
@@ -99,7 +96,13 @@ def is_by_table(data: object) -> bool:
     )
 
 
-def _open(data: object, name: str, options: ReadOptions, span: Span | None = None) -> Table:
+def open_table(
+    data: object,
+    name: str = DEFAULT_TABLE,
+    options: ReadOptions = _DETECTED,
+    span: Span | None = None,
+) -> Table:
+    """The table in a file, a folder or an object. A file's format is told by its content."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):

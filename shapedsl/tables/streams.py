@@ -12,10 +12,9 @@ import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic, Span
 from shapedsl.tables import codes
-from shapedsl.tables.arrow import arrow_cells
 from shapedsl.tables.columns import Cells
 from shapedsl.tables.files import Content, damage_reported, import_extra, is_folder
-from shapedsl.tables.memory_table import categories_of
+from shapedsl.tables.memory_table import arrow_cells, categories_of
 from shapedsl.tables.options import ReadOptions
 from shapedsl.tables.table import Table
 
@@ -57,10 +56,7 @@ class ParquetTable(Table):
         self._fields = [*fields]
         header = ["" if _INDEX.fullmatch(name) else name.strip() for name in fields]
         super().__init__(label, header, options, path)
-
-    @property
-    def row_count(self) -> int:
-        return sum(self._counts)
+        self.row_count = sum(self._counts)
 
     def place(self, row: int) -> str:
         if self._folder is None:
@@ -112,7 +108,7 @@ class ParquetTable(Table):
 
 
 class DaskTable(Table):
-    """Partitions are computed one after another. Dask itself is never imported."""
+    """A Dask data frame, computed a partition at a time. Dask is never imported."""
 
     is_stream = True
 
@@ -120,12 +116,8 @@ class DaskTable(Table):
         super().__init__(label, [str(name).strip() for name in frame.columns], options)
         self._frame = frame
 
-    @property
-    def row_count(self) -> int:
-        return self._row_count
-
     @cached_property
-    def _row_count(self) -> int:
+    def row_count(self) -> int:  # type: ignore[override]
         with damage_reported(self.label, "a Dask data frame"):
             return len(self._frame)
 

@@ -32,8 +32,8 @@ class Table(ABC):
     A table that `is_stream` may not fit in memory, and `chunks` reads it a piece at a time.
     """
 
+    row_count: int
     is_stream = False
-
     empty_column_advice: str | None = None
 
     def __init__(
@@ -58,10 +58,6 @@ class Table(ABC):
     def notes(self) -> tuple[Diagnostic, ...]:
         """Warnings on what was detected, in the layout and in the columns read so far."""
         return tuple(self._notes)
-
-    @property
-    @abstractmethod
-    def row_count(self) -> int: ...
 
     @abstractmethod
     def _pieces(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:

@@ -37,12 +37,16 @@ _FEWEST_SAMPLED = 8
 
 
 class _Trial(NamedTuple):
+    """A sample split at one separator, with the layout that this gives."""
+
     separator: str
     sample: list[Line]
     layout: Layout
 
 
 class TextTable(GridTable):
+    """A text file, split at the separator that gives the most regular table."""
+
     def __init__(self, content: Content, options: ReadOptions) -> None:
         self._content = content
         self._encoding = find_encoding(content, options)

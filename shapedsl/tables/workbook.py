@@ -21,6 +21,8 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)([0-9]+)"[^<>/]*><(?!/)')
 
 
 class WorkbookTable(GridTable):
+    """A sheet of a workbook, held in memory whole."""
+
     empty_column_advice = "if the cells hold formulas, open and save the workbook to store values"
 
     def __init__(self, content: Content, options: ReadOptions) -> None:

@@ -178,7 +178,7 @@ def test_a_thread_works_alone_while_another_has_the_workers():
 
 def test_only_one_thread_draws_its_progress(monkeypatch):
     painters = []
-    monkeypatch.setattr(display._Line, "redraw_until", lambda line, _: painters.append(line))
+    monkeypatch.setattr(display._StatusLine, "redraw_until", lambda line, _: painters.append(line))
     monkeypatch.setattr(display, "_terminal", lambda: sys.stderr)
 
     def enter(inside):
