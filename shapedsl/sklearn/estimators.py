@@ -35,6 +35,7 @@ class ShapeRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
         params, method, gap, time_limit, n_jobs: As in `Model.solve`, where the last is `jobs`.
 
     Example:
+        >>> from shapedsl.sklearn import ShapeRegressor
         >>> estimator = ShapeRegressor("f increasing", bandwidth=0.5, ridge=1e-8)
         >>> estimator.fit(data["x"][:, None], data["y"]).predict([[0.5]]).round(2)
         array([0.25])
@@ -59,6 +60,7 @@ class ShapeQuantileRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[mi
             column of `predict`. The other parameters are as in `ShapeRegressor`, but for `loss`.
 
     Example:
+        >>> from shapedsl.sklearn import ShapeQuantileRegressor
         >>> estimator = ShapeQuantileRegressor(quantiles=[0.1, 0.9], bandwidth=0.5, ridge=1e-3)
         >>> estimator.fit(data["x"][:, None], data["y"]).predict([[0.5]]).shape
         (1, 2)
@@ -110,6 +112,7 @@ class ShapeClassifier(ClassifierMixin, ShapeEstimator):  # type: ignore[misc]
     The parameters and attributes are as in `ShapeRegressor`, but for `loss`.
 
     Example:
+        >>> from shapedsl.sklearn import ShapeClassifier
         >>> estimator = ShapeClassifier("f increasing", bandwidth=0.5, ridge=1e-3)
         >>> estimator.fit(data["x"][:, None], data["y"] > 0.3).predict([[0.1], [0.9]])
         array([False,  True])
