@@ -131,7 +131,7 @@ def _settings(node: object, has_data: bool = True) -> Iterator[_Setting]:
         case checked.LossClause() if own := node.kind.setting:
             yield _Setting(own.role, [node.parameter], _VALUES, (own.rule, own.allows))
         case checked.Constraint():
-            yield _Setting("a penalty", [node.penalty], _VALUES, _NONNEGATIVE)
+            yield _Setting("the penalty", [node.penalty], _VALUES, _NONNEGATIVE)
             yield _Setting("the amount after `within`", [node.within], _VALUES, _NONNEGATIVE)
 
 

@@ -109,12 +109,15 @@ class Pickled(Generic[State]):
     def __init__(self, state: State, recipes: Mapping[type, Callable[[Any], object]]) -> None:
         from cloudpickle import Pickler  # type: ignore[import-untyped]
 
+        class WithRecipes(Pickler):  # type: ignore[misc]
+            """A pickler that knows the recipes from the start, which is when it reads them."""
+
+            dispatch_table = Pickler.dispatch_table.new_child(
+                {WeakKeyDictionary: _entries, **recipes}
+            )
+
         file = io.BytesIO()
-        pickler = Pickler(file)
-        pickler.dispatch_table = Pickler.dispatch_table.new_child(
-            {WeakKeyDictionary: _entries, **recipes}
-        )
-        pickler.dump(state)
+        WithRecipes(file).dump(state)
         self._bytes = file.getvalue()
 
     def restore(self) -> State:
