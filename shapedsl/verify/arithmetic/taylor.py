@@ -21,7 +21,7 @@ _DEGREES = (1, 16, 8, 6, 4)
 Steps = Sequence[Index]
 
 
-class Series(Protocol):
+class TaylorTerms(Protocol):
     """Taylor coefficients by cell and summand, over whole cells or at their centres.
 
     A step is a multi-index of powers. Those with a zero coefficient may be left out.
@@ -36,7 +36,11 @@ def steps_up_to(degree: int, moving: Sequence[bool]) -> list[Index]:
 
 
 def taylor_models(
-    series: Series, weights: Array, spans: Sequence[Spans], moving: Sequence[bool], accuracy: float
+    series: TaylorTerms,
+    weights: Array,
+    spans: Sequence[Spans],
+    moving: Sequence[bool],
+    accuracy: float,
 ) -> Polynomials:
     """Each summand is expanded to the degree that leaves the least remainder on each cell.
 

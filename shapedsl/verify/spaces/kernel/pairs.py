@@ -8,23 +8,9 @@ from typing import Generic
 
 import numpy as np
 
+from shapedsl.model import kernels
 from shapedsl.model.formulas import Array, Formula, number
-from shapedsl.model.kernels import (
-    DOT,
-    FIRST_SQUARED,
-    SECOND_SQUARED,
-    Gaussian,
-    Kernel,
-    KernelProduct,
-    KernelSum,
-    Linear,
-    Matern,
-    Periodic,
-    Polynomial,
-    ScaledKernel,
-    UserKernel,
-    base_kernels,
-)
+from shapedsl.model.kernels import Kernel
 from shapedsl.verify.arithmetic import N, Spans
 from shapedsl.verify.arithmetic.jets import Jet, Truncation, formula_jet
 from shapedsl.verify.limits import UndecidedError
@@ -50,11 +36,11 @@ Seams = dict[Kernel, list[Seam]]
 
 def find_seams(kernel: Kernel, centres: Array) -> Seams:
     seams: Seams = {}
-    for base in base_kernels(kernel):
-        if isinstance(base, Matern):
+    for base in kernels.base_kernels(kernel):
+        if isinstance(base, kernels.Matern):
             smoothness = 2 * matern_degree(base)
             seams[base] = [Seam(base.axes, smoothness, smoothness)]
-        elif isinstance(base, UserKernel):
+        elif isinstance(base, kernels.UserKernel):
             body = without_even_powers(base.body)
             if len(base.axes) > 1:
                 rough = radial_parts(body)
@@ -103,30 +89,30 @@ class Pairs(Generic[N]):
 
     def jet(self, kernel: Kernel) -> Jet[N]:
         match kernel:
-            case KernelSum():
+            case kernels.KernelSum():
                 return _total([self.jet(part) for part in kernel.parts])
-            case KernelProduct():
+            case kernels.KernelProduct():
                 return reduce(operator.mul, map(self.jet, kernel.parts))
-            case ScaledKernel():
+            case kernels.ScaledKernel():
                 inner = self.jet(kernel.kernel)
                 return inner * inner.constant(number(kernel.factor))
-            case Gaussian():
+            case kernels.Gaussian():
                 square = _total([u.square() for u in self.offsets(kernel.axes, kernel.bandwidth)])
                 return (square * square.constant(-0.5)).exp()
-            case Periodic():
+            case kernels.Periodic():
                 return self._periodic(kernel)
-            case Linear():
+            case kernels.Linear():
                 return self.dot(kernel.axes)
-            case Polynomial():
+            case kernels.Polynomial():
                 dot = self.dot(kernel.axes)
                 return (dot + dot.constant(1.0)).power(float(kernel.degree))
-            case Matern():
+            case kernels.Matern():
                 return self._matern(kernel)
-            case UserKernel():
+            case kernels.UserKernel():
                 return self._users(kernel)
         raise UndecidedError("a trajectory cannot be combined with another kernel")
 
-    def _periodic(self, kernel: Periodic) -> Jet[N]:
+    def _periodic(self, kernel: kernels.Periodic) -> Jet[N]:
         # −2·sin²(θ) is cos(2θ) − 1.
         exponents = []
         turns = self.offsets(kernel.axes, kernel.period)
@@ -136,7 +122,7 @@ class Pairs(Generic[N]):
             exponents.append((cosine - turn.constant(1.0)) / width)
         return _total(exponents).exp()
 
-    def _matern(self, kernel: Matern) -> Jet[N]:
+    def _matern(self, kernel: kernels.Matern) -> Jet[N]:
         profile = MaternProfile(matern_degree(kernel))
         rate = self.kind.of(profile.smoothness + 1.0).sqrt()
         offsets = [u * u.constant(rate) for u in self.offsets(kernel.axes, kernel.bandwidth)]
@@ -145,7 +131,7 @@ class Pairs(Generic[N]):
         (u,) = offsets
         return self._join(self.seams[kernel][0], lambda side: profile.of(u if side > 0 else -u))
 
-    def _users(self, kernel: UserKernel) -> Jet[N]:
+    def _users(self, kernel: kernels.UserKernel) -> Jet[N]:
         body, seams = without_even_powers(kernel.body), self.seams[kernel]
         axes: Sequence[int] = kernel.axes
         differences = [self.difference(axis) for axis in axes]
@@ -161,10 +147,10 @@ class Pairs(Generic[N]):
                 return radial_jet(FormulaProfile(node, smoothness[node]), differences)
             if node == SQUARED_DISTANCE:
                 return _total([u.square() for u in differences])
-            if node in (FIRST_SQUARED, SECOND_SQUARED):
-                point = self.first if node == FIRST_SQUARED else self.second
+            if node in (kernels.FIRST_SQUARED, kernels.SECOND_SQUARED):
+                point = self.first if node == kernels.FIRST_SQUARED else self.second
                 return _total([point(axis).square() for axis in axes])
-            return self.dot(axes) if node == DOT else None
+            return self.dot(axes) if node == kernels.DOT else None
 
         return formula_jet(body, given, differences[0])
 
