@@ -5,6 +5,7 @@ scaled, so that the solver sees the same numbers whatever the data's units.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -23,33 +24,38 @@ _FAR = 1e4  # In natural sizes.
 _CENTRE_RIDGE = 1e-9  # Keeps the centre tame where the model has no ridge.
 
 
+class Rewrite(NamedTuple):
+    """A block over y, the rows that it keeps, what each was divided by, and its cushion."""
+
+    block: Block
+    kept: Indices
+    scales: Array
+    cushions: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Conditioned:
-    """`program` is over y, with x = centre + transform @ y and objective / `objective_scale`."""
+    """A `program` over y, with x = centre + transform @ y and objective / `objective_scale`."""
 
     original: ConeProgram
     program: ConeProgram
     centre: Array
     transform: Substitution
     objective_scale: float
-    kept_rows: tuple[Indices, ...]
-    row_scales: tuple[Array, ...]
+    rewrites: tuple[Rewrite, ...]
     loss_scales: tuple[float, ...]
-    cushions: tuple[Array, ...]
 
     def restore(self, answer: Answer) -> Answer:
         """The answer to the original program."""
         scale = self.objective_scale
         x = self.centre + self.transform @ answer.x
-        duals = [np.zeros(len(block.offset)) for block in self.original.blocks]
-        for dual, kept, rows, solved in zip(
-            duals, self.kept_rows, self.row_scales, answer.duals, strict=True
-        ):
-            dual[kept] = solved * scale / rows
+        duals, eased = [np.zeros(len(block.offset)) for block in self.original.blocks], 0.0
+        for dual, rewrite, solved in zip(duals, self.rewrites, answer.duals, strict=True):
+            dual[rewrite.kept] = solved * scale / rewrite.scales
+            eased += float(rewrite.cushions @ solved)
         slopes = [s * scale / unit for s, unit in zip(answer.slopes, self.loss_scales, strict=True)]
         fill_duals(self.original, duals, slopes)
         objective = self.original.objective(x)
-        eased = sum(float(c @ z) for c, z in zip(self.cushions, answer.duals, strict=True))
         bound = min(objective, (answer.bound - eased) * scale)
         return Answer(answer.status, x, objective, bound, tuple(duals), tuple(slopes))
 
@@ -76,15 +82,12 @@ def condition(program: ConeProgram, cushion: float, guess: Array | None) -> Cond
     units = tuple(sample.unit(centre) for sample in samples)
     transform = _whitened(program, samples, units, naturals, centre, free, scale)
 
-    blocks, kept_rows, row_scales, cushions = [], [], [], []
+    rewrites = []
     for block, natural in zip(program.blocks, naturals, strict=True):
-        rewritten = _rewrite_block(block, natural, program, centre, free, transform, cushion)
-        if rewritten is None:
+        rewrite = _rewrite_block(block, natural, program, centre, free, transform, cushion)
+        if rewrite is None:
             return None
-        blocks.append(rewritten[0])
-        kept_rows.append(rewritten[1])
-        row_scales.append(rewritten[2])
-        cushions.append(rewritten[3])
+        rewrites.append(rewrite)
     losses = [
         _rewrite_loss(loss, centre, transform, unit, scale)
         for loss, unit in zip(program.losses, units, strict=True)
@@ -94,21 +97,11 @@ def condition(program: ConeProgram, cushion: float, guess: Array | None) -> Cond
         linear=transform.row(program.linear) / scale,
         constant=(constant + sum(shift for _, shift in losses)) / scale,
         losses=tuple(loss for loss, _ in losses),
-        blocks=tuple(blocks),
+        blocks=tuple(rewrite.block for rewrite in rewrites),
         scales=np.ones(transform.shape[1]),
         integers=tuple(map(transform.place, program.integers)),
     )
-    return Conditioned(
-        program,
-        conditioned,
-        centre,
-        transform,
-        scale,
-        tuple(kept_rows),
-        tuple(row_scales),
-        units,
-        tuple(cushions),
-    )
+    return Conditioned(program, conditioned, centre, transform, scale, tuple(rewrites), units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,12 +278,12 @@ def _rewrite_block(
     free: Substitution,
     transform: Substitution,
     cushion: float,
-) -> tuple[Block, Indices, Array, Array] | None:
-    """The block over y, the rows that it keeps, what each was divided by, and its cushion."""
+) -> Rewrite | None:
+    """None means that the equalities break one of the rows."""
     if is_eliminated(block, program):
         none = np.zeros(0)
         empty = replace(block, matrix=Matrix((0, transform.shape[1])), offset=none)
-        return empty, np.zeros(0, np.intp), none, none
+        return Rewrite(empty, np.zeros(0, np.intp), none, none)
     values, matrix = block.values(centre), transform.rows(block.matrix)
     sizes, kept = matrix.row_norms(), np.arange(len(values))
     if block.width == 1:
@@ -311,4 +304,4 @@ def _rewrite_block(
     # A row that is far from binding must not set the scale of the solver's tolerances.
     shrink = np.maximum(1, offset) if block.cone == "nonneg" else np.ones(len(kept))
     rewritten = replace(block, matrix=matrix.scaled(1 / (sizes * shrink)), offset=offset / shrink)
-    return rewritten, kept, sizes * shrink, cushions / shrink
+    return Rewrite(rewritten, kept, sizes * shrink, cushions / shrink)

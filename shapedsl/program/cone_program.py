@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import isqrt
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Loss
 from shapedsl.program.matrix import Indices as Indices
-from shapedsl.program.matrix import Matrix, totals
+from shapedsl.program.matrix import Matrix, Panel, totals
 
 Sparse: TypeAlias = Any  # scipy.sparse.csr_array
 Mask: TypeAlias = NDArray[np.bool_]
@@ -21,7 +22,7 @@ Status: TypeAlias = Literal["optimal", "infeasible", "unbounded", "time_limit", 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """matrix @ x + offset lies in a product of cones, each of `width` consecutive rows.
+    """Rows matrix @ x + offset that lie in a product of cones, each of `width` consecutive rows.
 
     "soc" is v₀ ≥ ‖v₁…‖, "exp" is v₁·exp(v₀/v₁) ≤ v₂, and "power" is v₀^p·v₁^(1−p) ≥ |v₂| with
     p the `exponent`. "psd" is a positive semidefinite matrix: its upper triangle row by row, with
@@ -47,7 +48,7 @@ class Block:
         """For one linear, second-order or semidefinite cone, the direction that is most inside."""
         if self.cone != "psd":
             return np.asarray(np.arange(self.width) == 0, dtype=float)
-        rows, columns = np.triu_indices(isqrt(2 * self.width))
+        rows, columns, _ = triangle(self.width)
         return np.asarray(rows == columns, dtype=float)
 
     def shortfall(self, x: Array) -> Array:
@@ -56,14 +57,12 @@ class Block:
         if self.cone == "zero":
             return np.abs(v[:, 0])
         if self.cone == "power":
-            base = np.maximum(v[:, :2], 0)
-            mean = base[:, 0] ** self.exponent * base[:, 1] ** (1 - self.exponent)
+            base, size = np.maximum(v[:, :2], 0), np.abs(v[:, 2])
+            rest = base[:, 1] ** (1 - self.exponent)
             # A root is steep at zero, where raising v₀ is much the shorter way into the cone.
             with np.errstate(all="ignore"):
-                needed = (np.abs(v[:, 2]) / base[:, 1] ** (1 - self.exponent)) ** (
-                    1 / self.exponent
-                )
-            missing = np.fmin(np.abs(v[:, 2]) - mean, needed - v[:, 0])
+                needed = (size / rest) ** (1 / self.exponent)
+            missing = np.fmin(size - base[:, 0] ** self.exponent * rest, needed - v[:, 0])
             return np.asarray(np.maximum(missing, -v[:, 0]))
         if self.cone == "psd":
             return np.asarray(-np.linalg.eigvalsh(unpack(v))[:, 0])
@@ -73,19 +72,24 @@ class Block:
         return np.asarray(np.linalg.norm(v[:, 1:], axis=1) - v[:, 0])
 
 
+@cache
+def triangle(width: int) -> tuple[Indices, Indices, Array]:
+    """The row, column and factor of each entry of a "psd" cone."""
+    rows, columns = np.triu_indices(isqrt(2 * width))
+    return rows, columns, np.where(rows == columns, 1, np.sqrt(2))
+
+
 def unpack(packed: Array) -> Array:
     """Symmetric matrices from rows in the layout of a "psd" cone."""
-    size = isqrt(2 * packed.shape[-1])
-    rows, columns = np.triu_indices(size)
-    matrices = np.zeros((*packed.shape[:-1], size, size))
-    entries = packed / np.where(rows == columns, 1, np.sqrt(2))
-    matrices[..., rows, columns] = matrices[..., columns, rows] = entries
+    rows, columns, factors = triangle(packed.shape[-1])
+    matrices = np.zeros((*packed.shape[:-1], rows[-1] + 1, rows[-1] + 1))
+    matrices[..., rows, columns] = matrices[..., columns, rows] = packed / factors
     return matrices
 
 
 @dataclass(frozen=True, eq=False)
 class LossBlock:
-    """Σᵢ weights[i] · loss((design @ x)[index[i]] + offsets[i], targets[i])."""
+    """The sum Σᵢ weights[i] · loss((design @ x)[index[i]] + offsets[i], targets[i])."""
 
     function: Loss
     design: Matrix
@@ -135,7 +139,7 @@ class LossBlock:
 
 @dataclass(frozen=True, eq=False)
 class ConeProgram:
-    """Minimize constant + linear·x + Σ losses, subject to the blocks.
+    """The problem of minimizing constant + linear·x + Σ losses, subject to the blocks.
 
     `scales` gives each unknown's natural size, and `groups` runs of unknowns that rows read
     together. The objective has the size `natural` where every unknown is off by its own, and below
@@ -158,6 +162,11 @@ class ConeProgram:
     def size(self) -> int:
         return len(self.linear)
 
+    @property
+    def panels(self) -> list[Panel]:
+        matrices = [block.matrix for block in self.blocks] + [loss.design for loss in self.losses]
+        return [panel for matrix in matrices for panel in matrix.panels]
+
     def objective(self, x: Array) -> float:
         return self.constant + float(self.linear @ x) + sum(loss.value(x) for loss in self.losses)
 
@@ -173,8 +182,9 @@ class ConeProgram:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`bound` is at most the optimum: the objective less what the duals leave unexplained.
+    """A solver's result.
 
+    `bound` is at most the optimum: the objective less what the duals leave unexplained.
     `duals` has a vector per block, for the Lagrangian objective − Σ dual·(matrix @ x + offset).
     `slopes` has, per loss, the Lagrangian's derivative in each design row's value.
     """

@@ -23,7 +23,7 @@ _CACHED_ENTRIES = 100_000
 
 
 class Entries(NamedTuple):
-    """No place occurs twice."""
+    """Values at scattered places of a matrix. No place occurs twice."""
 
     rows: Indices
     columns: Indices
@@ -61,7 +61,7 @@ NO_ENTRIES = Entries(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """features @ mapping, in the columns from `start`. Tall features are shared, never copied."""
+    """The columns features @ mapping, from `start`. Tall features are shared, never copied."""
 
     start: int
     features: Array

@@ -13,7 +13,7 @@ from shapedsl.program.matrix import Matrix
 
 @dataclass(frozen=True, eq=False)
 class StandardForm:
-    """Minimize constant + linear·x + ‖squares @ x + squares_offset‖², subject to the blocks.
+    """The problem of minimizing constant + linear·x + ‖squares @ x + squares_offset‖² in blocks.
 
     The program's own unknowns and blocks come first. The cones of loss i are the blocks from
     `first_cones[i]`.
@@ -36,14 +36,6 @@ class StandardForm:
         """The kinds of cone that a solver needs. The squares need a second-order one."""
         kinds = {block.cone for block in self.blocks if len(block.offset)}
         return kinds | {"soc"} if self.squares.shape[0] else kinds
-
-
-def widen(matrix: Sparse, columns: int) -> Sparse:
-    """The same rows, with zero columns added on the right."""
-    matrix = sparse.csr_array(matrix)
-    return sparse.csr_array(
-        (matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], columns)
-    )
 
 
 def standard_form(program: ConeProgram) -> StandardForm:

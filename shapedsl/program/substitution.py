@@ -14,7 +14,7 @@ _MOST_COPIED = 500_000
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """x[columns] = matrix @ y[run]. Rows read a `grouped` set of columns densely."""
+    """The change x[columns] = matrix @ y[run]. Rows read a `grouped` set of columns densely."""
 
     columns: Indices
     run: slice
@@ -24,7 +24,7 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Substitution:
-    """x from y. The links' runs come first in y; after them, x[lone] = factors · y."""
+    """A map to x from y. The links' runs come first in y; after them, x[lone] = factors · y."""
 
     links: tuple[Link, ...]
     lone: Indices
@@ -91,9 +91,9 @@ class Substitution:
         for owner in np.unique(homes[homes >= 0]):
             link, (rows, columns, values) = self.links[owner], entries.where(homes == owner)
             read, columns = np.unique(places[columns], return_inverse=True)
-            used, rows = (np.arange(count), rows) if link.grouped else _compacted(rows)
+            used = np.arange(count) if link.grouped else np.unique(rows)
             features = np.zeros((len(used), len(read)))
-            features[rows, columns] = factor * values
+            features[np.searchsorted(used, rows), columns] = factor * values
             if link.grouped:
                 pieces.setdefault(owner, []).append((features, link.matrix[read]))
             else:
@@ -111,7 +111,3 @@ class Substitution:
 
     def _is_grouped(self, owner: int) -> bool:
         return owner >= 0 and self.links[owner].grouped
-
-
-def _compacted(rows: Indices) -> tuple[Indices, Indices]:
-    return np.unique(rows, return_inverse=True)

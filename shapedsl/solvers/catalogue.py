@@ -14,8 +14,7 @@ BRANCHING = "branching"
 INTEGER_GAP = 1e-7
 
 _OWN = ("auto", "dense")
-# Our name, and the module that CVXPY needs for it.
-_MODULES = {"clarabel": "clarabel", "scs": "scs", "mosek": "mosek"}
+_MODULES = ("clarabel", "scs", "mosek")
 
 
 def resolve_solver(asked: str) -> str:
@@ -27,8 +26,8 @@ def resolve_solver(asked: str) -> str:
         choices = [*_OWN, *_MODULES]
         message = f"`solver` must be one of {', '.join(choices)}, not {asked!r}"
         raise bad_option(message, did_you_mean(asked, choices))
-    if importlib.util.find_spec(_MODULES[name]) is None:
-        raise _unavailable(f"{name} is not installed: run `pip install {_MODULES[name]}`")
+    if importlib.util.find_spec(name) is None:
+        raise _unavailable(f"{name} is not installed: run `pip install {name}`")
     if name == "mosek":
         _require_mosek_licence()
     return name

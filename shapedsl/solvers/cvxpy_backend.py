@@ -55,6 +55,8 @@ _STATUSES: dict[str, Status] = {
 
 @dataclass(frozen=True)
 class _Posed:
+    """A CVXPY problem and its variable."""
+
     problem: Any
     x: Any
     homes: list[tuple[Any, slice] | None]  # Each block's constraint, and its rows there.

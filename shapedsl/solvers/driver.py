@@ -25,7 +25,7 @@ _MOST_NODES = 2_000  # Of one search by branching that has no time limit.
 
 
 class Solver:
-    """Solves programs inside one time limit.
+    """A back end and a time limit, shared by a series of programs.
 
     `fallbacks` has each reason for which `auto` passed a program on from the dense back end.
     `search_was_stopped` says that some search for integers ended before its gap was met.
@@ -69,7 +69,7 @@ class Solver:
             return self._solve_with_integers(program, guess, cushion)
         answer = self._solve_with(self._asked, program, guess, cushion)
         passes_on = (self._asked, self._latest, answer.status) == ("auto", "dense", "failed")
-        if not passes_on or _entries(program) > _MOST_GENERAL_ENTRIES:
+        if not passes_on or sum(p.features.size for p in program.panels) > _MOST_GENERAL_ENTRIES:
             return answer
         self._fall_back(f"the dense solver failed on a program: {answer.detail}")
         return self._solve_with(FALLBACK, program, guess, cushion)
@@ -217,11 +217,6 @@ class Solver:
         if name == "dense" and doubt > _WORST_UNEXPLAINED:
             answer = Answer("failed", detail=f"its duals leave {doubt:.1g} unexplained")
         return Answer("time_limit") if answer.status == "failed" and self.out_of_time else answer
-
-
-def _entries(program: ConeProgram) -> int:
-    matrices = [b.matrix for b in program.blocks] + [loss.design for loss in program.losses]
-    return sum(panel.features.size for matrix in matrices for panel in matrix.panels)
 
 
 def _through_cvxpy(program: ConeProgram, name: str, seconds: float | None) -> Answer:

@@ -25,7 +25,10 @@ def test_the_change_is_exact(seed):
     found = conditioned.program.objective(y) * conditioned.objective_scale
     assert found == pytest.approx(posed.objective(x), rel=1e-10)
     for old, new, scales in zip(
-        posed.blocks, conditioned.program.blocks, conditioned.row_scales, strict=True
+        posed.blocks,
+        conditioned.program.blocks,
+        (r.scales for r in conditioned.rewrites),
+        strict=True,
     ):
         expected = 0 if old.cone == "zero" else new.values(y) * scales
         assert_allclose(old.values(x), expected, atol=1e-12)
@@ -53,7 +56,7 @@ def test_the_solver_sees_the_same_numbers_in_any_unit(name):
 def test_rows_that_the_equalities_decide():
     pin = block("zero", [[1, 0]], [-1])
     met = condition(program([0, 1], pin, block("nonneg", [[1, 0], [0, 1]], [-1, 0])), 1e-8, None)
-    assert met.kept_rows[1].tolist() == [1]
+    assert met.rewrites[1].kept.tolist() == [1]
     assert condition(program([0, 1], pin, block("nonneg", [[1, 0]], [-2])), 0.0, None) is None
 
 

@@ -88,7 +88,7 @@ def test_pooling_changes_nothing_but_the_rows_solved(name, start, seed, monkeypa
     solve, sizes = interior_point.solve, []
 
     def counted(reduced, *rest):
-        sizes.extend(len(own.targets) for own in reduced.losses if own.name == name)
+        sizes.extend(len(own.targets) for own in reduced.losses if own.function.name == name)
         return solve(reduced, *rest)
 
     monkeypatch.setattr(interior_point, "solve", counted)

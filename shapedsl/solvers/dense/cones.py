@@ -5,14 +5,12 @@ Jordan product has that cone's `Block.interior` as its identity.
 """
 
 from collections.abc import Sequence
-from functools import cache
-from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Cone, Indices, unpack
+from shapedsl.program.cone_program import Cone, triangle, unpack
 
 
 class Batch(NamedTuple):
@@ -31,6 +29,8 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 class _SecondOrder:
+    """The scaling of a batch of second-order cones."""
+
     def __init__(self, s: Array, z: Array) -> None:
         s_size, z_size = self._size(s), self._size(z)
         s, z = s / s_size, z / z_size
@@ -73,16 +73,11 @@ class _SecondOrder:
         return float(((np.sqrt(_dots(rest, rest)) - first) / self._length).max())
 
 
-@cache
-def _triangle(width: int) -> tuple[Indices, Indices, Array]:
-    """Each packed entry's row, column and factor."""
-    rows, columns = np.triu_indices(isqrt(2 * width))
-    return rows, columns, np.where(rows == columns, 1, np.sqrt(2))
-
-
 class _Semidefinite:
+    """The scaling of a batch of semidefinite cones."""
+
     def __init__(self, s: Array, z: Array) -> None:
-        rows, columns, factors = _triangle(s.shape[1])
+        rows, columns, factors = triangle(s.shape[1])
         dual_root = np.linalg.cholesky(unpack(z)).swapaxes(1, 2)
         cross = dual_root @ np.linalg.cholesky(unpack(s))
         squares, vectors = np.linalg.eigh(cross @ cross.swapaxes(1, 2))
@@ -98,7 +93,7 @@ class _Semidefinite:
         self._sizes = np.sqrt(values[:, rows] * values[:, columns])
 
     def product(self, a: Array, b: Array) -> Array:
-        rows, columns, factors = _triangle(a.shape[1])
+        rows, columns, factors = triangle(a.shape[1])
         both = unpack(a) @ unpack(b)
         return np.asarray((both[:, rows, columns] + both[:, columns, rows]) * (factors / 2))
 
@@ -110,7 +105,7 @@ class _Semidefinite:
 
 
 class Scaling:
-    """For `linear` rows that are each a cone, followed by the batches."""
+    """The scaling of `linear` rows that are each a cone, followed by the batches."""
 
     def __init__(self, linear: int, batches: Sequence[Batch], s: Array, z: Array) -> None:
         self._linear = slice(0, linear)

@@ -12,7 +12,13 @@ import numpy as np
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer, ConeProgram, Status
 from shapedsl.solvers.dense.cones import Scaling
-from shapedsl.solvers.dense.system import Point, Residuals, Step, System, positive_weights
+from shapedsl.solvers.dense.system import (
+    KKTSystem,
+    NewtonStep,
+    PrimalDual,
+    Residuals,
+    positive_weights,
+)
 
 _TOLERANCE = 1e-9
 _ACCEPTABLE = 1e-6  # Where rounding stops the iterations early; the driver's recheck decides.
@@ -24,7 +30,7 @@ _LEAST_ROOM = 0.1  # For each cone at the start; conditioned rows are of size on
 
 def solve(program: ConeProgram, deadline: float | None, tolerance: float = _TOLERANCE) -> Answer:
     """For squared and kinked losses. The slopes are those at each target."""
-    system = System(program)
+    system = KKTSystem(program)
     with np.errstate(all="ignore"):  # A point that is not finite ends the iterations.
         status, point = _iterate(system, deadline, tolerance)
     if status != "optimal":
@@ -49,7 +55,9 @@ def solve_or_explain(program: ConeProgram, deadline: float | None) -> Answer:
     return rows_alone if rows_alone.status in ("infeasible", "time_limit") else answer
 
 
-def _iterate(system: System, deadline: float | None, tolerance: float) -> tuple[Status, Point]:
+def _iterate(
+    system: KKTSystem, deadline: float | None, tolerance: float
+) -> tuple[Status, PrimalDual]:
     point, kappa = _start(system)
     best, idle, first_kappa = point, 0, kappa
     errors: dict[Status, float] = {"optimal": np.inf, "infeasible": np.inf, "unbounded": np.inf}
@@ -81,7 +89,7 @@ def _iterate(system: System, deadline: float | None, tolerance: float) -> tuple[
     return next((status for status, error in errors.items() if error <= _LIKELY), "failed"), best
 
 
-def _start(system: System) -> tuple[Point, float]:
+def _start(system: KKTSystem) -> tuple[PrimalDual, float]:
     """The origin, with s and z on the central path."""
     layout, widths = system.layout, system.high - system.low
     mu = max(1.0, float(widths @ np.abs(system.targets))) / (layout.degree + 1)
@@ -92,10 +100,12 @@ def _start(system: System) -> tuple[Point, float]:
     small = (2 * mu + 4 * mu**2 / (np.hypot(2 * mu, pulled) + pulled)) / (2 * widths)
     sizes[system.above] = small + np.maximum(system.targets, 0)
     sizes[system.below] = small + np.maximum(-system.targets, 0)
-    return Point(np.zeros(layout.size), layout.identity * sizes, mu * layout.identity / sizes), mu
+    return PrimalDual(
+        np.zeros(layout.size), layout.identity * sizes, mu * layout.identity / sizes
+    ), mu
 
 
-def _error(system: System, point: Point, residuals: Residuals, size: float) -> float:
+def _error(system: KKTSystem, point: PrimalDual, residuals: Residuals, size: float) -> float:
     """The larger of the rows' worst miss, and the share of the objective that is unexplained."""
     x, s, z = point
     unexplained = s @ z + np.abs(residuals.dual) @ np.maximum(1, np.abs(x))
@@ -104,7 +114,7 @@ def _error(system: System, point: Point, residuals: Residuals, size: float) -> f
     return float(max(missed, unexplained / size))
 
 
-def _certificates(system: System, point: Point) -> dict[Status, float]:
+def _certificates(system: KKTSystem, point: PrimalDual) -> dict[Status, float]:
     """How far z is from proving that the rows conflict, and x from being a ray of descent."""
     (x, s, z), layout = point, system.layout
     found: dict[Status, float] = {}
@@ -121,15 +131,15 @@ def _certificates(system: System, point: Point) -> dict[Status, float]:
 
 
 def _advance(
-    system: System, point: Point, kappa: float, residuals: Residuals, noise: float
-) -> tuple[Point, float]:
+    system: KKTSystem, point: PrimalDual, kappa: float, residuals: Residuals, noise: float
+) -> tuple[PrimalDual, float]:
     """One step. In the embedding it is a step at fixed τ, plus a multiple of the point itself."""
     layout = system.layout
     scaling = Scaling(layout.linear, layout.batches, point.s, point.z)
     system.factor(scaling)
     here, gap = scaling.point, float(point.s @ point.z) + kappa
 
-    def work(step: Step) -> float:
+    def work(step: NewtonStep) -> float:
         kinks = step.z[system.below] @ residuals.kinks
         return float(step.x @ residuals.dual + step.z @ residuals.rows + kinks)
 
@@ -154,7 +164,7 @@ def _advance(
     kappa_step = target - kappa + growth * (1 + growth) * kappa
     step = system.step(residuals, 1 - centring, total)
     growth = (float(here @ total) + kappa_step + (1 - centring) * gap + work(step)) / resistance
-    step = Step(*(own + growth * other for own, other in zip(step, offset, strict=True)))
+    step = NewtonStep(*(own + growth * other for own, other in zip(step, offset, strict=True)))
     allowed = max(noise, 0.01 * float(np.abs(residuals.dual).sum()))
     step = system.refined(step, -(1 - centring + growth) * residuals.dual, allowed)
     total, kappa_step = total - 2 * growth * here, kappa_step - 2 * growth * kappa
@@ -163,4 +173,4 @@ def _advance(
     length = min(1.0, boldness * reach(step.scaled, total, growth, kappa_step))
     length /= 1 + length * growth
     moved = (old + length * change for old, change in zip(point, step, strict=False))
-    return Point(*moved), kappa + length * kappa_step
+    return PrimalDual(*moved), kappa + length * kappa_step

@@ -24,8 +24,8 @@ class Slab:
     values: Array
 
 
-class Layout:
-    """matrix @ x + offset for all the blocks, after `skipped` rows that are left to the caller.
+class RowLayout:
+    """The rows matrix @ x + offset of all the blocks, after `skipped` that are left to the caller.
 
     The matrix is the sum of the slabs, of `leans` times each row's `owners` unknown, and of the
     `sums` in the rows `sum_rows`.

@@ -11,7 +11,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.program.matrix import totals
 from shapedsl.solvers.dense.cones import Scaling
-from shapedsl.solvers.dense.layout import Layout, Slab
+from shapedsl.solvers.dense.layout import RowLayout, Slab
 
 # Added to the diagonal: relative to it, until the factorization succeeds, and absolutely.
 _JITTERS = (2e-16, 1e-14, 1e-12, 1e-9)
@@ -33,9 +33,9 @@ class _Family:
 
 
 class NormalEquations:
-    """(curvature + Gᵀ·TᵀT·G)·x = b, for the layout's rows G. Vectors have every unknown."""
+    """The system (curvature + Gᵀ·TᵀT·G)·x = b, for the rows G. Vectors have every unknown."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: RowLayout) -> None:
         self._layout = layout
         self.core = np.flatnonzero(~layout.local)
         self._families = _families(layout) if layout.has_locals else []
@@ -125,7 +125,7 @@ def _back_substitute(factor: Array, b: Array) -> Array:
     return np.asarray(lapack.dpotrs(factor, b, lower=True)[0]) if b.size else b
 
 
-def _families(layout: Layout) -> list[_Family]:
+def _families(layout: RowLayout) -> list[_Family]:
     """Slabs that share a local unknown are of one family."""
     reading: dict[Slab, Indices] = {}
     groups: list[tuple[Indices, list[Slab]]] = []

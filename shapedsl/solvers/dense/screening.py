@@ -49,7 +49,7 @@ def solve(program: ConeProgram, deadline: float | None, near: bool) -> Answer:
 
 
 class _Screen:
-    """`sides` is ±1 for a target beyond the kinks, and 0 for one between them."""
+    """One loss's targets by side: ±1 beyond its kinks, and 0 between them."""
 
     def __init__(self, loss: LossBlock, function: Kinked) -> None:
         self._loss = loss

@@ -16,9 +16,10 @@ _MOST_SCALARS = 1000  # Past this, a sparse factorization is the better one.
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """A `local` unknown is read by a few cones, and no cone reads two, but for the `sums`.
+    """The `local` unknowns of a program, and the linear rows of each block that are their `sums`.
 
-    Slacks and the helpers of abs and max are such. `sums` has some linear rows of each block.
+    A local unknown is read by a few cones, and no cone reads two, but for the sums. Slacks and the
+    helpers of abs and max are such.
     """
 
     local: Mask
@@ -70,7 +71,6 @@ def obstacle(program: ConeProgram) -> str | None:
 def _scalars(program: ConeProgram) -> Mask:
     """The unknowns that no panel reads."""
     scalars = np.ones(program.size, bool)
-    matrices = [b.matrix for b in program.blocks] + [loss.design for loss in program.losses]
-    for panel in (panel for matrix in matrices for panel in matrix.panels):
+    for panel in program.panels:
         scalars[panel.columns] = False
     return scalars

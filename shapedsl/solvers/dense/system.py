@@ -19,11 +19,13 @@ from shapedsl.model.losses import Kinked
 from shapedsl.program.cone_program import ConeProgram, LossBlock
 from shapedsl.program.matrix import totals
 from shapedsl.solvers.dense.cones import Scaling
-from shapedsl.solvers.dense.layout import Layout
+from shapedsl.solvers.dense.layout import RowLayout
 from shapedsl.solvers.dense.normal_equations import NormalEquations
 
 
-class Point(NamedTuple):
+class PrimalDual(NamedTuple):
+    """The unknowns, the rows' slacks and their duals."""
+
     x: Array
     s: Array
     z: Array
@@ -37,7 +39,7 @@ class Residuals(NamedTuple):
     kinks: Array
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     """A change of the point, and the change of s as the scaling sees it."""
 
     x: Array
@@ -51,7 +53,9 @@ def positive_weights(loss: LossBlock) -> Array:
     return np.maximum(loss.weights, 1e-14 * (loss.weights.max(initial=0) or 1.0))
 
 
-class System:
+class KKTSystem:
+    """The three equations for one program, and their latest factorization."""
+
     def __init__(self, program: ConeProgram) -> None:
         self.kinked: dict[LossBlock, slice] = {}
         parts, count = [np.zeros((4, 0))], 0
@@ -63,7 +67,7 @@ class System:
                 parts.append(np.vstack([loss.net_targets, limits, function.softness / weights]))
         self.targets, self.low, self.high, self.softness = np.hstack(parts)
         self.above, self.below = slice(0, count), slice(count, 2 * count)
-        self.layout = Layout(program, 2 * count)
+        self.layout = RowLayout(program, 2 * count)
         self._normal = NormalEquations(self.layout)
         self._squares = [self._normal.square(loss.design.columns) for loss in self.kinked]
 
@@ -99,7 +103,7 @@ class System:
             result += loss.design.combine(totals(loss.index, y[rows], loss.design.shape[0]))
         return result
 
-    def residuals(self, point: Point) -> tuple[Residuals, float]:
+    def residuals(self, point: PrimalDual) -> tuple[Residuals, float]:
         """Those of a point, and its objective."""
         x, s, z = point
         y, curved = self.pulls(z), self.curved(x)
@@ -121,7 +125,7 @@ class System:
             matrix[square] += loss.design.gram(weights)
         self._normal.factor(matrix, scaling)
 
-    def step(self, residuals: Residuals, share: float, total: Array) -> Step:
+    def step(self, residuals: Residuals, share: float, total: Array) -> NewtonStep:
         """Remove a share of the residuals, with scaled changes of s and z that add to `total`."""
         scaling, rows = self._scaling, share * residuals.rows
         spread = total[: self.below.stop] * self._inverse
@@ -130,7 +134,7 @@ class System:
         x = self._normal.solve(self.pushed(z, -kinks * self._stiffness) - share * residuals.dual)
         return self._completed(x, rows, kinks, total)
 
-    def refined(self, step: Step, wanted: Array, tolerance: float) -> Step:
+    def refined(self, step: NewtonStep, wanted: Array, tolerance: float) -> NewtonStep:
         """Iterative refinement: rounding shows only in stationarity, which should gain `wanted`."""
         least, best = np.inf, step
         for _ in range(5):
@@ -140,10 +144,12 @@ class System:
             if size <= tolerance or not size < least / 2:
                 break
             correction = self._completed(self._normal.solve(error), 0.0, 0.0, np.zeros(len(step.s)))
-            step, least = Step(*map(np.add, step, correction)), size
+            step, least = NewtonStep(*map(np.add, step, correction)), size
         return best
 
-    def _completed(self, x: Array, rows: Array | float, kinks: Array | float, total: Array) -> Step:
+    def _completed(
+        self, x: Array, rows: Array | float, kinks: Array | float, total: Array
+    ) -> NewtonStep:
         lead, s = slice(0, self.below.stop), self.layout.times(x) + rows
         if self.kinked:
             y = (self.fitted(x) + kinks) * self._stiffness
@@ -153,4 +159,4 @@ class System:
         z = self._scaling.apply(total - scaled, transposed=True)
         if self.kinked:
             z[lead] = both
-        return Step(x, s, z, scaled)
+        return NewtonStep(x, s, z, scaled)
