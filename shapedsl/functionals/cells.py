@@ -10,7 +10,7 @@ import numpy as np
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 # Nodes inside a cell must stay distinct, and near where they are meant to be, in doubles.
 _FEWEST_ULPS = 256

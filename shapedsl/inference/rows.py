@@ -18,7 +18,7 @@ from shapedsl.program.cone_program import Indices
 from shapedsl.program.matrix import totals
 from shapedsl.refine.workspace import Workspace
 from shapedsl.spaces.interface import Trial
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 _RUN = 16_384
 

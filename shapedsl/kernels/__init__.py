@@ -3,15 +3,15 @@
 SymPy is imported only for display, and for periodic, polynomial and users' kernels.
 """
 
-from shapedsl.kernels.expansions import (
+from shapedsl.kernels.function import kernel_function
+from shapedsl.kernels.interface import KernelFunction
+from shapedsl.kernels.vetting import vet
+from shapedsl.spaces.fitted import (
     evaluate_continued,
     evaluate_derivatives,
     evaluate_expansion,
     with_tangents,
 )
-from shapedsl.kernels.function import kernel_function
-from shapedsl.kernels.interface import KernelFunction
-from shapedsl.kernels.vetting import vet
 
 __all__ = [
     "KernelFunction",

@@ -17,9 +17,9 @@ from shapedsl.kernels.nodes import Differentiator, Node, Radial, is_stationary, 
 from shapedsl.kernels.pairs import BoxPair, DiagonalPair, Pair, PointPair
 from shapedsl.kernels.polynomials import Value
 from shapedsl.kernels.refusals import UnboundableError, unbounded_margins
-from shapedsl.kernels.trajectories import TrajectoryKernel
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Kernel, LinearSystem, UserKernel, base_kernels
+from shapedsl.spaces.control.kernel import TrajectoryKernel
 
 
 class TreeKernel(KernelFunction):

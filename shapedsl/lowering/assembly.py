@@ -28,7 +28,7 @@ from shapedsl.model.losses import SQUARED
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
 from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
 from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.sections import chunks
+from shapedsl.spaces.kernel.representers import chunks
 
 # Shares of the objective's natural size below which a solver cannot tell it from zero.
 _NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7

@@ -11,7 +11,7 @@ from shapedsl.lowering.treatment import Plan
 from shapedsl.model.checked import CheckedModel, Constraint
 from shapedsl.model.freedom import Convention, Freedom, has_several_terms
 from shapedsl.model.problem import Problem
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 
 def centring(problem: Problem, plan: Plan) -> Iterator[Requirement]:

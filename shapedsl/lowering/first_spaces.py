@@ -16,7 +16,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.spaces.control.costs import working_system
 from shapedsl.spaces.interface import Space, Spaces
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 
 MOST_CENTRES = 800
 _MOST_CANDIDATES = 1500

@@ -21,7 +21,7 @@ from shapedsl.model.formulas import ZERO, Array, Column, leaves, number
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
 from shapedsl.spaces.interface import Spaces
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 
 @dataclass

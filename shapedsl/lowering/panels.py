@@ -12,7 +12,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Sparse
 from shapedsl.program.matrix import runs_of_rows
 from shapedsl.spaces.interface import Space, Spaces
-from shapedsl.spaces.kernel.sections import chunks
+from shapedsl.spaces.kernel.representers import chunks
 
 _Place: TypeAlias = tuple[Space, tuple[int, ...], bytes, bytes | None, bool]
 

@@ -12,7 +12,6 @@ import numpy as np
 from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, SizeOf, Slot, TrendSize
 from shapedsl.functionals.sites import Points
-from shapedsl.kernels.working_norms import output_sizes
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import ONE, ZERO, Array, Number, apply, number
@@ -20,6 +19,7 @@ from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.spaces.control.working_norms import output_sizes
 from shapedsl.spaces.interface import Space, Spaces
 
 _Unknown: TypeAlias = str | Variable

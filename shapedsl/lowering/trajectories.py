@@ -11,7 +11,7 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.program.cone_program import Mask
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 
 
 def state_sections(system: LinearSystem, times: int | Array) -> Sections:

@@ -28,7 +28,7 @@ from shapedsl.refine.relaxation import (
     lattice_points,
 )
 from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.sections import chunks
+from shapedsl.spaces.kernel.representers import chunks
 
 _MOST_FIRST_CELLS = 256
 _MOST_SAMPLED = 1024

@@ -19,7 +19,7 @@ from shapedsl.program.cone_program import Answer
 from shapedsl.spaces.control.steering import Steering, steering
 from shapedsl.spaces.interface import Space, Spaces, with_bases
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.sections import Sections, chunks
+from shapedsl.spaces.kernel.representers import Sections, chunks
 
 _ROUNDING = 4 * float(np.finfo(float).eps)
 # The exact remainder costs the square of this many kernel values.

@@ -13,7 +13,7 @@ from shapedsl.model.formulas import Array, varies
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.program.cone_program import Mask
 from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 _MOST_NEW_POINTS = 150
 # In several axes, dips are looked for on at least and at most this many cells.

@@ -12,7 +12,7 @@ from shapedsl.model.kernels import LinearSystem
 from shapedsl.refine import codes
 from shapedsl.spaces.interface import Spaces, with_bases
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 
 _MOST_REPRESENTERS = 4000
 

@@ -14,7 +14,7 @@ from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import Gaussian, Matern, Periodic, base_kernels
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
-from shapedsl.selection.openings import openings, with_settings
+from shapedsl.selection.settings import openings, with_settings
 from shapedsl.selection.sketch import few_rows
 
 # Multiples of a setting's natural size, the likeliest first so that it wins a tie.

@@ -9,7 +9,7 @@ from shapedsl.functionals.sites import Points
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.spaces.kernel.sections import distinct_rows
+from shapedsl.spaces.kernel.representers import distinct_rows
 
 _MOST_CELLS = 3000
 _MOST_BINS, _FEWEST_BINS = 768, 32

@@ -16,11 +16,11 @@ from shapedsl.selection.copies import without_copies
 from shapedsl.selection.cross_validation import validated_factor
 from shapedsl.selection.designs import Design, Designer, scalar_design
 from shapedsl.selection.evidence import Background
-from shapedsl.selection.ladders import Candidate, Ladders
 from shapedsl.selection.newton import Regression
 from shapedsl.selection.observations import Working
-from shapedsl.selection.openings import Opening, Setting, Settings, openings, rounded
 from shapedsl.selection.room import Room
+from shapedsl.selection.scoring import Candidate, Ladders
+from shapedsl.selection.settings import Opening, Setting, Settings, openings, rounded
 from shapedsl.selection.sketch import Sketch, sketch_of
 
 # Of the time that is left. A well chosen kernel is worth nothing without a fit.

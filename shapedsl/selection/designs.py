@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
 from shapedsl.kernels import kernel_function
 from shapedsl.model.checked import Trend
@@ -14,11 +15,10 @@ from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import Kernel
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.selection.meshes import mesh
-from shapedsl.selection.openings import Opening
+from shapedsl.selection.settings import Opening
 from shapedsl.selection.sketch import Sketch
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 
 _CUT = 1e-12
 _MOST_COLUMNS, _FEWEST_CENTRES = 500, 10

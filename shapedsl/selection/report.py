@@ -13,7 +13,7 @@ from shapedsl.model.kernels import (
     base_kernels,
 )
 from shapedsl.model.printing import formula_text, kernel_text, name_text, number_text
-from shapedsl.selection.openings import Opening, Setting, Settings, openings
+from shapedsl.selection.settings import Opening, Setting, Settings, openings
 from shapedsl.syntax import parse, tree
 
 

@@ -7,7 +7,7 @@ from shapedsl.model.kernels import Kernel
 from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
 from shapedsl.refine.workspace import first_cut
-from shapedsl.selection.openings import Settings, openings, with_settings
+from shapedsl.selection.settings import Settings, openings, with_settings
 from shapedsl.selection.sketch import few_rows
 from shapedsl.spaces.interface import Spaces
 

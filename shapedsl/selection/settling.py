@@ -12,8 +12,8 @@ from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
-from shapedsl.selection.openings import with_settings
 from shapedsl.selection.report import hyperparameters
+from shapedsl.selection.settings import with_settings
 from shapedsl.solvers import Solver
 from shapedsl.solving import solving
 

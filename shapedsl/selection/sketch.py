@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.conditions import state
@@ -25,9 +26,8 @@ from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region, Rows
 from shapedsl.selection.binning import drawn, with_rows
-from shapedsl.selection.meshes import mesh
 from shapedsl.selection.observations import Observed, observe
-from shapedsl.selection.openings import openings, with_settings
+from shapedsl.selection.settings import openings, with_settings
 from shapedsl.spaces.interface import Spaces
 
 _FEW_ROWS = 200

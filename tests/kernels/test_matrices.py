@@ -8,7 +8,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.kernels import kernel_function
 from shapedsl.model import kernels as k
 from shapedsl.model.formulas import Number
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 
 WIDTHS = (Number(0.7), Number(1.3))
 BELL, LINE = k.Gaussian((0, 1), WIDTHS), k.Matern((1,), WIDTHS[:1], 2.5)

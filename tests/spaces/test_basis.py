@@ -6,7 +6,7 @@ import pytest
 from shapedsl.enclosures import Interval
 from shapedsl.kernels import kernel_function
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.sections import Sections
+from shapedsl.spaces.kernel.representers import Sections
 from tests.harness import GAUSSIAN, expansion_of, noisy, problem_of, solve
 from tests.refine.dense_grid import Radial
 

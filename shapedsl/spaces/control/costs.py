@@ -5,7 +5,6 @@ import numpy as np
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import Points
 from shapedsl.kernels import kernel_function
-from shapedsl.kernels.working_norms import growth, with_working_norm
 from shapedsl.lowering.trajectories import systems
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm
@@ -13,6 +12,7 @@ from shapedsl.model.formulas import ZERO, Array, number, varies
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
+from shapedsl.spaces.control.working_norms import growth, with_working_norm
 
 _BEYOND_REACH = "E512"
 # Sections that grow by exp of more than this cancel to rounding, or overflow when squared.

@@ -8,12 +8,12 @@ from numpy.polynomial.polynomial import polyvander
 
 from shapedsl.functionals.cells import gauss_rule
 from shapedsl.functionals.rows import Functionals, Term
-from shapedsl.kernels.systems import System
 from shapedsl.lowering.quadrature import LINE_NODES
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.spaces.control.deviations import POWERS, DeviationCost
+from shapedsl.spaces.control.systems import System
 
 _NODES, _SHARES = (np.ravel(part) for part in gauss_rule(LINE_NODES, 1))
 _STEP_NODES = np.ravel(gauss_rule(POWERS, 1)[0])

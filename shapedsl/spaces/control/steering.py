@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapedsl.functionals.rows import Functionals, NormOf
-from shapedsl.kernels.systems import System
 from shapedsl.lowering.assembly import Assembled
 from shapedsl.lowering.trajectories import state_sections
 from shapedsl.model.forms import Member, Variable
@@ -19,6 +18,7 @@ from shapedsl.model.kernels import LinearSystem
 from shapedsl.program.cone_program import Answer
 from shapedsl.spaces.control.deviations import POWERS
 from shapedsl.spaces.control.ledger import Ledger, cells_of
+from shapedsl.spaces.control.systems import System
 from shapedsl.spaces.kernel.basis import Basis
 
 # Curvatures are held constant on each step. This allows for how they vary within one.

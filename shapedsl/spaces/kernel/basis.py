@@ -11,7 +11,7 @@ import numpy as np
 from shapedsl.enclosures import Interval
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
-from shapedsl.spaces.kernel.sections import Sections, chunks
+from shapedsl.spaces.kernel.representers import Sections, chunks
 
 _EPS = float(np.finfo(float).eps)
 # A basis vector with coefficients past this size would be mostly rounding error.

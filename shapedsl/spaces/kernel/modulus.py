@@ -9,7 +9,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.functionals.cells import Cells
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
-from shapedsl.spaces.kernel.sections import chunks, distinct_rows
+from shapedsl.spaces.kernel.representers import chunks, distinct_rows
 
 _ROUNDING = 16 * float(np.finfo(float).eps)
 # Sub-boxes per moving axis, by the number of such axes. The bound is over by about 1/count².

@@ -9,7 +9,8 @@ import shapedsl
 from shapedsl import api
 from shapedsl.kernels import nodes
 from shapedsl.refine import search
-from shapedsl.selection import choosing, ladders
+from shapedsl.selection import choosing
+from shapedsl.selection import scoring as ladders
 from shapedsl.solving import solving
 from shapedsl.verify import verdicts
 from tests.harness import noisy, solve

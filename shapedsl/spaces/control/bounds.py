@@ -7,8 +7,8 @@ margins; the proof does not rest on them.
 import numpy as np
 
 from shapedsl.enclosures import Interval
-from shapedsl.kernels.systems import Outputs, System, applied
 from shapedsl.model.formulas import Array
+from shapedsl.spaces.control.systems import Outputs, System, applied
 
 # Relative to the terms that a value is summed from.
 _ROUNDING = 1e-12

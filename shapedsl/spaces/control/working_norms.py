@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from shapedsl.kernels.systems import System
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem, WorkingNorm
+from shapedsl.spaces.control.systems import System
 
 # A mode that grows by more than exp of this over the interval is fed back.
 _TOLERATED_GROWTH = 4.0

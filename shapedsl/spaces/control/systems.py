@@ -13,9 +13,9 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from shapedsl.kernels.flows import Flow
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import LinearSystem
+from shapedsl.spaces.control.flows import Flow
 
 Outputs = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -12,8 +12,8 @@ from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Mask
 from shapedsl.selection.designs import Designer
 from shapedsl.selection.evidence import Background, Evidence, Scores
-from shapedsl.selection.openings import rounded
 from shapedsl.selection.room import Room
+from shapedsl.selection.settings import rounded
 from shapedsl.selection.sketch import Sketch
 from shapedsl.spaces.kernel.basis import Basis
 

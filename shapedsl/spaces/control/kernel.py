@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from shapedsl.enclosures import Interval
 from shapedsl.kernels.interface import KernelFunction, Operator, Order, row_blocks
-from shapedsl.kernels.systems import Mask, Outputs, System, applied
-from shapedsl.kernels.trajectory_bounds import branch_bounds, diagonal_bounds
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem
+from shapedsl.spaces.control.bounds import branch_bounds, diagonal_bounds
+from shapedsl.spaces.control.systems import Mask, Outputs, System, applied
 
 # With fewer points than this, pairs are cheaper than a sweep over the centres.
 _FEWEST_SWEPT = 16
