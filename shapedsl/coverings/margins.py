@@ -13,7 +13,6 @@ from shapedsl.functionals.cells import Cells
 from shapedsl.functionals.rows import Magnitude, NormOf, SizeOf, TrendSize
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.spaces.interface import Spaces
-from shapedsl.spaces.kernel.modulus import modulus
 
 # The margin on each cell is Σ η · magnitude, where the key None stands for a magnitude of one.
 Margins: TypeAlias = dict[Magnitude | None, Array]
@@ -69,11 +68,10 @@ def ball_bound(
         space, orders = spaces[operand.function], [order for _, order in operand.operator]
         frozen = np.stack([coefficients[c].jets[:, 0, 0] for c, _ in operand.operator], axis=1)
         boxes = piece.place_boxes(operand, cells.lower, cells.upper)
-        centres = piece.place(operand, cells.middles)
-        eta = modulus(space.basis.kernel, orders, frozen, boxes, centres)
-        margins[NormOf(operand.combination)] += eta * space.basis.norm_factor
+        middles = piece.place(operand, cells.middles)
+        margins[NormOf(operand.combination)] += space.modulus(orders, frozen, boxes, middles)
         for j, order in enumerate(orders):
-            central = space.trend_features(order, centres)
+            central = space.trend_features(order, middles)
             ends = [space.trend_features(order, end) for end in (boxes.lower, boxes.upper)]
             moves = np.maximum(*(np.abs(end - central) for end in ends))
             for index, move in enumerate(moves.T):
@@ -95,6 +93,6 @@ def _add_derivative(
         return
     space = spaces[operand.function]
     boxes = piece.place_boxes(operand, cells.lower, cells.upper)
-    margins[NormOf(operand.combination)] += factor * space.basis.derivative_bound(order, boxes)
+    margins[NormOf(operand.combination)] += factor * space.remainder(order, boxes)
     for index, bound in enumerate(space.trend_bound(order, boxes).T):
         margins[TrendSize(operand.combination, index)] += factor * bound

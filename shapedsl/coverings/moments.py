@@ -1,17 +1,14 @@
 """Weighted means of g along segments, as rows. A derivative of order −1 is an antiderivative."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from math import comb
 
 import numpy as np
-from numpy.polynomial import Polynomial
 from scipy import sparse
 
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
-from shapedsl.functionals.cells import Cells, gauss_rule
+from shapedsl.functionals.cells import Cells, by_parts, gauss_rule
 from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.model.forms import Evaluation, Form
@@ -86,12 +83,3 @@ def moments(piece: Piece, axis: int, segments: Cells, degree: int) -> list[Funct
                     terms.append(Term(member, lowered, piece.place(op, end), diagonal(factor)))
         rows.append(level + Functionals(np.zeros(len(segments)), tuple(terms)))
     return rows
-
-
-def by_parts(i: int, degree: int, segments: Cells) -> Iterator[tuple[int, float, Array]]:
-    """(k, c, end): g's ith Bernstein mean sums c·(g's antiderivative k + 1 at end)/widthᵏ⁺¹."""
-    weight = Polynomial([0, 1]) ** i * Polynomial([1, -1]) ** (degree - i)
-    weight *= comb(degree, i) * (degree + 1)
-    for k, (t, end) in product(range(degree + 1), enumerate((segments.lower, segments.upper))):
-        if boundary := (-1) ** (k + 1 - t) * weight.deriv(k)(t):
-            yield k, float(boundary), end

@@ -149,7 +149,7 @@ class Piece:
         """Along each axis, the shortest length over which the piece's functions vary."""
         lengths = np.full(len(self.axes), np.inf)
         for operand in self.operands:
-            own = spaces[operand.function].basis.kernel.length_scales
+            own = spaces[operand.function].length_scales
             for j, axis in enumerate(self.axes):
                 if feed := operand.fed_by(axis):
                     lengths[j] = min(lengths[j], own[feed[0]] / abs(feed[1]))

@@ -13,7 +13,7 @@ from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Functionals, Slot, Term
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.program.cone_program import Sparse
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 
 def jets(

@@ -126,12 +126,12 @@ Scheme: TypeAlias = Ball | Hermite | Lobatto
 
 
 def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
-    """The highest order that the kernels allow, with the paper's balls as a last resort."""
+    """The highest order that the spaces allow, with the paper's balls as a last resort."""
 
     def allows(order: int) -> bool:
         return all(
-            spaces[op.function].has_kinks
-            or spaces[op.function].basis.kernel.admits(op.raised(own, axis, order))
+            spaces[op.function].breakpoints is not None
+            or spaces[op.function].admits(op.raised(own, axis, order))
             for op in piece.operands
             for _, own in op.operator
             for axis in piece.axes
@@ -140,7 +140,7 @@ def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
     choices: list[Hermite | Lobatto] = [Lobatto(3), Lobatto(2), Lobatto(1)]
     if len(piece.axes) == 1:
         # A rough kernel's pieces have large high derivatives, which a higher order outruns sooner.
-        rough = any(spaces[op.function].basis.kernel.is_rough for op in piece.operands)
+        rough = any(spaces[op.function].is_rough for op in piece.operands)
         highest = max(4 if rough else 3, *pins.values(), 0)
         choices = [Hermite(contact) for contact in range(highest, 0, -1)]
     return next((scheme for scheme in choices if allows(scheme.order)), Ball())

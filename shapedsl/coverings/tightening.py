@@ -19,7 +19,8 @@ from shapedsl.functionals.rows import Functionals, Magnitude, Slot
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array, apply
 from shapedsl.program.cone_program import Indices, Sparse
-from shapedsl.spaces.interface import Spaces, Trial
+from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.iterate import Trial
 
 _BISECTIONS = 24
 

@@ -14,7 +14,7 @@ from shapedsl.program.cone_program import Mask
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.posing import Attempt
 from shapedsl.refine.workspace import Workspace
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 # An interior-point solver leaves every dual positive; one that matters moves the objective.
 _LEAST_EFFECT = 1e-6

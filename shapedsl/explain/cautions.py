@@ -8,13 +8,11 @@ from shapedsl.binding.codes import RAN_AWAY
 from shapedsl.binding.identification import runaway
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic
-from shapedsl.explain import control_advice
 from shapedsl.explain.activity import pushes
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.centring import constraints_in_force
 from shapedsl.lowering.null_losses import null_loss
-from shapedsl.lowering.trajectories import has_trajectory
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows
@@ -68,7 +66,7 @@ def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
     elif solver.out_of_time or search.is_paused:
         advice = "the time limit stopped the refinement"
     elif search.gain_is_unknown:
-        advice = control_advice.without_bound(search.workspace.problem)
+        advice = search.workspace.advice("no_bound") or ""
     elif options.tightening == "ball":
         advice = "leave `tightening` out: the default's margins are far smaller than the balls'"
     elif options.cells is not None and search.workspace.tightened_covers:
@@ -80,10 +78,10 @@ def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
         )
     elif search.is_spent:
         advice = "refinement stops after about a minute's work: give a `time_limit` to go on"
-    elif search.basis_is_the_limit and has_trajectory(search.workspace.problem.model):
-        advice = control_advice.SMALL_BASIS
     elif search.basis_is_the_limit:
-        advice = "the finite basis is the limit: a larger ridge or bandwidth needs less of it"
+        advice = search.workspace.advice("small_basis") or (
+            "the finite basis is the limit: a larger ridge or bandwidth needs less of it"
+        )
     else:
         advice = "constraints that leave no room along a stretch do this; leave a band between them"
     distance = f"a gap of {gap:.2g}" if gap is not None else "no lower bound"

@@ -7,16 +7,13 @@ import numpy as np
 
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveError, Span
-from shapedsl.explain import control_advice
 from shapedsl.explain.cautions import NO_ROOM, far_input, wide_response
 from shapedsl.functionals.rows import diagonal
 from shapedsl.lowering.conditions import finite_conditions
 from shapedsl.lowering.stretches import exact_integrals, find_stretch
-from shapedsl.lowering.trajectories import has_trajectory
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Norm, Variable
-from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.options import PerConstraint
 from shapedsl.program.cone_program import LossBlock
@@ -53,8 +50,7 @@ def explain(search: Search, solver: Solver) -> ShapeError:
     if search.status in ("failed", "unbounded") and not (search.relaxed or search.norm_needed):
         message = f"{solver.name} could not solve this model's program ({search.detail})"
         advice = "a larger ridge, a bound on the norm, or another `solver` often helps"
-        if has_trajectory(workspace.problem.model):
-            advice = control_advice.ILL_CONDITIONED
+        advice = workspace.advice("ill_conditioned") or advice
         return SolveError(Diagnostic(codes.SOLVER_FAILED, message, None, advice))
     return _coarse_cover(search, solver) if search.relaxed else _poor_space(search, solver)
 
@@ -69,11 +65,10 @@ def not_proved(workspace: Workspace, unproved: list[Check], solver: Solver) -> D
         else:
             found = f"is undecided: {check.reason}"
         lines.append(f"    {check.name} ({check.part}) {found}")
-    if has_trajectory(model):
-        advice = control_advice.ROUNDING
-    else:
-        plain = "a larger ridge, or a band in place of constraints that leave no room, often helps"
-        advice = far_input(workspace) or wide_response(workspace) or plain
+    plain = "a larger ridge, or a band in place of constraints that leave no room, often helps"
+    advice = (
+        workspace.advice("rounding") or far_input(workspace) or wide_response(workspace) or plain
+    )
     spans = {constraint.name: constraint.span for constraint in model.constraints}
     return Diagnostic(codes.NOT_PROVED, "\n".join(lines), spans.get(unproved[0].name), advice)
 
@@ -143,9 +138,10 @@ def _poor_space(search: Search, solver: Solver) -> InfeasibleError:
     forms = [f for c in model.constraints if c.name in names for p in c.parts for f in p.forms]
     if not any(form.members() for form in forms):
         return _contradiction(model, names)
-    if has_trajectory(model):
-        message = "no contradiction was found, but no trajectory that was tried satisfies"
-        return _error(model, names, "space", codes.POOR_SPACE, message, control_advice.UNREACHABLE)
+    for space in search.workspace.spaces.values():
+        if own := space.advice.get("unreachable"):
+            message = f"no contradiction was found, but no {space.noun} that was tried satisfies"
+            return _error(model, names, "space", codes.POOR_SPACE, message, own)
     limit = _subset_search(search.workspace, solver, names).run(until="relaxed").norm_needed
     bounds_a_norm = any(isinstance(atom, Norm) for form in forms for atom in form.atoms())
     which = f"of norm below {limit:.3g}" if 0 < limit < np.inf else "that was tried"
@@ -181,7 +177,7 @@ def _coarse_cover(search: Search, solver: Solver) -> InfeasibleError:
             "where constraints touch at a point, name it, as in `f(0) == 0`; "
             "where they touch along a stretch, leave a band between them"
         )
-        advice = control_advice.UNREACHABLE if has_trajectory(workspace.problem.model) else advice
+        advice = workspace.advice("unreachable") or advice
     return _error(workspace.problem.model, names, "cover", codes.COARSE_COVER, message, advice)
 
 
@@ -212,9 +208,9 @@ def _unbounded(workspace: Workspace, solver: Solver) -> SolveError:
     moves = np.abs(answer.x) / program.scales if answer.status == "optimal" else 0 * weights
     reach: dict[str, dict[str, float]] = {"kernel": {}, "trend": {}, "variable": {}}
     for member, run in assembled.members.items():
-        own, rank = moves[run.start : run.stop], workspace.spaces[member.function].basis.rank
-        reach["kernel"][member.function] = float(np.linalg.norm(own[:rank]))
-        reach["trend"][member.function] = float(np.linalg.norm(own[rank:]))
+        own, space = moves[run.start : run.stop], workspace.spaces[member.function]
+        reach["kernel"][member.function] = float(np.linalg.norm(space.penalty @ own))
+        reach["trend"][member.function] = float(np.linalg.norm(space.trend_rows @ own))
     for slot, run in assembled.slots.items():
         if isinstance(slot, Variable):
             reach["variable"][slot.name] = max(
@@ -227,9 +223,8 @@ def _unbounded(workspace: Workspace, solver: Solver) -> SolveError:
         "variable": "`{0}` has no bound in that direction: write `variable {0} in [a, b]`",
     }
     advice = [
-        control_advice.RUNS_OFF
-        if (kind, name) == ("kernel", TRAJECTORY) and has_trajectory(model)
-        else remedies[kind].format(name)
+        (kind == "kernel" and workspace.spaces[name].advice.get("unbounded"))
+        or remedies[kind].format(name)
         for kind, sizes in reach.items()
         for name, size in sizes.items()
         if size > far

@@ -12,7 +12,7 @@ from shapedsl.refine import codes
 from shapedsl.refine.cancellation import rounding_cost
 from shapedsl.refine.search import Search
 from shapedsl.solvers import Solver
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 
 def report(search: Search, trial: Trial, certificate: Certificate, solver: Solver) -> Outcome:

@@ -16,7 +16,6 @@ from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points, leaders
 from shapedsl.lowering.coupling import norm_parts
 from shapedsl.lowering.expressions import ExpressionLowerer
-from shapedsl.lowering.first_spaces import kinks
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin
 from shapedsl.model.checked import Constraint
@@ -24,7 +23,8 @@ from shapedsl.model.forms import Aggregate, Atom, Form, Nonlinear, Norm
 from shapedsl.model.formulas import BINARY, ONE, UNARY, Array, Number, apply
 from shapedsl.model.outcome import Violation
 from shapedsl.model.regions import Box, Region
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.interface import kinks
+from shapedsl.spaces.iterate import Trial
 
 _MOST_NODES = 200_000
 _DEEPEST, _DEEPEST_BY_A_CUT = 16, 4

@@ -22,7 +22,6 @@ from shapedsl.export.graph import (
     take,
     traced,
 )
-from shapedsl.kernels import evaluate_derivatives, kernel_function
 from shapedsl.kernels.catalogue import build
 from shapedsl.kernels.interface import Order
 from shapedsl.kernels.nodes import Differentiator
@@ -32,6 +31,7 @@ from shapedsl.model.fitted import Continuation, Expansion
 from shapedsl.model.formulas import Argument, Array, Formula
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.records.trajectories import horizon_of
+from shapedsl.spaces.fitted import space_of
 
 _QUADRATURE_NODES = 20
 # On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
@@ -46,7 +46,7 @@ def function_value(
     at: Sequence[Traced],
     needed: Traced,
 ) -> Traced:
-    """As `kernels.evaluate_continued`, in the rows where `needed` holds."""
+    """As `spaces.evaluate_continued`, in the rows where `needed` holds."""
     value_at = _GRAPHS.get(type(expansion.kernel), _kernel_value)
     if beyond is None:
         return value_at(expansion, order, at, needed)
@@ -134,7 +134,7 @@ def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: T
     # A chain of integrators, run once by the costate and once by the state, raises the degree.
     degrees = range(_DEGREE + 2 * len(system.states))
     points = np.column_stack([knots, np.full(len(knots), output)])
-    derivatives = evaluate_derivatives(expansion, points, [(order[0] + k, 0) for k in degrees])
+    derivatives = space_of(expansion).derivatives(points, [(order[0] + k, 0) for k in degrees])
     if not np.isfinite(derivatives).all():
         raise _too_stiff(name, "its derivatives overflow")
     nearest = clip(time, horizon.start, horizon.end)
@@ -149,7 +149,7 @@ def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: T
 
 def _knots(expansion: Expansion, start: float, end: float, name: str) -> Array:
     """Where each piece starts."""
-    count = 2 * (end - start) / kernel_function(expansion.kernel, 2).length_scales[0]
+    count = 2 * (end - start) / space_of(expansion).length_scales[0]
     if count > _MOST_PIECES:
         raise _too_stiff(name, f"it would take over {_MOST_PIECES:,} polynomial pieces")
     even = np.linspace(start, end, math.ceil(count) + 2)

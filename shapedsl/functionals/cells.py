@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import comb
 from typing import TypeAlias
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.spaces.kernel.representers import distinct_rows
 
 # Nodes inside a cell must stay distinct, and near where they are meant to be, in doubles.
 _FEWEST_ULPS = 256
+# Gauss nodes along each axis of a cell, for integrals in one or two axes.
+LINE_NODES = 6
 
 _Box: TypeAlias = tuple[Array, Array]
 
@@ -149,3 +154,12 @@ def gauss_rule(nodes_per_axis: int, axes: int) -> tuple[Array, Array]:
     """Gauss–Legendre fractions of a cell, and weights that sum to one."""
     nodes, weights = np.polynomial.legendre.leggauss(nodes_per_axis)
     return tensor([(nodes + 1) / 2] * axes), tensor([weights / 2] * axes).prod(axis=1)
+
+
+def by_parts(i: int, degree: int, segments: Cells) -> Iterator[tuple[int, float, Array]]:
+    """(k, c, end): g's ith Bernstein mean sums c·(g's antiderivative k + 1 at end)/widthᵏ⁺¹."""
+    weight = Polynomial([0, 1]) ** i * Polynomial([1, -1]) ** (degree - i)
+    weight *= comb(degree, i) * (degree + 1)
+    for k, (t, end) in product(range(degree + 1), enumerate((segments.lower, segments.upper))):
+        if boundary := (-1) ** (k + 1 - t) * weight.deriv(k)(t):
+            yield k, float(boundary), end

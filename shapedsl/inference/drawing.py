@@ -7,7 +7,6 @@ from functools import partial
 from shapedsl.diagnostics import SolveError
 from shapedsl.inference.refits import Refit, Refitter, piloted
 from shapedsl.inference.settings import options_for, settled_problem
-from shapedsl.kernels.function import TreeKernel, kernel_function
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.options import Options
 from shapedsl.parallel import Deadline, Pickled, check_scheduler, run_each
@@ -36,8 +35,7 @@ def draw(record: Record, count: int, seed: int, options: Options) -> Draws:
     check_scheduler(options.scheduler)
     deadline = Deadline.after(options.time_limit)
     refitter, kept_ridges = _refitter(record, options_for(record, options), deadline)
-    # SymPy's rings do not pickle.
-    compiled = Pickled(refitter, {TreeKernel: lambda f: (kernel_function, (f.kernel, f.arity))})
+    compiled = Pickled(refitter)
     task = partial(_draw_batch, compiled, seed, deadline)
     batches = [range(first, min(first + _BATCH, count)) for first in range(0, count, _BATCH)]
     tried = [refit for batch in run_each(task, batches, options, "draws") for refit in batch]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.assembly import Assembler
@@ -17,8 +18,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
 from shapedsl.program.matrix import totals
 from shapedsl.refine.workspace import Workspace
-from shapedsl.spaces.interface import Trial
-from shapedsl.spaces.kernel.representers import distinct_rows
+from shapedsl.spaces.iterate import Trial
 
 _RUN = 16_384
 

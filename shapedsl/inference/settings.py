@@ -12,7 +12,8 @@ from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.records import codes
 from shapedsl.records.record import Record
-from shapedsl.selection.settings import Setting, with_settings
+from shapedsl.selection.settings import with_settings
+from shapedsl.spaces.spec import Setting
 
 _LEAST_GAP = 1e-6
 # A chosen ridge suits the curve as a whole, and is too strong for its sharpest bends.

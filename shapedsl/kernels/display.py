@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 import sympy
 
 from shapedsl.kernels.conversion import Expression, constant, to_expression
-from shapedsl.kernels.interface import Operator
 from shapedsl.kernels.pairs import Pair
 from shapedsl.kernels.polynomials import Value
-from shapedsl.model.formulas import Argument, Formula, number
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.formulas import Argument, Formula
 
 _DIGITS = 6
 _LATEX_ESCAPES = {
@@ -71,58 +69,6 @@ class SymbolPair(Pair):
         symbol = sympy.Symbol(text)
         self._latex[symbol] = latex
         return symbol
-
-
-def show_system(
-    system: LinearSystem, left: Operator, right: Operator, names: Sequence[str]
-) -> tuple[str, str]:
-    """A linear system's kernel as the matrix K(t, t′) over its states, after the two operators."""
-    pair, start = SymbolPair(names), constant(number(system.start))
-    times = pair.x[0], pair.y[0]
-    tau = sympy.Symbol("s" if names[0] == "tau" else "tau")
-    t, u, r, origin, *lags = map(
-        pair.show, [*times, tau, start, *(time - at for at in (start, tau) for time in times)]
-    )
-    first, second = (
-        _system_operator(pair, operator, point)
-        for operator, point in ((left, pair.x), (right, pair.y))
-    )
-    a, b = (
-        [[pair.show(constant(number(entry))) for entry in row] for row in matrix]
-        for matrix in (system.rates, system.gains)
-    )
-    p, q, v, w = (f"({lag[0]})" if " " in lag[0] else lag[0] for lag in lags)
-    text = (
-        f"exp({p}*A)*exp({q}*A^T) + integral(exp({v}*A)*B*B^T*exp({w}*A^T), "
-        f"{r[0]} in [{origin[0]}, min({t[0]}, {u[0]})])"
-    )
-    p, q, v, w = (f"({lag[1]})" if " " in lag[0] else lag[1] for lag in lags)
-    latex = (
-        rf"e^{{{p} A}} e^{{{q} A^\top}} + \int_{{{origin[1]}}}^{{\min({t[1]}, {u[1]})}} "
-        rf"e^{{{v} A}} B B^\top e^{{{w} A^\top}} \, d{r[1]}"
-    )
-    if first[0] or second[0]:
-        text, latex = (
-            f"{first[0]}{second[0]}[{text}]",
-            rf"{first[1]}{second[1]}\left[{latex}\right]",
-        )
-    for name, matrix in (("A", a), ("B", b)):
-        rows = ", ".join(f"[{', '.join(entry[0] for entry in row)}]" for row in matrix)
-        text += f", {name} = [{rows}]"
-        rows = r" \\ ".join(" & ".join(entry[1] for entry in row) for row in matrix)
-        latex += rf", \quad {name} = \begin{{pmatrix}} {rows} \end{{pmatrix}}"
-    return text, latex
-
-
-def _system_operator(
-    pair: SymbolPair, operator: Operator, point: Sequence[Value]
-) -> tuple[str, str]:
-    """The operator as a factor to write before the kernel; nothing for the identity."""
-    time = pair.show(point[0])
-    partial = pair.named(f"d/d{time[0]}", rf"\partial_{{{time[1]}}}")
-    total = sum(pair.coefficient(c, point) * partial ** order[0] for c, order in operator)
-    text, latex = pair.show(total)
-    return ("", "") if total == 1 else (f"({text}) ", rf"\left({latex}\right) ")
 
 
 def _rounded(exact: Expression) -> Expression:

@@ -18,8 +18,7 @@ from shapedsl.kernels.pairs import BoxPair, DiagonalPair, Pair, PointPair
 from shapedsl.kernels.polynomials import Value
 from shapedsl.kernels.refusals import UnboundableError, unbounded_margins
 from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import Kernel, LinearSystem, UserKernel, base_kernels
-from shapedsl.spaces.control.kernel import TrajectoryKernel
+from shapedsl.model.kernels import Kernel, UserKernel, base_kernels
 
 
 class TreeKernel(KernelFunction):
@@ -35,6 +34,10 @@ class TreeKernel(KernelFunction):
         for leaf in leaves(root):
             np.minimum.at(self.length_scales, list(leaf.axes), leaf.lengths)
         self.length_scales.flags.writeable = False
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # SymPy's rings do not pickle, and a process derives each kernel only once.
+        return kernel_function, (self.kernel, self.arity)
 
     def admits(self, order: Sequence[int]) -> bool:
         return all(2 * _along(leaf, order) < leaf.family.kink for leaf in self._rough)
@@ -96,6 +99,7 @@ class TreeKernel(KernelFunction):
         return bounds.broadcast_to(shape)
 
     def symbolic(self, left: Operator, right: Operator, names: Sequence[str]) -> tuple[str, str]:
+        """D_x D'_y k as text and as LaTeX. The second point's names have a prime."""
         from shapedsl.kernels.display import SymbolPair
 
         pair = SymbolPair(names)
@@ -189,8 +193,6 @@ def _along(leaf: Radial, order: Sequence[int]) -> int:
 
 
 @functools.lru_cache(maxsize=512)
-def kernel_function(kernel: Kernel, arity: int) -> KernelFunction:
+def kernel_function(kernel: Kernel, arity: int) -> TreeKernel:
     """Raises ModelError for a user's kernel whose margins cannot be bounded."""
-    if isinstance(kernel, LinearSystem):
-        return TrajectoryKernel(kernel)
     return TreeKernel(kernel, arity, build(kernel))

@@ -59,13 +59,6 @@ class KernelFunction(ABC):
     def enclose_diagonal(self, alpha: Sequence[int], beta: Sequence[int], x: Interval) -> Interval:
         """Bounds on ∂_x^α ∂_y^β k(x, y) at y = x; infinite where it does not exist."""
 
-    @abstractmethod
-    def symbolic(self, left: Operator, right: Operator, names: Sequence[str]) -> tuple[str, str]:
-        """D_x D'_y k as text and as LaTeX, for operators given as (coefficient, order) terms.
-
-        The second point's coordinates are the names with a prime.
-        """
-
     def matrix(
         self,
         alpha: Sequence[int],

@@ -93,7 +93,7 @@ def _function(snapshot: Snapshot, function: Function, settings: object) -> Funct
         [*map(str, function.members)],
         kernel_text(space.kernel, function.arguments),
         space.trend,
-        space.basis.rank,
+        space.rank,
         space.trend_size,
         list(settings.get("chosen", ())),
     )

@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 from shapedsl.coverings.pieces import Operand, Operator, Piece
+from shapedsl.kernels import kernel_function
 from shapedsl.listing.records import OperatorKernel
 from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.forms import Evaluation
@@ -58,7 +59,9 @@ class OperatorKernels:
     def _name(self, function: str, left: Operator, right: Operator) -> str:
         if (function, left, right) not in self._derived:
             space, arguments = self._spaces[function], self._model.function(function).arguments
-            text, latex = space.basis.kernel.symbolic(left, right, arguments)
+            text, latex = kernel_function(space.kernel, len(arguments)).symbolic(
+                left, right, arguments
+            )
             kernel = kernel_text(space.kernel, arguments)
             first, second = _operator_text(left, arguments), _operator_text(right, arguments)
             new = OperatorKernel(f"K{len(self._found) + 1}", kernel, first, second, text, latex)

@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
+from shapedsl.functionals.arrays import chunks
 from shapedsl.functionals.rows import (
     Combination,
     Functionals,
+    Magnitude,
     NormOf,
     SizeOf,
     Slot,
     Term,
-    TrendSize,
 )
 from shapedsl.lowering.null_losses import null_loss
 from shapedsl.lowering.panels import Features
@@ -25,10 +27,10 @@ from shapedsl.lowering.statement import Identity, LossTerm, Origin, Requirement,
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import SQUARED
-from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
+from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock, Sparse
 from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
-from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.representers import chunks
+from shapedsl.spaces.interface import Space, Spaces
+from shapedsl.spaces.iterate import Trial
 
 # Shares of the objective's natural size below which a solver cannot tell it from zero.
 _NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7
@@ -59,13 +61,12 @@ class Assembled:
             return self._at_levels()
         x = np.zeros(self.program.size)
         for member, run in self.members.items():
-            old, new = trial.spaces[member.function].basis, self.spaces[member.function].basis
-            if not np.array_equal(old.transform, new.transform[: len(old.centres), : old.rank]):
+            old, new = trial.spaces[member.function], self.spaces[member.function]
+            if (coordinates := new.embedded(old, trial.coordinates[member])) is None:
                 return self._at_levels()
-            x[run.start : run.start + old.rank] = trial.weights(member)
-            x[run.start + new.rank : run.stop] = trial.coordinates[member][old.rank :]
+            x[run.start : run.stop] = coordinates
         for slot, run in self.slots.items():
-            if isinstance(slot, NormOf | TrendSize | SizeOf) or slot in trial.scalars:
+            if isinstance(slot, Magnitude) or slot in trial.scalars:
                 x[run.start : run.stop] = trial.scalar(slot)
         return x
 
@@ -73,7 +74,7 @@ class Assembled:
         x = np.zeros(self.program.size)
         for member, run in self.members.items():
             if level := self.levels.get(member.function):
-                x[run.start + self.spaces[member.function].basis.rank] = level
+                x[run.start : run.stop] = level * self.spaces[member.function].null_space[:, 0]
         return x if self.levels else None
 
     def duals(self, answer: Answer) -> dict[Requirement, Array]:
@@ -103,7 +104,7 @@ class Assembler:
             for member in function.members:
                 self._members[member] = range(self._width, self._width + spaces[function.name].size)
                 self._width = self._members[member].stop
-        self._evaluated: WeakKeyDictionary[Functionals, tuple[Panel, ...]] = WeakKeyDictionary()
+        self._evaluated: WeakKeyDictionary[Functionals, list[Panel | Entries]] = WeakKeyDictionary()
         self._factors: WeakKeyDictionary[LossTerm, tuple[Matrix, Array]] = WeakKeyDictionary()
         self._loss_sizes: WeakKeyDictionary[LossTerm, float] = WeakKeyDictionary()
         self._features = Features(spaces)
@@ -139,7 +140,7 @@ class Assembler:
             blocks.append(self._identity(identity, slots, size))
             origins.append(identity.origin)
         for slot in slots:
-            if isinstance(slot, NormOf | TrendSize | SizeOf):
+            if isinstance(slot, Magnitude):
                 blocks.append(self._epigraph(slot, slots, size))
                 origins.append(
                     next(r.origin for r in requirements if slot in r.rows.slots)
@@ -184,12 +185,9 @@ class Assembler:
         return slots
 
     def _column_scales(self, slots: dict[Slot, range]) -> Array:
-        sizes = [np.zeros(0)]
-        for member in self._members:
-            name, space = member.function, self.spaces[member.function]
-            sizes.append(np.full(space.basis.rank, self._scales.of_norm(name)))
-            sizes.append(np.full(space.trend_size, self._scales.values[name]))
-        return np.concatenate([*sizes, *map(self._scales.of_slot, slots)])
+        names = (member.function for member in self._members)
+        sizes = (self._scales.values[n] / self.spaces[n].coordinate_amplitudes for n in names)
+        return np.concatenate([np.zeros(0), *sizes, *map(self._scales.of_slot, slots)])
 
     def _sizes(self, statement: Statement) -> tuple[float, float]:
         """What the losses and the linear part come to if every unknown is off by its size.
@@ -221,9 +219,11 @@ class Assembler:
     ) -> Matrix:
         if rows not in self._evaluated:
             found = self._features.of(rows.terms, repeatable).items()
-            self._evaluated[rows] = tuple(Panel(self._members[m].start, own) for m, own in found)
+            self._evaluated[rows] = [_placed(own, self._members[m].start) for m, own in found]
+        panels = tuple(own for own in self._evaluated[rows] if isinstance(own, Panel))
         entries = [Entries.of(weights, slots[slot].start) for slot, weights in rows.slots.items()]
-        return Matrix((len(rows), size), self._evaluated[rows], Entries.join(entries))
+        entries += [own for own in self._evaluated[rows] if isinstance(own, Entries)]
+        return Matrix((len(rows), size), panels, Entries.join(entries))
 
     def _loss(
         self, loss: LossTerm, slots: dict[Slot, range], size: int, compress: bool
@@ -276,43 +276,51 @@ class Assembler:
                 factor = _triangular_factor(np.vstack([factor, stacked[run]]))
         return factor
 
-    def _combined(self, combination: Combination, count: int) -> list[Entries]:
-        """Rows for the first coordinates of a combination of members."""
+    def _combined(self, combination: Combination, rows: Array | Sparse) -> Entries:
+        """Rows over a space's coordinates, applied to a combination of its members."""
+        own = Entries.of(rows)
         starts = ((self._members[member].start, factor) for member, factor in combination)
-        return [Entries.diagonal(np.full(count, factor), 0, start) for start, factor in starts]
+        return Entries.join(
+            [Entries(own.rows, own.columns + at, own.values * f) for at, f in starts]
+        )
+
+    def _space(self, combination: Combination) -> Space:
+        return self.spaces[combination[0][0].function]
 
     def _identity(self, identity: Identity, slots: dict[Slot, range], size: int) -> Block:
-        """Every coordinate vanishes, but for the trend's constant, which cancels the rest."""
-        space = self.spaces[identity.combination[0][0].function]
-        count = max(space.size, space.basis.rank + 1)
-        rest = identity.rest.mixed(np.eye(count, 1, k=-space.basis.rank))
+        """The combination is the constant that cancels the rest; with no trend, both are zero."""
+        space = self._space(identity.combination)
+        constant = space.null_space[:, :1] if space.trend_size else np.eye(space.size + 1)[:, -1:]
+        rest = identity.rest.mixed(constant)
         scalars = Entries.of(self._matrix(rest, slots, size).sparse())
-        entries = Entries.join([*self._combined(identity.combination, space.size), scalars])
-        return Block("zero", Matrix((count, size), (), entries), rest.offset)
+        entries = Entries.join([self._combined(identity.combination, np.eye(space.size)), scalars])
+        return Block("zero", Matrix((len(rest), size), (), entries), rest.offset)
 
     def _ridge(self, combination: Combination, ridge: float, size: int) -> LossBlock:
-        rank = self.spaces[combination[0][0].function].basis.rank
-        design = Matrix((rank, size), (), Entries.join(self._combined(combination, rank)))
+        rank, penalty = self._space(combination).rank, self._space(combination).penalty
+        design = Matrix((rank, size), (), self._combined(combination, penalty))
         return LossBlock(SQUARED, design, np.arange(rank), np.zeros(rank), np.full(rank, ridge))
 
-    def _epigraph(
-        self, slot: NormOf | TrendSize | SizeOf, slots: dict[Slot, range], size: int
-    ) -> Block:
+    def _epigraph(self, slot: Magnitude, slots: dict[Slot, range], size: int) -> Block:
+        """The slot is at least the length of the vector that it measures."""
         if isinstance(slot, SizeOf):
-            count, starts = 1, [(slots[slot.scalar].start, 1.0)]
+            count, own = 1, Entries.of(np.ones((1, 1)), slots[slot.scalar].start)
         else:
-            rank = self.spaces[slot.combination[0][0].function].basis.rank
-            skip, count = (0, rank) if isinstance(slot, NormOf) else (rank + slot.index, 1)
-            starts = [(self._members[m].start + skip, factor) for m, factor in slot.combination]
-        top = slots[slot].start
+            space = self._space(slot.combination)
+            rows = space.penalty if isinstance(slot, NormOf) else space.trend_rows[[slot.index]]
+            count, own = rows.shape[0], self._combined(slot.combination, rows)
+        top, below = slots[slot].start, own._replace(rows=own.rows + 1)
         if count > 1:
-            parts = [Entries.diagonal(np.full(count, factor), 1, at) for at, factor in starts]
-            entries = Entries.join([Entries.diagonal(np.ones(1), 0, top), *parts])
-            matrix = Matrix((1 + count, size), (), entries)
-            return Block("soc", matrix, np.zeros(1 + count), 1 + count)
-        parts = [Entries.of(np.ones((2, 1)), top)]
-        parts += [Entries.of(np.array([[-f], [f]]), at) for at, f in starts if count]
+            entries = Entries.join([Entries.of(np.ones((1, 1)), top), below])
+            return Block(
+                "soc", Matrix((1 + count, size), (), entries), np.zeros(1 + count), 1 + count
+            )
+        parts = [Entries.of(np.ones((2, 1)), top), own._replace(values=-own.values), below]
         return Block("nonneg", Matrix((2, size), (), Entries.join(parts)), np.zeros(2))
+
+
+def _placed(features: Array | Sparse, start: int) -> Panel | Entries:
+    return Entries.of(features, start) if sparse.issparse(features) else Panel(start, features)
 
 
 def _triangular_factor(matrix: Array) -> Array:

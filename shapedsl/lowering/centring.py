@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.checked import CheckedModel, Constraint
 from shapedsl.model.freedom import Convention, Freedom, has_several_terms
 from shapedsl.model.problem import Problem
-from shapedsl.spaces.kernel.representers import distinct_rows
 
 
 def centring(problem: Problem, plan: Plan) -> Iterator[Requirement]:

@@ -15,7 +15,6 @@ from shapedsl.lowering.expressions import AFFINE, CONCAVE, ExpressionLowerer
 from shapedsl.lowering.objective import lone_norm, lower_objective
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Identity, Origin, Requirement, Shortfall, Statement
-from shapedsl.lowering.trajectories import drift_equalities
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear, Norm
@@ -54,7 +53,7 @@ def state(scales: Scales, spaces: Spaces, plan: Plan) -> Statement:
         {combination: ridge for combination, ridge in objective.ridges.items() if ridge > 0},
         (
             *objective.requirements,
-            *drift_equalities(model),
+            *_own_conditions(model, spaces),
             *requirements,
             *centring(scales.problem, plan),
         ),
@@ -108,6 +107,13 @@ def finite_conditions(
     return requirements, shortfalls
 
 
+def _own_conditions(model: CheckedModel, spaces: Spaces) -> Iterator[Requirement]:
+    for function in model.functions:
+        for member in function.members:
+            for label, rows in spaces[function.name].conditions(member):
+                yield Requirement("zero", rows, Origin(label, function.span))
+
+
 def _identity(scales: Scales, spaces: Spaces, part: Part, origin: Origin) -> Identity:
     terms = part.form.terms
     combination = tuple((a.member, number(c)) for a, c in terms if isinstance(a, Evaluation))
@@ -117,8 +123,8 @@ def _identity(scales: Scales, spaces: Spaces, part: Part, origin: Origin) -> Ide
 
 
 def _spans_constants(spaces: Spaces, identity: Identity) -> bool:
-    """A polynomial kernel can hold a constant or a slope itself, so coordinates do not decide."""
-    return not identity.combination or spaces[identity.combination[0][0].function].is_polynomial
+    """A basis of finite rank may hold a constant or a slope, so coordinates do not decide."""
+    return not identity.combination or spaces[identity.combination[0][0].function].is_finite_rank
 
 
 def _at_scattered_points(identity: Identity, spaces: Spaces) -> Requirement:

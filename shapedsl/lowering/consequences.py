@@ -4,27 +4,23 @@ Values and slopes at finitely many points are independent, so `f increasing; f(0
 has sampled solutions. Integrating g ≥ 0 by parts against Bernstein polynomials ties them together.
 """
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
 from shapedsl.coverings.cuts import tiles
-from shapedsl.coverings.moments import by_parts, least_order, moments
+from shapedsl.coverings.moments import least_order, moments
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
 from shapedsl.enclosures import Interval, enclose
 from shapedsl.functionals.cells import Cells, tensor
 from shapedsl.functionals.rows import Auxiliary, Functionals, Term, diagonal
 from shapedsl.lowering.expressions import AFFINE, ExpressionLowerer
-from shapedsl.model.forms import Aggregate, Evaluation, Member
+from shapedsl.model.forms import Aggregate, Evaluation
 from shapedsl.model.formulas import Array, Number, number, varies
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.regions import Region
 
 _SUBCELLS = 32
-# Moments of this degree carry a bound on an acceleration through to the position.
-MOTION_DEGREE = 1
 
 
 class ExactLowerer(ExpressionLowerer):
@@ -67,25 +63,6 @@ def consequences(piece: Piece, grid: list[Array], least_degree: int = 0) -> list
             degree = max(degree, least_degree)
             rows += [moment + known for moment in moments(piece, axis, segments, degree)]
     return rows
-
-
-def motions(member: Member, system: LinearSystem, times: Array) -> Iterator[Functionals]:
-    """Zero rows: moments of x′ − Ax between the times, for each state that no control drives."""
-    rates, gains, *_ = system.matrices()
-    segments = Cells.grid([times])
-    for state, i in product(np.flatnonzero(~gains.any(axis=1)), range(MOTION_DEGREE + 1)):
-        reads = [(state, 1, 1.0), *((j, 0, -rates[state, j]) for j in np.flatnonzero(rates[state]))]
-        terms = (
-            Term(
-                member,
-                (order - k - 1, 0),
-                np.column_stack([end, np.full(len(end), float(output))]),
-                diagonal(boundary * rate / segments.widths[:, 0] ** (k + 1)),
-            )
-            for k, boundary, end in by_parts(i, MOTION_DEGREE, segments)
-            for output, order, rate in reads
-        )
-        yield Functionals(np.zeros(len(segments)), tuple(terms))
 
 
 def _largest_constant(piece: Piece, segments: Cells) -> Array:

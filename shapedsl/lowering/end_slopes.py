@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapedsl.kernels import with_tangents
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model import tails
 from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array, number
+from shapedsl.spaces import with_tangents
 
 # A slope that a projection shrinks to this share of what it was has been taken to zero.
 _CANCELLED = 1e-12

@@ -62,7 +62,7 @@ def streamed_parts(
 def binned_loss(
     problem: Problem, spaces: Spaces, fit: FitStatement, output: Output
 ) -> LossTerm | None:
-    """None where the loss, the prediction or the kernel does not allow it."""
+    """None where the loss, the prediction or the space does not allow it."""
     terms = output.prediction.terms
     if (
         not output.loss.kind.is_quadratic
@@ -74,11 +74,11 @@ def binned_loss(
     if not (isinstance(atom, Evaluation) and isinstance(factor, Number) and len(atom.point) == 1):
         return None
     name = atom.member.function
-    kernel, extent = spaces[name].basis.kernel, problem.model.function(name).extent
-    if extent is None or not kernel.admits((atom.order[0] + 2,)):
+    space, extent = spaces[name], problem.model.function(name).extent
+    if extent is None or not space.admits((atom.order[0] + 2,)):
         return None
     (low,), (high,) = extent.corners()
-    bins = max(_FEWEST_BINS, _BINS_PER_LENGTH * (high - low) / kernel.length_scales[0])
+    bins = max(_FEWEST_BINS, _BINS_PER_LENGTH * (high - low) / space.length_scales[0])
     if bins > _MOST_BINS or low == high:
         return None
 
@@ -86,7 +86,7 @@ def binned_loss(
         targets = rows.evaluate(output.response) - rows.evaluate(output.prediction.constant)
         return rows.evaluate(atom.point[0]), targets, rows.evaluate(output.weight)
 
-    bins = int(min(bins * (_FINER_IF_ROUGH if kernel.is_rough else 1), _MOST_BINS) + 1e-3)
+    bins = int(min(bins * (_FINER_IF_ROUGH if space.is_rough else 1), _MOST_BINS) + 1e-3)
     inputs, targets, weights = columns(Points.of(problem, Rows(fit.table)))
     level, width = float(targets.mean()), (high - low) / bins
     grid = _Grid(bins, (inputs - low) / width, weights)

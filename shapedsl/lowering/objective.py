@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.rows import Combination, Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts, reach
@@ -21,7 +22,6 @@ from shapedsl.model.formulas import ZERO, Array, Column, leaves, number
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
 from shapedsl.spaces.interface import Spaces
-from shapedsl.spaces.kernel.representers import distinct_rows
 
 
 @dataclass

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from shapedsl.coverings.cuts import tiles
-from shapedsl.functionals.cells import Cells, edges_through, gauss_rule
+from shapedsl.functionals.cells import LINE_NODES, Cells, edges_through, gauss_rule
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.first_spaces import kinks
 from shapedsl.lowering.mapped_rules import mapped_rule
 from shapedsl.model.forms import Evaluation, Form, Nonlinear
 from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import Argument, Array, Formula, number, varies
 from shapedsl.model.regions import Region
-from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.interface import Spaces, kinks
 
-# Gauss nodes along each axis of a cell, in one or two axes.
-LINE_NODES = 6
 _MOST_NODES = 30_000
 _DEEPEST = 40
 # A known formula is resolved as if it varied over so many lengths across a cut box.
@@ -63,14 +60,14 @@ def quadrature(region: Region, body: Form, spaces: Spaces) -> tuple[Points, Arra
 
 def _resolution(axis: Argument, body: Form, spaces: Spaces) -> tuple[float, Array]:
     """The shortest length over which the body's functions vary along an axis, and their kinks."""
-    length, breaks, centres = np.inf, [np.zeros(0)], kinks(spaces)
+    length, breaks, known = np.inf, [np.zeros(0)], kinks(spaces)
     for atom in body.atoms():
         for position, coordinate in enumerate(atom.point if isinstance(atom, Evaluation) else ()):
             line = affine_in_one_argument(coordinate)
             if isinstance(atom, Evaluation) and line and line[0] == axis:
                 name, slope, shift = atom.member.function, number(line[1]), number(line[2])
-                length = min(length, spaces[name].basis.kernel.length_scales[position] / abs(slope))
-                breaks += [(centres[name][:, 0] - shift) / slope] if name in centres else []
+                length = min(length, spaces[name].length_scales[position] / abs(slope))
+                breaks += [(known[name][:, 0] - shift) / slope] if name in known else []
     return length, np.concatenate(breaks)
 
 

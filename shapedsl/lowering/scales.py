@@ -15,11 +15,9 @@ from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import ONE, ZERO, Array, Number, apply, number
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
-from shapedsl.spaces.control.working_norms import output_sizes
 from shapedsl.spaces.interface import Space, Spaces
 
 _Unknown: TypeAlias = str | Variable
@@ -40,13 +38,13 @@ class Scales:
     problem: Problem
     values: Mapping[_Unknown, float]
     widths: Mapping[str, Array]
-    kernel_sizes: Mapping[str, float]
-    # For a trajectory, the size of each state and control as a multiple of its `values`.
+    amplitudes: Mapping[str, float]
+    # For a function with several outputs, the size of each as a multiple of its `values`.
     outputs: Mapping[str, Array]
     levels: dict[str, float] = field(default_factory=dict)
 
     def of_norm(self, function: str) -> float:
-        return self.values[function] / self.kernel_sizes[function]
+        return self.values[function] / self.amplitudes[function]
 
     def of_derivative(self, function: str, order: tuple[int, ...]) -> float:
         return self.values[function] / float(np.prod(self.widths[function] ** order))
@@ -104,12 +102,8 @@ def natural_scales(problem: Problem, spaces: Spaces) -> Scales:
         problem,
         values,
         {name: _lengths(space, name in values) for name, space in spaces.items()},
-        {name: kernel_size(space) for name, space in spaces.items()},
-        {
-            name: output_sizes(space.kernel) / kernel_size(space)
-            for name, space in spaces.items()
-            if isinstance(space.kernel, LinearSystem)
-        },
+        {name: space.amplitude for name, space in spaces.items()},
+        {name: own for name, space in spaces.items() if (own := space.output_sizes) is not None},
     )
     for name, demand in _demands(scales):
         values[name] = max(values[name], _LEAST_OF_DEMAND * demand)
@@ -120,7 +114,7 @@ def natural_scales(problem: Problem, spaces: Spaces) -> Scales:
     for name, space in spaces.items():
         if name not in values and space.trend_size and (found := _far_level(problem, name)):
             scales.levels[name], values[name] = found
-        elif isinstance(space.kernel, LinearSystem) and (size := _travel(scales, name)):
+        elif name in scales.outputs and (size := _travel(scales, name)):
             values[name] = size
     while missing := [unknown for unknown in missing if unknown not in values]:
         guesses = defaultdict(list)
@@ -151,17 +145,8 @@ def _demands(scales: Scales) -> Iterator[tuple[str, float]]:
 
 def _lengths(space: Space, is_fitted: bool) -> Array:
     """How far a function goes to change by its size. Only data can make that a narrow range."""
-    own = space.basis.kernel.length_scales
+    own = space.length_scales
     return space.widths if is_fitted else np.maximum(space.widths, np.nan_to_num(own, posinf=0))
-
-
-def kernel_size(space: Space) -> float:
-    """The largest value that a function of norm one takes where the model reads it."""
-    corners = space.origin + np.outer([-0.5, 0, 0.5], space.widths)
-    if isinstance(space.kernel, LinearSystem):
-        return float(output_sizes(space.kernel)[: len(space.kernel.states)].max())
-    order = (0,) * len(space.origin)
-    return float(np.sqrt(space.basis.kernel.evaluate(order, corners, order, corners).max())) or 1.0
 
 
 def _far_level(problem: Problem, function: str) -> tuple[float, float] | None:
@@ -174,7 +159,7 @@ def _far_level(problem: Problem, function: str) -> tuple[float, float] | None:
 
 
 def _travel(scales: Scales, function: str) -> float:
-    """A trajectory's size, where a state stays near a far level; else zero."""
+    """The size of a function with several outputs, where one stays near a far level; else zero."""
     named: dict[int, list[float]] = defaultdict(list)
     for atom, levels in _named_levels(scales.problem, function):
         named[int(number(atom.point[1]))] += levels
@@ -249,7 +234,7 @@ def _balances(scales: Scales, form: Form, domain: Domain | None) -> list[_Balanc
         elif isinstance(atom, Variable):
             own[atom] += factor
         elif isinstance(atom, Norm):
-            own[atom.members[0].function] += factor / scales.kernel_sizes[atom.members[0].function]
+            own[atom.members[0].function] += factor / scales.amplitudes[atom.members[0].function]
         elif isinstance(atom, Aggregate):
             inner = _balances(scales, atom.body, atom.domain)
             _absorb(own, inner[0], factor * _measure(scales.problem, atom))

@@ -15,7 +15,7 @@ from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Loss
 from shapedsl.program.cone_program import Cone, Indices
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def _is_small_helper(requirement: Requirement) -> bool:
 
 def _can_differentiate(piece: Piece, depth: int, spaces: Spaces) -> bool:
     return (len(piece.axes) == 1 and depth < _DEEPEST_CONTACT) and all(
-        spaces[operand.function].basis.kernel.admits(operand.raised(order, piece.axes[0], depth))
+        spaces[operand.function].admits(operand.raised(order, piece.axes[0], depth))
         for operand in piece.operands
         for _, order in operand.operator
     )

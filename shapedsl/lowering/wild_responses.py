@@ -12,7 +12,7 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked
 from shapedsl.model.responses import fences
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 
 @dataclass(frozen=True, eq=False)

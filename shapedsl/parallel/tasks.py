@@ -6,7 +6,7 @@ import pickle
 import secrets
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -101,20 +101,15 @@ def _libraries() -> Any:
 
 
 class Pickled(Generic[State]):
-    """A starting state, of which each task gets a copy whose arrays are laid out as a worker's are.
+    """A starting state, of which each task gets a copy whose arrays are laid out as a worker's are."""
 
-    `recipes` stand in for the `__reduce__` of types that do not pickle.
-    """
-
-    def __init__(self, state: State, recipes: Mapping[type, Callable[[Any], object]]) -> None:
+    def __init__(self, state: State) -> None:
         from cloudpickle import Pickler  # type: ignore[import-untyped]
 
         class WithRecipes(Pickler):  # type: ignore[misc]
-            """A pickler that knows the recipes from the start, which is when it reads them."""
+            """A pickler that takes weak dictionaries too."""
 
-            dispatch_table = Pickler.dispatch_table.new_child(
-                {WeakKeyDictionary: _entries, **recipes}
-            )
+            dispatch_table = Pickler.dispatch_table.new_child({WeakKeyDictionary: _entries})
 
         file = io.BytesIO()
         WithRecipes(file).dump(state)

@@ -16,6 +16,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import Horizon, horizon_of
+from shapedsl.spaces.fitted import evaluate_continued
 
 
 @np.errstate(all="ignore")
@@ -89,9 +90,7 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
             result = np.full(count, np.nan)
             if defined.any():
                 beyond = continuation_of(record.model, member)
-                result[defined] = kernels.evaluate_continued(
-                    expansion, beyond, points[defined], order
-                )
+                result[defined] = evaluate_continued(expansion, beyond, points[defined], order)
             return result
         case Aggregate("sum" | "mean" as kind, Rows(table), body):
             rows = len(record.facts.kept_rows(table, None))

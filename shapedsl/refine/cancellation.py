@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from shapedsl.lowering.assembly import Assembled
-from shapedsl.lowering.scales import Scales, kernel_size
+from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.certificate import Check
-from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Block
 from shapedsl.program.matrix import Matrix, Panel
-from shapedsl.spaces.interface import Space, Trial
+from shapedsl.spaces.iterate import Trial
 
 # Rounding follows the coefficients only roughly, so a cap aims this far below what is allowed.
 _SPARE = 3.0
@@ -28,11 +27,8 @@ def caps_for(checks: list[Check], trial: Trial, scales: Scales) -> dict[str, flo
     for constraint in (c for c in scales.problem.model.constraints if c.name in excesses):
         forms = (form for part in constraint.parts for form in part.forms)
         for name in {member.function for form in forms for member in form.members()}:
-            members, basis = scales.problem.model.function(name).members, trial.spaces[name].basis
-            sizes = _section_sizes(trial.spaces[name])
-            longest = max(
-                np.linalg.norm(sizes * (basis.transform @ trial.weights(m))) for m in members
-            )
+            members, space = scales.problem.model.function(name).members, trial.spaces[name]
+            longest = max(np.linalg.norm(space.summands @ trial.coordinates[m]) for m in members)
             cap = max(
                 longest / (_SPARE * excesses[constraint.name]), _LOWEST_CAP * scales.of_norm(name)
             )
@@ -57,9 +53,8 @@ def capped(assembled: Assembled, caps: Mapping[str, float]) -> Assembled:
 def _cones(assembled: Assembled, caps: Mapping[str, float]) -> Iterator[Block]:
     for member, run in assembled.members.items():
         space = assembled.spaces[member.function]
-        if member.function in caps and space.basis.rank:
-            terms = _section_sizes(space)[:, None] * space.basis.transform / caps[member.function]
-            rows = np.vstack([np.zeros(space.basis.rank), terms])
+        if member.function in caps and space.summands.any():
+            rows = np.vstack([np.zeros(space.size), space.summands / caps[member.function]])
             matrix = Matrix((len(rows), assembled.program.size), (Panel(run.start, rows),))
             yield Block("soc", matrix, np.eye(len(rows))[0], len(rows))
 
@@ -69,8 +64,8 @@ def rounding_cost(trial: Trial, losses: Iterable[LossTerm], least: float) -> flo
     blurs, total = {}, 0.0
     for member in trial.coordinates:
         space = trial.spaces[member.function]
-        terms = _section_sizes(space) * (space.basis.transform @ trial.weights(member))
-        blurs[member] = _EPSILON * kernel_size(space) * np.abs(terms).sum()
+        terms = space.summands @ trial.coordinates[member]
+        blurs[member] = _EPSILON * space.amplitude * np.abs(terms).sum()
     for loss in losses:
         function, cells = loss.function, np.zeros(len(loss.values))
         for term in (term for term in loss.values.terms if not any(term.order)):
@@ -81,7 +76,3 @@ def rounding_cost(trial: Trial, losses: Iterable[LossTerm], least: float) -> flo
             low, own, high = (function.value(values + s * blur, loss.targets) for s in (-1, 0, 1))
             total += float(loss.weights @ ((low + high) / 2 - own))
     return max(total, 0.0)
-
-
-def _section_sizes(space: Space) -> Array:
-    return np.sqrt(space.basis.centres.squared_norms(space.basis.kernel))

@@ -1,6 +1,5 @@
 """The codes of a solve's errors and warnings."""
 
-TOO_LARGE = "E511"
 CONTRADICTION = "E520"
 POOR_SPACE = "E521"
 COARSE_COVER = "E522"

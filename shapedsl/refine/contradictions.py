@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.lowering.conditions import finite_conditions
-from shapedsl.lowering.consequences import MOTION_DEGREE, ExactLowerer, consequences, motions
+from shapedsl.lowering.consequences import ExactLowerer, consequences
 from shapedsl.lowering.free_rows import free_rows
 from shapedsl.lowering.touching import find_touching, named_grid, named_points
-from shapedsl.lowering.trajectories import systems
-from shapedsl.model.formulas import Array, Number, number
+from shapedsl.model.formulas import Array, Number
 from shapedsl.program.cone_program import Sparse
 from shapedsl.refine.workspace import Workspace
 
@@ -53,17 +52,15 @@ def find_contradiction(workspace: Workspace, thorough: bool) -> list[str]:
             count = {1: _EVEN_POINTS, 2: 5, 3: 5}.get(max((len(p.axes) for p in own), default=1), 2)
             grids = [[np.union1d(g, np.linspace(g[0], g[-1], count)) for g in gs] for gs in grids]
         zeros, degree = [r.rows for r in kept if r.cone == "zero"], 0
-        for function, system in systems(workspace.problem.model) if thorough else ():
-            moved = [any(m.function == function.name for m in piece.members) for piece in own]
-            times = np.linspace(number(system.start), number(system.end), _EVEN_POINTS)
-            times = np.union1d(times, named.get(function.name, times[:, None])[:_MOST_POINTS, 0])
-            # The moments of the constraints and of the dynamics meet only on the same segments.
-            grids = [
-                [_times_within(times, grid[0])] if moves and len(grid) == 1 else grid
-                for grid, moves in zip(grids, moved, strict=True)
-            ]
-            zeros += motions(function.members[0], system, times)
-            degree = MOTION_DEGREE
+        for function in workspace.problem.model.functions if thorough else ():
+            if laws := spaces[function.name].laws(function.members[0], named.get(function.name)):
+                moved = [any(m.function == function.name for m in p.members) for p in own]
+                # The moments of the constraints and of the laws meet only on the same segments.
+                grids = [
+                    [_times_within(laws.knots, grid[0])] if moves and len(grid) == 1 else grid
+                    for grid, moves in zip(grids, moved, strict=True)
+                ]
+                zeros, degree = [*zeros, *laws.rows], laws.degree
         rows = [r.rows for r in kept if r.cone != "zero"]
         rows += [row.scaled(sign) for row in zeros for sign in (1, -1)]
         rows += [

@@ -9,26 +9,24 @@ from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points, cones_at, sample
 from shapedsl.coverings.schemes import Ball, Lobatto, Pins, Scheme, choose_scheme
 from shapedsl.coverings.tightening import Tightening, tighten
-from shapedsl.functionals.cells import Cells, edges_through, scattered
+from shapedsl.functionals.arrays import chunks
+from shapedsl.functionals.cells import LINE_NODES, Cells, edges_through, scattered
 from shapedsl.functionals.rows import Functionals
-from shapedsl.lowering.first_spaces import kinks
-from shapedsl.lowering.quadrature import LINE_NODES
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin
 from shapedsl.lowering.treatment import Treatment
 from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.options import Options, bad_option
 from shapedsl.program.cone_program import Mask
 from shapedsl.refine.relaxation import (
     PointRelaxation,
     Relaxation,
+    can_bulge,
     first_relaxation,
-    is_plain_motion,
     lattice_points,
 )
-from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.representers import chunks
+from shapedsl.spaces.interface import Spaces, kinks
+from shapedsl.spaces.iterate import Trial
 
 _MOST_FIRST_CELLS = 256
 _MOST_SAMPLED = 1024
@@ -67,10 +65,9 @@ class Cover:
         self.scheme: Scheme = (
             Ball() if options.tightening == "ball" else choose_scheme(piece, spaces, pins)
         )
-        if self.scheme == Ball() and any(
-            isinstance(spaces[operand.function].kernel, LinearSystem) for operand in piece.operands
-        ):
-            raise bad_option("balls cannot tighten a trajectory", "leave `tightening` out")
+        for space in (spaces[operand.function] for operand in piece.operands):
+            if self.scheme == Ball() and not space.has_modulus:
+                raise bad_option(f"balls cannot tighten a {space.noun}", "leave `tightening` out")
         if treatment == "soft" and self.scheme == Lobatto(3):
             self.scheme = Lobatto(2)  # Every broken row has a slack, and the cells end up small.
         self._lengths = piece.length_scales(spaces)
@@ -85,7 +82,7 @@ class Cover:
             else first_relaxation(piece, self.cone, natural, spaces, pins)
         )
         # A cheap control lets a state bulge between any points, but not on average.
-        self._has_hats = treatment == "hard" and is_plain_motion(piece, spaces)
+        self._has_hats = treatment == "hard" and can_bulge(piece, spaces)
         self.follow_kinks(spaces)
 
     @property
@@ -126,7 +123,7 @@ class Cover:
         return max(float(np.abs(values).max(initial=0)), self.natural / 10)
 
     def follow_kinks(self, spaces: Spaces) -> None:
-        """g must be analytic inside each cell, so a rough kernel's centres become edges."""
+        """g must be analytic inside each cell, so breakpoints become edges."""
         if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball):
             edges = np.union1d(self.cells.lower, self.cells.upper)
             edges = np.union1d(edges, self.piece.locate(0, kinks(spaces)))

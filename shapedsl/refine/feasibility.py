@@ -20,7 +20,7 @@ _REACH = 1e4
 class Shortage:
     """No functions with norms all below `norm` meet the constraints; 0 where nothing is known.
 
-    `spaces` have the centres added that would do most to change that. `slack` is by how much the
+    `spaces` have the directions added that would do most to change that. `slack` is by how much the
     present ones miss, in natural sizes.
     """
 
@@ -54,7 +54,7 @@ def shortage(workspace: Workspace, solver: Solver) -> Shortage:
         return Shortage(0.0, workspace.spaces)
     outside = OutsideBasis(assembled, answer)
     outside.sharpen()
-    escape = sum(outside.excesses().values())
+    escape = outside.gain_per_norm()
     proven = max(answer.bound, 0.0)
     norm = min([proven / escape if escape else np.inf, *limits.values()]) if proven else 0.0
     if workspace.options.basis != "auto" or (proven and norm >= min(limits.values(), default=0)):

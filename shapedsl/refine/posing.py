@@ -16,7 +16,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.working_set import WorkingSet
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 _NORM_ROUNDING = 2e-6
 

@@ -6,14 +6,14 @@ from shapedsl.coverings.moments import has_exact_means, means
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import cones_at, sample
 from shapedsl.coverings.schemes import Pins
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.cells import Cells, lattice
 from shapedsl.functionals.matrices import SCALAR, MatrixCone
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array, varies
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.program.cone_program import Mask
-from shapedsl.spaces.interface import Spaces, Trial
-from shapedsl.spaces.kernel.representers import distinct_rows
+from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.iterate import Trial
 
 _MOST_NEW_POINTS = 150
 # In several axes, dips are looked for on at least and at most this many cells.
@@ -110,19 +110,19 @@ def first_relaxation(
     if axes > 1:
         per_axis = 3 if len(cells) * 2**axes <= _MOST_NEW_POINTS else 2
         return PointRelaxation(piece, cone, lattice_points(piece, cells, per_axis), pins)
-    rough = any(spaces[operand.function].basis.kernel.is_rough for operand in piece.operands)
+    rough = any(spaces[operand.function].is_rough for operand in piece.operands)
     if rough and has_exact_means(piece):
         halves = cells.halved(cells.can_split)
         return MeanRelaxation(piece, Cells.join([halves]), pins)
     return PointRelaxation(piece, cone, lattice_points(piece, cells, 5), pins)
 
 
-def is_plain_motion(piece: Piece, spaces: Spaces) -> bool:
-    """Whether g is a fixed combination of states, so that a Gauss rule gives its means."""
+def can_bulge(piece: Piece, spaces: Spaces) -> bool:
+    """Whether g can dodge any points, and has fixed coefficients, so that hats are exact."""
     if len(piece.forms) > 1 or piece.cuts or not piece.operands:
         return False
     formulas = [piece.form.constant, *(coefficient for _, coefficient in piece.form.terms)]
-    moves = all(isinstance(spaces[op.function].kernel, LinearSystem) for op in piece.operands)
+    moves = all(spaces[op.function].is_inexhaustible for op in piece.operands)
     return moves and not any(map(varies, formulas))
 
 

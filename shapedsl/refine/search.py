@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from shapedsl.coverings.schemes import Ball
-from shapedsl.lowering.trajectories import has_trajectory
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.model.forms import Norm
 from shapedsl.parallel import report_progress
@@ -96,7 +95,7 @@ class Search:
             self._rounds(until, pause)
         if self.best is None and self._solver.out_of_time:
             self.status = "time_limit"
-        if self.bounds.scope == "basis" and has_trajectory(self.workspace.problem.model):
+        if self.bounds.scope == "basis" and self.workspace.is_inexhaustible:
             # A trajectory's basis is always far from whole, so its bound is no bound.
             self.bounds.scope, self.gain_is_unknown = "rkhs", True
         return self
@@ -138,14 +137,14 @@ class Search:
     def _is_out_of_reach(self) -> bool:
         """A trajectory can always dodge between sampled times, so refinement would never end."""
         workspace = self.workspace
-        return has_trajectory(workspace.problem.model) and bool(find_contradiction(workspace, True))
+        return workspace.is_inexhaustible and bool(find_contradiction(workspace, True))
 
     @property
     def _is_no_nearer(self) -> bool:
         """A trajectory's basis never runs out, so it grows only while that closes the shortage."""
         slacks = self._slacks[-_MOST_IDLE_GROWTHS - 1 :]
         is_idle = len(slacks) > _MOST_IDLE_GROWTHS and slacks[-1] > 0.95 * slacks[0] > 0
-        return is_idle and has_trajectory(self.workspace.problem.model)
+        return is_idle and self.workspace.is_inexhaustible
 
     @property
     def is_spent(self) -> bool:
@@ -306,7 +305,7 @@ class Search:
         spaces = workspace.spaces
         if workspace.options.basis == "auto" and self._outside:
             # With nothing to hold the norm down, a finer cut would only chase noise.
-            finer = 30 if self.bounds.scope == "rkhs" or self._outside.is_bounded else 1
+            finer = 30 if self.bounds.scope == "rkhs" or np.isfinite(self._outside.gain()) else 1
             spaces = self._outside.grown_spaces(workspace.cut / finer)
         self._before_growth = relaxed.answer.objective
         if spaces is workspace.spaces or not has_room(workspace.problem.model, spaces):

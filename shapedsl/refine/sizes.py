@@ -6,15 +6,13 @@ from typing import NoReturn
 
 from shapedsl.coverings.pieces import Piece
 from shapedsl.diagnostics import Diagnostic, ModelError
-from shapedsl.lowering.first_spaces import MOST_CENTRES
 from shapedsl.lowering.treatment import Treatment
 from shapedsl.model.checked import CheckedModel
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.options import Options
 from shapedsl.model.regions import Region
-from shapedsl.refine import codes
 from shapedsl.refine.cover import Cover, first_counts
-from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.codes import TOO_LARGE
+from shapedsl.spaces.interface import MOST_RANK, Spaces
 
 _MOST_AXES = 12
 _MOST_LENGTHS = 5000
@@ -35,7 +33,7 @@ def refuse_large_model(model: CheckedModel) -> None:
             if axes > _MOST_AXES and not part.is_finite:
                 message = f"`{part.label}` runs over {axes} arguments; the limit is {_MOST_AXES}"
                 advice = "fit a sum of functions of fewer arguments, or impose it `on rows`"
-                raise ModelError(Diagnostic(codes.TOO_LARGE, message, constraint.span, advice))
+                raise ModelError(Diagnostic(TOO_LARGE, message, constraint.span, advice))
 
 
 def has_room(model: CheckedModel, spaces: Spaces) -> bool:
@@ -43,8 +41,8 @@ def has_room(model: CheckedModel, spaces: Spaces) -> bool:
 
 
 def has_room_for_any(model: CheckedModel) -> bool:
-    """Whether the functions are so few that no kernels take their first bases past the limit."""
-    most = (len(f.members) * (MOST_CENTRES + len(f.arguments) + 1) for f in model.functions)
+    """Whether the functions are so few that no spaces take their first bases past the limit."""
+    most = (len(f.members) * (MOST_RANK + len(f.arguments) + 1) for f in model.functions)
     return sum(most) <= _MOST_COORDINATES
 
 
@@ -61,7 +59,7 @@ def _coordinates(model: CheckedModel, spaces: Spaces) -> int:
 def _refuse_functions(model: CheckedModel, excess: str) -> NoReturn:
     largest = max(model.functions, key=lambda function: len(function.members))
     advice = "use fewer members or wider bandwidths, or solve independent groups one by one"
-    raise ModelError(Diagnostic(codes.TOO_LARGE, f"the model has {excess}", largest.span, advice))
+    raise ModelError(Diagnostic(TOO_LARGE, f"the model has {excess}", largest.span, advice))
 
 
 def refuse_large_covers(
@@ -71,9 +69,9 @@ def refuse_large_covers(
     sizes = {}
     for piece, treatment in treated:
         spans = (piece.upper - piece.lower) / piece.length_scales(spaces)
-        # A trajectory's shortest scale shows only beside its centres.
-        steered = any(isinstance(spaces[m.function].kernel, LinearSystem) for m in piece.members)
-        if spans.max() > _MOST_LENGTHS and not steered:
+        # A local function's shortest scale shows only beside its breakpoints.
+        is_local = any(spaces[m.function].is_local for m in piece.members)
+        if spans.max() > _MOST_LENGTHS and not is_local:
             axis = int(spans.argmax())
             message = (
                 f"`{piece.part.label}` must hold for {piece.axes[axis].name} from "
@@ -81,7 +79,7 @@ def refuse_large_covers(
                 f"bandwidths; the limit is {_MOST_LENGTHS:,}"
             )
             advice = "use a larger bandwidth or a smaller region, or look for an outlying row"
-            raise ModelError(Diagnostic(codes.TOO_LARGE, message, piece.constraint.span, advice))
+            raise ModelError(Diagnostic(TOO_LARGE, message, piece.constraint.span, advice))
         if treatment != "sampled" or options.cells is not None:
             axes = len(piece.axes)
             plain = options.tightening == "ball" or treatment == "sampled"
@@ -99,7 +97,7 @@ def refuse_large_covers(
             else "fit additive terms of fewer arguments, name a smaller region, "
             "or use the method `sampled`, which proves nothing"
         )
-        raise ModelError(Diagnostic(codes.TOO_LARGE, message, piece.constraint.span, advice))
+        raise ModelError(Diagnostic(TOO_LARGE, message, piece.constraint.span, advice))
 
 
 def unknowns_read(cover: Cover, spaces: Spaces) -> int:

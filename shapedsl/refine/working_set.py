@@ -6,7 +6,7 @@ from shapedsl.coverings.tightening import Tightening
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 
 
 class WorkingSet:

@@ -13,13 +13,11 @@ from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.end_slopes import with_end_slopes
-from shapedsl.lowering.first_spaces import first_spaces, kinks
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.scales import natural_scales
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.lowering.stretches import Stretch, exact_integrals, find_stretch
 from shapedsl.lowering.touching import find_touching
-from shapedsl.lowering.trajectories import systems
 from shapedsl.lowering.treatment import Plan
 from shapedsl.lowering.wild_responses import Fenced, fenced
 from shapedsl.model.fitted import Estimate
@@ -31,11 +29,11 @@ from shapedsl.refine import sizes
 from shapedsl.refine.cancellation import capped
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.posing import Attempt, Posed, pose
-from shapedsl.refine.representers import representer_spaces, spaces_offered
 from shapedsl.refine.working_set import WorkingSet
 from shapedsl.solvers import Solver
-from shapedsl.spaces.control.costs import free_controls
-from shapedsl.spaces.interface import Spaces, Trial
+from shapedsl.spaces.catalogue import first_spaces, specs
+from shapedsl.spaces.interface import Space, Spaces, Trouble, changed, kinks
+from shapedsl.spaces.iterate import Trial
 
 # Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
 _CHEAP_STEP = 3e7
@@ -89,9 +87,9 @@ class Workspace:
             for piece, treatment in treated
         ]
         self.assembler = Assembler(self.scales, self.spaces)
-        # With fixed balls the solution is made of their centres, which a rough basis lacks.
-        if options.cells is not None and (centres := self._ball_centres()):
-            self.use(spaces_offered(self.spaces, centres, max(self.cut, 1e-10)))
+        # With fixed balls the solution is made of their representers, which a rough basis lacks.
+        if options.cells is not None and (balls := self._ball_rows()):
+            self.use(self._representing(balls, max(self.cut, 1e-10)))
 
     @property
     def covers(self) -> list[Cover]:
@@ -102,6 +100,14 @@ class Workspace:
     @property
     def tightened_covers(self) -> list[Cover]:
         return [cover for cover in self.covers if cover.treatment != "sampled"]
+
+    @property
+    def is_inexhaustible(self) -> bool:
+        return any(space.is_inexhaustible for space in self.spaces.values())
+
+    def advice(self, trouble: Trouble) -> str | None:
+        """What some space has to say of a trouble, in place of the usual advice."""
+        return next(filter(None, (s.advice.get(trouble) for s in self.spaces.values())), None)
 
     @cached_property
     def stretch(self) -> Stretch | None:
@@ -241,9 +247,18 @@ class Workspace:
         )
         return touching.pins
 
-    def _ball_centres(self) -> list[Functionals]:
+    def _ball_rows(self) -> list[Functionals]:
         balls = (cover for cover in self.tightened_covers if isinstance(cover.scheme, Ball))
         return [cones_at(cover.piece, cover.cone, cover.cells.middles) for cover in balls]
+
+    def _representing(self, read: Sequence[Functionals], cut: float | None) -> Spaces:
+        def change(_: str, space: Space) -> Space:
+            terms = (term for rows in read for term in rows.terms)
+            return space.representing(
+                [t for t in terms if self.spaces[t.member.function] is space], cut
+            )
+
+        return changed(self.spaces, change)
 
     def _settle_basis(self) -> None:
         if self.options.basis != "representer":
@@ -255,9 +270,9 @@ class Workspace:
             *(requirement.rows for requirement in statement.requirements),
             *(shortfall.rows for shortfall in statement.shortfalls),
             *(cover.relaxed_rows()[0] for cover in self.covers),
-            *self._ball_centres(),
+            *self._ball_rows(),
         ]
-        if (spaces := representer_spaces(self.spaces, read)) is not self.spaces:
+        if (spaces := self._representing(read, None)) is not self.spaces:
             self.use(spaces)
 
 
@@ -272,5 +287,5 @@ def unregularized(problem: Problem) -> list[str]:
     held = {m for fit in model.fits if fit.ridge not in (None, ZERO) for m in fit.members}
     norms = (atom for form in model.forms() for atom in form.atoms() if isinstance(atom, Norm))
     held.update(member for norm in norms for member in norm.members)
-    held.update(f.members[0] for f, _ in systems(model) if not free_controls(problem))
+    held.update(m for spec in specs(model) if spec.is_held(problem) for m in spec.function.members)
     return [function.name for function in model.functions if set(function.members) - held]

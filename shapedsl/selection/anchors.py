@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.first_spaces import first_spaces
 from shapedsl.lowering.objective import lower_objective
 from shapedsl.lowering.scales import Scales, natural_scales
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Evaluation, Norm
 from shapedsl.model.formulas import Array, number
-from shapedsl.model.kernels import Gaussian, Matern, Periodic, base_kernels
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
-from shapedsl.selection.settings import openings, with_settings
+from shapedsl.selection.settings import default_settings, with_settings
 from shapedsl.selection.sketch import few_rows
+from shapedsl.spaces.catalogue import first_spaces, specs
 
 # Multiples of a setting's natural size, the likeliest first so that it wins a tie.
 _BANDWIDTHS = 2.0 ** np.array([-2, -1, 0, 1, -3, -4])
@@ -25,8 +24,7 @@ _OTHERS = 10.0 ** np.array([0, -0.5, 0.5, -1, 1, -2, 2, -3])
 
 def first_values(at_one: Problem, at_two: Problem) -> Array:
     """From the model with the param at 1 and at 2, which shows what the param sets."""
-    first = {opening.name: opening.plain() for opening in openings(at_one.model)}
-    few = with_settings(few_rows(at_one), first)
+    few, doubled = (with_settings(few_rows(p), default_settings(p.model)) for p in (at_one, at_two))
     spaces = first_spaces(few, 0.9)
     scales = natural_scales(few, spaces)
     losses = lower_objective(scales, spaces).losses
@@ -35,9 +33,7 @@ def first_values(at_one: Problem, at_two: Problem) -> Array:
         for own in losses
         for misses in [scales.of_rows(own.values)[own.index]]
     )
-    doubled = {opening.name: opening.plain() for opening in openings(at_two.model)}
-    problems = few, with_settings(few_rows(at_two), doubled)
-    ones, twos = (dict(_settings(problem, scales, cost)) for problem in problems)
+    ones, twos = (dict(_settings(problem, scales, cost)) for problem in (few, doubled))
     for key, (one, wanted) in ones.items():
         two = twos.get(key, (one, wanted))[0]
         if one != two:
@@ -54,12 +50,9 @@ def _settings(
     problem: Problem, scales: Scales, cost: float
 ) -> Iterator[tuple[object, tuple[float, Array]]]:
     """Each setting that has a natural size: its key, its value, and the values worth trying."""
-    for opening in openings(problem.model):
-        for place, base in enumerate(base_kernels(opening.template)):
-            if isinstance(base, Gaussian | Matern | Periodic):
-                for axis, width in zip(base.axes, base.bandwidth or (), strict=True):
-                    span = np.pi if isinstance(base, Periodic) else opening.ranges[axis]
-                    yield (opening.name, place, axis), (number(width), span * _BANDWIDTHS)
+    for spec in specs(problem.model):
+        for place, (length, span) in enumerate(spec.lengths()):
+            yield (spec.name, "length", place), (length, span * _BANDWIDTHS)
     spaces = first_spaces(problem, 0.9)
     for members, ridge in lower_objective(natural_scales(problem, spaces), spaces).ridges.items():
         yield members, (ridge, cost / scales.of_norm(members[0][0].function) ** 2 * _RIDGES)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.spaces.kernel.representers import distinct_rows
 
 _MOST_CELLS = 3000
 _MOST_BINS, _FEWEST_BINS = 768, 32

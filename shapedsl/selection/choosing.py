@@ -19,14 +19,16 @@ from shapedsl.selection.evidence import Background
 from shapedsl.selection.newton import Regression
 from shapedsl.selection.observations import Working
 from shapedsl.selection.room import Room
-from shapedsl.selection.scoring import Candidate, Ladders
-from shapedsl.selection.settings import Opening, Setting, Settings, openings, rounded
+from shapedsl.selection.scoring import EvidenceScorer
+from shapedsl.selection.settings import Settings, default_settings
 from shapedsl.selection.sketch import Sketch, sketch_of
+from shapedsl.spaces.catalogue import specs
+from shapedsl.spaces.spec import Candidate, Setting, SpaceSpec, rounded
 
 # Of the time that is left. A well chosen kernel is worth nothing without a fit.
 CHOOSING_SHARE = 1 / 3
-_FIRST_SHARE, _FIRST_CENTRES, _FIRST_PRECISION = 0.5, 100, 1e-2
-# How the ridges and the bandwidths that the evidence gave may be multiplied.
+_FIRST_SHARE, _FIRST_PRECISION = 0.5, 1e-2
+# How the ridges and the lengths that the evidence gave may be multiplied.
 _RIDGE_FACTORS = 10.0 ** np.array([1.5, 1, 0.5, 0, -0.5, -1, -1.5])
 _STRETCHES = 2.0 ** np.array([1, 0.5, 0, -0.5, -1])
 
@@ -40,24 +42,28 @@ def choose_settings(
     """
     room = Room(problem)
     problem = _without_runaway_slopes(problem)
-    opened = openings(problem.model)
-    if not problem.model.fits or not any(opening.is_open for opening in opened):
-        return {opening.name: opening.plain() for opening in opened}
+    written = specs(problem.model)
+    if not problem.model.fits or not any(map(_is_free, written)):
+        return default_settings(problem.model)
     with np.errstate(all="ignore"):
         sketch = sketch_of(levelled(without_copies(problem))[0])
-        state = _State(replace(sketch, is_modest=is_modest), opened, room, deadline)
+        state = _State(replace(sketch, is_modest=is_modest), written, room, deadline)
         observed = state.sketch.observed
         is_quadratic = all(own.loss.is_quadratic for own in observed)
         working = [own.first_guess() for own in observed]
-        for sweep in range(3 if not is_quadratic else 2 if len(opened) > 1 else 1):
+        for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):
             if sweep and not is_quadratic and not deadline.has_passed:
                 working = state.relinearized()
-            for opening in opened:
-                if opening.is_open and not deadline.has_passed:
-                    state.improve(opening, working)
+            for spec in written:
+                if _is_free(spec) and not deadline.has_passed:
+                    state.improve(spec, working)
         if not all(own.loss.is_likelihood for own in observed) and not deadline.has_passed:
             state.validate(options)
     return state.settings()
+
+
+def _is_free(spec: SpaceSpec) -> bool:
+    return spec.ridge_is_open or not spec.is_complete
 
 
 def _without_runaway_slopes(problem: Problem) -> Problem:
@@ -84,34 +90,34 @@ class _State:
     """The present candidate for each function."""
 
     def __init__(
-        self, sketch: Sketch, opened: list[Opening], room: Room, deadline: Deadline
+        self, sketch: Sketch, written: list[SpaceSpec], room: Room, deadline: Deadline
     ) -> None:
         self._room, self._deadline = room, deadline
-        self._opened, self._scalars = opened, scalar_design(sketch)
-        self._designers = {opening.name: Designer(sketch, opening) for opening in opened}
+        self._written, self._scalars = written, scalar_design(sketch)
+        self._designers = {spec.name: Designer(sketch, spec) for spec in written}
         self._chosen: dict[str, Candidate] = {}
         self._designs: dict[str, Design] = {}
         self.sketch = sketch
         weights = [observed.first_guess().weights for observed in sketch.observed]
-        for opening in opened:
-            name, first = opening.name, opening.plain(_FIRST_SHARE)
-            basis = self._designers[name].basis(first.kernel, _FIRST_CENTRES)[0]
-            self._adopt(name, Candidate(first.kernel, first.trend, basis, 0.0, np.inf))
+        for spec in written:
+            name, first = spec.name, spec.default(_FIRST_SHARE)
+            space = self._designers[name].coarse_space(first.kernel, first.trend)
+            self._adopt(name, Candidate(space, 0.0, np.inf))
             design = self._designs[name]
             information = float(design.gram_diagonal(weights)[design.penalized].sum()) or 1.0
             precision = sketch.precision(sketch.ridges[name])
-            least = information * (_FIRST_PRECISION if opening.ridge_is_open else 1e-10)
+            least = information * (_FIRST_PRECISION if spec.ridge_is_open else 1e-10)
             self._chosen[name] = replace(self._chosen[name], precision=max(precision, least))
         self._centre()
 
-    def improve(self, opening: Opening, working: list[Working]) -> None:
-        others = [name for name in self._chosen if name != opening.name]
+    def improve(self, spec: SpaceSpec, working: list[Working]) -> None:
+        others = [name for name in self._chosen if name != spec.name]
         design, precisions = self._joined(others)
-        background = Background(self.sketch, working, design, precisions, opening.name)
-        designer = self._designers[opening.name]
-        ladders = Ladders(self.sketch, designer, background, self._room, self._deadline)
-        self._adopt(opening.name, ladders.choose())
-        self._room.take(opening.name, self._chosen[opening.name].kernel)
+        background = Background(self.sketch, working, design, precisions, spec.name)
+        designer = self._designers[spec.name]
+        scorer = EvidenceScorer(self.sketch, designer, background, self._room, self._deadline)
+        self._adopt(spec.name, scorer.choose())
+        self._room.take(spec.name, self.settings()[spec.name].kernel)
 
     def relinearized(self) -> list[Working]:
         """Least squares that match the losses at the present candidates' constrained fit."""
@@ -124,11 +130,11 @@ class _State:
         return [o.working(rows) for o, (_, rows) in zip(self.sketch.observed, pairs, strict=True)]
 
     def validate(self, options: Options) -> None:
-        """Scale the chosen ridges, or failing those the chosen bandwidths, by held-out loss."""
+        """Scale the chosen ridges, or failing those the chosen lengths, by held-out loss."""
         working, start = self.relinearized(), dict(self._chosen)
         if self._deadline.has_passed:
             return
-        by_ridge = any(opening.ridge_is_open for opening in self._opened)
+        by_ridge = any(spec.ridge_is_open for spec in self._written)
         factors, regressions = _RIDGE_FACTORS if by_ridge else _STRETCHES, []
         for factor in factors:
             self._scale(start, factor, by_ridge)
@@ -140,25 +146,26 @@ class _State:
 
     def settings(self) -> Settings:
         settings = {}
-        for opening in self._opened:
-            own = self._chosen[opening.name]
-            ridge = rounded(self.sketch.ridge(own.precision), 4) if opening.ridge_is_open else None
-            settings[opening.name] = Setting(own.kernel, own.trend, ridge)
+        for spec in self._written:
+            own = self._chosen[spec.name]
+            ridge = rounded(self.sketch.ridge(own.precision), 4) if spec.ridge_is_open else None
+            kernel = spec.default().kernel if spec.is_complete else own.space.kernel
+            settings[spec.name] = Setting(kernel, own.space.trend, ridge)
         return settings
 
     def _scale(self, start: dict[str, Candidate], factor: float, by_ridge: bool) -> None:
-        for opening in self._opened:
-            own = start[opening.name]
-            if by_ridge and opening.ridge_is_open:
-                self._chosen[opening.name] = replace(own, precision=own.precision * factor)
-            elif not by_ridge and opening.kernel_is_open:
-                kernel = opening.stretched(own.kernel, factor)
-                basis = self._designers[opening.name].basis(kernel, _FIRST_CENTRES)[0]
-                self._adopt(opening.name, replace(own, kernel=kernel, basis=basis))
+        for spec in self._written:
+            own = start[spec.name]
+            if by_ridge and spec.ridge_is_open:
+                self._chosen[spec.name] = replace(own, precision=own.precision * factor)
+            elif not by_ridge and not spec.is_complete:
+                kernel = spec.stretched(own.space.kernel, factor)
+                space = self._designers[spec.name].coarse_space(kernel, own.space.trend)
+                self._adopt(spec.name, replace(own, space=space))
 
     def _adopt(self, name: str, candidate: Candidate) -> None:
         self._chosen[name] = candidate
-        self._designs[name] = self._designers[name].design(candidate.basis, candidate.trend)
+        self._designs[name] = self._designers[name].design(candidate.space)
 
     def _joined(self, names: list[str]) -> tuple[Design, Array]:
         designs = [self._scalars, *(self._designs[name] for name in names)]

@@ -1,27 +1,21 @@
-"""A sketch's rows as matrices, for given kernels and trends."""
+"""A sketch's rows as matrices, in given spaces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
-from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
-from shapedsl.kernels import kernel_function
 from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import Kernel
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.selection.settings import Opening
 from shapedsl.selection.sketch import Sketch
-from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.interface import Space
+from shapedsl.spaces.spec import SpaceSpec
 
-_CUT = 1e-12
-_MOST_COLUMNS, _FEWEST_CENTRES = 500, 10
 # An unpenalized unknown is expected to be within about this many of its natural sizes.
 _FREE_SIZES = 3.0
 
@@ -111,44 +105,26 @@ def _block(matrix: Array) -> tuple[Indices, Array]:
 
 
 class Designer:
-    """Makes one function's columns for any kernel."""
+    """The maker of one function's columns, in any space."""
 
-    def __init__(self, sketch: Sketch, opening: Opening) -> None:
-        self.opening, self.space = opening, sketch.spaces[opening.name]
-        self.inputs = sketch.inputs[opening.name]
-        self._unit = _FREE_SIZES * sketch.scales.values[opening.name]
+    def __init__(self, sketch: Sketch, spec: SpaceSpec) -> None:
+        self.spec = spec
+        self.template, self.inputs = sketch.spaces[spec.name], sketch.inputs[spec.name]
+        self._unit = _FREE_SIZES * sketch.scales.values[spec.name]
         self._rows = [*(observed.values for observed in sketch.observed), *sketch.limits]
         self._outputs = len(sketch.observed)
-        members, coupling = opening.function.members, opening.function.coupling
-        self.most_centres = max(_FEWEST_CENTRES, _MOST_COLUMNS // len(members))
+        members, coupling = spec.function.members, spec.function.coupling
         self._places = {member: place for place, member in enumerate(members)}
         self._mixing = np.eye(len(members))
         if coupling:
             self._mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
 
-    def basis(self, kernel: Kernel, most: int) -> tuple[Basis, float]:
-        """A short basis, and the largest share of a section that it leaves out."""
-        if not self.opening.kernel_is_open:
-            return self.space.basis, 0.0
-        function, order = kernel_function(kernel, self.opening.arity), (0,) * self.opening.arity
-        # Along one argument a rough kernel uses every centre, so they must follow the data.
-        is_local = function.is_rough and self.opening.arity == 1
-        pool = self._pool(min(most, self.most_centres) if is_local else 2 * most)
-        gram = function.matrix(order, pool, order, pool)
-        # Unequal sizes break ties, so that rounding in other units picks the same centres.
-        sizes = np.random.default_rng(0).uniform(0.99, 1, len(pool))
-        sizes /= np.sqrt(np.diag(gram).max() or 1.0)
-        factor, pivots, rank, _ = lapack.dpstrf(gram * np.outer(sizes, sizes), tol=_CUT, lower=1)
-        kept = rank if is_local else min(rank, most, self.most_centres)
-        centres, root = pivots[:kept] - 1, np.tril(factor[:kept, :kept])
-        transform = sizes[centres, None] * (lapack.dtrtri(root, lower=1)[0].T if kept else root)
-        left = float(factor[kept, kept]) ** 2 if kept < rank else 0.0
-        return Basis(function, Sections.at(pool[centres]), transform), left
+    def coarse_space(self, kernel: Kernel, trend: Trend) -> Space:
+        return self.spec.coarse_space(kernel, replace(self.template, trend=trend), self.inputs)
 
-    def design(self, basis: Basis, trend: Trend) -> Design:
-        space, count = replace(self.space, basis=basis, trend=trend), len(self._places)
-        rank, known, blocks, limits = basis.rank, {}, [], []
-        is_coupled = bool(self.opening.function.coupling)
+    def design(self, space: Space) -> Design:
+        count, rank, known, blocks, limits = len(self._places), space.rank, {}, [], []
+        is_coupled = bool(self.spec.function.coupling)
         columns = np.arange(count * space.size).reshape(count, space.size)
         for i, rows in enumerate(self._rows):
             terms = [term for term in rows.terms if term.member in self._places]
@@ -157,7 +133,7 @@ class Designer:
             matrix = np.zeros((len(rows), len(read), space.size))
             for term in terms:
                 if (key := (term.order, term.points.tobytes())) not in known:
-                    known[key] = space.features(term.order, term.points)
+                    known[key] = space.whitened_features(term.order, term.points)
                 matrix[:, read.index(self._places[term.member])] += term.weights @ known[key]
             matrix[..., rank:] *= self._unit
             if is_coupled:
@@ -170,10 +146,3 @@ class Designer:
                 limits.append(flat)
         places = np.tile(np.arange(space.size), count)
         return Design(blocks, limits, places < rank, places > rank)
-
-    def _pool(self, count: int) -> Array:
-        lower, upper = (self.space.origin + side * self.space.widths for side in (-0.5, 0.5))
-        if self.opening.arity == 1:
-            return mesh(lower, upper, self.inputs, count)
-        drawn = np.random.default_rng(0).permutation(self.inputs)[: count // 2]
-        return np.vstack([drawn, mesh(lower, upper, drawn, count // 2)])

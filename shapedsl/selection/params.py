@@ -19,7 +19,8 @@ from shapedsl.selection.choosing import choose_settings
 from shapedsl.selection.cross_validation import FOLDS
 from shapedsl.selection.folds import fold_loss
 from shapedsl.selection.room import Room
-from shapedsl.selection.settings import rounded, with_settings
+from shapedsl.selection.settings import with_settings
+from shapedsl.spaces.spec import rounded
 
 _CANNOT_TUNE, _TUNING_CUT_SHORT = "E502", "W506"
 _MOST_COMBINATIONS = 64

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from shapedsl.lowering.first_spaces import first_spaces
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
 from shapedsl.refine.workspace import first_cut
-from shapedsl.selection.settings import Settings, openings, with_settings
+from shapedsl.selection.settings import Settings, default_settings, with_settings
 from shapedsl.selection.sketch import few_rows
+from shapedsl.spaces.catalogue import first_spaces
 from shapedsl.spaces.interface import Spaces
 
 
@@ -18,7 +18,7 @@ class Room:
     def __init__(self, problem: Problem) -> None:
         sizes.refuse_large_model(problem.model)
         self._problem, self._is_ample = problem, sizes.has_room_for_any(problem.model)
-        self._settings = {opening.name: opening.plain() for opening in openings(problem.model)}
+        self._settings = default_settings(problem.model)
         if not self._is_ample:
             self._problem = few_rows(problem)
             sizes.refuse_large_spaces(problem.model, self._spaces(self._settings))

@@ -15,7 +15,6 @@ from shapedsl.functionals.sites import Points
 from shapedsl.lowering.conditions import state
 from shapedsl.lowering.coupling import norm_parts
 from shapedsl.lowering.expressions import ExpressionLowerer
-from shapedsl.lowering.first_spaces import first_spaces
 from shapedsl.lowering.scales import Scales, natural_scales
 from shapedsl.lowering.statement import Origin, Statement
 from shapedsl.lowering.treatment import Plan
@@ -27,7 +26,8 @@ from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region, Rows
 from shapedsl.selection.binning import drawn, with_rows
 from shapedsl.selection.observations import Observed, observe
-from shapedsl.selection.settings import openings, with_settings
+from shapedsl.selection.settings import with_settings
+from shapedsl.spaces.catalogue import first_spaces, specs
 from shapedsl.spaces.interface import Spaces
 
 _FEW_ROWS = 200
@@ -67,13 +67,13 @@ class Sketch:
 
 
 def sketch_of(problem: Problem) -> Sketch:
-    opened = openings(problem.model)
-    first = {o.name: o.plain(_SHARE if o.arity == 1 else _WIDE_SHARE) for o in opened}
+    written = specs(problem.model)
+    first = {o.name: o.default(_SHARE if o.arity == 1 else _WIDE_SHARE) for o in written}
     few = with_settings(few_rows(problem), first)
     spaces = dict(first_spaces(few, 0.9))
-    if not all(opening.kernel_is_open for opening in opened):
-        full = first_spaces(few, 1e-10, rough_rank=64)
-        spaces |= {o.name: full[o.name] for o in opened if not o.kernel_is_open}
+    if any(spec.is_complete for spec in written):
+        full = first_spaces(few, 1e-10, fineness=2)
+        spaces |= {o.name: full[o.name] for o in written if o.is_complete}
     scales = natural_scales(few, spaces)
     statement = state(scales, spaces, Plan.of(few.model, Options()))
     lowerer = ExpressionLowerer(scales, spaces, Origin("sketch"))

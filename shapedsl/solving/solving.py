@@ -11,7 +11,6 @@ import numpy as np
 from shapedsl.diagnostics import Diagnostic, SolveError
 from shapedsl.explain.failures import explain, not_proved, refuse_contradiction
 from shapedsl.explain.reporting import report
-from shapedsl.lowering.trajectories import has_trajectory
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.model.fitted import Estimate
@@ -25,7 +24,7 @@ from shapedsl.refine.cancellation import caps_for
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 from shapedsl.verify import certify
 
 # How far inside its rows the solver aims, in its own units: first just past its tolerance.
@@ -64,7 +63,8 @@ def first_search(
     refuse_contradiction(workspace, thorough=False)
     search = Search(workspace, solver, FIRST_CUSHION)
     stretch = workspace.stretch
-    if stretch and stretch.is_partial(workspace.problem) and not has_trajectory(problem.model):
+    is_local = any(space.is_local for space in workspace.spaces.values())
+    if stretch and stretch.is_partial(workspace.problem) and not is_local:
         # Only a bare trend can obey the model, and that is no fit to data.
         if not problem.model.fits and (bare := _bare(search, solver)) and bare.gap_is_met:
             return bare
@@ -223,9 +223,11 @@ def _without_noise(trial: Trial, workspace: Workspace) -> Trial | None:
     """Where constraints leave only a bare trend, the solver's noise is all that breaks them."""
     coordinates, changed = {}, False
     for member, values in trial.coordinates.items():
-        rank, name = len(trial.weights(member)), member.function
-        noise = np.abs(values) < 1e-6 * workspace.scales.values[name]
-        noise[:rank] = np.linalg.norm(values[:rank]) < 1e-6 * workspace.scales.of_norm(name)
-        coordinates[member] = np.where(noise, 0.0, values)
-        changed |= bool(values[noise].any())
+        name, space = member.function, trial.spaces[member.function]
+        trend = space.trend_rows @ values
+        noise = trend * (np.abs(trend) < 1e-6 * workspace.scales.values[name])
+        is_bare = np.linalg.norm(trial.weights(member)) < 1e-6 * workspace.scales.of_norm(name)
+        bare, whole = space.null_space @ (trend - noise), values - space.null_space @ noise
+        coordinates[member] = bare if is_bare else whole
+        changed |= not np.array_equal(coordinates[member], values)
     return replace(trial, coordinates=coordinates) if changed else None

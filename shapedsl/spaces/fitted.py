@@ -1,7 +1,8 @@
-"""Evaluates a fitted function, or one of its derivatives, at many points."""
+"""A fitted function at work. Prediction needs only this, which loads no solver and no SciPy."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,19 +10,66 @@ from numpy.typing import ArrayLike
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.kernels import codes
 from shapedsl.kernels.function import kernel_function
+from shapedsl.kernels.interface import KernelFunction
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.fitted import Continuation, Estimate, Expansion, continuation_of
 from shapedsl.model.formulas import Array
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.spaces.control.kernel import trajectory_kernel
+
+
+class FittedSpace(Protocol):
+    """A fitted function in its space. The attributes are as in `Space`.
+
+    `breakpoints` has the points about which its detail lies, as (points, arguments).
+    """
+
+    length_scales: Array
+    breakpoints: Array
+    is_rough: bool
+
+    def admits(self, order: Sequence[int]) -> bool: ...
+
+    def derivatives(
+        self, points: Array, orders: Sequence[Sequence[int]], side: Array | None = None
+    ) -> Array:
+        """Several derivatives at the same points, as (orders, points)."""
+
+
+class _KernelSum:
+    """A weighted sum of a kernel's representers."""
+
+    def __init__(self, fitted: Expansion, kernel: KernelFunction) -> None:
+        self._fitted, self._kernel, self.breakpoints = fitted, kernel, fitted.centres
+        self.length_scales, self.is_rough = kernel.length_scales, kernel.is_rough
+
+    def admits(self, order: Sequence[int]) -> bool:
+        return self._kernel.admits(order)
+
+    def derivatives(
+        self, points: Array, orders: Sequence[Sequence[int]], side: Array | None = None
+    ) -> Array:
+        fitted = self._fitted
+        values = np.array([_trend(fitted, points, tuple(order)) for order in orders])
+        for beta in sorted(set(map(tuple, fitted.orders.tolist()))):
+            chosen = (fitted.orders == beta).all(axis=1)
+            centres, weights = fitted.centres[chosen], fitted.coefficients[chosen]
+            values += self._kernel.matrices(orders, points, beta, centres, side, weights)
+        return values
+
+
+def space_of(fitted: Expansion) -> FittedSpace:
+    if isinstance(fitted.kernel, LinearSystem):
+        return _KernelSum(fitted, trajectory_kernel(fitted.kernel))
+    return _KernelSum(fitted, kernel_function(fitted.kernel, len(fitted.origin)))
 
 
 def evaluate_expansion(
     expansion: Expansion, points: ArrayLike, order: Sequence[int] | None = None
 ) -> Array:
     """The values at points of shape (n, arguments), trend included."""
-    zero = (0,) * expansion.centres.shape[1]
-    return np.asarray(
-        evaluate_derivatives(expansion, points, [zero if order is None else order])[0]
-    )
+    orders = [order or (0,) * len(expansion.origin)]
+    return np.asarray(space_of(expansion).derivatives(np.asarray(points, float), orders)[0])
 
 
 def evaluate_continued(
@@ -51,33 +99,13 @@ def with_tangents(estimate: Estimate, model: CheckedModel) -> Estimate:
     functions = dict(estimate.functions)
     for member, expansion in functions.items():
         if (beyond := continuation_of(model, member)) and beyond.kind == "linear":
-            if not kernel_function(expansion.kernel, 1).admits((1,)):
+            if not space_of(expansion).admits((1,)):
                 message = "`extrapolate linear` needs a slope, and the function's kernel has a kink"
                 advice = "use `extrapolate constant`, or a smoother kernel"
                 raise ModelError(Diagnostic(codes.TOO_ROUGH, message, suggestion=advice))
             left, right = evaluate_expansion(expansion, [[beyond.lower], [beyond.upper]], (1,))
             functions[member] = replace(expansion, end_slopes=(float(left), float(right)))
     return replace(estimate, functions=functions)
-
-
-def evaluate_derivatives(
-    expansion: Expansion,
-    points: ArrayLike,
-    orders: Sequence[Sequence[int]],
-    side: Array | None = None,
-) -> Array:
-    """Several derivatives at the same points, as (orders, n), for little more than one costs."""
-    arity = expansion.centres.shape[1]
-    at = np.asarray(points, dtype=float)
-    if at.ndim != 2 or at.shape[1] != arity:
-        raise ValueError(f"points must have shape (n, {arity}), not {at.shape}")
-    values = np.array([_trend(expansion, at, tuple(order)) for order in orders])
-    function = kernel_function(expansion.kernel, arity)
-    for beta in sorted(set(map(tuple, expansion.orders.tolist()))):
-        chosen = (expansion.orders == beta).all(axis=1)
-        centres, weights = expansion.centres[chosen], expansion.coefficients[chosen]
-        values += function.matrices(orders, at, beta, centres, side, weights)
-    return values
 
 
 def _trend(expansion: Expansion, points: Array, order: tuple[int, ...]) -> Array:

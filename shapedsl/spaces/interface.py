@@ -1,35 +1,90 @@
-"""The finite space that each unknown function is sought in, and a trial solution in those."""
+"""A function space, as lowering, refinement and selection see it.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+The defaults are those of a space of finite rank, such as splines on given knots or the levels of a
+factor. A space of infinite rank also says what lies outside its present basis, and how to grow.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from shapedsl.enclosures import Interval
-from shapedsl.functionals.rows import Functionals, NormOf, SizeOf, Slot, Term, TrendSize
+from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.model.checked import Trend
-from shapedsl.model.clock import checkpoint
-from shapedsl.model.fitted import Estimate, Expansion
+from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import Kernel, Linear, LinearSystem, Polynomial, base_kernels
-from shapedsl.spaces.kernel.basis import Basis
+from shapedsl.model.kernels import Kernel
+from shapedsl.program.cone_program import Sparse
+
+# No basis grows past this rank.
+MOST_RANK = 800
+
+Order: TypeAlias = tuple[int, ...]
+# What a message may ask a space's own advice on.
+Trouble: TypeAlias = Literal[
+    "unreachable", "unbounded", "rounding", "ill_conditioned", "small_basis", "no_bound"
+]
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """A basis and an unpenalized trend. Like functions that a constraint compares share one.
+class Space(ABC):
+    """The finite-dimensional space in which a function is sought, with its norm.
 
-    A member's coordinates are its weights in the basis, then its trend's constant, then the
-    trend's rise over each of `widths`, measured from `origin`.
+    `kernel` is its description in the model. The norm is blind to the `trend`: a constant, then a
+    rise over each of `widths`, measured from `origin`. The model reads it within those widths.
     """
 
     kernel: Kernel
-    basis: Basis
     trend: Trend
     origin: Array
     widths: Array
+
+    # What messages call one of its functions.
+    noun: ClassVar[str] = "function"
+    # Whether a function can change on one stretch and stay the same elsewhere.
+    is_local: ClassVar[bool] = False
+    # Whether its functions can turn so freely that no finite basis or set of points holds them.
+    is_inexhaustible: ClassVar[bool] = False
+    # Whether it has a `modulus`, which the paper's balls need.
+    has_modulus: ClassVar[bool] = False
+
+    # Coordinates and the norm.
+
+    @property
+    @abstractmethod
+    def penalty(self) -> Sparse:
+        """The matrix P, of full row rank, for which a function's norm is ‖P @ coordinates‖."""
+
+    @property
+    @abstractmethod
+    def null_space(self) -> Array:
+        """The coordinates of each function of the trend, as (size, trend_size)."""
+
+    @abstractmethod
+    def features(
+        self, order: Order, points: Array, side: Array | None = None, repeatable: bool = False
+    ) -> Array | Sparse:
+        """What each coordinate adds to a derivative, as (points, size), dense or sparse.
+
+        At a breakpoint, it is taken from the `side` given. If `repeatable`, a row must round the
+        same in any company, so that equalities which say the same thing are seen to.
+        """
+
+    @abstractmethod
+    def fitted(self, coordinates: Array) -> Expansion:
+        """A function as plain numbers, for prediction, proof and export."""
+
+    @property
+    def rank(self) -> int:
+        """The number of directions that the norm sees."""
+        return int(self.penalty.shape[0])
 
     @property
     def trend_size(self) -> int:
@@ -37,18 +92,12 @@ class Space:
 
     @property
     def size(self) -> int:
-        return self.basis.rank + self.trend_size
+        return self.rank + self.trend_size
 
-    @property
-    def has_kinks(self) -> bool:
-        """Whether the functions run along one argument, and are analytic between the centres."""
-        along_one = len(self.origin) == 1 or isinstance(self.kernel, LinearSystem)
-        return along_one and self.basis.kernel.is_rough
-
-    @property
-    def is_polynomial(self) -> bool:
-        """Whether the kernel has finite rank, so that the first basis spans all its functions."""
-        return all(isinstance(base, Linear | Polynomial) for base in base_kernels(self.kernel))
+    @cached_property
+    def trend_rows(self) -> Array:
+        """The rows that read the trend's coefficients off the coordinates."""
+        return np.asarray(np.linalg.solve(self.null_space.T @ self.null_space, self.null_space.T))
 
     def trend_features(self, order: tuple[int, ...], points: Array) -> Array:
         features = np.zeros((len(points), 1 + len(order)))
@@ -59,116 +108,176 @@ class Space:
             features[:, 1:] = np.array(order) / self.widths
         return features[:, : self.trend_size]
 
+    def whitened_features(self, order: Order, points: Array) -> Array:
+        """The features of a basis that is orthonormal in the norm, then those of the trend."""
+        basis = np.hstack([np.linalg.pinv(self.penalty.toarray()), self.null_space])
+        return np.asarray(self.features(order, points) @ basis)
+
+    def summed_features(self, term: Term, weights: Sparse) -> Array | Sparse:
+        """`weights` times the term's features, where each row reads many points."""
+        return weights @ self.features(term.order, term.points, term.side)
+
+    def derivatives(
+        self, orders: Sequence[Order], points: Array, side: Array | None, coordinates: Array
+    ) -> Array:
+        """Those of the functions in the columns of `coordinates`, as (orders, points, columns)."""
+        return np.array([self.features(order, points, side) @ coordinates for order in orders])
+
+    def conditions(self, member: Member) -> Iterator[tuple[str, Functionals]]:
+        """Labelled rows that must be zero for coordinates to be a function of the space."""
+        return iter(())
+
+    def laws(self, member: Member, named: Array | None) -> Laws | None:
+        """What all its functions obey, whatever the basis, near the points that a model names."""
+        return None
+
+    # Smoothness, and the margins of a tightening.
+
+    @property
+    @abstractmethod
+    def length_scales(self) -> Array:
+        """The shortest scale of variation along each argument, infinite where there is none."""
+
+    @abstractmethod
+    def admits(self, order: Order) -> bool:
+        """Whether every function has this derivative."""
+
+    @abstractmethod
+    def remainder(self, order: Order, boxes: Interval) -> Array:
+        """For each box, a bound on the derivative of any function with norm one and no trend.
+
+        No breakpoint is inside a box. For polynomial pieces it is zero past their degree.
+        """
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether its functions have only so many derivatives."""
+        return self.breakpoints is not None
+
+    @property
+    def breakpoints(self) -> Array | None:
+        """The points between which its functions are analytic, if they run along one argument."""
+        return None
+
     def trend_bound(self, order: tuple[int, ...], boxes: Interval) -> Array:
         """The largest size of each trend feature's derivative, as (boxes, features)."""
         ends = [np.abs(self.trend_features(order, end)) for end in (boxes.lower, boxes.upper)]
         return np.asarray(np.maximum(*ends))
 
-    def features(
-        self,
-        order: tuple[int, ...],
-        points: Array,
-        side: Array | None = None,
-        repeatable: bool = False,
+    def modulus(
+        self, orders: Sequence[Order], coefficients: Array, boxes: Interval, middles: Array
     ) -> Array:
-        """What each coordinate adds to a derivative, as (points, size).
+        """The paper's η: how far Σ coefficients·∂^orders f moves in each box, per unit of norm."""
+        raise NotImplementedError
 
-        A matrix product rounds a row differently in different company. `repeatable` goes row by
-        row, so that equalities which say the same thing are seen to.
-        """
-        checkpoint()
-        basis = self.basis
-        sections = basis.centres.values(basis.kernel, order, points, side)
-        if repeatable:
-            sections = sections[:, None]
-        kernel_part = (sections @ basis.transform).reshape(len(points), basis.rank)
-        return np.hstack([kernel_part, self.trend_features(order, points)])
+    # Natural sizes, and rounding.
 
-    def expansion(self, coordinates: Array) -> Expansion:
-        rank, centres = self.basis.rank, self.basis.centres
-        trend = np.zeros(1 + len(self.origin))
-        trend[: self.trend_size] = coordinates[rank:]
-        return Expansion(
-            self.kernel,
-            centres.points,
-            centres.orders,
-            self.basis.transform @ coordinates[:rank],
-            float(trend[0]),
-            trend[1:] / self.widths,
-            self.origin,
-        )
+    @property
+    def amplitude(self) -> float:
+        """About the largest value that a function of norm one takes."""
+        return 1.0
+
+    @property
+    def coordinate_amplitudes(self) -> Array:
+        """About how far a unit of each coordinate moves the function."""
+        return np.ones(self.size)
+
+    @property
+    def output_sizes(self) -> Array | None:
+        """Where the second argument numbers several outputs, each one's share of the amplitude."""
+        return None
+
+    @property
+    def summands(self) -> Array:
+        """From coordinates to the terms of a prediction that may cancel, in units of the norm."""
+        return np.zeros((0, self.size))
+
+    @property
+    def advice(self) -> Mapping[Trouble, str]:
+        """What to tell a user, where the usual advice does not apply."""
+        return {}
+
+    # Growth.
+
+    @property
+    def is_finite_rank(self) -> bool:
+        """Whether the basis already spans every function."""
+        return True
+
+    def complement(self, gradient: Sequence[tuple[Term, Array]], whole: Lagrangian) -> Complement:
+        """What a gradient, given as weights at the points of some terms, has outside the basis."""
+        return Complement(self)
+
+    def representing(self, terms: Sequence[Term], cut: float | None) -> Space:
+        """The space with the terms' representers: those with over `cut` new, or else only them."""
+        return self
+
+    def embedded(self, old: Space, coordinates: Array) -> Array | None:
+        """The coordinates of a function of an earlier space, if this one has only grown from it."""
+        return coordinates if old is self else None
 
 
 Spaces: TypeAlias = Mapping[str, Space]
 
 
-def with_bases(spaces: Spaces, change: Callable[[str, Basis], Basis]) -> Spaces:
-    """Change each shared space's basis once. Where none changes, these very spaces come back."""
-    changed: dict[Space, Space] = {}
-    for name, space in spaces.items():
-        if space not in changed:
-            basis = change(name, space.basis)
-            changed[space] = space if basis is space.basis else replace(space, basis=basis)
-    if all(old is new for old, new in changed.items()):
-        return spaces
-    return {name: changed[space] for name, space in spaces.items()}
+class Laws(NamedTuple):
+    """Rows that are zero for every function: Bernstein moments of `degree` between the `knots`."""
+
+    knots: Array
+    rows: list[Functionals]
+    degree: int
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A value for each unknown: the members' coordinates in their spaces, and the scalars."""
+class Lagrangian(Protocol):
+    """A solved program's Lagrangian, for a space that can use more of it than its gradient."""
 
-    spaces: Spaces
     coordinates: Mapping[Member, Array]
-    scalars: Mapping[Slot, Array]
+    # The natural size of each variable, and that of the objective.
+    variables: Mapping[Variable, float]
+    size: float
 
-    def weights(self, member: Member) -> Array:
-        return self.coordinates[member][: self.spaces[member.function].basis.rank]
+    def squares(self) -> Iterator[tuple[Functionals, Array]]:
+        """Rows whose weighted squares it holds."""
 
-    def scalar(self, slot: Slot) -> Array:
-        """A slot's value; for a magnitude, the least that it may take."""
-        if isinstance(slot, SizeOf):
-            return np.abs(self.scalar(slot.scalar))
-        if isinstance(slot, NormOf):
-            combined = sum(factor * self.weights(member) for member, factor in slot.combination)
-            return np.array([np.linalg.norm(combined)])
-        if isinstance(slot, TrendSize):
-            place = len(self.weights(slot.combination[0][0])) + slot.index
-            return np.abs([sum(c * self.coordinates[m][place] for m, c in slot.combination)])
-        return self.scalars[slot]
+    def equalities(self) -> Iterator[Functionals]: ...
 
-    def values(self, rows: Functionals) -> Array:
-        return self.all_values([rows])[0]
+    def norm_terms(self, member: Member) -> tuple[float, float]:
+        """What multiplies a member's squared norm in it, and what multiplies the norm."""
 
-    def all_values(self, all_rows: Sequence[Functionals]) -> list[Array]:
-        """Terms that read one array of points in one space share their kernel values."""
-        results = [rows.offset.copy() for rows in all_rows]
-        groups: dict[object, list[tuple[Term, Array]]] = {}
-        for rows, result in zip(all_rows, results, strict=True):
-            for term in rows.terms:
-                key = self.spaces[term.member.function], id(term.points), id(term.side)
-                groups.setdefault(key, []).append((term, result))
-            for slot, weights in rows.slots.items():
-                result += weights @ self.scalar(slot)
-        for group in groups.values():
-            derivatives = self._derivatives([term for term, _ in group])
-            for (term, result), values in zip(group, derivatives, strict=True):
-                result += term.weights @ values
-        return results
 
-    def _derivatives(self, terms: list[Term]) -> list[Array]:
-        space, points, side = self.spaces[terms[0].member.function], terms[0].points, terms[0].side
-        basis, orders = space.basis, list(dict.fromkeys(term.order for term in terms))
-        members = list(dict.fromkeys(term.member for term in terms))
-        coefficients = basis.transform @ np.column_stack([*map(self.weights, members)])
-        values = basis.centres.derivatives(basis.kernel, orders, points, side, coefficients)
-        return [
-            values[orders.index(t.order), :, members.index(t.member)]
-            + space.trend_features(t.order, points) @ self.coordinates[t.member][basis.rank :]
-            for t in terms
-        ]
+class Complement:
+    """The part of a Lagrangian's gradient that lies outside a space's basis. Here there is none.
 
-    def estimate(self) -> Estimate:
-        functions = {m: self.spaces[m.function].expansion(c) for m, c in self.coordinates.items()}
-        variables = {s: float(v[0]) for s, v in self.scalars.items() if isinstance(s, Variable)}
-        return Estimate(functions, variables)
+    For each member, `norms` has the norm of the gradient's projection and a bound on that of the
+    rest. Where what the rest can take off the objective is known directly, it is in `gains`.
+    """
+
+    is_sharp = True
+
+    def __init__(self, space: Space) -> None:
+        self._unchanged = space
+        self.norms: dict[Member, tuple[float, float]] = {}
+        self.gains: dict[Member, float] = {}
+
+    def sharpen(self) -> None:
+        """Replace cheap bounds by exact norms, if that is affordable."""
+
+    def enlarged(self, cut: float) -> Space:
+        """The space with the directions that capture most of it, each with over `cut` new."""
+        return self._unchanged
+
+
+def changed(spaces: Spaces, change: Callable[[str, Space], Space]) -> Spaces:
+    """Change each shared space once. Where none changes, these very spaces come back."""
+    new: dict[Space, Space] = {}
+    for name, space in spaces.items():
+        if space not in new:
+            new[space] = change(name, space)
+    if all(old is own for old, own in new.items()):
+        return spaces
+    return {name: new[space] for name, space in spaces.items()}
+
+
+def kinks(spaces: Spaces) -> dict[str, Array]:
+    """The breakpoints of each function that has them."""
+    return {name: s.breakpoints for name, s in spaces.items() if s.breakpoints is not None}

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from shapedsl import semantics
 from shapedsl.binding import Facts, check_settings, walk, with_constraints
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError, Source
-from shapedsl.kernels import with_tangents
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import IndexValue, Member, Variable
@@ -23,6 +22,7 @@ from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
 from shapedsl.records.trajectories import admits_centres
 from shapedsl.records.values import has_derivative, require_derivatives
+from shapedsl.spaces import with_tangents
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
 from shapedsl.storage.outcomes import read_outcome

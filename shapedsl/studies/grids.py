@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from shapedsl.kernels.function import TreeKernel, kernel_function
 from shapedsl.model.formulas import Array
 from shapedsl.parallel import Deadline, Pickled, run_each, width
 from shapedsl.solvers import Solver
@@ -27,9 +26,7 @@ def solve_grid(
     options, length = penalized.options, max(_SHORTEST_CHAIN, math.ceil(len(grid) / _MOST_CHAINS))
     chains = [grid[first : first + length] for first in range(0, len(grid), length)]
     deadline = Deadline.after(penalized.solver.seconds_left)
-    solve = partial(
-        _solve_chain, Pickled(penalized, {TreeKernel: _derived_again}), deadline, is_enough
-    )
+    solve = partial(_solve_chain, Pickled(penalized), deadline, is_enough)
     # Where the end is not known, no more is started than can run at once.
     wave = len(chains) if is_enough is None else width(options, len(chains))
     points: list[Point] = []
@@ -40,11 +37,6 @@ def solve_grid(
                 if is_enough is not None and is_enough(points):
                     return points
     return points
-
-
-def _derived_again(function: TreeKernel) -> tuple[object, ...]:
-    """SymPy's rings do not pickle, and a process derives each kernel only once."""
-    return kernel_function, (function.kernel, function.arity)
 
 
 def _solve_chain(

@@ -14,8 +14,9 @@ from shapedsl.coverings.tightening import tighten
 from shapedsl.functionals.cells import Cells
 from shapedsl.functionals.matrices import SCALAR
 from shapedsl.lowering.conditions import region_pieces
-from shapedsl.lowering.first_spaces import first_spaces, kinks
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.catalogue import first_spaces
+from shapedsl.spaces.interface import kinks
+from shapedsl.spaces.iterate import Trial
 from tests import oracle
 from tests.harness import problem_of
 
@@ -56,7 +57,7 @@ class Inequality:
 
     def in_kernel_part(self):
         spaces = (self.spaces[member.function] for member in self.members)
-        marks = [np.arange(space.size) < space.basis.rank for space in spaces]
+        marks = [np.arange(space.size) < space.rank for space in spaces]
         return np.concatenate([*marks, np.zeros(len(self.variables), bool)])
 
     def true_values(self, trial, points):

@@ -13,12 +13,12 @@ from shapedsl.export.evaluator import evaluator_of
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.fits import Fit
-from shapedsl.kernels import with_tangents
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.formulas import ONE
 from shapedsl.model.kernels import Gaussian
 from shapedsl.model.outcome import Outcome
 from shapedsl.records import record_solve
+from shapedsl.spaces import with_tangents
 from tests.fits.handmade import OUTCOME
 
 TARGETS = ["python", "c", "onnx"]

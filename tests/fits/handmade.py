@@ -6,12 +6,12 @@ from shapedsl import semantics
 from shapedsl.binding import bind_facts, gather
 from shapedsl.diagnostics import Source
 from shapedsl.fits import Fit
-from shapedsl.kernels import with_tangents
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.formulas import Number
 from shapedsl.model.kernels import Gaussian, is_complete
 from shapedsl.model.outcome import Outcome
 from shapedsl.records import record_solve
+from shapedsl.spaces import with_tangents
 from shapedsl.tables import open_table
 
 DATA = {"x": [0.5, 1.0, 2.0, 3.0], "z": [4.0, 3.0, 1.0, 2.0], "y": [1.25, 1.5, 0.75, 0.625]}

@@ -4,11 +4,12 @@ import mpmath
 import numpy as np
 import pytest
 
-from shapedsl.kernels import evaluate_expansion, kernel_function
+from shapedsl.kernels import kernel_function
 from shapedsl.kernels.derivation import _DifferentialRing
 from shapedsl.model import kernels as k
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.formulas import ONE, Argument, Number
+from shapedsl.spaces import evaluate_expansion
 from tests.enclosures.notation import exp, least
 from tests.kernels.cases import (
     CASES,

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from shapedsl.functionals.rows import Functionals, Term, diagonal
-from shapedsl.lowering.first_spaces import first_spaces
 from shapedsl.lowering.panels import Features
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.catalogue import first_spaces
+from shapedsl.spaces.iterate import Trial
 from tests.harness import problem_of
 
 POINTS = np.linspace(0, 1, 40)[:, None]

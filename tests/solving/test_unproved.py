@@ -7,7 +7,7 @@ import pytest
 
 import shapedsl
 from shapedsl.solvers import Solver
-from shapedsl.spaces.interface import Trial
+from shapedsl.spaces.iterate import Trial
 from tests import oracle
 from tests.harness import GAUSSIAN, broken_on_grid, expansion_of, noisy, problem_of, solve
 

@@ -16,7 +16,7 @@ GRID = np.linspace(0, 1, 101)
 
 def basis_of(radial, most=25):
     model = problem_of(f"function f(x) kernel {radial}; minimize norm(f); f(0) == 1").model
-    empty = Basis.empty(kernel_function(model.function("f").kernel, 1), 1)
+    empty = Basis.empty(kernel_function(model.function("f").kernel, 1))
     return empty.grown(Sections.at(GRID[:, None]), most, 1e-8)
 
 

@@ -4,10 +4,11 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from shapedsl.enclosures import Interval
-from shapedsl.kernels import evaluate_expansion, kernel_function
 from shapedsl.model.fitted import Expansion
-from shapedsl.model.formulas import ONE, Argument, Number
+from shapedsl.model.formulas import Number
 from shapedsl.model.kernels import LinearSystem
+from shapedsl.spaces import evaluate_expansion
+from shapedsl.spaces.control.kernel import trajectory_kernel
 
 VALUE = (0, 0)
 SYSTEMS = {
@@ -31,7 +32,7 @@ def points(rng, count, outputs):
 
 @pytest.mark.parametrize("name", ["oscillator", "stiff", "drift"])
 def test_values_against_quadrature(name):
-    function, (s, t) = kernel_function(system(name), 2), (0.7, 1.9)
+    function, (s, t) = trajectory_kernel(system(name)), (0.7, 1.9)
     with mp.workdps(25):
         a, b = map(mp.matrix, SYSTEMS[name])
         rates, vectors = mp.eig(a)
@@ -61,7 +62,7 @@ def test_values_against_quadrature(name):
 
 
 def test_double_integrator_in_closed_form_far_from_zero():
-    function, s, t = kernel_function(system("integrators", 1e9, 1e9 + 2), 2), 0.5, 1.25
+    function, s, t = trajectory_kernel(system("integrators", 1e9, 1e9 + 2)), 0.5, 1.25
 
     def at(order, time, output=0, side=None):
         near = None if side is None else [1e9 + side, 0]
@@ -102,7 +103,7 @@ def test_simulating_the_control_gives_the_states_and_the_norm(name):
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_matrices_agree_with_pairs(name):
-    rng, function = np.random.default_rng(0), kernel_function(system(name), 2)
+    rng, function = np.random.default_rng(0), trajectory_kernel(system(name))
     size, controls = np.shape(SYSTEMS[name][1])
     x, y = points(rng, 60, size + controls), points(rng, 14, size)
     orders, weights = [VALUE, (1, 0)], rng.normal(size=(14, 2))
@@ -118,7 +119,7 @@ def test_matrices_agree_with_pairs(name):
 @pytest.mark.parametrize("name", SYSTEMS)
 @pytest.mark.parametrize("order", [0, 1, 5])
 def test_bounds_hold_and_tighten(name, order):
-    rng, function = np.random.default_rng(1), kernel_function(system(name), 2)
+    rng, function = np.random.default_rng(1), trajectory_kernel(system(name))
     size, controls = np.shape(SYSTEMS[name][1])
     low, y = points(rng, 30, size + controls)[:, None] * [0.5, 1], points(rng, 6, size)
     for width in (0.95, 0.05, 1e-4):
@@ -133,7 +134,7 @@ def test_bounds_hold_and_tighten(name, order):
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_diagonal_bounds(name):
-    function = kernel_function(system(name), 2)
+    function = trajectory_kernel(system(name))
     low = points(np.random.default_rng(2), 20, 2) * [0.5, 1]
     for width in (1.0, 1e-9):
         high = low + np.array([width, 0])
@@ -146,22 +147,10 @@ def test_diagonal_bounds(name):
 
 
 def test_what_has_no_meaning_is_refused():
-    function = kernel_function(system("integrators"), 2)
+    function = trajectory_kernel(system("integrators"))
     with pytest.raises(ValueError, match="two controls"):
         function.evaluate(VALUE, [0.5, 2], VALUE, [1, 2])
     with pytest.raises(ValueError, match="whole number below 3"):
         function.evaluate(VALUE, [0.5, 3], VALUE, [1, 0])
     with pytest.raises(ValueError, match="number of its output"):
         function.evaluate((0, 1), [0.5, 0], VALUE, [1, 0])
-
-
-def test_display():
-    function, plain = kernel_function(system("integrators"), 2), [(ONE, VALUE)]
-    text, latex = function.symbolic(plain, plain, ["t", "output"])
-    assert text == (
-        "exp(t*A)*exp(t'*A^T) + integral(exp((t - tau)*A)*B*B^T*exp((t' - tau)*A^T), "
-        "tau in [0, min(t, t')]), A = [[0, 1], [0, 0]], B = [[0], [1]]"
-    )
-    assert r"\begin{pmatrix} 0 & 1 \\ 0 & 0 \end{pmatrix}" in latex
-    scaled = function.symbolic([(Argument("t"), VALUE)], plain, ["t", "output"])[0]
-    assert scaled.startswith("(t) [exp(")

@@ -9,7 +9,6 @@ import numpy as np
 from shapedsl import semantics
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Source
 from shapedsl.diagnostics.layout import figure
-from shapedsl.kernels import kernel_function
 from shapedsl.model import formulas
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
@@ -21,6 +20,7 @@ from shapedsl.records.coverage import Coverage
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import signals_of
 from shapedsl.records.values import evaluations, form_values, stray_times
+from shapedsl.spaces.fitted import space_of
 
 On: TypeAlias = str | Sequence[float] | Sequence[Sequence[float]] | Array | None
 
@@ -92,7 +92,7 @@ class Quantity:
     def details(self, axis: int) -> Iterator[Detail]:
         for atom in evaluations(self.form):
             expansion = self.record.estimate.functions[atom.member]
-            kernel = kernel_function(expansion.kernel, len(atom.point))
+            kernel = space_of(expansion)
             for own, coordinate in enumerate(atom.point):
                 line = affine_in_one_argument(coordinate)
                 if line and line[0].name == self.arguments[axis] and (slope := number(line[1])):
@@ -106,10 +106,10 @@ class Quantity:
         """The coordinates such as log(x), which `details` cannot place, in length scales."""
         found = [np.zeros(len(points))]
         for atom in evaluations(self.form):
-            kernel = self.record.estimate.functions[atom.member].kernel
+            space = space_of(self.record.estimate.functions[atom.member])
             for own, coordinate in enumerate(atom.point):
                 if formulas.varies(coordinate) and not affine_in_one_argument(coordinate):
-                    length = kernel_function(kernel, len(atom.point)).length_scales[own]
+                    length = space.length_scales[own]
                     found.append(
                         found[0] + formulas.evaluate(coordinate, self.named(points)) / length
                     )

@@ -4,17 +4,16 @@ import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import Points
-from shapedsl.kernels import kernel_function
-from shapedsl.lowering.trajectories import systems
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, number, varies
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
+from shapedsl.spaces.codes import BEYOND_REACH
+from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.control.working_norms import growth, with_working_norm
 
-_BEYOND_REACH = "E512"
 # Sections that grow by exp of more than this cancel to rounding, or overflow when squared.
 _MOST_STEERED_GROWTH, _MOST_GROWTH = 16.0, 100.0
 # The verifier steps through each one, and gives up past this many.
@@ -25,14 +24,14 @@ def working_system(problem: Problem, function: Function, system: LinearSystem) -
     """The kernel to solve in, unless the dynamics are too unstable or too stiff for any."""
     chosen = _suitable_system(problem, function, system)
     duration = number(system.end) - number(system.start)
-    shortest = kernel_function(chosen, 2).length_scales[0]
+    shortest = trajectory_kernel(chosen).length_scales[0]
     if problem.model.constraints and duration > _MOST_TIME_CONSTANTS * shortest:
         message = (
             f"the interval lasts {duration / shortest:.3g} of the dynamics' fastest time "
             f"constant, and a proof can follow {_MOST_TIME_CONSTANTS:,}"
         )
         advice = "replace the fastest state by its steady value, or shorten the interval"
-        raise ModelError(Diagnostic(_BEYOND_REACH, message, function.span, advice))
+        raise ModelError(Diagnostic(BEYOND_REACH, message, function.span, advice))
     return chosen
 
 
@@ -65,16 +64,10 @@ def reads_norm(model: CheckedModel) -> bool:
     return any(member.function == TRAJECTORY for member in members)
 
 
-def free_controls(problem: Problem) -> list[str]:
+def free_controls(problem: Problem, system: LinearSystem) -> tuple[str, ...]:
     """The controls whose square is in no integral."""
-    return [
-        name
-        for _, system in systems(problem.model)
-        for name, weight in zip(
-            system.controls, _square_weights(problem, system)[len(system.states) :], strict=True
-        )
-        if not weight
-    ]
+    weights = _square_weights(problem, system)[len(system.states) :]
+    return tuple(name for name, own in zip(system.controls, weights, strict=True) if not own)
 
 
 def _square_weights(problem: Problem, system: LinearSystem) -> Array:
@@ -104,4 +97,4 @@ def _body_weights(body: Form, points: Points, outputs: int) -> Array:
 def _too_unstable(function: Function, system: LinearSystem, cause: str, advice: str) -> ModelError:
     digits = growth(system) / np.log(10)
     message = f"the dynamics grow by a factor of 1e{digits:.0f} over the interval, and {cause}"
-    return ModelError(Diagnostic(_BEYOND_REACH, message, function.span, advice))
+    return ModelError(Diagnostic(BEYOND_REACH, message, function.span, advice))

@@ -1,5 +1,6 @@
 """The kernel of a linear system's trajectories. `LinearSystem` defines it."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shapedsl.enclosures import Interval
-from shapedsl.kernels.interface import KernelFunction, Operator, Order, row_blocks
+from shapedsl.kernels.interface import KernelFunction, Order, row_blocks
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.spaces.control.bounds import branch_bounds, diagonal_bounds
@@ -107,11 +108,6 @@ class TrajectoryKernel(KernelFunction):
         is_state = (lower[..., 1] == upper[..., 1]) & (lower[..., 1] < system.size)
         return Interval.where(is_state, bounds, whole)
 
-    def symbolic(self, left: Operator, right: Operator, names: Sequence[str]) -> tuple[str, str]:
-        from shapedsl.kernels.display import show_system
-
-        return show_system(self.kernel, left, right, names)
-
     def _fill(
         self,
         result: Array,
@@ -210,3 +206,6 @@ def _numbered(points: Array) -> Outputs:
 def _flattened(*arrays: NDArray[Any]) -> tuple[tuple[int, ...], list[NDArray[Any]]]:
     spread = np.broadcast_arrays(*arrays)
     return spread[0].shape, [array.ravel() for array in spread]
+
+
+trajectory_kernel = functools.lru_cache(maxsize=64)(TrajectoryKernel)

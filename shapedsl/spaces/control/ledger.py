@@ -6,9 +6,8 @@ from itertools import product
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
-from shapedsl.functionals.cells import gauss_rule
+from shapedsl.functionals.cells import LINE_NODES, gauss_rule
 from shapedsl.functionals.rows import Functionals, Term
-from shapedsl.lowering.quadrature import LINE_NODES
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Sparse

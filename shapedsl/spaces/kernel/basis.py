@@ -9,9 +9,10 @@ from math import factorial
 import numpy as np
 
 from shapedsl.enclosures import Interval
+from shapedsl.functionals.arrays import chunks
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
-from shapedsl.spaces.kernel.representers import Sections, chunks
+from shapedsl.spaces.kernel.representers import Sections
 
 _EPS = float(np.finfo(float).eps)
 # A basis vector with coefficients past this size would be mostly rounding error.
@@ -30,8 +31,8 @@ class Basis:
     transform: Array
 
     @staticmethod
-    def empty(kernel: KernelFunction, arity: int) -> Basis:
-        return Basis(kernel, Sections.join([], arity), np.zeros((0, 0)))
+    def empty(kernel: KernelFunction) -> Basis:
+        return Basis(kernel, Sections.join([], kernel.arity), np.zeros((0, 0)))
 
     @staticmethod
     def spanning(kernel: KernelFunction, sections: Sections) -> Basis:

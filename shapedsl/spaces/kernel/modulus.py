@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from shapedsl.enclosures import Interval
+from shapedsl.functionals.arrays import chunks, distinct_rows
 from shapedsl.functionals.cells import Cells
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
-from shapedsl.spaces.kernel.representers import chunks, distinct_rows
 
 _ROUNDING = 16 * float(np.finfo(float).eps)
 # Sub-boxes per moving axis, by the number of such axes. The bound is over by about 1/count².

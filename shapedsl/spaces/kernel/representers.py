@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from shapedsl.functionals.arrays import chunks, distinct_rows
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Mask
-
-_CHUNK_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,20 +93,3 @@ class Sections:
         for order, rows in self.by_order():
             result[rows] = kernel.evaluate(order, self.points[rows], order, self.points[rows])
         return result
-
-
-def chunks(rows: int, columns: int) -> Iterator[slice]:
-    """Runs of rows, few enough that a rows × columns array stays small."""
-    step = max(1, _CHUNK_ENTRIES // max(1, columns))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
-
-
-def distinct_rows(table: Array) -> tuple[Indices, Indices]:
-    """A row of each kind, in sorted order, and each row's kind. Far faster than `np.unique`."""
-    order = np.lexsort(table.T[::-1]) if table.shape[1] else np.arange(len(table))
-    ordered = table[order]
-    new = np.ones(len(table), bool)
-    new[1:] = np.any(ordered[1:] != ordered[:-1], axis=1)
-    inverse = np.empty(len(table), np.intp)
-    inverse[order] = np.cumsum(new) - 1
-    return order[new], inverse

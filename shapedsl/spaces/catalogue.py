@@ -1,0 +1,30 @@
+"""Which kind of space each function has."""
+
+from shapedsl.functionals.sites import leaders, sites
+from shapedsl.model.checked import CheckedModel, Function
+from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.problem import Problem
+from shapedsl.spaces.control.space import ControlSpec
+from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.kernel.spec import KernelSpec
+from shapedsl.spaces.spec import SpaceSpec
+
+
+def spec_of(model: CheckedModel, function: Function) -> SpaceSpec:
+    if isinstance(function.kernel, LinearSystem):
+        return ControlSpec(model, function)
+    return KernelSpec(model, function)
+
+
+def specs(model: CheckedModel) -> list[SpaceSpec]:
+    return [spec_of(model, function) for function in model.functions]
+
+
+def first_spaces(problem: Problem, cut: float, fineness: int = 1) -> Spaces:
+    """The spaces that a solve starts from. Like functions that a constraint compares share one."""
+    leader, found, spaces = leaders(problem.model), sites(problem), {}
+    for name in dict.fromkeys(leader.values()):
+        shared = [site for other, led in leader.items() if led == name for site in found[other]]
+        spec = spec_of(problem.model, problem.model.function(name))
+        spaces[name] = spec.first_space(problem, shared, cut, fineness)
+    return {name: spaces[led] for name, led in leader.items()}

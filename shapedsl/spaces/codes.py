@@ -1,0 +1,4 @@
+"""The codes of errors about spaces."""
+
+TOO_LARGE = "E511"
+BEYOND_REACH = "E512"

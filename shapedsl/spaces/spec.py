@@ -1,0 +1,145 @@
+"""A function's space as the model writes it, perhaps with free hyperparameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+from shapedsl.functionals.sites import Site
+from shapedsl.model.checked import CheckedModel, Function, Trend
+from shapedsl.model.forms import Norm
+from shapedsl.model.formulas import Array
+from shapedsl.model.kernels import Kernel
+from shapedsl.model.printing import kernel_text
+from shapedsl.model.problem import Problem
+from shapedsl.spaces.interface import Space
+
+# Where the bulk of the inputs is less than this share of their range, the rest are far outliers.
+FAR = 1 / 16
+# Differences of score: a candidate this much worse has no weight, and constraints seldom turn one.
+HOPELESS, UNTURNABLE = 7.0, 25.0
+# Degrees of freedom. Where a space adds fewer to the trend, the simplest will do.
+NEXT_TO_NOTHING = 0.5
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A function's complete kernel and its trend. `ridge` is None unless it was chosen."""
+
+    kernel: Kernel
+    trend: Trend
+    ridge: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A scored space. Lower is better, `precision` is its prior's, and `freedom` what it uses."""
+
+    space: Space
+    precision: float
+    score: float
+    freedom: float = 0.0
+
+
+class Scorer(Protocol):
+    """What selection offers a search among spaces.
+
+    `template` spans the box in which the model reads the function, and `inputs` are where its fits
+    do. Their `bulk` is the share of their range that most of them fill.
+    """
+
+    template: Space
+    inputs: Array
+    bulk: float
+    is_constrained: bool
+
+    def score(self, space: Space) -> Candidate:
+        """By the evidence of the data, under the constraints."""
+
+    def allows(self, kernel: Kernel) -> bool:
+        """Whether a solve has room for this kernel, and time is left to try it."""
+
+
+@dataclass(frozen=True, eq=False)
+class SpaceSpec(ABC):
+    """One function as written. The defaults are those of a space with nothing but a ridge free."""
+
+    model: CheckedModel
+    function: Function
+
+    @abstractmethod
+    def first_space(self, problem: Problem, sites: list[Site], cut: float, fineness: int) -> Space:
+        """The space that a solve starts from, once the kernel is complete.
+
+        A direction is left out if less than `cut` of it is new. A basis that never runs out is
+        `fineness` times its usual first size.
+        """
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def arity(self) -> int:
+        return len(self.function.arguments)
+
+    @cached_property
+    def ridge_is_open(self) -> bool:
+        """Whether it is fitted, with neither a ridge nor a word about its norm."""
+        fits = [fit for fit in self.model.fits if set(self.function.members) & set(fit.members)]
+        norms = (a for form in self.model.forms() for a in form.atoms() if isinstance(a, Norm))
+        mentioned = any(m.function == self.name for norm in norms for m in norm.members)
+        return bool(fits) and all(fit.ridge is None for fit in fits) and not mentioned
+
+    @property
+    def label(self) -> str:
+        """What a model writes inside `norm` to mean this function."""
+        return self.name
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the kernel leaves nothing to be chosen."""
+        return True
+
+    def is_held(self, problem: Problem) -> bool:
+        """Whether the objective holds the norm down without naming it."""
+        return False
+
+    def default(self, share: float = 1.0) -> Setting:
+        """A setting whose free lengths are this share of the data's range."""
+        assert self.function.kernel is not None
+        return Setting(self.function.kernel, self.function.trend or "linear")
+
+    def search(self, scorer: Scorer) -> Callable[[Trend], Candidate]:
+        """What finds the best candidate with a given trend."""
+        return lambda trend: scorer.score(replace(scorer.template, trend=trend))
+
+    def coarse_space(self, kernel: Kernel, template: Space, inputs: Array) -> Space:
+        """A space that is cheap to score, for a kernel that was chosen."""
+        return template
+
+    def stretched(self, kernel: Kernel, factor: float) -> Kernel:
+        """A kernel chosen for this function, with each chosen length multiplied."""
+        return kernel
+
+    def lengths(self) -> Iterator[tuple[float, float]]:
+        """Each length in the complete kernel, with the range that it is measured against."""
+        return iter(())
+
+    def describe(self, setting: Setting) -> tuple[dict[str, object], list[str]]:
+        """A setting's entries in a fit's hyperparameters, and the names of those chosen."""
+        kernel = kernel_text(setting.kernel, self.function.arguments)
+        is_free = {"kernel": not self.is_complete, "trend": self.function.trend is None}
+        return {"kernel": kernel, "trend": setting.trend}, [n for n in is_free if is_free[n]]
+
+
+def rounded(value: float, digits: int) -> float:
+    """To so many digits: the numbers that are solved with are the short ones that are printed."""
+    return float(f"{value:.{digits}g}")
+
+
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    """The lowest score; of near ties the first, which is the smoothest."""
+    least = min(candidate.score for candidate in candidates)
+    return next(candidate for candidate in candidates if not candidate.score > least + 1e-3)
