@@ -440,7 +440,8 @@ class Density(Smooth):
         return (values - 2 * held) / held**2, 1 / held**2
 
     def held_out(self, values: Array, targets: Array, size: float = 0.0) -> Array:
-        return self.value(np.maximum(values, self._THINNEST * np.abs(values).max()), targets)
+        least = -np.inf if size else self._THINNEST * np.abs(values).max()
+        return super().held_out(np.maximum(values, least), targets, size)
 
 
 def _special() -> Any:
