@@ -20,7 +20,7 @@ def specs(model: CheckedModel) -> list[SpaceSpec]:
     return [spec_of(model, function) for function in model.functions]
 
 
-def first_spaces(problem: Problem, cut: float, fineness: int = 1) -> Spaces:
+def first_spaces(problem: Problem, cut: float, fineness: float = 1) -> Spaces:
     """The spaces that a solve starts from. Like functions that a constraint compares share one."""
     leader, found, spaces = leaders(problem.model), sites(problem), {}
     for name in dict.fromkeys(leader.values()):

@@ -69,7 +69,9 @@ class SpaceSpec(ABC):
     function: Function
 
     @abstractmethod
-    def first_space(self, problem: Problem, sites: list[Site], cut: float, fineness: int) -> Space:
+    def first_space(
+        self, problem: Problem, sites: list[Site], cut: float, fineness: float
+    ) -> Space:
         """The space that a solve starts from, once the kernel is complete.
 
         A direction is left out if less than `cut` of it is new. A basis that never runs out is

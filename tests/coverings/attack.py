@@ -26,7 +26,7 @@ class Inequality:
 
     def __init__(self, text):
         self.problem = problem_of(text + "\nminimize norm(f)")
-        self.spaces = first_spaces(self.problem, 1e-8, rough_rank=12)
+        self.spaces = first_spaces(self.problem, 1e-8, fineness=0.375)
         self.piece = region_pieces(self.problem.model)[0]
         self.members = [m for f in self.problem.model.functions for m in f.members]
         self.variables = [bounded.variable for bounded in self.problem.model.variables]

@@ -44,7 +44,9 @@ _ADVICE: dict[Trouble, str] = {
 class ControlSpec(SpaceSpec):
     """A trajectory as written. Only its ridge can be free."""
 
-    def first_space(self, problem: Problem, sites: list[Site], cut: float, fineness: int) -> Space:
+    def first_space(
+        self, problem: Problem, sites: list[Site], cut: float, fineness: float
+    ) -> Space:
         """The start comes first, so that what lies outside the basis is all in the controls."""
         system = working_system(problem, self.function, self._system)
         space = ControlSpace.around(sites, trajectory_kernel(system), self.function.trend or "none")

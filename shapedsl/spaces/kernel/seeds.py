@@ -24,7 +24,7 @@ _FIRST_SMOOTH_RANK = 200
 _CUT, _MOST_COLUMNS, _FEWEST_CENTRES = 1e-12, 500, 10
 
 
-def seeded(space: KernelSpace, found: list[Site], cut: float, fineness: int) -> KernelSpace:
+def seeded(space: KernelSpace, found: list[Site], cut: float, fineness: float) -> KernelSpace:
     """An empty space, grown to suit the sites at which a model reads it."""
     kernel, arity = space.basis.kernel, len(space.origin)
     low, high = hull(found, arity)
@@ -56,7 +56,7 @@ def seeded(space: KernelSpace, found: list[Site], cut: float, fineness: int) -> 
         values.append(_lattice(np.array([low - reach, high + reach])))
     offered = Sections.join([*map(Sections.at, values), *conditions], arity).distinct()[0]
     offered = offered[:: 1 + len(offered) // (10 * _MOST_CANDIDATES)]
-    most = fineness * _FIRST_ROUGH_RANK * arity if kernel.is_rough else _FIRST_SMOOTH_RANK
+    most = int(fineness * _FIRST_ROUGH_RANK) * arity if kernel.is_rough else _FIRST_SMOOTH_RANK
     return space.grown(offered, most, cut)
 
 

@@ -57,7 +57,9 @@ _MOST_VOLUME = {True: (50.0, 30.0), False: (100.0, 100.0)}
 class KernelSpec(SpaceSpec):
     """A function with a kernel, or with none written. A free bandwidth is a share of its span."""
 
-    def first_space(self, problem: Problem, sites: list[Site], cut: float, fineness: int) -> Space:
+    def first_space(
+        self, problem: Problem, sites: list[Site], cut: float, fineness: float
+    ) -> Space:
         assert self.function.kernel is not None and self.function.trend is not None
         kernel = kernel_function(self.function.kernel, self.arity)
         return seeded(KernelSpace.around(sites, kernel, self.function.trend), sites, cut, fineness)
