@@ -1,42 +1,27 @@
-"""Models written with Python's operators. A builder only writes text, which the checker reads."""
+"""Models written with Python's operators, and the language's built-in functions for them.
 
+A builder only writes text, which the checker reads.
+"""
+
+from collections.abc import Callable
+
+from shapedsl.embedding import spelling
 from shapedsl.embedding.builder import ModelBuilder
-from shapedsl.embedding.expressions import Condition, Expression
-from shapedsl.embedding.functions import (
-    abs,
-    cos,
-    exp,
-    factor,
-    hessian,
-    huber,
-    identity,
-    integral,
-    laplacian,
-    linear,
-    log,
-    log2,
-    log10,
-    matrix,
-    max,
-    mean,
-    min,
-    norm,
-    pinball,
-    predicted,
-    sin,
-    sqrt,
-    sum,
-    tan,
-    tanh,
-    tweedie,
+from shapedsl.embedding.expressions import (
+    Condition,
+    Expression,
+    call,
+    expression_text,
+    index_text,
+    matrix_text,
 )
-from shapedsl.embedding.regions import Region, ball, points, union, where
+from shapedsl.embedding.regions import RegionExpression, ball, points, region_text, union, where
 
 __all__ = [
     "Condition",
     "Expression",
     "ModelBuilder",
-    "Region",
+    "RegionExpression",
     "abs",
     "ball",
     "cos",
@@ -68,3 +53,94 @@ __all__ = [
     "union",
     "where",
 ]
+
+_F = 'shapedsl.Model().function("f", "x")'
+
+
+def _unary(name: str, meaning: str, example: str = '"x"') -> Callable[[object], Expression]:
+    def build(operand: object) -> Expression:
+        return call(name, operand)
+
+    build.__name__ = build.__qualname__ = name
+    shown = "f" if example == _F else example.strip('"')
+    build.__doc__ = (
+        f"Return {meaning}.\n\n>>> shapedsl.embedding.{name}({example})\n{name}({shown})"
+    )
+    return build
+
+
+abs = _unary("abs", "the absolute value of `operand`")
+exp = _unary("exp", "the exponential of `operand`")
+log = _unary("log", "the natural logarithm of `operand`")
+log2 = _unary("log2", "the logarithm of `operand` to base 2")
+log10 = _unary("log10", "the logarithm of `operand` to base 10")
+sqrt = _unary("sqrt", "the square root of `operand`")
+sin = _unary("sin", "the sine of `operand`, which holds no unknown")
+cos = _unary("cos", "the cosine of `operand`, which holds no unknown")
+tan = _unary("tan", "the tangent of `operand`, which holds no unknown")
+tanh = _unary("tanh", "the hyperbolic tangent of `operand`, which holds no unknown")
+sum = _unary("sum", "the sum over the indices in `operand`, or else over the rows")
+mean = _unary("mean", "the mean over the indices in `operand`, or else over the rows")
+norm = _unary("norm", "the norm of the function `operand`, without its trend", _F)
+laplacian = _unary("laplacian", "the sum of the unmixed second derivatives of `operand`", _F)
+hessian = _unary("hessian", "the matrix of second derivatives of `operand`, for `>>` and `<<`", _F)
+huber = _unary("huber", "Huber's loss with the threshold `operand`, for `fit`", "1.5")
+pinball = _unary("pinball", "the pinball loss at the level `operand`, for `fit`", "0.9")
+tweedie = _unary("tweedie", "Tweedie's loss with the power `operand`, for `fit`", "1.5")
+linear = _unary("linear", "a term of a fit: the column `operand` times an unknown coefficient")
+identity = Expression("identity")
+identity.__doc__ = "The identity matrix, of whatever size is needed: `hessian(f) >> 2 * identity`."
+predicted = Expression("predicted")
+predicted.__doc__ = "What the model's one fit predicts, after any link: `predicted <= 0.9`."
+
+
+def factor(column: object, order: str | None = None, *, levels: object = None) -> Expression:
+    """Return a term of a fit with one unknown effect for each level of `column`.
+
+    `order`, "increasing" or "decreasing", orders the effects, along `levels` if those are text.
+
+    >>> shapedsl.embedding.factor("size", "increasing", levels=["s", "m"])
+    factor(size, increasing, levels = ["s", "m"])
+    """
+    parts = [expression_text(column)]
+    parts += [] if order is None else [spelling.name(order)]
+    parts += [] if levels is None else [f"levels = [{spelling.listed(levels, index_text)}]"]
+    return Expression(f"factor({', '.join(parts)})")
+
+
+def matrix(rows: object) -> Expression:
+    """Return the symmetric matrix with these `rows`, a list of lists or an array.
+
+    >>> shapedsl.embedding.matrix([[1, 0], [0, 2]]) >> 0
+    [[1, 0], [0, 2]] >> 0
+    """
+    return Expression(matrix_text(rows))
+
+
+def min(first: object, *others: object) -> Expression:
+    """Return the least of several operands; of one, its least value over indices or rows.
+
+    >>> shapedsl.embedding.min("x", 0)
+    min(x, 0)
+    """
+    return call("min", first, *others)
+
+
+def max(first: object, *others: object) -> Expression:
+    """Return the greatest of several operands; of one, its greatest value over indices or rows.
+
+    >>> shapedsl.embedding.max("x", 0)
+    max(x, 0)
+    """
+    return call("max", first, *others)
+
+
+def integral(integrand: object, on: object = None) -> Expression:
+    """Return the integral of `integrand` over the region `on`, by default K.
+
+    >>> shapedsl.embedding.integral(shapedsl.Model().function("f", "x") ** 2, (0, 1))
+    integral(f^2, [0, 1])
+    """
+    if on is None:
+        return call("integral", integrand)
+    return Expression(f"integral({expression_text(integrand)}, {region_text(on)})")

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from shapedsl.embedding import codes, spelling
 from shapedsl.embedding.expressions import (
     Condition,
@@ -16,14 +18,44 @@ from shapedsl.embedding.expressions import (
     index_text,
     matrix_text,
 )
-from shapedsl.embedding.regions import Region, region_text
+from shapedsl.embedding.regions import RegionExpression, region_text
 
 # Each index's values, or their column, by name. None reuses those that another family gave it.
 Indices: TypeAlias = Mapping[str, Iterable[object] | Expression | None]
 
 
 class ModelBuilder:
-    """Writes a model's statements after `text`. `str(builder)` is the whole .shape file."""
+    """A model's text, to which each method adds one statement. `str()` gives the .shape file.
+
+    Where an expression is expected, a number or a column's name will do. `shapedsl.Model` is a
+    builder that can also solve.
+
+    Args:
+        text: Statements to start from.
+
+    Example:
+        >>> from shapedsl.embedding import ModelBuilder, norm
+        >>> m = ModelBuilder()
+        >>> m.data("sales.csv", skip=1)
+        >>> m.kernel("cauchy", ["a", "b", "s"], "1 / (1 + dist(a, b)^2 / s^2)")
+        >>> f = m.function("f", "x", kernel="cauchy(s = 2)")
+        >>> gap = m.let("gap", f - m.column("price (EUR)")[1])
+        >>> m.require(gap >= m.param("least", 0.5), on=m.region("S", (0, 1)))
+        >>> m.minimize(norm(f))
+        >>> m.maximize(f(0))
+        >>> m.extrapolate("linear")
+        >>> print(m)
+        data "sales.csv" (skip = 1)
+        kernel cauchy(a, b, s) = 1 / (1 + dist(a, b)^2 / s^2)
+        function f(x) kernel cauchy(s = 2)
+        let gap = f - `price (EUR)`[1]
+        param least = 0.5
+        set S = [0, 1]
+        gap >= least on S
+        minimize norm(f)
+        maximize f(0)
+        extrapolate linear
+    """
 
     def __init__(self, text: str = "") -> None:
         if not isinstance(text, str):
@@ -45,40 +77,46 @@ class ModelBuilder:
         name: str | None = None,
         **options: object,
     ) -> None:
-        """Declare a table, with options for reading it. Its path can be replaced when solving."""
+        """Declare the table at `path`, which can be replaced when solving.
+
+        A second table needs a `name`. `options` say how to read it, as in `sheet="a"` or `skip=1`.
+        """
         parts = [] if name is None else [spelling.name(name)]
         if path is not None or name is None:
-            parts.append(
-                spelling.string(os.fspath(path) if isinstance(path, os.PathLike) else path)
-            )
+            location = os.fspath(path) if isinstance(path, os.PathLike) else path
+            parts.append(spelling.string(location))
         written = ", ".join(f"{spelling.name(k)} = {_option_text(v)}" for k, v in options.items())
-        self._statements.append(f"data {' = '.join(parts)}" + (written and f" ({written})"))
+        self._write(f"data {' = '.join(parts)}" + (written and f" ({written})"))
 
     def column(self, name: str, *, table: str | None = None) -> Expression:
+        """Return the column `name`, of the named `table` if there are several."""
         prefix = "" if table is None else f"{spelling.name(table)}."
         return Expression(prefix + spelling.column(name))
 
     def param(self, name: str, value: object) -> Expression:
-        """A constant that can be replaced when solving. A list of values, or "auto", is tuned."""
+        """Declare and return the constant `name`, which can be replaced when solving.
+
+        `value` is a number. A list of candidates, or "auto", is tuned.
+        """
         if isinstance(value, str) and value == "auto":
             definition = "= auto"
-        elif isinstance(value, Iterable) and not isinstance(value, str) and _has_items(value):
+        elif isinstance(value, Iterable) and not isinstance(value, str) and np.iterable(value):
             definition = f"in {{{spelling.listed(value, expression_text)}}}"
         else:
-            known = expression_text(value) if isinstance(value, Expression) else None
-            definition = f"= {known or spelling.number(value)}"
-        self._statements.append(f"param {spelling.name(name)} {definition}")
+            spell = expression_text if isinstance(value, Expression) else spelling.number
+            definition = f"= {spell(value)}"
+        self._write(f"param {spelling.name(name)} {definition}")
         return Expression(name)
 
-    def region(self, name: str, region: object) -> Region:
-        """Name a region, as a `set` statement does."""
-        self._statements.append(f"set {spelling.name(name)} = {region_text(region)}")
-        return Region(name)
+    def region(self, name: str, region: object) -> RegionExpression:
+        """Give `name` to a `region`, written as for `require`, and return it."""
+        self._write(f"set {spelling.name(name)} = {region_text(region)}")
+        return RegionExpression(name)
 
     def kernel(self, name: str, parameters: Sequence[str], body: str) -> None:
-        """Define a kernel from a formula's text. The first two parameters are the points."""
+        """Define the kernel `name` by the text `body`. Two points lead its `parameters`."""
         head = f"{spelling.name(name)}({spelling.listed(parameters, spelling.name)})"
-        self._statements.append(f"kernel {head} = {spelling.fragment(body, 'a kernel')}")
+        self._write(f"kernel {head} = {spelling.fragment(body, 'a kernel')}")
 
     def function(
         self,
@@ -89,40 +127,64 @@ class ModelBuilder:
         trend: str | None = None,
         coupling: object = None,
     ) -> Expression:
-        """Declare an unknown function, or a family of them."""
+        """Declare and return an unknown function, or a family of them.
+
+        Args:
+            name: The function's name.
+            arguments: The names of its arguments.
+            index: For a family, each index's values by name: a list, a range, a column for its
+                levels, or None for the values that another family gave it.
+            kernel: Model text, such as "gaussian(0.5)". Chosen from the data if left out.
+            trend: The unpenalized part: "none", "constant" or "linear".
+            coupling: A positive definite matrix that ties a family's members together.
+
+        Example:
+            >>> q = shapedsl.Model().function("q", "x", index={"tau": [0.1, 0.9]}, trend="linear")
+            >>> q.args, q.indices, q[0.9](0.5)
+            ((x,), (tau,), q[0.9](0.5))
+        """
         if not arguments:
             message, advice = "a function needs an argument", 'write `m.function("f", "x")`'
             raise codes.misuse(codes.WRONG_OPERAND, message, advice)
         subscript, indices = _indices(index)
         parameters, args = _parameters(arguments)
-        self._statements.append(
-            f"function {spelling.name(name)}{subscript}{parameters}"
-            + _clause("kernel", kernel, lambda text: spelling.fragment(text, "a kernel"))
-            + _clause("trend", trend, spelling.name)
-            + _clause("coupling", coupling, matrix_text)
-        )
+        head = f"function {spelling.name(name)}{subscript}{parameters}"
+        self._write(head, kernel=kernel, trend=trend, coupling=coupling)
         return Expression(name, args=args, indices=indices)
 
     def trajectory(
         self, *states: str, on: object, control: str | Sequence[str] = (), time: str = "t"
     ) -> tuple[Expression, ...]:
-        """Declare a linear system's states and controls, and return them in that order."""
+        """Declare a linear system's states and controls, and return them in that order.
+
+        Args:
+            states: The names of the states.
+            on: The interval of time.
+            control: The name of the control, or several.
+            time: The name of their argument.
+
+        Example:
+            >>> m = shapedsl.Model()
+            >>> x, v, u = m.trajectory("x", "v", on=(0, 1), control="u")
+            >>> m.dynamics(x.diff() == v, v.diff() == u)
+            >>> print(m)
+            trajectory x(t), v(t) on [0, 1] control u(t)
+            dynamics diff(x, t) == v, diff(v, t) == u
+        """
         controls = [control] if isinstance(control, str) else control
         parameters, args = _parameters([spelling.name(time)])
 
         def applied(names: object) -> str:
             return spelling.listed(names, lambda name: spelling.name(name) + parameters)
 
-        self._statements.append(
-            f"trajectory {applied(states)} on {region_text(on)}"
-            + _clause("control", controls or None, applied)
-        )
+        head = f"trajectory {applied(states)} on {region_text(on)}"
+        self._write(f"{head} control {applied(controls)}" if controls else head)
         return tuple(Expression(name, args=args) for name in (*states, *controls))
 
     def dynamics(self, equation: Condition | str, *more: Condition | str) -> None:
-        """Give each state's derivative, as in `m.dynamics(x.diff() == v, v.diff() == u)`."""
+        """Give one equation for each state's derivative. `trajectory` has an example."""
         equations = (part for condition in (equation, *more) for part in condition_parts(condition))
-        self._statements.append(f"dynamics {', '.join(equations)}")
+        self._write(f"dynamics {', '.join(equations)}")
 
     def variable(
         self,
@@ -133,20 +195,26 @@ class ModelBuilder:
         integer: bool = False,
         index: Indices | None = None,
     ) -> Expression:
-        """Declare an unknown number, or a family of them."""
+        """Declare and return the unknown number `name`, or with `index` a family as in `function`.
+
+        It lies between `lower` and `upper`, where those are given, and is whole if `integer`.
+
+        Example:
+            >>> m = shapedsl.Model()
+            >>> n = m.variable("n", lower=0, integer=True, index={"i": range(1, 4)})
+            >>> print(m)
+            variable n[i in 1..3] integer in [0, inf]
+        """
         subscript, indices = _indices(index)
         bounds = f" in [{_bound(lower, -math.inf)}, {_bound(upper, math.inf)}]"
-        self._statements.append(
-            f"variable {spelling.name(name)}{subscript}"
-            + (" integer" if integer else "")
-            + ("" if lower is None and upper is None else bounds)
-        )
+        head = f"variable {spelling.name(name)}{subscript}{' integer' if integer else ''}"
+        self._write(head if lower is None and upper is None else head + bounds)
         return Expression(name, indices=indices)
 
     def let(self, name: str, body: object, *arguments: str | Expression) -> Expression:
-        """Name an expression, as a function of the arguments if any are given."""
+        """Give `name` to the expression `body`, as a function of any `arguments`, and return it."""
         parameters, args = _parameters(arguments)
-        self._statements.append(f"let {spelling.name(name)}{parameters} = {expression_text(body)}")
+        self._write(f"let {spelling.name(name)}{parameters} = {expression_text(body)}")
         return Expression(name, args=args)
 
     def fit(
@@ -158,33 +226,51 @@ class ModelBuilder:
         weight: object = None,
         ridge: object = None,
     ) -> None:
-        """Add the weighted mean loss of response − prediction to the objective."""
-        self._statements.append(
-            f"fit {expression_text(response)} ~ {expression_text(prediction)}"
-            + _clause("loss", loss, _loss_text)
-            + _clause("weight", weight, expression_text)
-            + _clause("ridge", ridge, expression_text)
-        )
+        """Add the weighted mean loss of response − prediction to the objective.
+
+        Args:
+            response: A column's name, or an expression in columns.
+            prediction: An expression that is affine in the unknowns.
+            loss: Model text, such as "absolute", or a call such as `huber(1)`. Squared by default.
+            weight: Each row's weight.
+            ridge: The price of each function's squared norm. Chosen from the data if left out.
+
+        Example:
+            >>> m = shapedsl.Model()
+            >>> m.fit("y", m.function("g", "t")("x"), loss="absolute", ridge=1e-6)
+            >>> str(m).splitlines()[-1]
+            'fit y ~ g(x) loss absolute ridge 1e-6'
+        """
+        head = f"fit {expression_text(response)} ~ {expression_text(prediction)}"
+        self._write(head, loss=loss, weight=weight, ridge=ridge)
 
     def fit_density(
         self, density: object, *, on: object, weight: object = None, ridge: object = None
     ) -> None:
-        """Fit a function, applied to columns, as their density on a region."""
-        self._statements.append(
-            f"fit density {expression_text(density)} on {region_text(on)}"
-            + _clause("weight", weight, expression_text)
-            + _clause("ridge", ridge, expression_text)
-        )
+        """Fit `density`, a function applied to columns, as their density `on` a region.
+
+        `weight` and `ridge` are as in `fit`.
+
+        Example:
+            >>> m = shapedsl.Model()
+            >>> m.fit_density(m.function("p", "t")("x"), on=(0, 1))
+            >>> str(m).splitlines()[-1]
+            'fit density p(x) on [0, 1]'
+        """
+        head = f"fit density {expression_text(density)} on {region_text(on)}"
+        self._write(head, weight=weight, ridge=ridge)
 
     def minimize(self, objective: object) -> None:
-        self._statements.append(f"minimize {expression_text(objective)}")
+        """Add `objective`, a convex expression, to what is minimized."""
+        self._write(f"minimize {expression_text(objective)}")
 
     def maximize(self, objective: object) -> None:
-        self._statements.append(f"maximize {expression_text(objective)}")
+        """Subtract `objective`, a concave expression, from what is minimized."""
+        self._write(f"maximize {expression_text(objective)}")
 
     def extrapolate(self, manner: str) -> None:
-        """Continue one-argument functions beyond their data: "constant" or "linear"."""
-        self._statements.append(f"extrapolate {spelling.name(manner)}")
+        """Continue one-argument functions past their data. `manner` is "constant" or "linear"."""
+        self._write(f"extrapolate {spelling.name(manner)}")
 
     def require(
         self,
@@ -195,35 +281,37 @@ class ModelBuilder:
         penalty: object = None,
         within: object = None,
     ) -> None:
-        """Add one constraint, which holds when all its conditions do."""
+        """Add one constraint, which holds when all its conditions do.
+
+        Args:
+            condition, more: Comparisons, shape words from `is_`, or a constraint's text.
+            on: The region: an interval (0, 1), a box [(0, 1), (0, 2)], points {0, 1}, a
+                `RegionExpression`, or text such as "rows". By default K, the span of the data.
+            name: The constraint's name in results.
+            penalty: Softens it: the objective gains this multiple of its violation.
+            within: Softens it: its violation may be this large.
+
+        Example:
+            >>> m = shapedsl.Model()
+            >>> m.require(m.function("f", "x") >= 0, "f convex", on=(0, 1), name="bowl")
+            >>> str(m).splitlines()[-1]
+            'bowl: f >= 0 and f convex on [0, 1]'
+        """
         if penalty is not None and within is not None:
             raise codes.misuse(codes.WRONG_OPERAND, "give `penalty` or `within`, not both")
-        self._statements.append(
-            ("" if name is None else f"{spelling.name(name)}: ")
-            + " and ".join(map(condition_text, (condition, *more)))
-            + _clause("on", on, region_text)
-            + _clause("penalty", penalty, expression_text)
-            + _clause("within", within, expression_text)
-        )
+        label = "" if name is None else f"{spelling.name(name)}: "
+        conditions = " and ".join(map(condition_text, (condition, *more)))
+        self._write(label + conditions, on=on, penalty=penalty, within=within)
 
-
-def _has_items(value: object) -> bool:
-    """False for a NumPy array that is a single number."""
-    return getattr(value, "ndim", 1) != 0
-
-
-def _clause(word: str, value: object, spell: Callable[[object], str]) -> str:
-    return "" if value is None else f" {word} {spell(value)}"
+    def _write(self, statement: str, **clauses: object) -> None:
+        for word, value in clauses.items():
+            if value is not None:
+                statement += f" {word} {_CLAUSES.get(word, expression_text)(value)}"
+        self._statements.append(statement)
 
 
 def _option_text(value: object) -> str:
     return spelling.string(value) if isinstance(value, str) else spelling.number(value)
-
-
-def _loss_text(loss: object) -> str:
-    if isinstance(loss, Expression):
-        return expression_text(loss)
-    return spelling.fragment(loss, "a loss")
 
 
 def _bound(value: object, infinity: float) -> str:
@@ -241,15 +329,31 @@ def _indices(index: Indices | None) -> tuple[str, tuple[Expression, ...]]:
         raise codes.wrong_operand("a dict of values by index", index, 'write `{"i": [1, 2]}`')
     if not index:
         return "", ()
-    written = (
-        spelling.name(name) + _clause("in", values, _index_set) for name, values in index.items()
-    )
+    written = (spelling.name(name) + _index_set(values) for name, values in index.items())
     return f"[{', '.join(written)}]", tuple(map(Expression, index))
 
 
 def _index_set(values: object) -> str:
+    if values is None:
+        return ""
     if isinstance(values, Expression):
-        return expression_text(values)
+        return f" in {expression_text(values)}"
     if isinstance(values, range) and values and values.step == 1:
-        return f"{values.start}..{values.stop - 1}"
-    return f"{{{spelling.listed(values, index_text)}}}"
+        return f" in {values.start}..{values.stop - 1}"
+    return f" in {{{spelling.listed(values, index_text)}}}"
+
+
+def _loss_text(loss: object) -> str:
+    if isinstance(loss, Expression):
+        return expression_text(loss)
+    return spelling.fragment(loss, "a loss")
+
+
+# How a clause's value is written, where it is not an expression.
+_CLAUSES: dict[str, Callable[[object], str]] = {
+    "kernel": lambda text: spelling.fragment(text, "a kernel"),
+    "trend": spelling.name,
+    "coupling": matrix_text,
+    "on": region_text,
+    "loss": _loss_text,
+}

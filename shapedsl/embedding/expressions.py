@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -11,10 +12,27 @@ from shapedsl.embedding import codes, spelling
 
 # How tightly each kind of text binds.
 _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
+_Operator = Callable[["Expression", object], "Expression"]
+
+
+def _infix(sign: str, strength: int, left: int, right: int) -> tuple[_Operator, _Operator]:
+    """An operator and its reflection, from its own strength and those that its operands need."""
+
+    def join(first: object, second: object) -> Expression:
+        text = expression(first)._at_least(left) + sign + expression(second)._at_least(right)
+        return Expression(text, strength)
+
+    return join, lambda self, other: join(other, self)
 
 
 class Condition:
-    """One or more comparisons or shape words, for `require`. `&` joins them."""
+    """One or more comparisons or shape words, for `require`. `&` joins them.
+
+    Example:
+        >>> f = shapedsl.Model().function("f", "x")
+        >>> (f >= 0) & f.is_("concave")
+        f >= 0 and f concave
+    """
 
     def __init__(self, *parts: str) -> None:
         self._parts = parts
@@ -40,9 +58,21 @@ class Condition:
 
 
 class Expression:
-    """Any expression of the language. A number may be its operand, and so may a column's name.
+    """An expression of the language. A number may be its operand, and so may a column's name.
 
-    `args` are the arguments of a function or a let, and `indices` those of a family.
+    Arithmetic, calls and subscripts give expressions; `<=`, `>=`, `==`, `<<` and `>>` conditions.
+
+    Attributes:
+        args: The arguments of a function or a let.
+        indices: The indices of a family.
+
+    Example:
+        >>> f = shapedsl.Model().function("f", "x", "z")
+        >>> x, z = f.args
+        >>> 2 * f(x, 0) - f.diff(x, z) / "dose" <= 1
+        2 * f(x, 0) - diff(f, x, z) / dose <= 1
+        >>> f.is_("increasing in x")
+        f increasing in x
     """
 
     # Makes NumPy's scalars defer to the reflected operators.
@@ -72,7 +102,7 @@ class Expression:
         return Expression(f"{self._at_least(_ATOM)}[{selected}]", args=self.args)
 
     def diff(self, *arguments: Expression | str) -> Expression:
-        """One derivative in each argument given. A function of one argument needs none."""
+        """Return the derivative in each of the `arguments`; a function of one needs none."""
         if not arguments and len(self.args) != 1:
             message = f"`{self}` needs the arguments to differentiate in"
             raise codes.misuse(codes.WRONG_OPERAND, message, "write `.diff(x)`")
@@ -80,38 +110,14 @@ class Expression:
         return Expression(f"diff({self._text}, {along})", args=self.args)
 
     def is_(self, words: str) -> Condition:
-        """Shape words, such as "increasing and concave" or "decreasing in x"."""
+        """Return the condition that shape `words` state, such as "increasing and concave"."""
         return Condition(f"{self._text} {spelling.fragment(words, 'shape words')}")
 
-    def __add__(self, other: object) -> Expression:
-        return self._join(" + ", other, _SUM, _SUM, _PRODUCT)
-
-    def __sub__(self, other: object) -> Expression:
-        return self._join(" - ", other, _SUM, _SUM, _PRODUCT)
-
-    def __mul__(self, other: object) -> Expression:
-        return self._join(" * ", other, _PRODUCT, _PRODUCT, _SIGN)
-
-    def __truediv__(self, other: object) -> Expression:
-        return self._join(" / ", other, _PRODUCT, _PRODUCT, _SIGN)
-
-    def __pow__(self, other: object) -> Expression:
-        return self._join("^", other, _POWER, _ATOM, _POWER)
-
-    def __radd__(self, other: object) -> Expression:
-        return expression(other) + self
-
-    def __rsub__(self, other: object) -> Expression:
-        return expression(other) - self
-
-    def __rmul__(self, other: object) -> Expression:
-        return expression(other) * self
-
-    def __rtruediv__(self, other: object) -> Expression:
-        return expression(other) / self
-
-    def __rpow__(self, other: object) -> Expression:
-        return expression(other) ** self
+    __add__, __radd__ = _infix(" + ", _SUM, _SUM, _PRODUCT)
+    __sub__, __rsub__ = _infix(" - ", _SUM, _SUM, _PRODUCT)
+    __mul__, __rmul__ = _infix(" * ", _PRODUCT, _PRODUCT, _SIGN)
+    __truediv__, __rtruediv__ = _infix(" / ", _PRODUCT, _PRODUCT, _SIGN)
+    __pow__, __rpow__ = _infix("^", _POWER, _ATOM, _POWER)
 
     def __neg__(self) -> Expression:
         return Expression(f"-{self._at_least(_POWER)}", _SIGN)
@@ -162,10 +168,6 @@ class Expression:
 
     def _at_least(self, strength: int) -> str:
         return self._text if self._strength >= strength else f"({self._text})"
-
-    def _join(self, sign: str, other: object, strength: int, left: int, right: int) -> Expression:
-        text = self._at_least(left) + sign + expression(other)._at_least(right)
-        return Expression(text, strength)
 
 
 def expression(value: object) -> Expression:

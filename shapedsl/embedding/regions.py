@@ -1,5 +1,7 @@
 """Regions from Python's tuples, lists and sets."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,47 +13,69 @@ from shapedsl.embedding.expressions import Condition, condition_parts, expressio
 
 
 @dataclass(frozen=True)
-class Region:
-    """A region as model text. `|` makes a union, and `*` a product."""
+class RegionExpression:
+    """A region, held as model text. `|` makes a union, and `*` a product.
+
+    Example:
+        >>> (shapedsl.embedding.points([0, 1]) * (0, 2)).text
+        '{0, 1} * [0, 2]'
+    """
 
     text: str
 
-    def __or__(self, other: object) -> "Region":
+    def __or__(self, other: object) -> RegionExpression:
         return union(self, other)
 
-    def __ror__(self, other: object) -> "Region":
+    def __ror__(self, other: object) -> RegionExpression:
         return union(other, self)
 
-    def __mul__(self, other: object) -> "Region":
+    def __mul__(self, other: object) -> RegionExpression:
         return _product(self, other)
 
-    def __rmul__(self, other: object) -> "Region":
+    def __rmul__(self, other: object) -> RegionExpression:
         return _product(other, self)
 
 
-def ball(centre: object, radius: object) -> Region:
-    """The points within `radius` of `centre`, a tuple of coordinates."""
-    return Region(f"ball({_point_text(centre)}, {expression_text(radius)})")
+def ball(centre: object, radius: object) -> RegionExpression:
+    """Return the points within `radius` of `centre`, a tuple of coordinates.
+
+    >>> shapedsl.embedding.ball((0, 0), 1).text
+    'ball((0, 0), 1)'
+    """
+    return RegionExpression(f"ball({_point_text(centre)}, {expression_text(radius)})")
 
 
-def where(region: object, cut: Condition | str, *more: Condition | str) -> Region:
-    """The part of a region in which affine comparisons of the arguments hold."""
+def where(region: object, cut: Condition | str, *more: Condition | str) -> RegionExpression:
+    """Return the part of `region` in which each cut, an affine comparison of arguments, holds.
+
+    >>> shapedsl.embedding.where([(0, 1), (0, 1)], "x + z <= 1").text
+    '[0, 1] * [0, 1] where x + z <= 1'
+    """
     cuts = (part for condition in (cut, *more) for part in condition_parts(condition))
-    return Region(" where ".join((region_text(region), *cuts)))
+    return RegionExpression(" where ".join((region_text(region), *cuts)))
 
 
-def points(values: Iterable[object]) -> Region:
-    """A finite set of numbers, or of tuples of coordinates."""
-    return Region(f"{{{spelling.listed(values, _point_text)}}}")
+def points(values: Iterable[object]) -> RegionExpression:
+    """Return the finite region of these `values`: numbers, or tuples of coordinates.
+
+    >>> shapedsl.embedding.points([(0, 0), (1, 2)]).text
+    '{(0, 0), (1, 2)}'
+    """
+    return RegionExpression(f"{{{spelling.listed(values, _point_text)}}}")
 
 
-def union(first: object, *others: object) -> Region:
-    return Region(" | ".join(_operand(part, r"\bwhere\b") for part in (first, *others)))
+def union(first: object, *others: object) -> RegionExpression:
+    """Return the union of regions.
+
+    >>> shapedsl.embedding.union((0, 1), {2}).text
+    '[0, 1] | {2}'
+    """
+    return RegionExpression(" | ".join(_operand(part, r"\bwhere\b") for part in (first, *others)))
 
 
 def region_text(region: object) -> str:
     """A pair is an interval, a list of pairs a box, and a set its points."""
-    if isinstance(region, Region):
+    if isinstance(region, RegionExpression):
         return region.text
     if isinstance(region, str):
         return spelling.fragment(region, "a region")
@@ -70,8 +94,8 @@ def region_text(region: object) -> str:
     return " * ".join(f"[{spelling.listed(side, expression_text)}]" for side in sides)
 
 
-def _product(*factors: object) -> Region:
-    return Region(" * ".join(_operand(factor, r"\bwhere\b|\|") for factor in factors))
+def _product(*factors: object) -> RegionExpression:
+    return RegionExpression(" * ".join(_operand(factor, r"\bwhere\b|\|") for factor in factors))
 
 
 def _operand(region: object, looser: str) -> str:

@@ -16,17 +16,7 @@ _QUOTED = r'"[^"\r\n]*"|“[^”\r\n]*”|`[^`\r\n]+`'
 _TOKEN = re.compile(f"{_QUOTED}|{_WORD}|.", re.DOTALL)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # Words that mean something other than a column in some place, though nothing declares them.
-_MEANINGFUL = {
-    *STATEMENT_WORDS,
-    "density",
-    "pi",
-    "inf",
-    "auto",
-    "identity",
-    "predicted",
-    "K",
-    "rows",
-}
+_MEANINGFUL = {"density", "pi", "inf", "auto", "identity", "predicted", "K", "rows"}
 
 
 def number(value: object) -> str:
@@ -114,7 +104,7 @@ def listed(values: object, spell: Callable[[object], str]) -> str:
 
 def without_needless_backticks(text: str, context: str) -> str:
     """Unquote each column that nothing in the text or its context could be mistaken for."""
-    taken = _MEANINGFUL | set(_TOKEN.findall(f"{context}\n{text}"))
+    taken = {*STATEMENT_WORDS, *_MEANINGFUL, *_TOKEN.findall(f"{context}\n{text}")}
 
     def respell(match: re.Match[str]) -> str:
         token = match[0]

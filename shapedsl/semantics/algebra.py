@@ -7,9 +7,13 @@ from shapedsl.model import formulas
 from shapedsl.model.forms import Atom, Evaluation, Form, Nonlinear
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ONE, ZERO, Argument, Column, Formula, Number, apply
+from shapedsl.model.regions import Box
 
 # A sum of up to this many formulas keeps the order in which it is written.
 _SHORT_SUM = 12
+
+# An interval.
+Ends = tuple[Formula, Formula]
 
 
 def single(atom: Atom) -> Form:
@@ -63,6 +67,15 @@ def balanced(name: str, operands: Sequence[Formula]) -> Formula:
     return apply(name, balanced(name, operands[:half]), balanced(name, operands[half:]))
 
 
+def hull(intervals: Iterable[Ends]) -> Ends:
+    lows, highs = zip(*intervals, strict=True)
+    return balanced("min", lows), balanced("max", highs)
+
+
+def box(sides: Sequence[Ends]) -> Box:
+    return Box(tuple(low for low, _ in sides), tuple(high for _, high in sides))
+
+
 def open_atoms(form: Form) -> Iterator[Atom]:
     """The atoms outside aggregates, whose bodies have running points of their own."""
     for atom, _ in form.terms:
@@ -79,14 +92,14 @@ def open_evaluations(forms: Iterable[Form]) -> Iterator[Evaluation]:
 def running_leaves(form: Form) -> Iterator[Argument | Column]:
     """What the form varies with, outside aggregates. A leaf may come more than once."""
     for atom, coefficient in form.terms:
-        yield from _running(coefficient)
+        yield from running(coefficient)
         if isinstance(atom, Evaluation):
             for coordinate in atom.point:
-                yield from _running(coordinate)
+                yield from running(coordinate)
         elif isinstance(atom, Nonlinear):
             for operand in atom.operands:
                 yield from running_leaves(operand)
-    yield from _running(form.constant)
+    yield from running(form.constant)
 
 
 def varies(form: Form) -> bool:
@@ -132,7 +145,7 @@ def constant_value(form: Form) -> float | None:
     return formulas.number(form.constant) if is_number else None
 
 
-def _running(formula: Formula) -> Iterator[Argument | Column]:
+def running(formula: Formula) -> Iterator[Argument | Column]:
     return (leaf for leaf in formulas.leaves(formula) if isinstance(leaf, Argument | Column))
 
 

@@ -9,8 +9,8 @@ from shapedsl.model.formulas import ONE, Argument, Formula
 from shapedsl.semantics import algebra, codes, labels, outputs, predicted
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.convexity import first_nonlinear
+from shapedsl.semantics.labels import select
 from shapedsl.semantics.limits import MAX_ORDER
-from shapedsl.semantics.members import select
 from shapedsl.semantics.report import error, listing
 from shapedsl.semantics.scope import PREDICTED, Mentions
 from shapedsl.syntax import tree
@@ -18,7 +18,7 @@ from shapedsl.syntax import tree
 
 @dataclass(frozen=True)
 class Applicable:
-    """`at` takes one value for each argument, and the place of the application.
+    """A function of named arguments. `at` takes a value for each, and the place of the call.
 
     `owner` is the function or let whose arguments these are; an expression has none.
     """
@@ -27,14 +27,11 @@ class Applicable:
     at: Callable[[Sequence[Form], Span], Form]
     owner: str = ""
 
-    def at_own_arguments(self, context: Context, span: Span) -> Form:
-        return self.at([context.argument(name, span) for name in self.arguments], span)
-
 
 def is_applicable(name: str, context: Context) -> bool:
     scope = context.scope
     is_declared = isinstance(scope.lookup(name), tree.FunctionDecl | tree.LetDecl)
-    return is_declared or name == PREDICTED or scope.derivative_spelling(name) is not None
+    return is_declared or name == PREDICTED or scope.is_derivative(name)
 
 
 def applicable(
@@ -46,23 +43,25 @@ def applicable(
         inner = applicable(node.operand, context, subscript)
         return _derived(inner, node.order, node.operand.text, context, node.span)
     if isinstance(node, tree.Name) and is_applicable(node.name, context):
-        name, order = context.scope.derivative_spelling(node.name) or (node.name, 0)
-        declared = context.scope.lookup(name)
+        name, order = context.scope.as_derivative(node.name)
+        let = context.scope.lookup(name)
         context = context.at(select(name, node.span, subscript, context))
-        inner = (
-            _let(declared, context)
-            if isinstance(declared, tree.LetDecl)
-            else _member(name, context)
-        )
+        inner = _let(let, context) if isinstance(let, tree.LetDecl) else _member(name, context)
         return _derived(inner, order, name, context, node.span) if order else inner
     return _expression(subscript or node, context)
+
+
+def at_own_arguments(node: tree.Expr, context: Context) -> Form:
+    """What a function stands for where it is not applied."""
+    target = applicable(node, context)
+    return target.at([context.argument(name, node.span) for name in target.arguments], node.span)
 
 
 def _selected(node: tree.Subscript, context: Context) -> Applicable:
     """A member of a family; or, by a column, each row's own member."""
     base = node.base.operand if isinstance(node.base, tree.Prime) else node.base
     name = base.name if isinstance(base, tree.Name) else ""
-    name = (context.scope.derivative_spelling(name) or (name,))[0]
+    name, _ = context.scope.as_derivative(name)
     members = [
         (factor, applicable(node.base, context, subscript))
         for factor, subscript in labels.by_level(name, node, context)
@@ -73,11 +72,6 @@ def _selected(node: tree.Subscript, context: Context) -> Applicable:
 
     factor, first = members[0]
     return first if factor == ONE else replace(first, at=at)
-
-
-def let_value(let: tree.LetDecl, context: Context) -> Form:
-    """A let that has no parameters, in the arguments now running."""
-    return inside_let(let, context).form(let.body)
 
 
 def differentiated(form: Form, names: Sequence[str], context: Context, span: Span) -> Form:
@@ -110,11 +104,7 @@ def at_symbols(
         Argument(name): _coordinate(value, span) for name, value in zip(names, values, strict=True)
     }
     form = evaluate(names, [algebra.plain(Argument(name)) for name in names])
-    form = algebra.substitute(form, lambda leaf: point.get(leaf, leaf))
-    context.scope.budget.admit(form, span)
-    for atom, _ in form.terms:
-        context.scope.atom_spans.setdefault(atom, span)
-    return form
+    return context.placed(algebra.substitute(form, lambda leaf: point.get(leaf, leaf)), span)
 
 
 def _check_order(order: int, span: Span) -> None:

@@ -10,26 +10,15 @@ from itertools import product
 
 from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model.checked import Divisor, Part
-from shapedsl.model.forms import Evaluation, Form
+from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument
-from shapedsl.model.formulas import (
-    ONE,
-    ZERO,
-    Argument,
-    Formula,
-    Number,
-    Operation,
-    apply,
-    leaves,
-    varies,
-)
+from shapedsl.model.formulas import ONE, ZERO, Argument, Formula, Number, Operation, apply, varies
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
 from shapedsl.semantics import algebra, codes
+from shapedsl.semantics.algebra import Ends
 from shapedsl.semantics.report import error
 from shapedsl.semantics.scope import Scope
-
-_Ends = tuple[Formula, Formula]
 
 # These rise with each operand; `abs` does once its operand's range is that of the sizes.
 _RISING = ("log", "exp", "sqrt", "tanh", "abs", "add", "min", "max")
@@ -63,7 +52,7 @@ def straightened(part: Part, scope: Scope, span: Span) -> Part:
 
 
 def _axes(formula: Formula) -> set[Formula]:
-    return {leaf for leaf in leaves(formula) if isinstance(leaf, Argument)}
+    return {*algebra.running(formula)}
 
 
 def _refusal(point: Formula, cause: str, span: Span) -> ModelError:
@@ -88,14 +77,12 @@ def _changed(form: Form, point: Formula, axis: Argument, span: Span) -> Form:
             raise _refusal(point, cause, span)
         return inverse
 
-    terms = (
-        (
-            replace(a, point=tuple(map(change, a.point))) if isinstance(a, Evaluation) else a,
-            change(c),
-        )
-        for a, c in form.terms
-    )
-    return Form(tuple(terms), change(form.constant))
+    def moved(atom: Atom) -> Atom:
+        if isinstance(atom, Evaluation):
+            return replace(atom, point=tuple(map(change, atom.point)))
+        return atom
+
+    return Form(tuple((moved(atom), change(c)) for atom, c in form.terms), change(form.constant))
 
 
 def _inverse(formula: Formula, value: Formula) -> Formula | None:
@@ -133,7 +120,7 @@ class _Ranger:
     span: Span
     divisors: list[Divisor]
 
-    def of(self, formula: Formula, ends: Mapping[Formula, _Ends]) -> _Ends:
+    def of(self, formula: Formula, ends: Mapping[Formula, Ends]) -> Ends:
         if not isinstance(formula, Operation) or not varies(formula):
             return ends.get(formula, (formula, formula))
         name, first, last = formula.name, formula.operands[0], formula.operands[-1]
@@ -162,21 +149,21 @@ class _Ranger:
 
 def _image(region: Region, point: Formula, axis: Argument, ranger: _Ranger) -> Region:
     """The region with the point's range in place of the ranges of its columns."""
-    read = [leaf for leaf in leaves(point) if isinstance(leaf, Argument)]
+    read = [*algebra.running(point)]
     if len(read) > len(set(read)):
         raise _refusal(point, "reads a column twice, so its range is not known", ranger.span)
     axes = tuple(dict.fromkeys(axis if own in read else own for own in region.axes))
     boxes = []
     for box in region.boxes:
         sides = zip(box.lower, box.upper, strict=True)
-        ends: dict[Formula, _Ends] = dict(zip(region.axes, sides, strict=True))
+        ends: dict[Formula, Ends] = dict(zip(region.axes, sides, strict=True))
         ends[axis] = ranger.of(point, ends)
         lower, upper = zip(*(ends[own] for own in axes), strict=True)
         boxes.append(Box(lower, upper, box.cuts))
     return Region(axes, tuple(boxes), region.span)
 
 
-def _sizes(ends: _Ends) -> _Ends:
+def _sizes(ends: Ends) -> Ends:
     """The range of the absolute value."""
     low, high = ends
     least = algebra.balanced("max", [ZERO, low, apply("neg", high)])

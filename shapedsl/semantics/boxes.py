@@ -3,22 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from shapedsl.diagnostics import Span, did_you_mean
+from shapedsl.diagnostics import ModelError, Span, did_you_mean
 from shapedsl.model.formula_calculus import differentiate
-from shapedsl.model.formulas import (
-    Argument,
-    Formula,
-    Number,
-    apply,
-    substitute,
-    total,
-    varies,
-)
+from shapedsl.model.formulas import Argument, Formula, Number, apply, substitute, total, varies
 from shapedsl.model.regions import Box
 from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.limits import MAX_ARGUMENTS, MAX_BOXES, MAX_CUTS
-from shapedsl.semantics.report import each, error, listing
+from shapedsl.semantics.report import each, each_joined, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
@@ -54,19 +46,16 @@ def _position(index: int) -> Argument:
 
 @dataclass(frozen=True)
 class BoxReader:
-    """`axes` are the names that a cut may use. `data_box` gives `K`, for a use at some place."""
+    """A reader of regions whose cuts may use `axes`. `data_box` gives `K`, for a use at a place."""
 
     context: Context
     axes: tuple[str, ...]
-    data_box: Callable[[Span], Box]
+    data_box: Callable[[Span], Box] | None = None
 
     def of(self, node: tree.Expr) -> list[Box]:
         budget = self.context.scope.budget
-        budget.descend()
-        try:
+        with budget:
             boxes = [*dict.fromkeys(self._boxes(node))]
-        finally:
-            budget.ascend()
         cuts = sum(len(box.cuts) for box in boxes if not box.is_point)
         budget.spend(len(boxes) // 4 + sum(len(box.cuts) for box in boxes))
         if cuts > MAX_CUTS:
@@ -90,7 +79,7 @@ class BoxReader:
             case tree.Braces():
                 raise error(codes.BAD_REGION, "the region `{}` is empty", node.span)
             case tree.Union():
-                return _alike([box for part in each(self.of, node.regions) for box in part], node)
+                return _alike(each_joined(self.of, node.regions), node)
             case tree.ProductExpr() if "/" not in node.signs:
                 return _product(each(self.of, node.factors), node.span)
             case tree.Power():
@@ -119,6 +108,8 @@ class BoxReader:
             inside = replace(self.context, bound={}, mentions=mentions)
             return replace(self, context=inside).of(declared.region)
         if node.name == "K":
+            if self.data_box is None:
+                raise ModelError  # It is checked where something runs over it.
             return [self.data_box(node.span)]
         if node.name == "rows":
             message = "`rows` cannot be cut, combined with another region, or integrated over"
@@ -126,8 +117,7 @@ class BoxReader:
             raise error(codes.BAD_REGION, message, node.span, advice)
         if declared is not None:
             raise error(codes.BAD_REGION, f"`{node.name}` is not a region", node.span, _EXAMPLES)
-        sets = [name for name, d in scope.declarations.items() if isinstance(d, tree.SetDecl)]
-        advice = did_you_mean(node.name, [*sets, "K", "rows"]) or _EXAMPLES
+        advice = did_you_mean(node.name, [*scope.declared(tree.SetDecl), "K", "rows"]) or _EXAMPLES
         raise error(codes.UNKNOWN_NAME, f"there is no set `{node.name}`", node.span, advice)
 
     def _ball(self, node: tree.Call) -> Box:
@@ -161,7 +151,7 @@ class BoxReader:
 
     def _side(self, node: tree.Expr, context: Context) -> Formula:
         side = context.formula(node, "a cut")
-        for leaf in dict.fromkeys(algebra.running_leaves(algebra.plain(side))):
+        for leaf in dict.fromkeys(algebra.running(side)):
             if not isinstance(leaf, Argument) or leaf.name not in self.axes:
                 message = f"`{leaf.name}` is not an axis of this region"
                 advice = f"a cut may use {listing(self.axes)}" if self.axes else None

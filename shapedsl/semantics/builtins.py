@@ -12,8 +12,8 @@ from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.regions import Rows
 from shapedsl.semantics import algebra, applications, codes, operations, regions, rows, terms
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.members import select
-from shapedsl.semantics.report import counted, each, error, listing
+from shapedsl.semantics.labels import select
+from shapedsl.semantics.report import counted, each, each_joined, error, listing
 from shapedsl.semantics.scope import REDUCTIONS
 from shapedsl.syntax import tree
 
@@ -25,6 +25,7 @@ _USAGE = {
 }
 BUILTINS = (*operations.ELEMENTARY, *REDUCTIONS, *_USAGE, "hessian", "linear", "factor")
 KERNEL_BUILTINS = ("dist", "dot")
+_Reducer = Literal["sum", "mean", "min", "max"]
 
 
 def call_builtin(name: str, node: tree.Call, context: Context) -> Form:
@@ -47,9 +48,8 @@ def call_builtin(name: str, node: tree.Call, context: Context) -> Form:
         case "sum" | "mean" | "min" | "max":
             return _reduction(name, node, context)
         case "norm":
-            found = each(lambda operand: _members(operand, context), node.operands)
-            members = dict.fromkeys(member for members in found for member in members)
-            return context.atom(Norm(tuple(members)), node.span)
+            members = each_joined(lambda operand: _members(operand, context), node.operands)
+            return context.atom(Norm(tuple(dict.fromkeys(members))), node.span)
         case "integral":
             return _integral(node, context)
         case "diff":
@@ -75,9 +75,7 @@ def argument_named(node: tree.Expr, arguments: Sequence[str], owner: str) -> str
     raise error(codes.UNKNOWN_NAME, f"`{name}` is not an argument of `{owner}`", node.span, advice)
 
 
-def _reduction(
-    kind: Literal["sum", "mean", "min", "max"], node: tree.Call, context: Context
-) -> Form:
+def _reduction(kind: _Reducer, node: tree.Call, context: Context) -> Form:
     (operand,) = node.operands
     mentions = context.scope.mentions([operand], context.bound.keys())
     if mentions.indices:
@@ -88,31 +86,29 @@ def _reduction(
         return total if kind == "sum" else algebra.scale(total, Number(1 / len(each_one)))
     inside = context.enclosed(over_rows=True)
     body = inside.form(operand)
-    settled = rows.settle([body], inside, node.span, mentions.written)
-    if settled is None:
+    source = rows.source_of([body], inside, node.span, mentions.written)
+    if source is None:
         message = (
             f"`{operand.text}` has no index and no column, so `{kind}` has nothing to run over"
         )
         raise error(codes.WRONG_OPERANDS, message, node.span)
-    body = settled.form(body)
+    body = source.form(body)
     if not body.terms:
-        return algebra.plain(Reduction(kind, settled.table, body.constant))
-    return context.atom(Aggregate(kind, Rows(settled.table), body), node.span)
+        return algebra.plain(Reduction(kind, source.table, body.constant))
+    return context.atom(Aggregate(kind, Rows(source.table), body), node.span)
 
 
 def _members(node: tree.Expr, context: Context) -> list[Member]:
     subscript = node if isinstance(node, tree.Subscript) else None
     base = subscript.base if subscript else node
-    declared = context.scope.lookup(base.name) if isinstance(base, tree.Name) else None
-    if not isinstance(declared, tree.FunctionDecl):
+    if not (declared := context.scope.named(base, tree.FunctionDecl)):
         context.enclosed(over_rows=context.over_rows).form(node)
         message = f"`norm` takes a function's name, and `{node.text}` is not one"
         advice = "for the size of an expression, write `integral(e^2)` or `mean(e^2)`"
         raise error(codes.WRONG_OPERANDS, message, node.span, advice)
     name = declared.name.name
     if name in context.scope.outputs and not subscript:
-        system = context.scope.kernels.get(TRAJECTORY)
-        if isinstance(system, kernels.LinearSystem) and name in system.controls:
+        if context.scope.system and name in context.scope.system.controls:
             advice = f"write `integral({name}^2)`; the norm of a state is the whole trajectory's"
             raise error(codes.MISPLACED_CONTROL, "a control has no norm", node.span, advice)
         return [Member(TRAJECTORY)]
@@ -133,10 +129,7 @@ def _integral(node: tree.Call, context: Context) -> Form:
     if not body.terms or not inside.running:
         message = f"`{operand.text}` has no unknown function in it that runs over the region"
         raise error(codes.NO_UNKNOWN, message, node.span)
-    if any(
-        not isinstance(leaf, Argument) or leaf.name not in inside.running
-        for leaf in algebra.running_leaves(body)
-    ):
+    if {*algebra.running_leaves(body)} - {*map(Argument, inside.running)}:
         message = "this integral depends on a point or a row outside it"
         raise error(codes.MISPLACED, message, node.span)
     # The region's bounds are read outside the integral, where a let's parameters keep their values.

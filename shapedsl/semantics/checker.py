@@ -2,29 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from shapedsl import syntax
-from shapedsl.diagnostics import Diagnostic, ModelError, Source
-from shapedsl.model.checked import (
-    CheckedModel,
-    Constraint,
-    FitStatement,
-    Objective,
-    Param,
-    TableSource,
-    VariableRange,
-)
+from shapedsl.diagnostics import ModelError, Source
+from shapedsl.model.checked import CheckedModel, Constraint, FitStatement, Param, TableSource
 from shapedsl.model.formulas import Argument
 from shapedsl.model.horizons import TRAJECTORY
-from shapedsl.model.kernels import LinearSystem
 from shapedsl.semantics import (
     algebra,
     codes,
     constants,
     constraints,
     declarations,
-    densities,
     extrapolation,
     functions,
     implied,
@@ -83,7 +74,13 @@ def admit(
     """`check`, for a model that is yet to be solved: one that surely means something else fails."""
     checker = _Checker(source, schema or {})
     model = checker.model(params or {})
-    checker.refuse_misreadings(model)
+    scope = checker.scope
+    scope.report.add(*misreadings.shared_by_accident(checker.by_use, scope))
+    scope.report.add(*misreadings.bounds_before_links(checker.statements, top_context(scope)))
+    # Where two errors fall on one condition, the first has the better advice.
+    scope.report.raise_errors()
+    scope.report.add(*misreadings.vacuous_inequalities(model, scope))
+    scope.report.raise_errors()
     return model
 
 
@@ -93,7 +90,10 @@ def admit_constraints(
     """`check_constraints`, for a question from a user. The model itself is taken as it is."""
     checker = _Checker(source, schema)
     found = checker.extra_constraints(extra, checker.model(params))
-    checker.refuse_misread_constraints(extra)
+    statements = (*checker.statements, *syntax.parse(extra).statements)
+    misread = misreadings.bounds_before_links(statements, top_context(checker.scope))
+    checker.scope.report.add(*(d for d in misread if d.span and d.span.source is extra))
+    checker.scope.report.raise_errors()
     return found
 
 
@@ -111,40 +111,48 @@ def check_constraints(
     """
     checker = _Checker(source, schema or {})
     model = checker.model(params or {})
-    checker._scope.any_points = any_points
+    checker.scope.any_points = any_points
     return checker.extra_constraints(extra, model)
 
 
 class _Checker:
+    """One run of the passes over a model. `by_use` has the functions that a fit declares."""
+
     def __init__(self, source: Source, schema: Schema) -> None:
         self._source = source
-        self._scope = Scope(schema)
-        self._statements = self._read(source)
-        self._by_use: list[tree.FunctionDecl] = []
+        self.scope = Scope(schema)
+        self.statements = self._read(source)
+        self.by_use: list[tree.FunctionDecl] = []
         self._constraint_names: list[str] = []
-        # The hard constraints with no `on`, which `extrapolate` extends.
         self._unplaced: set[str] = set()
 
     def model(self, overrides: Mapping[str, float]) -> CheckedModel:
-        scope = self._scope
-        written_fits, self._by_use = self._declare()
+        scope = self.scope
+        written_fits, self.by_use = self._declare()
         params = self._constants(overrides)
-        functions.catch_misspelt_uses(self._by_use, self._statements, scope)
-        systems = self._systems()
+        functions.catch_misspelt_uses(self.by_use, self.statements, scope)
+        dynamics = self._written(tree.DynamicsStmt)
+        nodes = [] if TRAJECTORY in scope.failed else self._written(tree.TrajectoryStmt)
+        systems = self._each(nodes, lambda n, c: trajectories.read_system(n, dynamics, c))
+        if not systems:  # Faulty dynamics silence the states and controls.
+            scope.failed.update(scope.outputs)
         # Fits come first: they give K, and what an argument stands for over rows.
         fits = self._each(written_fits, self._fit)
         scope.extents = objectives.extents(fits)
         predicted.declare(scope)
-        declared = self._each(scope.functions(), functions.function)
-        declared += [trajectories.function(node, system, scope) for node, system in systems]
+        declared = self._each(scope.functions().values(), functions.function)
+        declared += [trajectories.function(nodes[0], system, scope) for system in systems]
+        scope.atom_spans.clear()
         for fit in fits:
-            self._check_fit_smoothness(fit)
-        variables = self._each(self._declared(tree.VariableDecl), self._variable)
+            with scope.report.catching():
+                kernels.check_smoothness((o.prediction for o in fit.outputs), scope, fit.span)
+        unknowns = scope.declared(tree.VariableDecl).values()
+        variables = self._each(unknowns, constants.variable_ranges)
         variables.append(terms.ranges(scope))
-        goals = self._each(self._written(tree.ObjectiveStmt), self._objective)
+        goals = self._each(self._written(tree.ObjectiveStmt), objectives.objective)
         conditions = self._constraints(self._written(tree.ConstraintStmt))
         conditions += self._implied_constraints()
-        self._each(self._declared(tree.Decl), self._check_unused)
+        self._each(scope.declarations.values(), self._check_unused)
         manners = self._written(tree.ExtrapolateStmt)
         kinds = self._each(manners, lambda node, _: extrapolation.read_kind(node, manners[0]))
         scope.report.raise_errors()
@@ -167,53 +175,28 @@ class _Checker:
         return replace(model, warnings=scope.report.of_severity("warning"))
 
     def extra_constraints(self, extra: Source, model: CheckedModel) -> tuple[Constraint, ...]:
-        statements, report = self._read(extra), self._scope.report
+        scope, statements, advice = self.scope, self._read(extra), "write, say, `f convex`"
         for node in statements:
             if not isinstance(node, tree.ConstraintStmt | tree.BrokenStmt):
-                with report.catching():
-                    message = "only constraints can be checked against a model"
-                    raise error(
-                        codes.ONLY_CONSTRAINTS, message, node.span, "write, say, `f convex`"
-                    )
+                message = "only constraints can be checked against a model"
+                scope.complain(codes.ONLY_CONSTRAINTS, message, node.span, advice)
         found = self._constraints([s for s in statements if isinstance(s, tree.ConstraintStmt)])
-        report.raise_errors()
+        scope.report.raise_errors()
         if not found:
             message = "there is no constraint on the model's unknowns here to check"
             span = statements[0].span if statements else None
-            raise error(codes.ONLY_CONSTRAINTS, message, span, "write, say, `f convex`")
-        return tuple(
-            extrapolation.over_the_line(c, model.functions, self._scope)
-            if c.name in self._unplaced
-            else c
-            for c in found
-        )
-
-    def refuse_misreadings(self, model: CheckedModel) -> None:
-        scope = self._scope
-        scope.report.add(*misreadings.shared_by_accident(self._by_use, scope))
-        scope.report.add(*misreadings.bounds_before_links(self._statements, top_context(scope)))
-        # Where two errors fall on one condition, the first has the better advice.
-        scope.report.raise_errors()
-        scope.report.add(*misreadings.vacuous_inequalities(model, scope))
-        scope.report.raise_errors()
-
-    def refuse_misread_constraints(self, extra: Source) -> None:
-        statements = (*self._statements, *syntax.parse(extra).statements)
-        found = misreadings.bounds_before_links(statements, top_context(self._scope))
-        self._scope.report.add(*(d for d in found if d.span and d.span.source is extra))
-        self._scope.report.raise_errors()
+            raise error(codes.ONLY_CONSTRAINTS, message, span, advice)
+        extended = partial(extrapolation.over_the_line, functions=model.functions, scope=scope)
+        return tuple(extended(c) if c.name in self._unplaced else c for c in found)
 
     def _read(self, source: Source) -> tuple[tree.Stmt, ...]:
         parsed = syntax.parse(source)
-        self._scope.report.add(*parsed.errors)
-        self._scope.budget.allow_for(source.text)
+        self.scope.report.add(*parsed.errors)
+        self.scope.budget.allow_for(source.text)
         return parsed.statements
 
     def _written(self, kind: type[_Node]) -> list[_Node]:
-        return [node for node in self._statements if isinstance(node, kind)]
-
-    def _declared(self, kind: type[_Node]) -> list[_Node]:
-        return [node for node in self._scope.declarations.values() if isinstance(node, kind)]
+        return [node for node in self.statements if isinstance(node, kind)]
 
     def _each(
         self, nodes: Iterable[_Node], action: Callable[[_Node, Context], _Result]
@@ -221,27 +204,27 @@ class _Checker:
         """The results for the statements that pass; the others' errors go to the report."""
         results = []
         for node in nodes:
-            if isinstance(node, tree.Decl) and node.name.name in self._scope.failed:
+            if isinstance(node, tree.Decl) and node.name.name in self.scope.failed:
                 continue
-            if self._scope.report.is_full:
+            if self.scope.report.is_full:
                 message = f"stopped checking after {MAX_ERRORS} errors"
-                self._scope.report.add(Diagnostic(codes.TOO_LARGE, message, node.span))
-                self._scope.report.raise_errors()
-            self._scope.begin(node)
-            with self._scope.report.catching():
+                self.scope.complain(codes.TOO_LARGE, message, node.span)
+                self.scope.report.raise_errors()
+            self.scope.begin(node)
+            with self.scope.report.catching():
                 try:
-                    results.append(action(node, top_context(self._scope)))
+                    results.append(action(node, top_context(self.scope)))
                 except (OutOfRange, NeedsLevels) as outside:
                     raise ModelError(outside.diagnostic) from None
         return results
 
     def _declare(self) -> tuple[list[tree.FitStmt], list[tree.FunctionDecl]]:
-        scope, statements = self._scope, self._statements
+        scope, statements = self.scope, self.statements
         declarations.declare_tables(statements, scope)
         declarations.declare_names(statements, scope)
         trajectories.declare_outputs(statements, scope)
         fits = [
-            densities.as_fit(node, scope) if isinstance(node, tree.DensityStmt) else node
+            objectives.density_as_fit(node, scope) if isinstance(node, tree.DensityStmt) else node
             for node in statements
             if isinstance(node, tree.FitStmt | tree.DensityStmt)
         ]
@@ -251,22 +234,21 @@ class _Checker:
         return fits, declarations.declare_by_use(fits, scope)
 
     def _constants(self, overrides: Mapping[str, float]) -> tuple[Param, ...]:
-        scope = self._scope
+        scope = self.scope
         values = constants.valid_overrides(overrides, scope)
         params: dict[str, Param] = {}
         for node in declarations.in_dependency_order(scope):
             name = node.name.name
             if isinstance(node, tree.LetDecl):
-                scope.body_mentions[name] = scope.mentions(
-                    [node.body], set(scope.arguments_of(name))
-                )
+                parameters = set(scope.arguments_of(name))
+                scope.body_mentions[name] = scope.mentions([node.body], parameters)
                 if matrices.is_matrix(node.body, scope):
                     scope.matrix_lets.add(name)
             elif isinstance(node, tree.SetDecl):
                 scope.body_mentions[name] = scope.mentions([node.region])
-            else:
+            elif isinstance(node, tree.ParamDecl):
                 for found in self._each(
-                    [node], lambda n, c: constants.param(n, values.get(n.name.name), c)
+                    [node], partial(constants.param, override=values.get(name))
                 ):
                     params[name], scope.params[name] = found, found.value
                 if name not in params:
@@ -274,44 +256,18 @@ class _Checker:
         constants.declare_indices(top_context(scope))
         return tuple(params[name] for name in scope.declarations if name in params)
 
-    def _systems(self) -> list[tuple[tree.TrajectoryStmt, LinearSystem]]:
-        """The model's one trajectory, if it has one. Faulty dynamics silence its outputs."""
-        scope, dynamics = self._scope, self._written(tree.DynamicsStmt)
-        nodes = [] if TRAJECTORY in scope.failed else self._written(tree.TrajectoryStmt)
-        found = self._each(nodes, lambda n, c: (n, trajectories.read_system(n, dynamics, c)))
-        if not found:
-            scope.failed.update(scope.outputs)
-        return found
-
     def _fit(self, node: tree.FitStmt, context: Context) -> FitStatement:
         try:
             return objectives.fit_statement(node, context)
         except ModelError:
-            declarations.give_up_on(node, self._scope)
+            declarations.give_up_on(node, self.scope)
             raise
 
-    def _check_fit_smoothness(self, fit: FitStatement) -> None:
-        self._scope.atom_spans.clear()
-        with self._scope.report.catching():
-            predictions = (output.prediction for output in fit.outputs)
-            kernels.check_smoothness(predictions, self._scope, fit.span)
-
-    def _variable(self, node: tree.VariableDecl, context: Context) -> list[VariableRange]:
-        ranges = constants.variable_ranges(node, context)
-        if constants.is_nonnegative(ranges):
-            self._scope.nonnegative_variables.add(node.name.name)
-        return ranges
-
-    def _objective(self, node: tree.ObjectiveStmt, context: Context) -> Objective:
-        found = objectives.objective(node, context)
-        kernels.check_smoothness([found.form], self._scope, node.span)
-        return found
-
     def _constraints(self, nodes: Sequence[tree.ConstraintStmt]) -> tuple[Constraint, ...]:
-        names = constraints.constraint_names(nodes, self._scope.report, self._constraint_names)
+        names = constraints.constraint_names(nodes, self.scope, self._constraint_names)
         self._constraint_names += names
         pairs = zip(names, nodes, strict=True)
-        self._unplaced |= {name for name, node in pairs if not (node.region or node.softening)}
+        self._unplaced |= {name for name, node in pairs if node.is_unplaced}
         unused = iter(names)
         found = self._each(nodes, lambda n, c: constraints.constraint(n, next(unused), c))
         return tuple(constraint for constraint in found if constraint)
@@ -319,7 +275,7 @@ class _Checker:
     def _implied_constraints(self) -> tuple[Constraint, ...]:
         """Those of densities and ordered factors. Their names give way to written ones."""
         found = []
-        for constraint in dict.fromkeys(self._scope.implied_constraints):
+        for constraint in dict.fromkeys(self.scope.implied_constraints):
             name = constraint.name
             while name in self._constraint_names:
                 name += "_"
@@ -329,10 +285,8 @@ class _Checker:
 
     def _check_unused(self, node: tree.Decl, context: Context) -> None:
         """Nothing has expanded an unused set, let or kernel, so its mistakes are still unseen."""
-        scope, name = self._scope, node.name.name
-        if name in scope.used or not isinstance(
-            node, tree.SetDecl | tree.LetDecl | tree.KernelDecl
-        ):
+        scope, name = self.scope, node.name.name
+        if name in scope.used:
             return
         reads_columns = scope.reads_columns
         try:
@@ -346,7 +300,7 @@ class _Checker:
                 inside = inside.binding(parameters, values)
                 indices = inside.mentions.indices
                 inside.for_each(indices, node.span, lambda c: matrices.value(node.body, c))
-            elif not regions.is_rows(node.name, scope):
+            elif isinstance(node, tree.SetDecl) and not regions.is_rows(node.name, scope):
                 regions.check_alone(node.region, context)
         except NeedsLevels:
             pass  # A constraint that uses it will run over the levels.

@@ -1,11 +1,12 @@
-"""Comparisons and shape words, written out as forms that are nonnegative or zero."""
+"""Comparisons and shape words, written out as claims: parts that have no domain yet."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Literal, TypeVar
 
 from shapedsl.diagnostics import Span, did_you_mean
+from shapedsl.model.checked import Part
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import ZERO, Number
 from shapedsl.model.links import MEANS, LinkedBound
@@ -15,7 +16,7 @@ from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import algebra, applications, codes, matrices, predicted
 from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context, OutOfRange
-from shapedsl.semantics.report import each, error, listing
+from shapedsl.semantics.report import each, each_joined, error, listing
 from shapedsl.syntax import tree
 
 _Side = TypeVar("_Side")
@@ -30,36 +31,14 @@ _OTHER_SPELLINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Claim:
-    """A part that has no domain yet. `word` is the shape word whose derivative it is.
-
-    A matrix has `entries`, and its trace for `form`, as a part does.
-    """
-
-    form: Form
-    relation: Literal[">=", "==", ">>"]
-    label: str
-    span: Span
-    word: str | None = None
-    entries: tuple[Form, ...] = ()
-    linked_bound: LinkedBound | None = None
-
-    @property
-    def forms(self) -> tuple[Form, ...]:
-        return self.entries or (self.form,)
-
-
-def claims(condition: tree.Compare | tree.Shape, context: Context) -> list[Claim]:
+def claims(condition: tree.Condition, context: Context) -> list[Part]:
     """The claims for the values of the indices in `context`."""
     if isinstance(condition, tree.Compare):
         return _compared(condition, context)
-    subject = condition.subject
-    found = each(lambda word: _shaped(subject, word, context), condition.words)
-    return [claim for own in found for claim in own]
+    return each_joined(lambda word: _shaped(condition.subject, word, context), condition.words)
 
 
-def _compared(node: tree.Compare, context: Context) -> list[Claim]:
+def _compared(node: tree.Compare, context: Context) -> list[Part]:
     if {"<<", ">>"} & set(node.relations):
         return _compared_matrices(node, context)
     found = []
@@ -72,9 +51,8 @@ def _compared(node: tree.Compare, context: Context) -> list[Claim]:
         elif below and not above:
             claim = _linked(smaller, below, "==" if is_equal else "<=", larger, label, span)
         else:
-            claim = Claim(
-                algebra.subtract(larger, smaller), "==" if is_equal else ">=", label, span
-            )
+            gap = algebra.subtract(larger, smaller)
+            claim = Part(gap, "==" if is_equal else ">=", None, label, written=span)
         context.scope.budget.admit(claim.form, span)
         found.append(claim)
     return found
@@ -82,7 +60,7 @@ def _compared(node: tree.Compare, context: Context) -> list[Claim]:
 
 def _linked(
     form: Form, link: Link, relation: Literal[">=", "<=", "=="], other: Form, label: str, span: Span
-) -> Claim:
+) -> Part:
     """A bound on a probability or a mean, as one on the fit's right side, which is `form`."""
     if other.terms:
         message = f"a bound on a predicted {MEANS[link]} cannot hold a function or a variable"
@@ -93,19 +71,15 @@ def _linked(
         if bound.is_never_met(bound.value.value):
             raise error(codes.BAD_PREDICTED, f"`{label}` can never hold: {bound.rule}", span)
         if bound.is_always_met(bound.value.value):
-            return Claim(Form(), ">=", label, span)
+            return Part(Form(), ">=", None, label, written=span)
     gap = algebra.subtract(form, algebra.plain(bound.before_link()))
-    return Claim(
-        algebra.negate(gap) if relation == "<=" else gap,
-        "==" if relation == "==" else ">=",
-        # Margins and violations are reported in these units.
-        f"{label} (on the {link} scale)",
-        span,
-        linked_bound=None if isinstance(bound.value, Number) else bound,
-    )
+    gap = algebra.negate(gap) if relation == "<=" else gap
+    label += f" (on the {link} scale)"  # Margins and violations are reported in these units.
+    part = Part(gap, "==" if relation == "==" else ">=", None, label, written=span)
+    return part if isinstance(bound.value, Number) else replace(part, linked_bound=bound)
 
 
-def _compared_matrices(node: tree.Compare, context: Context) -> list[Claim]:
+def _compared_matrices(node: tree.Compare, context: Context) -> list[Part]:
     if other := next((sign for sign in node.relations if sign not in ("<<", ">>")), None):
         message = f"`{other}` compares numbers, so it cannot be chained with `>>` or `<<`"
         raise error(codes.BAD_MATRIX, message, node.span, "join the two conditions by `and`")
@@ -141,8 +115,8 @@ def _links(
 
 
 def _semidefinite(
-    matrix: matrices.Matrix, label: str, context: Context, span: Span, word: str | None = None
-) -> list[Claim]:
+    matrix: matrices.FormMatrix, label: str, context: Context, span: Span
+) -> list[Part]:
     """One claim for each diagonal block, so that a zero row cannot leave it without a margin.
 
     A softened matrix stays whole, because its violation is that of its least eigenvalue.
@@ -154,11 +128,11 @@ def _semidefinite(
         own = f"{label} {where} {names}" if blocks[1:] else label
         trace = algebra.add([matrix.entry(i, i) for i in rows])
         entries = tuple(matrix.entry(*at) for at in matrices.triangle(rows)) if rows[1:] else ()
-        found.append(Claim(trace, ">>" if entries else ">=", own, span, word, entries))
+        found.append(Part(trace, ">>" if entries else ">=", None, own, entries, written=span))
     return found
 
 
-def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[Claim]:
+def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[Part]:
     word = _known_word(node)
     entry, span = SHAPE_WORDS[word], replace(subject.span, end=node.span.end)
     if entry.over == "members":
@@ -174,7 +148,7 @@ def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[
             arguments, lambda names: applications.differentiated(signed, names, context, span), span
         )
         label = f"hessian({_restated(subject, context)}) {'>>' if entry.sign > 0 else '<<'} 0"
-        return _semidefinite(matrix, label, context, span, word)
+        return _semidefinite(matrix, label, context, span)
     orders = _orders(node, arguments, subject, span) if entry.order else [()]
     bound = Form() if entry.sign else context.form(node.operands[0])
     if (algebra.constant_value(bound) or 0) < 0:
@@ -194,7 +168,7 @@ def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[
             sides = [(slope, f"{text} >= 0")]
         else:
             sides = [(algebra.negate(slope), f"{text} <= 0")]
-        found += [Claim(f, ">=", label, span, word if names else None) for f, label in sides]
+        found += [Part(f, ">=", None, label, written=span) for f, label in sides]
     return found
 
 
@@ -220,18 +194,16 @@ def _subject(node: tree.Expr, context: Context) -> tuple[Form, list[str]]:
     """The form and its own arguments. A function wins over an argument of the same name."""
     own = replace(context, running={})
     if isinstance(node, tree.Name) and node.name in context.mentions.written:
-        form = applications.applicable(node, own).at_own_arguments(own, node.span)
+        form = applications.at_own_arguments(node, own)
     else:
         form = own.form(node)
     for name, span in own.running.items():
         context.running.setdefault(name, span)
     if not form.terms:
-        known = [function.name.name for function in context.scope.functions()]
+        known = context.scope.functions()
         message = f"`{node.text}` is not an unknown function, so it cannot be given a shape"
-        advice = (
-            did_you_mean(node.text, known) or f"put the shape on {listing(known, 'or') or 'one'}"
-        )
-        raise error(codes.NO_UNKNOWN, message, node.span, advice)
+        advice = f"put the shape on {listing(known, 'or') or 'one'}"
+        raise error(codes.NO_UNKNOWN, message, node.span, did_you_mean(node.text, known) or advice)
     return form, [*own.running]
 
 
@@ -243,9 +215,8 @@ def _orders(
     is_mixed = SHAPE_WORDS[word].over == "pairs"
     if len(arguments) < 1 + is_mixed:
         needs = "two or more arguments" if is_mixed else "an argument"
-        message = (
-            f"`{word}` needs {needs} to run, and `{subject.text}` has {len(arguments) or 'none'}"
-        )
+        has = len(arguments) or "none"
+        message = f"`{word}` needs {needs} to run, and `{subject.text}` has {has}"
         raise error(codes.BAD_DERIVATIVE, message, span)
     chosen = [argument_named(node.along, arguments, subject.text)] if node.along else arguments
     if is_mixed:
@@ -255,19 +226,17 @@ def _orders(
 
 def _noncrossing(
     subject: tree.Expr, node: tree.ShapeWord, context: Context, span: Span
-) -> list[Claim]:
+) -> list[Part]:
     """This member lies below the next; the last member has no claim."""
     form, _ = _subject(subject, context)
     indices = context.scope.mentions([subject]).indices
     chosen = [i for i in indices if node.along is None or node.along.name == i]
     if len(chosen) != 1:
-        message = f"`noncrossing` orders members along one index, and `{subject.text}` has "
+        message = f"`{node.word.name}` orders members along one index, and `{subject.text}` has "
         message += listing(indices) if indices else "none"
-        advice = (
-            f"write `noncrossing in {indices[0]}`"
-            if indices
-            else "to order two functions, write `f <= g`"
-        )
+        advice = "to order two functions, write `f <= g`"
+        if indices:
+            advice = f"write `{node.word.name} in {indices[0]}`"
         raise error(codes.BAD_INDEX, message, span, advice)
     (index,) = chosen
     values = context.scope.index_set(index, span)
@@ -279,7 +248,8 @@ def _noncrossing(
         gap = algebra.subtract(_subject(subject, above)[0], form)
     except OutOfRange:
         return []
-    return [Claim(gap, ">=", f"{_restated(subject, context)} <= {_restated(subject, above)}", span)]
+    label = f"{_restated(subject, context)} <= {_restated(subject, above)}"
+    return [Part(gap, ">=", None, label, written=span)]
 
 
 def _derivative_text(subject: tree.Expr, names: Sequence[str], arity: int, context: Context) -> str:
@@ -294,18 +264,14 @@ def _derivative_text(subject: tree.Expr, names: Sequence[str], arity: int, conte
 
 def _restated(node: tree.Expr, context: Context) -> str:
     """The expression as written, with the indices' values put in."""
-    scope, text = context.scope, node.span.source.text
-    pieces, position = [], node.span.start
+    scope, filled = context.scope, []
     for name, is_reduced, is_selected in scope.names_in([node]) if context.indices else ():
-        own = scope.indices_of((scope.derivative_spelling(name.name) or (name.name,))[0])
+        own = scope.indices_of(scope.as_derivative(name.name)[0])
         if is_reduced or name.name in context.mentions.arguments:
             continue
         if name.name in context.indices:
-            filled = value_text(context.indices[name.name])
+            filled.append((name, value_text(context.indices[name.name])))
         elif own and not is_selected:
-            filled = f"{name.text}[{', '.join(value_text(context.indices[i]) for i in own)}]"
-        else:
-            continue
-        pieces += [text[position : name.span.start], filled]
-        position = name.span.end
-    return " ".join("".join([*pieces, text[position : node.span.end]]).split())
+            values = ", ".join(value_text(context.indices[index]) for index in own)
+            filled.append((name, f"{name.text}[{values}]"))
+    return node.rewritten(filled)

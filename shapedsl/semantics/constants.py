@@ -18,31 +18,27 @@ from shapedsl.syntax import tree
 
 
 def valid_overrides(given: Mapping[str, object], scope: Scope) -> dict[str, float]:
-    known = [name for name, d in scope.declarations.items() if isinstance(d, tree.ParamDecl)]
+    known = scope.declared(tree.ParamDecl)
     values = {}
     for name, value in given.items():
-        with scope.report.catching():
-            if name not in known and name not in scope.failed:
-                advice = did_you_mean(str(name), known)
-                advice = advice or (f"its params are {listing(known)}" if known else "it has none")
-                raise error(codes.BAD_PARAM, f"the model has no param `{name}`", None, advice)
-            number = _finite(value)
-            if number is None:
-                shown = (
-                    "too large"
-                    if isinstance(value, int) and value not in (0, 1)
-                    else f"{value!r:.60}"
-                )
-                message = f"the param `{name}` needs a finite number, but its value is {shown}"
-                raise error(codes.BAD_PARAM, message, None)
+        if name not in known and name not in scope.failed:
+            advice = did_you_mean(str(name), known)
+            advice = advice or (f"its params are {listing(known)}" if known else "it has none")
+            scope.complain(codes.BAD_PARAM, f"the model has no param `{name}`", None, advice)
+        elif (number := _finite(value)) is None:
+            is_huge = isinstance(value, int) and value not in (0, 1)
+            shown = "too large" if is_huge else f"{value!r:.60}"
+            message = f"the param `{name}` needs a finite number, but its value is {shown}"
+            scope.complain(codes.BAD_PARAM, message, None)
+        else:
             values[name] = number
     return values
 
 
-def param(node: tree.ParamDecl, override: float | None, context: Context) -> Param:
+def param(node: tree.ParamDecl, context: Context, override: float | None) -> Param:
     name, written = node.name.name, node.value
     candidates: tuple[float, ...] = ()
-    is_auto = isinstance(written, tree.Name) and written.name == "auto" and not node.is_choice
+    is_auto = written.is_word("auto") and not node.is_choice
     if node.is_choice:
         values = _value_set(written, context)
         candidates = tuple(value for value in values if not isinstance(value, str))
@@ -56,11 +52,7 @@ def param(node: tree.ParamDecl, override: float | None, context: Context) -> Par
 def declare_indices(context: Context) -> None:
     """An index is global: it gets its set from any one declaration, and the others must agree."""
     scope = context.scope
-    families = [
-        d
-        for d in scope.declarations.values()
-        if isinstance(d, tree.FunctionDecl | tree.VariableDecl)
-    ]
+    families = scope.declared(tree.Family).values()
     indices = [index for family in families for index in family.indices]
     sets: dict[str, tuple[IndexValue, ...]] = {}
     for index in sorted(indices, key=lambda index: index.values is None):
@@ -68,8 +60,7 @@ def declare_indices(context: Context) -> None:
         if name in scope.failed:
             continue
         scope.begin(index)
-        is_valid = False
-        with scope.report.catching():
+        with scope.defining(name):
             if index.values is None and name not in sets:
                 advice = f"write, say, `{name} in 1..3` or `{name} in {{0.1, 0.9}}`"
                 raise error(codes.BAD_INDEX, f"the index `{name}` has no set", index.span, advice)
@@ -78,16 +69,10 @@ def declare_indices(context: Context) -> None:
                 message = f"the index `{name}` already runs over another set"
                 advice = "an index is global: give this one another name"
                 raise error(codes.DECLARED_TWICE, message, index.span, advice)
-            is_valid = True
-        if not is_valid:
-            scope.failed.add(name)
     scope.index_sets = {name: values for name, values in sets.items() if name not in scope.failed}
     for family in families:
-        is_valid = False
-        with scope.report.catching():
-            is_valid = bool(scope.members_of(family))
-        if not is_valid:
-            scope.failed.add(family.name.name)
+        with scope.defining(family.name.name):
+            scope.members_of(family)
 
 
 def variable_ranges(node: tree.VariableDecl, context: Context) -> list[VariableRange]:
@@ -102,11 +87,9 @@ def variable_ranges(node: tree.VariableDecl, context: Context) -> list[VariableR
     if len(ranges) < len(scope.members_of(node)):
         message = f"the bounds of `{name}` are out of range for some of its members"
         raise error(codes.BAD_INDEX, message, node.span)
+    if all(isinstance(own.lower, Number) and own.lower.value >= 0 for own in ranges):
+        scope.nonnegative_variables.add(name)
     return ranges
-
-
-def is_nonnegative(ranges: list[VariableRange]) -> bool:
-    return all(isinstance(own.lower, Number) and own.lower.value >= 0 for own in ranges)
 
 
 def _finite(value: object) -> float | None:
@@ -119,9 +102,7 @@ def _finite(value: object) -> float | None:
 
 
 def _named_set(node: tree.Expr, scope: Scope) -> tree.Expr:
-    while isinstance(node, tree.Name) and isinstance(
-        declared := scope.lookup(node.name), tree.SetDecl
-    ):
+    while declared := scope.named(node, tree.SetDecl):
         node = declared.region
     return node
 
@@ -145,16 +126,13 @@ def _bounds(written: tree.Expr, context: Context) -> tuple[Formula | None, Formu
 
 def _index_set(name: str, written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
     node = _named_set(written, context.scope)
-    is_undeclared = isinstance(node, tree.Name) and node.name not in context.scope.declarations
-    if not isinstance(node, tree.Name | tree.ColumnName) or not (
-        is_undeclared or isinstance(node, tree.ColumnName)
-    ):
+    is_declared = isinstance(node, tree.Name) and node.name in context.scope.declarations
+    if is_declared or not isinstance(node, tree.Name | tree.ColumnName):
         return _value_set(node, context)
     if node.name == name:
         message = f"the index `{name}` would hide the column that it runs over"
-        raise error(
-            codes.BAD_INDEX, message, node.span, f"give it another name: `k in {node.text}`"
-        )
+        advice = f"give it another name: `k in {node.text}`"
+        raise error(codes.BAD_INDEX, message, node.span, advice)
     table = node.table if isinstance(node, tree.ColumnName) else None
     column = labels.labelled(Column(table or "", node.name), context.scope, node.span)
     if not labels.is_known(column, context.scope):
@@ -167,7 +145,7 @@ def _value_set(written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
     too_many = error(codes.TOO_LARGE, f"a set has at most {MAX_FAMILY} values", node.span)
     if isinstance(node, tree.Range):
         first, last = each(
-            lambda end: context.number(end, "a range's end"), (node.first, node.last)
+            lambda end: context.number(end, "a range's end"), [node.first, node.last]
         )
         if first % 1 or last % 1 or first > last or max(-first, last) > 2**53:
             message = f"a range runs upward over whole numbers, but this is {first:g}..{last:g}"
@@ -180,11 +158,8 @@ def _value_set(written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
         raise error(codes.BAD_VALUE, f"`{node.text}` does not list any values", node.span, advice)
     if len(node.items) > MAX_FAMILY:
         raise too_many
-
-    def value(item: tree.Expr) -> IndexValue:
-        return item.value if isinstance(item, tree.Text) else context.number(item, "a listed value")
-
-    values = each(value, node.items)
+        raise too_many
+    values = each(lambda item: context.label(item, "a listed value"), node.items)
     for position, (item, found) in enumerate(zip(node.items, values, strict=True)):
         if found in values[:position]:
             raise error(codes.BAD_VALUE, f"{value_text(found)} is listed twice", item.span)

@@ -21,7 +21,7 @@ SYMBOL_PREFIX = "`"
 
 
 class OutOfRange(Exception):
-    """A subscript left its set, so that this value of the index is skipped."""
+    """The signal that a subscript left its set, so that this value of the index is skipped."""
 
     def __init__(self, diagnostic: Diagnostic) -> None:
         super().__init__()
@@ -30,8 +30,9 @@ class OutOfRange(Exception):
 
 @dataclass(frozen=True)
 class Context:
-    """`evaluator` is passed in, so that the modules that it calls can call it in turn.
+    """The place of an expression, with what is bound and what runs there.
 
+    `evaluator` is passed in, so that the modules that it calls can call it in turn.
     `bound` holds a let's parameters; one is None inside an integral that it varies outside of.
     `running` gathers the arguments met, in order, and `let_calls` the points given to lets.
     """
@@ -50,12 +51,8 @@ class Context:
     let_calls: list[tuple[str, Sequence[Form]]] = field(default_factory=list)
 
     def form(self, node: tree.Expr) -> Form:
-        budget = self.scope.budget
-        budget.descend()
-        try:
-            return budget.admit(self.evaluator(node, self), node.span)
-        finally:
-            budget.ascend()
+        with self.scope.budget:
+            return self.scope.budget.admit(self.evaluator(node, self), node.span)
 
     def forms(self, nodes: Sequence[tree.Expr]) -> list[Form]:
         return each(self.form, nodes)
@@ -100,6 +97,9 @@ class Context:
     def nonnegative(self, node: tree.Expr, role: str) -> Formula:
         return self.within(node, role, lambda value: value >= 0, "zero or more")
 
+    def has_argument(self, name: str) -> bool:
+        return name in self.bound or name in self.mentions.arguments
+
     def argument(self, name: str, span: Span) -> Form:
         """A let's parameter, else a coordinate of the running point."""
         if name not in self.bound:
@@ -111,9 +111,17 @@ class Context:
             raise error(codes.MISPLACED, message, span)
         return value
 
+    def label(self, node: tree.Expr, role: str) -> IndexValue:
+        """Text, or a number that is known without the data."""
+        return node.value if isinstance(node, tree.Text) else self.number(node, role)
+
     def atom(self, atom: Atom, span: Span) -> Form:
-        form = self.scope.budget.admit(algebra.single(atom), span)
-        self.scope.atom_spans.setdefault(atom, span)
+        return self.placed(algebra.single(atom), span)
+
+    def placed(self, form: Form, span: Span) -> Form:
+        """The form, admitted. Messages about its new atoms will point here."""
+        for atom, _ in self.scope.budget.admit(form, span).terms:
+            self.scope.atom_spans.setdefault(atom, span)
         return form
 
     def about(self, nodes: Iterable[tree.SyntaxNode | None]) -> Context:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Set
 
+from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Aggregate, Atom, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import ZERO, Formula, Number, Operation, Reduction
+from shapedsl.semantics import codes
+from shapedsl.semantics.report import error
+from shapedsl.semantics.scope import Scope
 
 CONVEX, CONCAVE = 1, -1
 
@@ -17,12 +21,33 @@ def first_nonlinear(form: Form) -> Atom | None:
     return None
 
 
-def offender(form: Form, curvature: int) -> Atom | None:
-    """The first term that is not shown to have the curvature."""
-    return next((atom for atom, c in form.terms if curvature not in _of_term(atom, c)), None)
+def check_curvature(form: Form, curvature: int, rule: str, scope: Scope, span: Span) -> None:
+    atom = next((atom for atom, c in form.terms if curvature not in _of_term(atom, c)), None)
+    if atom is None:
+        return
+    place = scope.atom_spans.get(atom, span)
+    if _is_cross_term(atom, form, scope):
+        advice = "a cross term needs squares that outweigh it in the same sum: `x^2 + x*v + v^2`"
+    elif CONVEX in _curvatures(atom):
+        advice = "it is convex, so it can be minimized or bounded above, and not the reverse"
+    elif CONCAVE in _curvatures(atom):
+        advice = "it is concave, so it can be maximized or bounded below, and not the reverse"
+    else:
+        advice = (
+            "it cannot be shown convex or concave: `abs` and squares take affine or nonnegative "
+            "convex terms, `max` and `exp` convex ones, and `min`, `log` and `sqrt` concave ones"
+        )
+    raise error(codes.NOT_CONVEX, f"{rule}, and `{place.text}` spoils that", place, advice)
 
 
-def curvatures(atom: Atom) -> set[int]:
+def _is_cross_term(atom: Atom, form: Form, scope: Scope) -> bool:
+    """A product of unknowns is held as two squares, which share its place."""
+    inner = atom.body if isinstance(atom, Aggregate) else form
+    places = [scope.atom_spans.get(a) for a, _ in inner.terms if isinstance(a, Nonlinear)]
+    return scope.system is not None and len(set(places)) < len(places)
+
+
+def _curvatures(atom: Atom) -> set[int]:
     """Both for an affine atom, and neither where the rules show nothing."""
     if isinstance(atom, Norm):
         return {CONVEX}
@@ -47,7 +72,7 @@ def _of_forms(forms: Iterable[Form]) -> set[int]:
 def _of_term(atom: Atom, coefficient: Formula) -> set[int]:
     """A coefficient of unknown sign passes if some sign would do; lowering checks the numbers."""
     sign = _formula_sign(coefficient)
-    return {own * s for own in curvatures(atom) for s in ((sign,) if sign else (1, -1))}
+    return {own * s for own in _curvatures(atom) for s in ((sign,) if sign else (1, -1))}
 
 
 def has_sign(form: Form, sign: int, nonnegative_variables: Set[str] = frozenset()) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from shapedsl.diagnostics import Diagnostic, Span
+from shapedsl.diagnostics import Span
 from shapedsl.model.checked import DEFAULT_TABLE, TableOption, TableSource
 from shapedsl.semantics import codes
 from shapedsl.semantics.builtins import BUILTINS
@@ -23,11 +23,9 @@ def declare_tables(statements: Sequence[tree.Stmt], scope: Scope) -> None:
         with scope.report.catching():
             if name in scope.tables:
                 scope.tables_failed = True
-                message = (
-                    f"there are two tables named `{name}`"
-                    if node.name
-                    else "a second table needs a name"
-                )
+                message = "a second table needs a name"
+                if node.name:
+                    message = f"there are two tables named `{name}`"
                 raise error(codes.DECLARED_TWICE, message, node.span, 'write `data other = "…"`')
             scope.tables[name] = TableSource(name, node.path, node.span)
             if node.name:
@@ -59,9 +57,7 @@ def declare_names(statements: Sequence[tree.Stmt], scope: Scope) -> None:
             declare(declaration, scope)
     for node in statements:
         if isinstance(node, tree.BrokenStmt):
-            scope.failed.update(
-                n for n in node.names if n not in scope.declarations and n not in BUILTINS
-            )
+            scope.failed.update({*node.names} - {*scope.declarations, *BUILTINS})
             if node.word == "fit":
                 scope.a_fit_failed = True
                 scope.unsettled.update(scope.declarations)
@@ -73,7 +69,7 @@ def declare(node: tree.Decl, scope: Scope) -> None:
         message = f"`{name}` is already declared on line {earlier.span.line}"
         raise error(codes.DECLARED_TWICE, message, node.name.span, "rename one of them")
     scope.declarations[name] = node
-    if isinstance(node, tree.FunctionDecl | tree.VariableDecl):
+    if isinstance(node, tree.Family):
         scope.index_names.update(index.name.name for index in node.indices)
     if isinstance(node, tree.FunctionDecl):
         scope.argument_names.update(scope.arguments_of(name))
@@ -84,9 +80,8 @@ def declare(node: tree.Decl, scope: Scope) -> None:
         raise error(codes.TOO_LARGE, message, node.name.span)
     if isinstance(node, tree.KernelDecl) and len(node.parameters) < 2:
         message = "a kernel's first two parameters are its points"
-        raise error(
-            codes.WRONG_OPERANDS, message, node.name.span, f"write `kernel {name}(a, b) = …`"
-        )
+        advice = f"write `kernel {name}(a, b) = …`"
+        raise error(codes.WRONG_OPERANDS, message, node.name.span, advice)
     scope.failed.remove(name)
 
 
@@ -114,21 +109,15 @@ def give_up_on(fit: tree.FitStmt, scope: Scope) -> None:
     scope.unsettled.update(scope.mentions([fit]).owners)
     for node in fit.prediction.walk():
         if isinstance(node, tree.Call) and (head := _callee(node) or _callee(node.callee)):
-            is_known = head.name in scope.declarations or scope.derivative_spelling(head.name)
+            is_known = head.name in scope.declarations or scope.is_derivative(head.name)
             if not is_known and head.name not in BUILTINS:
                 scope.failed.add(head.name)
 
 
-def in_dependency_order(scope: Scope) -> list[tree.ParamDecl | tree.LetDecl | tree.SetDecl]:
+def in_dependency_order(scope: Scope) -> list[tree.Decl]:
     """Params, lets and sets, each after those it uses. Those in a cycle are marked as failed."""
-    nodes = {
-        name: node
-        for name, node in scope.declarations.items()
-        if isinstance(node, tree.ParamDecl | tree.LetDecl | tree.SetDecl)
-    }
-    uses = {
-        name: [n for n in _names_used(node, scope) if n in nodes] for name, node in nodes.items()
-    }
+    nodes = scope.declared(tree.ParamDecl, tree.LetDecl, tree.SetDecl)
+    uses = {name: [n for n in _names_used(nodes[name], scope) if n in nodes] for name in nodes}
     while True:
         try:
             return [nodes[name] for name in TopologicalSorter(uses).static_order()]
@@ -139,21 +128,15 @@ def in_dependency_order(scope: Scope) -> list[tree.ParamDecl | tree.LetDecl | tr
             through = f", through {listing(cycle[1:])}" if cycle[1:] else ""
             message = f"`{cycle[0]}` is defined in terms of itself{through}"
             advice = None if through else "backticks give a column of the same name"
-            scope.report.add(Diagnostic(codes.CIRCULAR, message, nodes[cycle[0]].name.span, advice))
+            scope.complain(codes.CIRCULAR, message, nodes[cycle[0]].name.span, advice)
 
 
-def _names_used(node: tree.ParamDecl | tree.LetDecl | tree.SetDecl, scope: Scope) -> list[str]:
-    body = (
-        node.body
-        if isinstance(node, tree.LetDecl)
-        else node.value
-        if isinstance(node, tree.ParamDecl)
-        else node.region
-    )
+def _names_used(node: tree.Decl, scope: Scope) -> list[str]:
+    *_, body = node.children()
     called = {head.name for head in map(_callee, body.walk()) if head}
     hidden = {*scope.arguments_of(node.name.name), *scope.index_names} - called
     names = (found.name for found, _, _ in scope.names_in([body]) if found.name not in hidden)
-    return [*dict.fromkeys((scope.derivative_spelling(name) or (name,))[0] for name in names)]
+    return [*dict.fromkeys(scope.as_derivative(name)[0] for name in names)]
 
 
 def _callee(node: tree.SyntaxNode) -> tree.Name | None:
@@ -192,7 +175,7 @@ def _outer_calls(node: tree.SyntaxNode, scope: Scope) -> Iterator[tuple[tree.Nam
     if name in BUILTINS or isinstance(scope.declarations.get(name), tree.LetDecl):
         for operand in node.operands:
             yield from _outer_calls(operand, scope)
-    elif node.operands and name not in scope.failed and not scope.derivative_spelling(name):
+    elif node.operands and name not in scope.failed and not scope.is_derivative(name):
         yield node.callee, node
 
 
@@ -208,9 +191,7 @@ def _argument_names(call: tree.Call, scope: Scope) -> tuple[tree.Name, ...]:
             or (
                 isinstance(node, tree.Name)
                 and id(node) not in heads
-                and node.name not in scope.declarations
-                and node.name not in scope.index_names
-                and node.name not in scope.failed
+                and not scope.is_taken(node.name)
                 and (node.name != "pi" or node is operand)
             )
         )

@@ -5,6 +5,7 @@ import math
 from shapedsl.diagnostics import Diagnostic, ModelError, did_you_mean
 from shapedsl.model.forms import Form, Variable
 from shapedsl.model.formulas import Cell, Column, Number
+from shapedsl.model.printing import name_text
 from shapedsl.semantics import (
     algebra,
     applications,
@@ -12,14 +13,13 @@ from shapedsl.semantics import (
     labels,
     operations,
     predicted,
-    quadratics,
     rows,
     terms,
 )
 from shapedsl.semantics.boxes import infinity_sign
 from shapedsl.semantics.builtins import BUILTINS, KERNEL_BUILTINS, call_builtin, matrix_out_of_place
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.members import index_value, out_of_range, select
+from shapedsl.semantics.labels import index_value, out_of_range, select
 from shapedsl.semantics.report import counted, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
@@ -38,13 +38,14 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
         case tree.Name():
             return _name(node, context)
         case tree.ColumnName():
-            is_argument = node.name in context.mentions.arguments or node.name in context.bound
-            if is_argument and node.table is None and not context.over_rows:
+            if context.has_argument(node.name) and node.table is None and not context.over_rows:
                 return context.argument(node.name, node.span)
-            return rows.written_column(node, context)
+            if not context.over_rows:
+                raise _column_out_of_place(node)
+            return algebra.plain(rows.column(context.scope, node.name, node.span, node.table))
         case tree.SumExpr():
             total = algebra.signed_sum(node.signs, context.forms(node.terms))
-            return quadratics.completed(total, context, node.span)
+            return operations.completed(total, context, node.span)
         case tree.ProductExpr():
             return operations.product(node, context.forms(node.factors), context)
         case tree.Power():
@@ -54,20 +55,19 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
         case tree.Subscript():
             return _subscript(node, context)
         case tree.Prime():
-            return applications.applicable(node, context).at_own_arguments(context, node.span)
+            return applications.at_own_arguments(node, context)
         case tree.Brackets(items=(tree.Brackets(), *_)):
             raise matrix_out_of_place(node)
         case tree.Text():
             advice = "a column's name goes in backticks, not quotes; a date needs none: 2024-01-31"
             raise error(codes.MISPLACED, f"the text {node.text} is not a number", node.span, advice)
-    raise error(
-        codes.MISPLACED, f"a number is needed here, and `{node.text}` is not one", node.span
-    )
+    message = f"a number is needed here, and `{node.text}` is not one"
+    raise error(codes.MISPLACED, message, node.span)
 
 
 def _name(node: tree.Name, context: Context) -> Form:
     scope, name = context.scope, node.name
-    if name in context.bound or name in context.mentions.arguments:
+    if context.has_argument(name):
         return context.argument(name, node.span)
     if name in scope.index_names:
         value = index_value(name, context, node.span)
@@ -81,13 +81,13 @@ def _name(node: tree.Name, context: Context) -> Form:
         case tree.VariableDecl():
             return _variable(node, None, context)
         case tree.LetDecl() if not declared.parameters:
-            return applications.let_value(declared, context)
+            return applications.inside_let(declared, context).form(declared.body)
         case tree.SetDecl() | tree.KernelDecl():
             kind = "set" if isinstance(declared, tree.SetDecl) else "kernel"
             advice = "backticks give a column of the same name"
             raise error(codes.MISPLACED, f"`{name}` is a {kind}, not a number", node.span, advice)
     if applications.is_applicable(name, context):
-        return applications.applicable(node, context).at_own_arguments(context, node.span)
+        return applications.at_own_arguments(node, context)
     return _undeclared(node, context)
 
 
@@ -99,7 +99,7 @@ def _undeclared(node: tree.Name, context: Context) -> Form:
     if not context.over_rows:
         if any(name in scope.arguments_of(owner) for owner in context.mentions.owners):
             return context.argument(name, node.span)
-        raise rows.column_out_of_place(name, node.span) if is_column else _unknown(node, context)
+        raise _column_out_of_place(node) if is_column else _unknown(node, context)
     is_ruled_out = not is_column and all(table in scope.schema for table in scope.tables)
     is_free = is_ruled_out or not context.mentions.owners
     if name in scope.argument_names and is_free and not context.in_fit:
@@ -109,11 +109,18 @@ def _undeclared(node: tree.Name, context: Context) -> Form:
     return algebra.plain(rows.column(scope, name, node.span))
 
 
+def _column_out_of_place(node: tree.Name | tree.ColumnName) -> ModelError:
+    shown = name_text(node.name)
+    message = f"the column `{node.name}` has one value per row, and no rows run here"
+    advice = f"end a constraint with `on rows`, or take one number: `mean({shown})`, `{shown}[1]`"
+    return error(codes.MISPLACED, message, node.span, advice)
+
+
 def _unknown(node: tree.Name, context: Context) -> ModelError:
     scope, name = context.scope, node.name
     if infinity_sign(node, scope):
-        advice = "leave the bound out"
-        return error(codes.NOT_FINITE, f"`{name}` is not a finite number", node.span, advice)
+        message = f"`{name}` is not a finite number"
+        return error(codes.NOT_FINITE, message, node.span, "leave the bound out")
     if name == predicted.WORD:
         message = "`predicted` can stand only in the conditions of a constraint"
         advice = "here, write the right side of the fit, or a `let` for it"
@@ -137,7 +144,7 @@ def _unknown(node: tree.Name, context: Context) -> ModelError:
 def _spellings(name: str, scope: Scope) -> list[str]:
     """Derivative spellings that a name starting with `d` may have been meant for."""
     prefixes = ("d", "d2", "d3") if name[0] in "dD" else ()
-    return [prefix + function.name.name for function in scope.functions() for prefix in prefixes]
+    return [prefix + function for function in scope.functions() for prefix in prefixes]
 
 
 def _variable(node: tree.Name, subscript: tree.Subscript | None, context: Context) -> Form:
@@ -172,21 +179,16 @@ def _call(node: tree.Call, context: Context) -> Form:
 
 def _not_a_function(node: tree.Name, context: Context) -> ModelError:
     scope, name = context.scope, node.name
-    if name in scope.declarations or name in context.bound or name in context.mentions.arguments:
+    if name in scope.declarations or context.has_argument(name):
         advice = f"to multiply, write `{name} * (…)`"
         return error(codes.MISPLACED, f"`{name}` is not a function", node.span, advice)
     if name == "ball":
         return error(codes.MISPLACED, "a `ball` is a region", node.span, "it follows `on`")
-    declared = [
-        n for n, d in scope.declarations.items() if isinstance(d, tree.FunctionDecl | tree.LetDecl)
-    ]
-    builtins = [*BUILTINS, *(KERNEL_BUILTINS if context.kernel_points else ())]
-    advice = (
-        f"did you mean `{_OTHER_SPELLINGS[name]}`?"
-        if name in _OTHER_SPELLINGS
-        else did_you_mean(name, [*declared, *builtins, *_spellings(name, scope)])
-        or f"declare it, as in `function {name}(x)`"
-    )
+    known = [*scope.declared(tree.FunctionDecl, tree.LetDecl), *BUILTINS]
+    known += [*(KERNEL_BUILTINS if context.kernel_points else ()), *_spellings(name, scope)]
+    advice = did_you_mean(name, known) or f"declare it, as in `function {name}(x)`"
+    if name in _OTHER_SPELLINGS:
+        advice = f"did you mean `{_OTHER_SPELLINGS[name]}`?"
     return error(codes.UNKNOWN_NAME, f"there is no function `{name}`", node.span, advice)
 
 
@@ -195,21 +197,19 @@ def _subscript(node: tree.Subscript, context: Context) -> Form:
     if isinstance(base, tree.Prime):
         inner = base.operand
         if isinstance(inner, tree.Name) and applications.is_applicable(inner.name, context):
-            return applications.applicable(node, context).at_own_arguments(context, node.span)
-    if isinstance(base, tree.Call) and terms.is_factor(base, context.scope):
+            return applications.at_own_arguments(node, context)
+    if context.scope.calls_builtin(base, "factor"):
         return terms.effect(base, node, context)
-    if isinstance(base, tree.ColumnName):
-        return _cell(node, context)
-    if not isinstance(base, tree.Name):
+    if not isinstance(base, tree.Name | tree.ColumnName):
         raise error(codes.BAD_INDEX, f"`{base.text}` has no index", node.span)
-    if base.name in context.bound or base.name in context.mentions.arguments:
+    if isinstance(base, tree.ColumnName) or context.has_argument(base.name):
         return _cell(node, context)
     declared = context.scope.lookup(base.name)
     if isinstance(declared, tree.VariableDecl):
         chosen = labels.by_level(base.name, node, context)
         return algebra.add([algebra.scale(_variable(base, s, context), f) for f, s in chosen])
     if applications.is_applicable(base.name, context):
-        return applications.applicable(node, context).at_own_arguments(context, node.span)
+        return applications.at_own_arguments(node, context)
     if declared is not None:
         raise error(codes.BAD_INDEX, f"`{base.name}` has no index", node.span)
     return _cell(node, context)
@@ -218,8 +218,8 @@ def _subscript(node: tree.Subscript, context: Context) -> Form:
 def _cell(node: tree.Subscript, context: Context) -> Form:
     inside = context.enclosed(over_rows=True)
     form = inside.form(node.base)
-    settled = rows.settle([form], inside, node.span)
-    if settled is None or form.terms or len(node.indices) != 1:
+    source = rows.source_of([form], inside, node.span)
+    if source is None or form.terms or len(node.indices) != 1:
         message = f"`{node.text}` is neither a member of a family nor one row of a column"
         raise error(codes.BAD_INDEX, message, node.span)
     (written,) = node.indices
@@ -228,5 +228,5 @@ def _cell(node: tree.Subscript, context: Context) -> Form:
         message = f"there is no row {row:g}; rows count 1, 2, 3, …"
         raise out_of_range(written, context, Diagnostic(codes.BAD_INDEX, message, written.span))
     return algebra.substitute(
-        settled.form(form), lambda leaf: Cell(leaf, int(row)) if isinstance(leaf, Column) else leaf
+        source.form(form), lambda leaf: Cell(leaf, int(row)) if isinstance(leaf, Column) else leaf
     )

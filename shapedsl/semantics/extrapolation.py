@@ -1,7 +1,9 @@
 """`extrapolate`: each function's joints, and the constraints that reach over the whole line."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
 from shapedsl import syntax
@@ -15,20 +17,17 @@ from shapedsl.model.checked import (
     Function,
     Part,
 )
-from shapedsl.model.forms import Aggregate, Evaluation, Form
-from shapedsl.model.formulas import Argument, Formula, Reduction, substitute, varies
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
+from shapedsl.model.formulas import Argument, Formula, Number, number, substitute, varies
+from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.regions import Box, Domain, Region, Rows
-from shapedsl.semantics import algebra, codes, regions
+from shapedsl.semantics import algebra, codes, regions, rows
 from shapedsl.semantics.boxes import BoxReader
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.end_slopes import check_end_slopes
 from shapedsl.semantics.kernels import check_smoothness
-from shapedsl.semantics.report import error
+from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
-
-_Ends = tuple[Formula, Formula]
 
 
 def read_kind(node: tree.ExtrapolateStmt, first: tree.ExtrapolateStmt) -> ExtrapolationKind:
@@ -57,18 +56,18 @@ def extrapolated(
             slope = Evaluation(function.members[0], (1,), (rules[function.name].lower,))
             scope.atom_spans.clear()
             check_smoothness([algebra.single(slope)], scope, span)
-        elif len(function.arguments) > 1 and not isinstance(function.kernel, LinearSystem):
+        elif len(function.arguments) > 1 and function.name != TRAJECTORY:
             message = (
                 f"`{function.name}` has several arguments, so it is not continued, and its "
                 "constraints hold on their regions only"
             )
-            scope.warn(codes.NOT_EXTENDED, message, span, "widen a region with `on`")
+            scope.complain(codes.NOT_EXTENDED, message, span, "widen a region with `on`")
     functions = tuple(replace(f, extrapolation=rules.get(f.name)) for f in model.functions)
     constraints = [
         _with_ends(over_the_line(c, functions, scope), rules) if c.name in unplaced else c
         for c in model.constraints
     ]
-    check_end_slopes(constraints, kind)
+    _check_end_slopes(constraints, kind)
     return replace(model, functions=functions, constraints=tuple(constraints))
 
 
@@ -87,7 +86,7 @@ def shortfalls(
 ) -> list[Diagnostic]:
     """Of the constraints read from `extra`, those that ask for the whole line and get only K."""
     written = (s for s in syntax.parse(extra).statements if isinstance(s, tree.ConstraintStmt))
-    unplaced = {node.span for node in written if not (node.region or node.softening)}
+    unplaced = {node.span for node in written if node.is_unplaced}
     found = (_extended(c, functions)[1] for c in constraints if c.span in unplaced)
     return [*filter(None, found)]
 
@@ -132,13 +131,10 @@ def _rules(
     model: CheckedModel, kind: ExtrapolationKind, unplaced: Set[str], context: Context
 ) -> dict[str, Extrapolation]:
     """Functions that a constraint compares over the whole line share their joints."""
-    spans: dict[str, list[_Ends]] = {f.name: [] for f in model.functions if len(f.arguments) == 1}
-    for function in model.functions:
-        if isinstance(function.kernel, LinearSystem):
-            spans.pop(function.name, None)
-        elif function.name in spans:
-            boxes = [*filter(None, [function.extent]), *_declared_k(function, context)]
-            spans[function.name] += [(box.lower[0], box.upper[0]) for box in boxes]
+    spans: dict[str, list[algebra.Ends]] = {}
+    for function in (function for function in model.functions if len(function.arguments) == 1):
+        boxes = [*filter(None, [function.extent]), *_declared_k(function, context)]
+        spans[function.name] = [(box.lower[0], box.upper[0]) for box in boxes]
     for form, domain in _placed_forms(model):
         for atom, over in _evaluations(form, domain):
             if atom.member.function in spans:
@@ -158,15 +154,12 @@ def _rules(
 
 def _declared_k(function: Function, context: Context) -> Sequence[Box]:
     """The pieces of a `set K` of one axis, whether or not a constraint uses it."""
-
-    def no_box(place: Span) -> Box:
-        raise ModelError
-
+    """The pieces of a `set K` of one axis, whether or not a constraint uses it."""
     declared = context.scope.declarations.get("K")
     if not isinstance(declared, tree.SetDecl) or regions.is_rows(None, context.scope):
         return ()
     try:
-        boxes = BoxReader(context, function.arguments, no_box).of(declared.name)
+        boxes = BoxReader(context, function.arguments).of(declared.name)
     except ModelError:
         return ()  # It is written for other functions, and has been checked with them.
     return [box for box in boxes if len(box.lower) == 1]
@@ -188,12 +181,12 @@ def _evaluations(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation
             yield from _evaluations(atom.body, atom.domain)
 
 
-def _spans(point: Formula, domain: Domain | None) -> Iterator[_Ends]:
+def _spans(point: Formula, domain: Domain | None) -> Iterator[algebra.Ends]:
     """Intervals whose hull is that of the point's values."""
     if domain is None or not varies(point):
         yield point, point
     elif isinstance(domain, Rows):
-        yield Reduction("min", domain.table, point), Reduction("max", domain.table, point)
+        yield rows.range_of([(domain.table, point)])
     else:
         for box in domain.boxes:
             ends = _at(point, domain, box.lower), _at(point, domain, box.upper)
@@ -205,3 +198,97 @@ def _spans(point: Formula, domain: Domain | None) -> Iterator[_Ends]:
 def _at(point: Formula, region: Region, corner: Sequence[Formula]) -> Formula:
     values: dict[Formula, Formula] = dict(zip(region.axes, corner, strict=True))
     return substitute(point, lambda leaf: values.get(leaf, leaf))
+
+
+@dataclass
+class _Range:
+    """What is known of a number."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def meet(self, low: float, high: float) -> None:
+        self.low, self.high = max(self.low, low), min(self.high, high)
+
+    def require(self, factor: float, constant: float) -> None:
+        """factor · value + constant ≥ 0."""
+        edge = -constant / factor
+        self.meet(*((edge, math.inf) if factor > 0 else (-math.inf, edge)))
+
+
+@dataclass
+class _Slopes:
+    """What single-term parts say of one member: its slope at the joints, and its derivatives."""
+
+    joints: tuple[Formula, ...] = ()
+    at: dict[Formula, _Range] = field(default_factory=lambda: defaultdict(_Range))
+    slope: _Range = field(default_factory=_Range)
+    bend: _Range = field(default_factory=_Range)
+    causes: list[Constraint] = field(default_factory=list)
+    with_ends: list[Constraint] = field(default_factory=list)
+
+
+def _check_end_slopes(constraints: Sequence[Constraint], kind: ExtrapolationKind) -> None:
+    """Refuse shapes that cannot hold together on the whole line, or that only a constant has.
+
+    Only plain numbers are compared here. The solver finds any other contradiction.
+    """
+    each(lambda constraint: _check_tails(constraint, kind), constraints)
+    members: dict[Member, _Slopes] = defaultdict(_Slopes)
+    for constraint in constraints:
+        for part, atom, factor, constant in _single_terms(constraint):
+            known = members[atom.member]
+            if isinstance(part.domain, Region):
+                known.joints = (*part.domain.boxes[0].lower, *part.domain.boxes[0].upper)
+                (known.slope if atom.order == (1,) else known.bend).require(factor, constant)
+            else:
+                known.at[atom.point[0]].require(factor, constant)
+                known.with_ends.append(constraint)
+            known.causes.append(constraint)
+    for member, known in members.items():
+        if known.joints and known.with_ends:
+            _check_member(member, known, kind)
+
+
+def _check_tails(constraint: Constraint, kind: ExtrapolationKind) -> None:
+    for part in constraint.parts:
+        if part.reach == "end" and algebra.constant_value(part.form) is not None:
+            message = f"under `extrapolate {kind}`, no function has {part.label}"
+            advice = _advice(constraint, kind)
+            raise error(codes.BAD_EXTRAPOLATION, message, constraint.span, advice)
+
+
+def _single_terms(constraint: Constraint) -> Iterator[tuple[Part, Evaluation, float, float]]:
+    for part in constraint.parts:
+        match part.form.terms, part.form.constant:
+            case ((Evaluation(order=(1 | 2,)) as atom, Number() as factor),), Number(constant):
+                is_read = part.reach == "end" or (part.reach == "line" and tails.moving(part.forms))
+                if is_read and part.relation == ">=":
+                    yield part, atom, number(factor), constant
+
+
+def _check_member(member: Member, known: _Slopes, kind: ExtrapolationKind) -> None:
+    (left, right), slope = (known.at[joint] for joint in known.joints), known.slope
+    if known.bend.low >= 0:
+        slope.meet(left.low, right.high)
+    if known.bend.high <= 0:
+        slope.meet(right.low, left.high)
+    for end in (left, right):
+        end.meet(slope.low, slope.high)
+    is_flat = slope.low == slope.high == 0
+    is_bent = known.bend.low > 0 or known.bend.high < 0
+    if any(end.low > end.high for end in (left, right)) or (is_flat and is_bent):
+        fault = "no"
+    elif is_flat:
+        fault = "only a constant"
+    else:
+        return
+    texts = listing(dict.fromkeys(constraint.text for constraint in known.causes))
+    message = f"under `extrapolate {kind}`, {fault} `{member}` meets {texts} on the whole line"
+    culprit = known.with_ends[-1]
+    raise error(codes.BAD_EXTRAPOLATION, message, culprit.span, _advice(culprit, kind))
+
+
+def _advice(constraint: Constraint, kind: ExtrapolationKind) -> str:
+    other = ", or use `extrapolate linear`" if kind == "constant" else ""
+    return f"keep the constraint to a region, as in `{constraint.text} on K`{other}"

@@ -34,7 +34,7 @@ def function(node: tree.FunctionDecl, context: Context) -> Function:
     with report.catching():
         trend = _trend(node.trend) if node.trend else "constant" if node.kernel else None
     with report.catching():
-        coupling = _coupling(node, node.coupling.value, context) if node.coupling else None
+        coupling = _coupling(node, node.coupling, context) if node.coupling else None
     with report.catching():
         if node.kernel:
             scope.kernels[name] = KernelReader(name, context).kernel(node.kernel)
@@ -56,35 +56,29 @@ def catch_misspelt_uses(
     elsewhere = scope.mentions(
         s for s in statements if isinstance(s, tree.ConstraintStmt | tree.ObjectiveStmt)
     )
-    unfitted = [f.name.name for f in scope.functions() if f.name.name not in in_objectives.owners]
-    unfitted = [name for name in unfitted if name not in scope.unsettled]
-    for used in by_use:
-        if used.name.name in _FAMILIAR_FUNCTIONS - set(elsewhere.owners):
-            message = (
-                f"`{used.name.name}` is not built in, so it is an unknown function to be fitted"
-            )
+    excused = {*in_objectives.owners, *scope.unsettled}
+    unfitted = [f for f in scope.functions() if f not in excused]
+    may_be_misspelt = not implied.is_implied(statements)
+    for used in (used for used in by_use if used.name.name not in elsewhere.owners):
+        name, span = used.name.name, used.name.span
+        if name in _FAMILIAR_FUNCTIONS:
+            message = f"`{name}` is not built in, so it is an unknown function to be fitted"
             advice = f"the built-in functions are {listing(ELEMENTARY)}"
-            if used.name.name in ("offset", "I", "scale"):
+            if name in ("offset", "I", "scale"):
                 advice = "an offset is written bare, as `+ log(n)`, and a slope as `linear(x)`"
-            scope.warn(codes.NOT_A_BUILTIN, message, used.name.span, advice)
-    for used in by_use if unfitted and not implied.is_implied(statements) else ():
-        name = used.name.name
-        alike = [
-            other for other in unfitted if len(scope.arguments_of(other)) == len(used.parameters)
-        ]
+            scope.complain(codes.NOT_A_BUILTIN, message, span, advice)
         near = difflib.get_close_matches(name, unfitted, n=1)
-        if name not in elsewhere.owners and (near or alike):
-            meant = (near or alike)[0]
-            scope.unsettled.add(meant)
-            message = f"`{name}` is not declared, while the declared `{meant}` is in no fit"
-            advice = f"did you mean `{meant}`? If not, declare `function {name}(…)`"
-            with scope.report.catching():
-                raise error(codes.UNKNOWN_NAME, message, used.name.span, advice)
+        near += [f for f in unfitted if len(scope.arguments_of(f)) == len(used.parameters)]
+        if near and may_be_misspelt:
+            scope.unsettled.add(near[0])
+            message = f"`{name}` is not declared, while the declared `{near[0]}` is in no fit"
+            advice = f"did you mean `{near[0]}`? If not, declare `function {name}(…)`"
+            scope.complain(codes.UNKNOWN_NAME, message, span, advice)
 
 
 def _trend(node: tree.Expr) -> Trend:
     for trend in _TRENDS:
-        if node == tree.Name(node.span, trend):
+        if node.is_word(trend):
             return trend
     advice = did_you_mean(node.text, _TRENDS) or f"a trend is {listing(_TRENDS, 'or')}"
     raise error(codes.UNKNOWN_NAME, f"there is no trend `{node.text}`", node.span, advice)

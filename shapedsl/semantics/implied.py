@@ -12,14 +12,8 @@ from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
 _NAME = "f"
-_EXPLICIT = (
-    tree.FitStmt,
-    tree.DensityStmt,
-    tree.ObjectiveStmt,
-    tree.FunctionDecl,
-    tree.TrajectoryStmt,
-    tree.DynamicsStmt,
-)
+_EXPLICIT = tree.FitStmt | tree.DensityStmt | tree.ObjectiveStmt | tree.FunctionDecl
+_CONTROL = tree.TrajectoryStmt | tree.DynamicsStmt
 _MIXED = {word for word, entry in SHAPE_WORDS.items() if entry.over == "pairs"}
 _EXPLICIT_WORDS = ("fit", "minimize", "maximize", "function", "trajectory", "dynamics")
 _ADVICE = "write the fit, as in `fit y ~ f(x)`"
@@ -27,7 +21,7 @@ _ADVICE = "write the fit, as in `fit y ~ f(x)`"
 
 def is_implied(statements: Sequence[tree.Stmt]) -> bool:
     return not any(
-        isinstance(node, _EXPLICIT)
+        isinstance(node, _EXPLICIT | _CONTROL)
         or (isinstance(node, tree.BrokenStmt) and node.word in _EXPLICIT_WORDS)
         for node in statements
     )
@@ -38,9 +32,8 @@ def implied_fit(statements: Sequence[tree.Stmt], source: Source, scope: Scope) -
     table = next(iter(scope.tables))
     start = statements[0].span if statements else Span(source, 0, 0)
     # Until the fit is made, uses of `f` have no error of their own.
-    was_declared = _NAME in scope.declarations
     scope.failed.add(_NAME)
-    if was_declared:
+    if _NAME in scope.declarations:
         message = "a model with no fit and no function fits `f`, so that name is taken"
         raise error(codes.NO_IMPLIED_FIT, message, scope.declarations[_NAME].name.span, _ADVICE)
     if len(scope.tables) > 1:
@@ -72,23 +65,17 @@ def _guessed_arguments(statements: Sequence[tree.Stmt], scope: Scope) -> list[st
     """As many as the calls and regions suggest, named as the model names them."""
     nodes = [node for statement in statements for node in statement.walk()]
     constraints = [node for node in nodes if isinstance(node, tree.ConstraintStmt)]
-    called = (_NAME, predicted.WORD) if predicted.is_free(scope) else (_NAME,)
-    calls = [
-        node
-        for node in nodes
-        if isinstance(node, tree.Call) and node.callee in [tree.Name(node.span, n) for n in called]
-    ]
-    continuous = [c for c in constraints if c.region != tree.Name(c.span, "rows")]
-    conditions: list[tree.SyntaxNode] = [
-        condition for c in continuous for condition in c.conditions
-    ]
+    called = (_NAME,) if scope.is_taken(predicted.WORD) else (_NAME, predicted.WORD)
+    calls = [node for node in nodes if isinstance(node, tree.Call) and node.callee.is_word(*called)]
+    continuous = [c for c in constraints if not (c.region and c.region.is_word("rows"))]
+    conditions = [condition for c in continuous for condition in c.conditions]
     # With no `f` beside it, `predicted` is the word and not an argument.
     uses = {
         id(node)
         for condition in conditions
         if not any(map(_reads_function, condition.walk()))
         for node in condition.walk()
-        if isinstance(node, tree.Name) and node.name == predicted.WORD
+        if node.is_word(predicted.WORD)
     }
     conditions += [node.cut for node in nodes if isinstance(node, tree.Where)]
     inner = [node for condition in conditions for node in condition.walk()]
@@ -130,29 +117,21 @@ def _is_free(name: str, scope: Scope) -> bool:
     if len(name) > 2 and did_you_mean(name, ["df", "d2f", *scope.declarations]):
         return False
     known = (_NAME, "pi", "inf", "K", "identity", *BUILTINS)
-    is_declared = name in scope.declarations or name in scope.index_names or name in scope.failed
-    return not (
-        is_declared or name in known or _is_derivative(name) or scope.derivative_spelling(name)
-    )
+    is_derivative = _is_derivative(name) or scope.is_derivative(name)
+    return not (scope.is_taken(name) or name in known or is_derivative)
 
 
 def _axis_count(node: tree.Expr, scope: Scope, depth: int) -> int:
     """The region's number of axes, as far as its text shows. `depth` counts sets followed."""
     match node:
-        case tree.Name() if depth < 3 and isinstance(
-            named := scope.declarations.get(node.name), tree.SetDecl
-        ):
-            return _axis_count(named.region, scope, depth + 1)
+        case tree.Name(name=name) if depth < 3 and name in (sets := scope.declared(tree.SetDecl)):
+            return _axis_count(sets[name].region, scope, depth + 1)
         case tree.ProductExpr():
             return min(100, sum(_axis_count(factor, scope, depth) for factor in node.factors[:10]))
         case tree.Power(exponent=tree.Numeral(value=count)):
             return int(min(100, count * _axis_count(node.base, scope, depth)))
-        case tree.Where():
-            return _axis_count(node.region, scope, depth)
-        case tree.Call(operands=(tree.Tuple(items=centre), *_)):
-            return len(centre)
-        case tree.Union():
-            return _axis_count(node.regions[0], scope, depth)
-        case tree.Braces(items=(tree.Tuple(items=point), *_)):
-            return len(point)
+        case tree.Where(region=inner) | tree.Union(regions=(inner, *_)):
+            return _axis_count(inner, scope, depth)
+        case tree.Call(operands=(first, *_)) | tree.Braces(items=(first, *_)):
+            return len(first.items) if isinstance(first, tree.Tuple) else 1
     return 1

@@ -30,11 +30,9 @@ def match_settings(
     names = [*positional, *named]
     if len(node.operands) > len(positional):
         takes = listing(positional) if positional else "no setting"
-        advice = (
-            "one bandwidth per argument is written `(10, 0.5)`" if "bandwidth" in names else None
-        )
-        place = node.operands[len(positional)].span
-        raise error(codes.WRONG_OPERANDS, f"`{owner}` takes {takes}", place, advice)
+        message, place = f"`{owner}` takes {takes}", node.operands[len(positional)].span
+        hint = "one bandwidth per argument is written `(10, 0.5)`"
+        raise error(codes.WRONG_OPERANDS, message, place, hint if "bandwidth" in names else None)
     given = dict(zip(positional, node.operands, strict=False))
     for setting in node.settings:
         name = setting.name.name
@@ -48,7 +46,7 @@ def match_settings(
     return given
 
 
-def head_name(node: tree.Expr) -> tree.Name | None:
+def head_name(node: tree.SyntaxNode) -> tree.Name | None:
     """`name` in `name` or `name(…)`."""
     head = node.callee if isinstance(node, tree.Call) else node
     return head if isinstance(head, tree.Name) else None
@@ -88,7 +86,7 @@ def check_smoothness(forms: Iterable[Form], scope: Scope, span: Span | None) -> 
 
 @dataclass(frozen=True)
 class KernelReader:
-    """Reads the kernel clause of one function."""
+    """A reader of one function's kernel clause."""
 
     function: str
     context: Context
@@ -103,15 +101,11 @@ class KernelReader:
         if isinstance(node, tree.ProductExpr):
             return self._product(node)
         head, scope = head_name(node), self.context.scope
-        declared = scope.lookup(head.name) if head else None
-        if isinstance(declared, tree.KernelDecl):
+        if declared := scope.named(head, tree.KernelDecl):
             return self._users(declared, node)
         if head and head.name in KERNEL_WORDS:
             return self._builtin(head.name, node)
-        known = [
-            *KERNEL_WORDS,
-            *(n for n, d in scope.declarations.items() if isinstance(d, tree.KernelDecl)),
-        ]
+        known = [*KERNEL_WORDS, *scope.declared(tree.KernelDecl)]
         advice = f"the kernels are {listing(known)}, and their sums, products and multiples"
         if head is None:
             raise error(codes.MISPLACED, f"`{node.text}` is not a kernel", node.span, advice)
@@ -120,14 +114,11 @@ class KernelReader:
         advice = did_you_mean(head.name, known) or advice
         raise error(codes.UNKNOWN_NAME, f"there is no kernel `{head.name}`", head.span, advice)
 
-    def _is_kernel(self, node: tree.Expr) -> bool:
+    def _is_kernel(self, node: tree.SyntaxNode) -> bool:
         """Whether a factor is meant as a kernel, and not as a multiple."""
         if isinstance(node, tree.SumExpr | tree.ProductExpr):
-            return any(
-                map(self._is_kernel, node.terms if isinstance(node, tree.SumExpr) else node.factors)
-            )
-        head = head_name(node)
-        if head is None:
+            return any(map(self._is_kernel, node.children()))
+        if (head := head_name(node)) is None:
             return False
         declared = self.context.scope.declarations.get(head.name)
         if declared is not None:
@@ -154,9 +145,8 @@ class KernelReader:
         arguments = self.context.scope.arguments_of(self.function)
         if "of" not in given:
             return tuple(range(len(arguments)))
-        names = each(
-            lambda item: argument_named(item, arguments, self.function), _items(given["of"])
-        )
+        written = _items(given["of"])
+        names = each(lambda item: argument_named(item, arguments, self.function), written)
         if not names or len(set(names)) < len(names):
             message = "`of` names one or more arguments, each once"
             raise error(codes.WRONG_OPERANDS, message, given["of"].span)

@@ -1,17 +1,18 @@
-"""Columns that are read as labels."""
+"""Choosing a member of a family: by a subscript, or by a column that is read as labels."""
 
+import math
 from dataclasses import replace
 
-from shapedsl.diagnostics import Diagnostic, Span
+from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, apply
 from shapedsl.model.levels import indicator
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.semantics import codes, rows
-from shapedsl.semantics.context import SYMBOL_PREFIX, Context
+from shapedsl.semantics.context import SYMBOL_PREFIX, Context, OutOfRange
 from shapedsl.semantics.limits import MAX_FAMILY
 from shapedsl.semantics.report import counted, error, listing
-from shapedsl.semantics.scope import Scope
+from shapedsl.semantics.scope import Assignment, Scope
 from shapedsl.syntax import tree
 from shapedsl.tables import levels_in
 
@@ -19,8 +20,63 @@ from shapedsl.tables import levels_in
 _STAND_INS = (1.0, 2.0)
 
 
+def index_value(name: str, context: Context, span: Span) -> IndexValue:
+    if name in context.indices:
+        return context.indices[name]
+    context.scope.index_set(name, span)
+    message = f"`{span.text}` has one value for each `{name}`, and one number is needed here"
+    advice = "pick a member by a subscript, or reduce over the index with `sum`, `mean` or `max`"
+    raise error(codes.BAD_INDEX, message, span, advice)
+
+
+def select(name: str, span: Span, subscript: tree.Subscript | None, context: Context) -> Assignment:
+    """The values of the named thing's indices: the subscript's, else those now in force."""
+    indices, name = context.scope.indices_of(name), name.removeprefix(SYMBOL_PREFIX)
+    if subscript is None:
+        return {index: index_value(index, context, span) for index in indices}
+    if len(subscript.indices) != len(indices):
+        has = counted(len(indices), "index", "indices") if indices else "no index"
+        advice = None if indices else f"to apply a function, write `{name}(…)`"
+        raise error(codes.BAD_INDEX, f"`{name}` has {has}", subscript.span, advice)
+    return {
+        index: _member_value(name, index, node, context)
+        for index, node in zip(indices, subscript.indices, strict=True)
+    }
+
+
+def out_of_range(node: tree.Expr, context: Context, diagnostic: Diagnostic) -> Exception:
+    """Skips this value of an index; a constant subscript has no other value, so it is an error."""
+    names = (found.name for found, _, _ in context.scope.names_in([node]))
+    if context.indices and any(
+        name in context.indices or name in context.bound or context.scope.indices_of(name)
+        for name in names
+    ):
+        return OutOfRange(diagnostic)
+    return ModelError(diagnostic)
+
+
+def _member_value(name: str, index: str, node: tree.Expr, context: Context) -> IndexValue:
+    values = context.scope.index_set(index, node.span)
+    if isinstance(node, tree.Name) and node.name in context.indices.keys() - context.bound.keys():
+        wanted = context.indices[node.name]
+    else:
+        wanted = context.label(node, "a subscript")
+    if wanted in values or index in context.scope.open_indices:
+        return wanted
+    if not isinstance(wanted, str):
+        # 0.1 + 0.2 must find 0.3, and 0.3 - 0.1 - 0.2 must find 0.
+        numbers = [value for value in values if not isinstance(value, str)]
+        slack = 1e-15 * max(map(abs, numbers), default=0)
+        for value in numbers:
+            if math.isclose(value, wanted, rel_tol=1e-14, abs_tol=slack):
+                return value
+    message = f"`{name}` has no member {value_text(wanted)}"
+    advice = f"members are selected by value: `{index}` is {listing(map(value_text, values), 'or')}"
+    raise out_of_range(node, context, Diagnostic(codes.BAD_INDEX, message, node.span, advice))
+
+
 class NeedsLevels(Exception):
-    """A column of labels was met where no rows run. A constraint then holds for each level."""
+    """The signal that labels were met where no rows run. A constraint then holds for each level."""
 
     def __init__(self, index: str, span: Span) -> None:
         super().__init__()
@@ -40,11 +96,7 @@ def column_named(node: tree.Expr, context: Context) -> Column | None:
     if node.name in context.bound and table is None:
         value = context.bound[node.name]
         leaf = value.constant if value and not value.terms else None
-    elif isinstance(node, tree.Name) and (
-        node.name in scope.index_names
-        or node.name in scope.declarations
-        or node.name in scope.failed
-    ):
+    elif isinstance(node, tree.Name) and scope.is_taken(node.name):
         return None
     if not isinstance(leaf, Argument | Column):
         return None
@@ -94,9 +146,8 @@ def by_level(
         if strays := [level for level in column.levels if level not in members]:
             held = listing(map(value_text, strays))
             message = f"`{column.name}` holds {held}, and `{name}` has no such member"
-            advice = (
-                f"index the family by the column: `{name}[{index} in {name_text(column.name)}]`"
-            )
+            family = f"{name}[{index} in {name_text(column.name)}]"
+            advice = f"index the family by the column: `{family}`"
             raise error(codes.BAD_LEVELS, message, written.span, advice)
         context.scope.budget.spend(len(found) * len(column.levels))
         found = [
@@ -129,22 +180,22 @@ def is_known(column: Column, scope: Scope) -> bool:
     return levels_in(scope.schema, column.table, column.name) is not None
 
 
-def binary_response(response: Formula, has_weight: bool, scope: Scope, span: Span) -> Formula:
+def binary_response(response: Formula, loss: str, fit: tree.FitStmt, scope: Scope) -> Formula:
     """Two labels count as 0 and 1, in their order. Shares and counts stay as they are."""
     if not isinstance(response, Column):
         return response
     levels = levels_in(scope.schema, response.table, response.name) or ()
     numbers = [level for level in levels if not isinstance(level, str)]
     if len(numbers) == len(levels) and (
-        has_weight or len(numbers) != 2 or 0 <= min(numbers) <= max(numbers) <= 1
+        fit.weight or len(numbers) != 2 or 0 <= min(numbers) <= max(numbers) <= 1
     ):
         return response
     if len(levels) != 2:
         message = (
-            f"the `logistic` loss needs two labels, and `{response.name}` has "
+            f"the `{loss}` loss needs two labels, and `{response.name}` has "
             f"{counted(len(levels), 'label')}: {listing(map(value_text, levels))}"
         )
-        raise error(codes.BAD_LEVELS, message, span)
+        raise error(codes.BAD_LEVELS, message, fit.response.span)
     return _noted(response, levels, scope)
 
 

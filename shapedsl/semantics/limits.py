@@ -25,8 +25,11 @@ _STEPS_PER_CHARACTER = 4
 _Piece = Form | Atom | Formula
 
 
-class Budget:
-    """Counts the work of expansion. What is written out in full always fits."""
+class WorkLimit:
+    """A count of the work of expansion. What is written out in full always fits.
+
+    Each `with` on it is one level of nesting.
+    """
 
     def __init__(self) -> None:
         self._steps = _BASE_STEPS
@@ -48,15 +51,13 @@ class Budget:
             advice = "use smaller index sets, or fewer lets inside lets"
             raise self._too_large(message, advice)
 
-    def descend(self) -> None:
-        """Enter a nested expression; `ascend` leaves it."""
+    def __enter__(self) -> None:
         self.spend(1)
         if self._depth == MAX_DEPTH:
-            message = f"written out, this is nested more than {MAX_DEPTH} deep"
-            raise self._too_large(message)
+            raise self._too_large(f"written out, this is nested more than {MAX_DEPTH} deep")
         self._depth += 1
 
-    def ascend(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._depth -= 1
 
     def admit(self, form: Form, span: Span) -> Form:
@@ -83,8 +84,7 @@ class Budget:
             size, depth = size + part_size, max(depth, part_depth + 1)
         largest = MAX_FORMULA_SIZE if isinstance(piece, Operation) else MAX_FORM_SIZE
         if size > largest or depth > MAX_DEPTH:
-            message = "this expression is too large when written out"
-            raise self._too_large(message)
+            raise self._too_large("this expression is too large when written out")
         self._measured[id(piece)] = piece, size, depth
         return size, depth
 

@@ -18,8 +18,10 @@ _EXAMPLE = "a matrix lists its rows, as in `[[f, g], [g, h]]`"
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """`upper` holds the entries (i, j) with i <= j; those left out are zero.
+class FormMatrix:
+    """A symmetric matrix of forms.
+
+    `upper` holds the entries (i, j) with i <= j; those left out are zero.
 
     A multiple of `identity` has no `size` until it meets one, and only the entry (0, 0).
     `axes` are the arguments along the rows of a Hessian.
@@ -34,7 +36,7 @@ class Matrix:
             i, j = 0, abs(i - j)
         return self.upper.get((min(i, j), max(i, j)), Form())
 
-    def map(self, change: Callable[[Form], Form]) -> "Matrix":
+    def map(self, change: Callable[[Form], Form]) -> "FormMatrix":
         return replace(self, upper={place: change(form) for place, form in self.upper.items()})
 
     def blocks(self) -> list[list[int]]:
@@ -58,30 +60,27 @@ def is_matrix(node: tree.Expr, scope: Scope) -> bool:
             is_identity = name == "identity" and name not in scope.declarations
             return is_identity or name in scope.matrix_lets
         case tree.Call(callee=callee):
-            return _is_hessian(node, scope) or is_matrix(callee, scope)
+            return scope.calls_builtin(node, "hessian") or is_matrix(callee, scope)
         case tree.SumExpr(terms=items) | tree.ProductExpr(factors=items):
             return any(is_matrix(item, scope) for item in items)
     return isinstance(node, tree.Brackets)
 
 
-def value(node: tree.Expr, context: Context) -> Matrix:
+def value(node: tree.Expr, context: Context) -> FormMatrix:
     """A number is a matrix of one row, except that 0 has any size."""
     budget = context.scope.budget
     if not is_matrix(node, context.scope):
         form = context.form(node)
-        return Matrix({(0, 0): form}, None if form == Form() else 1)
-    budget.descend()
-    try:
+        return FormMatrix({(0, 0): form}, None if form == Form() else 1)
+    with budget:
         matrix = _evaluate(node, context)
-    finally:
-        budget.ascend()
     budget.spend(3 * len(matrix.upper))
     return matrix.map(lambda form: budget.admit(form, node.span))
 
 
 def signed_sum(
-    signs: Sequence[str], terms: Sequence[Matrix], context: Context, span: Span
-) -> Matrix:
+    signs: Sequence[str], terms: Sequence[FormMatrix], context: Context, span: Span
+) -> FormMatrix:
     sizes = sorted({term.size for term in terms if term.size})
     if len(sizes) > 1:
         message = f"this joins a matrix of {sizes[-1]} rows and one of {sizes[0]}"
@@ -96,25 +95,21 @@ def signed_sum(
     places = triangle(range(size or 1))
     context.scope.budget.spend(len(places) * len(terms) // 4)
     upper = {at: algebra.signed_sum(signs, [term.entry(*at) for term in terms]) for at in places}
-    return Matrix(upper, size, axes[0] if axes else ())
+    return FormMatrix(upper, size, axes[0] if axes else ())
 
 
 def hessian(
     arguments: Sequence[str], derivative: Callable[[list[str]], Form], span: Span
-) -> Matrix:
+) -> FormMatrix:
     if len(arguments) > MAX_HESSIAN:
         message = f"a Hessian is taken in at most {MAX_HESSIAN} arguments"
         raise error(codes.TOO_LARGE, message, span, "give each additive term its own shape")
     places = triangle(range(len(arguments)))
     upper = {(i, j): derivative([arguments[i], arguments[j]]) for i, j in places}
-    return Matrix(upper, len(arguments), tuple(arguments))
+    return FormMatrix(upper, len(arguments), tuple(arguments))
 
 
-def _is_hessian(node: tree.Call, scope: Scope) -> bool:
-    return node.callee == tree.Name(node.span, "hessian") and "hessian" not in scope.declarations
-
-
-def _evaluate(node: tree.Expr, context: Context) -> Matrix:
+def _evaluate(node: tree.Expr, context: Context) -> FormMatrix:
     match node:
         case tree.Brackets():
             return _literal(node, context)
@@ -123,18 +118,18 @@ def _evaluate(node: tree.Expr, context: Context) -> Matrix:
             return signed_sum(node.signs, terms, context, node.span)
         case tree.ProductExpr():
             return _multiple(node, context)
-        case tree.Call() if _is_hessian(node, context.scope):
+        case tree.Call() if context.scope.calls_builtin(node, "hessian"):
             arguments = _hessian_arguments(node, context)
             return hessian(
                 arguments, lambda names: builtins.derivatives(node, [names], context), node.span
             )
         case tree.Call():
             return _applied(node, context)
-        case tree.Name() if isinstance(let := context.scope.lookup(node.name), tree.LetDecl):
+        case tree.Name() if let := context.scope.named(node, tree.LetDecl):
             names = context.scope.arguments_of(node.name)
             point = [context.argument(name, node.span) for name in names]
             return value(let.body, applications.inside_let(let, context).binding(names, point))
-    return Matrix({(0, 0): algebra.plain(ONE)}, None)
+    return FormMatrix({(0, 0): algebra.plain(ONE)}, None)
 
 
 def _hessian_arguments(node: tree.Call, context: Context) -> tuple[str, ...]:
@@ -144,16 +139,14 @@ def _hessian_arguments(node: tree.Call, context: Context) -> tuple[str, ...]:
     return builtins.arguments_to_derive(node, context)
 
 
-def _applied(node: tree.Call, context: Context) -> Matrix:
+def _applied(node: tree.Call, context: Context) -> FormMatrix:
     """`hessian(f)(0, 1)`, or a let at a point."""
     callee, inside = node.callee, context
     names: tuple[str, ...] = ()
-    if isinstance(callee, tree.Call) and _is_hessian(callee, context.scope):
+    if context.scope.calls_builtin(callee, "hessian"):
         names = _hessian_arguments(callee, context)
-    elif isinstance(callee, tree.Name) and isinstance(
-        let := context.scope.lookup(callee.name), tree.LetDecl
-    ):
-        names = context.scope.arguments_of(callee.name)
+    elif let := context.scope.named(callee, tree.LetDecl):
+        names = context.scope.arguments_of(let.name.name)
         callee, inside = let.body, applications.inside_let(let, context)
     if node.settings or not names or len(node.operands) != len(names):
         message = f"`{node.callee.text}` takes {counted(len(names), 'argument')}"
@@ -161,7 +154,7 @@ def _applied(node: tree.Call, context: Context) -> Matrix:
     return value(callee, inside.binding(names, context.forms(node.operands)))
 
 
-def _literal(node: tree.Brackets, context: Context) -> Matrix:
+def _literal(node: tree.Brackets, context: Context) -> FormMatrix:
     rows = [row.items for row in node.items if isinstance(row, tree.Brackets)]
     size = len(node.items)
     if not rows or len(rows) < size:
@@ -181,7 +174,7 @@ def _literal(node: tree.Brackets, context: Context) -> Matrix:
             )
             advice = "write the same entry on both sides of the diagonal"
             raise error(codes.BAD_MATRIX, message, rows[j][i].span, advice)
-    return Matrix({(i, j): forms[i][j] for i, j in triangle(range(size))}, size)
+    return FormMatrix({(i, j): forms[i][j] for i, j in triangle(range(size))}, size)
 
 
 def _unordered(form: Form) -> object:
@@ -196,7 +189,7 @@ def _unordered(form: Form) -> object:
     return {atom: key(coefficient) for atom, coefficient in form.terms}, key(form.constant)
 
 
-def _multiple(node: tree.ProductExpr, context: Context) -> Matrix:
+def _multiple(node: tree.ProductExpr, context: Context) -> FormMatrix:
     at, *others = (j for j, item in enumerate(node.factors) if is_matrix(item, context.scope))
     if others or node.signs[at] == "/":
         message = "a matrix can be multiplied or divided only by a number"

@@ -1,33 +1,31 @@
-"""`fit`, `minimize` and `maximize` statements."""
+"""`fit`, `fit density`, `minimize` and `maximize` statements."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from shapedsl.diagnostics import Span
+from shapedsl.diagnostics import did_you_mean
 from shapedsl.model import formulas
-from shapedsl.model.checked import FitStatement, LossClause, Objective, Output
-from shapedsl.model.forms import Aggregate, Atom, Form, IndexValue, Nonlinear
-from shapedsl.model.formulas import ONE, Argument, Formula, Number, Reduction
-from shapedsl.model.horizons import TRAJECTORY
-from shapedsl.model.losses import Density, Squared
+from shapedsl.model.checked import Constraint, FitStatement, LossClause, Objective, Output, Part
+from shapedsl.model.forms import Aggregate, Evaluation, Form, IndexValue
+from shapedsl.model.formulas import ONE, Argument, Formula, Number, varies
+from shapedsl.model.levels import indicated
+from shapedsl.model.losses import LOSSES, Density, Squared
 from shapedsl.model.printing import value_text
-from shapedsl.model.regions import Box
-from shapedsl.semantics import algebra, codes, densities, labels, rows, terms
+from shapedsl.model.regions import Box, Region
+from shapedsl.semantics import algebra, codes, labels, regions, rows, terms
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.convexity import CONCAVE, CONVEX, curvatures, first_nonlinear, offender
-from shapedsl.semantics.losses import read_loss
+from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
+from shapedsl.semantics.kernels import check_smoothness, head_name, match_settings
 from shapedsl.semantics.outputs import check_outputs
-from shapedsl.semantics.report import Report, error
-from shapedsl.semantics.scope import Fitted, Scope
+from shapedsl.semantics.report import Report, error, listing
+from shapedsl.semantics.scope import Fitted, Scope, Supply
 from shapedsl.syntax import tree
 
-
-@dataclass(frozen=True)
-class _Written:
-    """An output whose columns have not been given their table yet."""
-
-    output: Output
-    index: tuple[IndexValue, ...]
+_Index = tuple[IndexValue, ...]
+_OTHER_SPELLINGS = {
+    **{"quantile": "pinball", "mse": "squared", "l2": "squared", "l1": "absolute"},
+    **{"binomial": "logistic", "bernoulli": "logistic", "logit": "logistic", "gaussian": "squared"},
+}
 
 
 def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
@@ -38,73 +36,48 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     with report.catching():
         ridge = context.nonnegative(node.ridge, "a ridge") if node.ridge else None
     with report.catching():
-        written = context.for_each(indices, node.span, lambda inner: _output(node, inner))
-        outputs = [item.output for item in written]
+        written = dict(context.for_each(indices, node.span, lambda inner: _output(node, inner)))
+        outputs = [*written.values()]
         read = [algebra.plain(f) for output in outputs for f in (output.response, output.weight)]
-        settled = rows.settle([*read, *(o.prediction for o in outputs)], context, node.span)
+        source = rows.source_of([*read, *(o.prediction for o in outputs)], context, node.span)
     for name, span in context.running.items():
         with report.catching():
             rows.column(context.scope, name, span)
     report.raise_errors()
-    if settled is None:
+    if source is None:
         message = "this fit reads no column, so it has no rows"
-        raise error(
-            codes.MISPLACED, message, node.span, "use `minimize` for an objective without data"
-        )
-    outputs = [
-        Output(
-            label,
-            settled.formula(o.response),
-            settled.form(o.prediction),
-            o.loss,
-            settled.formula(o.weight),
-        )
-        for o, label in zip(outputs, _labels(written), strict=True)
-    ]
-    outputs = [_with_labels_read(output, node, context.scope) for output in outputs]
-    _record_supplies(outputs, settled, context)
+        advice = "use `minimize` for an objective without data"
+        raise error(codes.MISPLACED, message, node.span, advice)
+    outputs = []
+    for output, label in zip(written.values(), _labels(written), strict=True):
+        response, weight = source.formula(output.response), source.formula(output.weight)
+        if output.loss.link == "logit":
+            response = labels.binary_response(response, output.loss.name, node, context.scope)
+        outputs.append(Output(label, response, source.form(output.prediction), output.loss, weight))
+    _record_supplies(outputs, source, context)
     terms.note_columns(outputs, context.scope)
-    support = densities.support(node, outputs, context) if node.support else None
-    by_index = {item.index: output for item, output in zip(written, outputs, strict=True)}
-    context.scope.fitted.append(Fitted(node, indices, by_index))
-    return FitStatement(settled.table, tuple(outputs), ridge, node.span, support)
-
-
-def _with_labels_read(output: Output, node: tree.FitStmt, scope: Scope) -> Output:
-    if output.loss.link != "logit":
-        return output
-    is_weighted, span = node.weight is not None, node.response.span
-    return replace(
-        output, response=labels.binary_response(output.response, is_weighted, scope, span)
-    )
+    region = _support(node, outputs, context) if node.support else None
+    context.scope.fitted.append(Fitted(node, indices, dict(zip(written, outputs, strict=True))))
+    return FitStatement(source.table, tuple(outputs), ridge, node.span, region)
 
 
 def extents(fits: Sequence[FitStatement]) -> dict[str, Box]:
     """For each function, the box spanned by the points at which the fits apply it."""
-    points: dict[str, dict[tuple[str, tuple[Formula, ...]], None]] = {}
+    supplies: dict[str, list[list[Supply]]] = {}
     for fit in fits:
         for atom in algebra.open_evaluations(output.prediction for output in fit.outputs):
-            points.setdefault(atom.member.function, {})[fit.table, atom.point] = None
-    boxes = {}
-    for name, applied in points.items():
-        tables = [table for table, _ in applied]
-        lower, upper = [], []
-        for coordinates in zip(*(point for _, point in applied), strict=True):
-            values = dict.fromkeys(zip(tables, coordinates, strict=True))
-            lows = [Reduction("min", t, c) if formulas.varies(c) else c for t, c in values]
-            highs = [Reduction("max", t, c) if formulas.varies(c) else c for t, c in values]
-            lower.append(algebra.balanced("min", lows))
-            upper.append(algebra.balanced("max", highs))
-        boxes[name] = Box(tuple(lower), tuple(upper))
+            supplies.setdefault(atom.member.function, []).append(
+                [(fit.table, c) for c in atom.point]
+            )
+    sides = {
+        name: [rows.range_of(dict.fromkeys(axis)) for axis in zip(*points, strict=True)]
+        for name, points in supplies.items()
+    }
     for fit in fits:
         if fit.support is not None:
-            lowest = zip(*(box.lower for box in fit.support.boxes), strict=True)
-            highest = zip(*(box.upper for box in fit.support.boxes), strict=True)
-            boxes[fit.members[0].function] = Box(
-                tuple(algebra.balanced("min", ends) for ends in lowest),
-                tuple(algebra.balanced("max", ends) for ends in highest),
-            )
-    return boxes
+            boxes = (zip(box.lower, box.upper, strict=True) for box in fit.support.boxes)
+            sides[fit.members[0].function] = [*map(algebra.hull, zip(*boxes, strict=True))]
+    return {name: algebra.box(own) for name, own in sides.items()}
 
 
 def objective(node: tree.ObjectiveStmt, context: Context) -> Objective:
@@ -121,36 +94,11 @@ def objective(node: tree.ObjectiveStmt, context: Context) -> Objective:
     rule = "`maximize` needs a concave" if node.maximize else "`minimize` needs a convex"
     curvature = CONCAVE if node.maximize else CONVEX
     check_curvature(form, curvature, f"{rule} expression", context.scope, node.value.span)
+    check_smoothness([form], context.scope, node.span)
     return Objective(algebra.negate(form) if node.maximize else form, node.maximize, node.span)
 
 
-def check_curvature(form: Form, curvature: int, rule: str, scope: Scope, span: Span) -> None:
-    atom = offender(form, curvature)
-    if atom is None:
-        return
-    place = scope.atom_spans.get(atom, span)
-    if _is_cross_term(atom, form, scope):
-        advice = "a cross term needs squares that outweigh it in the same sum: `x^2 + x*v + v^2`"
-    elif CONVEX in curvatures(atom):
-        advice = "it is convex, so it can be minimized or bounded above, and not the reverse"
-    elif CONCAVE in curvatures(atom):
-        advice = "it is concave, so it can be maximized or bounded below, and not the reverse"
-    else:
-        advice = (
-            "it cannot be shown convex or concave: `abs` and squares take affine or nonnegative "
-            "convex terms, `max` and `exp` convex ones, and `min`, `log` and `sqrt` concave ones"
-        )
-    raise error(codes.NOT_CONVEX, f"{rule}, and `{place.text}` spoils that", place, advice)
-
-
-def _is_cross_term(atom: Atom, form: Form, scope: Scope) -> bool:
-    """A product of unknowns is held as two squares, which share its place."""
-    inner = atom.body if isinstance(atom, Aggregate) else form
-    places = [scope.atom_spans.get(a) for a, _ in inner.terms if isinstance(a, Nonlinear)]
-    return TRAJECTORY in scope.kernels and len(set(places)) < len(places)
-
-
-def _output(node: tree.FitStmt, context: Context) -> _Written:
+def _output(node: tree.FitStmt, context: Context) -> tuple[_Index, Output]:
     report, loss = Report(), LossClause((Density if node.support else Squared).name)
     weight: Formula = ONE
     with report.catching():
@@ -158,15 +106,14 @@ def _output(node: tree.FitStmt, context: Context) -> _Written:
     with report.catching():
         prediction = _prediction(node.prediction, context)
     with report.catching():
-        loss = read_loss(node.loss, context) if node.loss else loss
+        loss = _loss(node.loss, context) if node.loss else loss
     with report.catching():
         weight = _weight(node.weight, context) if node.weight else weight
     report.raise_errors()
     label = node.response.text
     if isinstance(node.response, tree.ColumnName) and node.response.table is None:
         label = node.response.name
-    index = tuple(context.indices.values())
-    return _Written(Output(label, response, prediction, loss, weight), index)
+    return tuple(context.indices.values()), Output(label, response, prediction, loss, weight)
 
 
 def _response(node: tree.Expr, context: Context) -> Formula:
@@ -205,24 +152,24 @@ def _weight(node: tree.Expr, context: Context) -> Formula:
     return weight
 
 
-def _labels(written: Sequence[_Written]) -> list[str]:
+def _labels(outputs: Mapping[_Index, Output]) -> list[str]:
     """The family member that tells the outputs apart, else the response and the index."""
-    if not written[0].index:
-        return [written[0].output.label]
-    members = [[m for m in item.output.prediction.members() if m.index] for item in written]
+    if () in outputs:
+        return [outputs[()].label]
+    members = [[m for m in output.prediction.members() if m.index] for output in outputs.values()]
     if all(len(own) == 1 for own in members) and len({own[0] for own in members}) == len(members):
         return [str(own[0]) for own in members]
-    return [f"{item.output.label}[{', '.join(map(value_text, item.index))}]" for item in written]
+    return [f"{own.label}[{', '.join(map(value_text, index))}]" for index, own in outputs.items()]
 
 
-def _record_supplies(outputs: Sequence[Output], settled: rows.Settled, context: Context) -> None:
+def _record_supplies(outputs: Sequence[Output], source: rows.RowSource, context: Context) -> None:
     scope = context.scope
     applied = [
         (atom.member.function, atom.point)
         for atom in algebra.open_evaluations(output.prediction for output in outputs)
     ]
     applied += [
-        (name, tuple(settled.formula(value.constant) for value in values))
+        (name, tuple(source.formula(value.constant) for value in values))
         for name, values in context.let_calls
         if not any(value.terms for value in values)
     ]
@@ -230,4 +177,85 @@ def _record_supplies(outputs: Sequence[Output], settled: rows.Settled, context: 
         for argument, coordinate in zip(scope.arguments_of(name), point, strict=True):
             is_symbolic = any(isinstance(leaf, Argument) for leaf in formulas.leaves(coordinate))
             if formulas.varies(coordinate) and not is_symbolic:
-                scope.supplies.setdefault((name, argument), {})[settled.table, coordinate] = None
+                scope.supplies.setdefault((name, argument), {})[source.table, coordinate] = None
+
+
+def _loss(node: tree.Expr, context: Context) -> LossClause:
+    head = head_name(node)
+    name = head.name if head else node.text
+    if name not in LOSSES:
+        advice = did_you_mean(name, LOSSES) or f"the losses are {listing(LOSSES)}"
+        if meant := _OTHER_SPELLINGS.get(name.casefold()):
+            advice = f"did you mean `{meant}`?"
+        raise error(codes.UNKNOWN_NAME, f"there is no loss `{name}`", (head or node).span, advice)
+    wanted = LOSSES[name].setting
+    given = match_settings(node, name, (wanted.name,) if wanted else ())
+    if wanted is None:
+        return LossClause(name)
+    if wanted.name not in given:
+        advice = f"write, say, `{name}({wanted.example})`"
+        raise error(codes.WRONG_OPERANDS, f"`{name}` needs its `{wanted.name}`", node.span, advice)
+    value = context.within(given[wanted.name], wanted.role, wanted.allows, wanted.rule)
+    return LossClause(name, value)
+
+
+def density_as_fit(node: tree.DensityStmt, scope: Scope) -> tree.FitStmt:
+    clauses = {clause.name.name: clause for clause in node.clauses}
+    if "loss" in clauses:
+        message = "a density has its own loss, the negative log-likelihood"
+        scope.complain(codes.MISPLACED, message, clauses["loss"].span)
+    weight, ridge = (clauses[k].value if k in clauses else None for k in ("weight", "ridge"))
+    zero = tree.Numeral(node.function.span, 0.0)
+    return tree.FitStmt(node.span, zero, node.function, None, weight, ridge, node.region)
+
+
+def _support(node: tree.FitStmt, outputs: Sequence[Output], context: Context) -> Region:
+    """The density's region. Its constraints go to the scope."""
+    assert node.support is not None
+    scope, atoms = context.scope, _densities(node, outputs)
+    name = atoms[0].member.function
+    written = node.support
+    if written.is_word("K") and "K" not in scope.declarations:
+        message = "a density's region is its `K`, so it must be written out"
+        raise error(codes.NO_REGION, message, written.span, "write, say, `on [min(x), max(x)]`")
+    inside = replace(context, over_rows=False, in_fit=False, running={})
+    point = tuple(inside.argument(a, node.span).constant for a in scope.arguments_of(name))
+    forms = {atom.member: algebra.single(replace(atom, point=point)) for atom in atoms}
+    region = regions.region_over(written, [*forms.values()], inside, node.span)
+    if region.is_finite:
+        raise error(codes.BAD_REGION, "a density needs more than single points", written.span)
+    if scope.supports.setdefault(name, written) != written:
+        message = f"`{name}` is already a density on `{scope.supports[name].text}`"
+        raise error(codes.BAD_REGION, message, written.span)
+    signs = [Part(form, ">=", region, f"{member} >= 0") for member, form in forms.items()]
+    masses = []
+    for member, form in forms.items():
+        excess = Form(((Aggregate("integral", region, form), ONE),), Number(-1.0))
+        masses.append(Part(excess, "==", None, f"integral({member}) == 1"))
+    for label, parts, text in (
+        ("nonnegative", signs, f"{name} >= 0 on {written.text}"),
+        ("integral", masses, f"integral({name}, {written.text}) == 1"),
+    ):
+        constraint = Constraint(f"{name}_{label}", tuple(parts), text=text, span=node.span)
+        scope.implied_constraints.append(constraint)
+    return region
+
+
+def _densities(node: tree.FitStmt, outputs: Sequence[Output]) -> list[Evaluation]:
+    terms = [term for output in outputs for term in output.prediction.terms]
+    atoms = [
+        atom
+        for atom, factor in terms
+        if isinstance(atom, Evaluation)
+        and (factor == ONE or indicated(factor))
+        and not any(atom.order)
+        and all(map(varies, atom.point))
+    ]
+    is_one_function = len({atom.member.function for atom in atoms}) == 1
+    is_bare = all(output.prediction == Form(output.prediction.terms) for output in outputs)
+    is_call = isinstance(node.prediction, tree.Call) and len({atom.point for atom in atoms}) == 1
+    if not (is_call and is_bare and is_one_function and len(atoms) == len(terms)):
+        message = "a density is one function applied to columns"
+        advice = "write, say, `fit density p(x) on [0, 1]`"
+        raise error(codes.MISPLACED, message, node.prediction.span, advice)
+    return atoms

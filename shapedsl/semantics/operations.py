@@ -1,20 +1,30 @@
-"""Products, powers and elementary functions of forms."""
+"""Products, powers and elementary functions of forms.
 
+A quadratic of states and controls may have cross terms; it is rewritten as a sum of squares.
+"""
+
+import itertools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Literal
 
-from shapedsl.diagnostics import ModelError, Span
-from shapedsl.model.forms import Form, Nonlinear
-from shapedsl.model.formulas import ONE, UNARY, ZERO, Formula, Number, apply
-from shapedsl.semantics import algebra, codes, quadratics
+from shapedsl.diagnostics import Span
+from shapedsl.model.forms import Atom, Form, Nonlinear
+from shapedsl.model.formulas import ONE, UNARY, ZERO, Formula, Number, apply, number
+from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import has_sign
+from shapedsl.semantics.outputs import is_output
 from shapedsl.semantics.report import error
 from shapedsl.syntax import tree
 
 _LOG_BASES = {"log10": 10.0, "log2": 2.0}
 ELEMENTARY = (*(name for name in UNARY if name != "neg"), "tan", *_LOG_BASES)
+# What is left of an entry, beside its row and column, when only rounding keeps it from zero.
+_ROUNDING = Fraction(1, 10**13)
+
+_Gram = dict[tuple[Atom, Atom], Fraction]
 
 
 def product(node: tree.ProductExpr, forms: Sequence[Form], context: Context) -> Form:
@@ -37,12 +47,11 @@ def product(node: tree.ProductExpr, forms: Sequence[Form], context: Context) -> 
         return algebra.plain(factor)
     if len(unknown) == 1:
         return algebra.scale(unknown[0], factor)
-    if len(unknown) == 2 and unknown[0] == unknown[1]:
-        return algebra.scale(_raised(unknown[0], 2.0, context, node.span), factor)
-    if len(unknown) == 2 and quadratics.is_quadratic(*unknown):
-        return algebra.scale(
-            quadratics.cross_term(unknown[0], unknown[1], context, node.span), factor
-        )
+    first, second, *others = unknown
+    if not others and first == second:
+        return algebra.scale(_raised(first, 2.0, context, node.span), factor)
+    if not others and _is_quadratic(first, second):
+        return algebra.scale(_cross_term(first, second, context, node.span), factor)
     message = f"`{node.text}` multiplies unknowns together, which is neither affine nor convex"
     advice = "multiply a function or a variable only by numbers, params, arguments and columns"
     raise error(codes.NOT_AFFINE, message, node.span, advice)
@@ -73,15 +82,14 @@ def elementary(name: str, operand: Form, context: Context, span: Span) -> Form:
         return algebra.plain(apply("div", logarithm.constant, Number(divisor)))
     if not operand.terms:
         u = operand.constant
-        return algebra.plain(
-            apply("div", apply("sin", u), apply("cos", u)) if name == "tan" else apply(name, u)
-        )
+        known = apply("div", apply("sin", u), apply("cos", u)) if name == "tan" else apply(name, u)
+        return algebra.plain(known)
     match name:
         case "sqrt":
             return _raised(operand, 0.5, context, span)
         case "abs" | "exp" | "log":
             return context.atom(Nonlinear(name, (operand,)), span)
-    raise _not_convex(f"`{name}` of an unknown is neither affine nor convex", span)
+    raise error(codes.NOT_CONVEX, f"`{name}` of an unknown is neither affine nor convex", span)
 
 
 def extreme(
@@ -98,16 +106,97 @@ def _raised(base: Form, exponent: float, context: Context, span: Span) -> Form:
     if exponent in (0, 1):
         return base if exponent else algebra.plain(ONE)
     if exponent < 0:
-        raise _not_convex("a negative power of an unknown is not supported", span)
+        raise error(codes.NOT_CONVEX, "a negative power of an unknown is not supported", span)
     if exponent > 1:
         if exponent % 2 and not has_sign(base, 1, context.scope.nonnegative_variables):
             message = f"`{span.text}` is convex only where its base is not negative"
-            raise _not_convex(message, span, f"write `abs(…)^{exponent:g}`")
+            raise error(codes.NOT_CONVEX, message, span, f"write `abs(…)^{exponent:g}`")
         atom = base.terms[0][0]
         if isinstance(atom, Nonlinear) and atom.name == "abs" and base == algebra.single(atom):
             base = atom.operands[0]
     return context.atom(Nonlinear("power", (base,), exponent), span)
 
 
-def _not_convex(message: str, span: Span, advice: str | None = None) -> ModelError:
-    return error(codes.NOT_CONVEX, message, span, advice)
+def _is_quadratic(first: Form, second: Form) -> bool:
+    """Whether a product of the two is a term of a trajectory's cost."""
+    atoms = (*first.atoms(), *second.atoms())
+    return first.is_affine and second.is_affine and any(map(is_output, atoms))
+
+
+def _cross_term(first: Form, second: Form, context: Context, span: Span) -> Form:
+    """ab = ((a + b)² − (a − b)²) / 4, which only other terms can make convex."""
+    sides = algebra.add([first, second]), algebra.subtract(first, second)
+    plus, minus = (_square(side, context, span) for side in sides)
+    return completed(algebra.scale(algebra.subtract(plus, minus), Number(0.25)), context, span)
+
+
+def completed(form: Form, context: Context, span: Span) -> Form:
+    """The same form with squares of one sign, if its squares of both signs add up to such."""
+    squares = {
+        atom: (atom.operands[0], weight.value)
+        for atom, weight in form.terms
+        if isinstance(atom, Nonlinear) and isinstance(weight, Number) and _is_plain_square(atom)
+    }
+    bases = [base for base, _ in squares.values()]
+    if len({weight > 0 for _, weight in squares.values()}) < 2 or not any(
+        is_output(atom) for base in bases for atom in base.atoms()
+    ):
+        return form
+    gram: _Gram = {}
+    terms = [Form(tuple(term for term in form.terms if term[0] not in squares), form.constant)]
+    for base, weight in squares.values():
+        context.scope.budget.spend(len(base.terms) ** 2)
+        for (a, p), (b, q) in itertools.product(base.terms, repeat=2):
+            share = Fraction(weight) * Fraction(number(p)) * Fraction(number(q))
+            gram[a, b] = gram.get((a, b), Fraction(0)) + share
+        terms.append(_beyond_the_square(base, Number(weight)))
+    context.scope.budget.spend(len({a for a, _ in gram}) ** 3 // 10)
+    factors = _factors(gram)
+    if factors is None:
+        return form
+    terms += [algebra.scale(_square(base, context, span), weight) for base, weight in factors]
+    return algebra.add(terms)
+
+
+def _is_plain_square(atom: Nonlinear) -> bool:
+    base = atom.operands[0]
+    has_numbers = all(isinstance(coefficient, Number) for _, coefficient in base.terms)
+    return atom.exponent == 2 and base.is_affine and has_numbers
+
+
+def _square(base: Form, context: Context, span: Span) -> Form:
+    if not base.terms:
+        return algebra.plain(apply("mul", base.constant, base.constant))
+    return context.atom(Nonlinear("power", (base,), 2.0), span)
+
+
+def _beyond_the_square(base: Form, weight: Formula) -> Form:
+    """w(a + c)² − wa² = wc(2a + c), where c is the base's constant."""
+    doubled = algebra.scale(Form(base.terms), Number(2.0))
+    return algebra.scale(Form(doubled.terms, base.constant), apply("mul", weight, base.constant))
+
+
+def _factors(gram: _Gram) -> list[tuple[Form, Formula]] | None:
+    """Bases and weights by exact elimination; None if the matrix is indefinite."""
+    atoms = [*dict.fromkeys(a for a, _ in gram)]
+    rest = [[gram.get((a, b), Fraction(0)) for b in atoms] for a in atoms]
+    sizes = [abs(row[i]) for i, row in enumerate(rest)]
+    found: list[tuple[Form, Formula]] = []
+    signs = set()
+    for i, row in enumerate(rest):
+        later = range(i, len(atoms))
+        if all(row[j] ** 2 <= _ROUNDING**2 * sizes[i] * sizes[j] for j in later):
+            continue
+        signs.add(row[i] > 0)
+        if not row[i] or len(signs) > 1:
+            return None
+        base = Form(tuple((atoms[j], _rounded(row[j] / row[i])) for j in later if row[j]))
+        found.append((base, _rounded(row[i])))
+        for j, k in itertools.product(later[1:], repeat=2):
+            rest[j][k] -= row[j] * row[k] / row[i]
+    return found
+
+
+def _rounded(value: Fraction) -> Number:
+    """An infinity is refused where the form is admitted."""
+    return Number(float(value) if abs(value) < 2**1023 else float("inf"))

@@ -23,7 +23,6 @@ from shapedsl.syntax import tree
 WORD = "predicted"
 
 _Node = TypeVar("_Node", bound=tree.SyntaxNode)
-_Condition = tree.Compare | tree.Shape
 
 
 def declare(scope: Scope) -> None:
@@ -42,14 +41,9 @@ def declare(scope: Scope) -> None:
     scope.body_mentions[PREDICTED] = Mentions(indices=fitted.indices)
 
 
-def is_free(scope: Scope) -> bool:
-    """Whether the model leaves the name to the language."""
-    return not any(WORD in names for names in (scope.declarations, scope.index_names, scope.failed))
-
-
 def marked(node: tree.ConstraintStmt, scope: Scope) -> tree.ConstraintStmt:
     """The constraint with `PREDICTED` for each `predicted` that is the word, and not a column."""
-    if not is_free(scope):
+    if scope.is_taken(WORD):
         return node
     words = {id(name) for own in node.conditions for name in _words(own, node, scope)}
     if not words:
@@ -62,13 +56,12 @@ def marked(node: tree.ConstraintStmt, scope: Scope) -> tree.ConstraintStmt:
 
 def is_about(node: tree.SyntaxNode) -> bool:
     """Whether the word stands anywhere in a marked node."""
-    return next(_uses(node), None) is not None
+    return any(_uses(node))
 
 
 def is_bare(node: tree.Expr) -> bool:
     """Whether this is the word itself, or one member of it, at its own arguments or at a point."""
-    head = head_of(node)
-    return isinstance(head, tree.Name) and head.name == PREDICTED
+    return head_of(node).is_word(PREDICTED)
 
 
 def head_of(node: tree.Expr) -> tree.Expr:
@@ -94,24 +87,20 @@ def at(values: Sequence[Formula], context: Context, span: Span) -> Form:
     side = fitted.sides.get(index, next(iter(fitted.sides.values())))
     labelled = {} if context.over_rows else side.labelled
     levels = {name: labels.cases(own, context, span)[0][0] for name, own in labelled.items()}
-    form = scope.budget.admit(side.at(dict(zip(scope.inputs, values, strict=True)), levels), span)
-    for atom, _ in form.terms:
-        scope.atom_spans.setdefault(atom, span)
-    return form
+    return context.placed(side.at(dict(zip(scope.inputs, values, strict=True)), levels), span)
 
 
-def _words(condition: _Condition, node: tree.ConstraintStmt, scope: Scope) -> Iterator[tree.Name]:
+def _words(
+    condition: tree.Condition, node: tree.ConstraintStmt, scope: Scope
+) -> Iterator[tree.Name]:
     """The name is a column or an argument wherever the condition makes sense that way."""
     names = [*scope.names_in([condition])]
     if all(name.name != WORD for name, _, _ in names):
         return
     has_unknown = any(scope.may_be_unknown(name.name) for name, _, _ in names)
-    is_taken = bool(scope.tables_with(WORD)) or WORD in {
-        *scope.argument_names,
-        *scope.mentions([node]).arguments,
-        *scope.term_columns,
-        *(name for _, name in scope.labelled),
-    }
+    arguments = scope.argument_names | scope.mentions([node]).arguments
+    columns = {*scope.term_columns, *(name for _, name in scope.labelled)}
+    is_taken = bool(scope.tables_with(WORD)) or WORD in arguments | columns
     may_be_column = any(table not in scope.schema for table in scope.tables)
     axes = {id(word.along) for word in condition.walk() if isinstance(word, tree.ShapeWord)}
     for name, is_reduced, is_selected in names:
@@ -137,11 +126,11 @@ def _renamed(node: _Node, words: set[int]) -> _Node:
     return replace(node, **(members | {"name": PREDICTED} if id(node) in words else members))
 
 
-def _uses(node: tree.SyntaxNode) -> Iterator[tree.Name]:
-    return (n for n in node.walk() if isinstance(n, tree.Name) and n.name == PREDICTED)
+def _uses(node: tree.SyntaxNode) -> Iterator[tree.SyntaxNode]:
+    return (inner for inner in node.walk() if inner.is_word(PREDICTED))
 
 
-def _check_use(condition: _Condition, node: tree.ConstraintStmt, scope: Scope) -> None:
+def _check_use(condition: tree.Condition, node: tree.ConstraintStmt, scope: Scope) -> None:
     first = next(_uses(condition))
     if scope.a_fit_failed:
         raise ModelError
@@ -164,7 +153,7 @@ def _check_use(condition: _Condition, node: tree.ConstraintStmt, scope: Scope) -
         _check_linked(condition, node, MEANS[fitted.link])
 
 
-def _check_linked(condition: _Condition, node: tree.ConstraintStmt, mean: str) -> None:
+def _check_linked(condition: tree.Condition, node: tree.ConstraintStmt, mean: str) -> None:
     """A link keeps the order of values, and nothing else."""
     advice = "put it on the right side of the fit, which is before the link"
     if node.softening:
@@ -174,11 +163,9 @@ def _check_linked(condition: _Condition, node: tree.ConstraintStmt, mean: str) -
     if isinstance(condition, tree.Shape):
         sides: Sequence[tree.Expr] = [condition.subject]
         for shape in condition.words:
-            entry = SHAPE_WORDS.get(shape.word.name)
+            entry = SHAPE_WORDS.get(word := shape.word.name)
             if entry and entry.over != "members" and (entry.order > 1 or not entry.sign):
-                message = (
-                    f"a link does not keep `{shape.word.name}`, so a {mean} cannot be held to it"
-                )
+                message = f"a link does not keep `{word}`, so a {mean} cannot be held to it"
                 raise error(codes.BAD_PREDICTED, message, shape.span, advice)
     else:
         sides = () if {"<<", ">>"} & set(condition.relations) else condition.sides

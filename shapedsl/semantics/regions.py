@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,20 +9,12 @@ from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model import cuts
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument
-from shapedsl.model.formulas import (
-    Argument,
-    Column,
-    Formula,
-    Number,
-    Reduction,
-    apply,
-    leaves,
-    varies,
-)
+from shapedsl.model.formulas import Argument, Column, Formula, Number, apply, leaves, varies
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
 from shapedsl.semantics import algebra, codes, rows
+from shapedsl.semantics.algebra import Ends
 from shapedsl.semantics.boxes import BoxReader, on_axes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import counted, each, error, listing
@@ -57,10 +48,9 @@ def region_over(
     With `any_points`, a function's arguments need not be affine in the axes.
     """
     axes = tuple(context.running)
-
     read = {leaf for form in forms for leaf in algebra.running_leaves(form)}
 
-    def ends_of(axis: str, place: Span) -> tuple[Formula, Formula]:
+    def ends_of(axis: str, place: Span) -> Ends:
         # A derivative may lose an axis. With no cut to tie it to the others, any range will do.
         is_uncut = node is None and "K" not in context.scope.declarations
         if is_uncut and Argument(axis) not in read:
@@ -68,13 +58,11 @@ def region_over(
         return _data_range(axis, forms, context, place)
 
     def data_box(place: Span) -> Box:
-        ends = each(lambda axis: ends_of(axis, place), axes)
-        return Box(tuple(lower for lower, _ in ends), tuple(upper for _, upper in ends))
+        return algebra.box(each(lambda axis: ends_of(axis, place), axes))
 
     written = node or tree.Name(span, "K")
-    boxes = BoxReader(context, axes, data_box).of(
-        _density_region(written, forms, context) or written
-    )
+    meant = _density_region(written, forms, context) or written
+    boxes = BoxReader(context, axes, data_box).of(meant)
     if len(boxes[0].lower) != len(axes):
         has = counted(len(boxes[0].lower), "axis", "axes")
         verb = "runs" if len(axes) == 1 else "run"
@@ -99,42 +87,20 @@ def region_over(
 def _density_region(node: tree.Expr, forms: Sequence[Form], context: Context) -> tree.Expr | None:
     """`K` is a density's own region, where that density alone runs in its own arguments."""
     scope = context.scope
-    if node != tree.Name(node.span, "K") or "K" in scope.declarations:
+    if not node.is_word("K") or "K" in scope.declarations:
         return None
     read = {(atom.member.function, atom.point) for atom in algebra.open_evaluations(forms)}
     own = tuple(map(Argument, context.running))
     return next((region for name, region in scope.supports.items() if read == {(name, own)}), None)
 
 
-def interval(node: tree.Expr, context: Context) -> tuple[Formula, Formula]:
-    """The ends of a trajectory's interval."""
-    time = context.scope.arguments_of(TRAJECTORY)[0]
-    needed = error(
-        codes.BAD_REGION,
-        "a trajectory runs on one interval of some length",
-        node.span,
-        "write, say, `on [0, 1]`",
-    )
-
-    def no_box(place: Span) -> Box:
-        raise needed
-
-    box, *others = BoxReader(context, (time,), no_box).of(node)
-    if others or box.cuts or box.is_point or len(box.lower) != 1:
-        raise needed
-    return box.lower[0], box.upper[0]
-
-
 def check_alone(node: tree.Expr, context: Context) -> None:
     """Raise what is wrong with a region, whatever runs over it."""
-
-    def unknown_box(place: Span) -> Box:
-        raise ModelError
-
+    """Raise what is wrong with a region, whatever runs over it."""
     scope = context.scope
     axes = dict.fromkeys(axis for name in scope.declarations for axis in scope.arguments_of(name))
     try:
-        BoxReader(context, tuple(axes), unknown_box).of(node)
+        BoxReader(context, tuple(axes)).of(node)
     except ModelError as failure:
         if failure.diagnostics:
             raise
@@ -166,16 +132,14 @@ def projected(region: Region, forms: Sequence[Form]) -> Region | None:
 
 def _fills_its_boxes(region: Region, along: Set[Formula]) -> bool:
     """Whether each piece reaches both ends of its box along an axis, and so all between."""
+
+    def moved(corner: Sequence[Formula], ends: Sequence[Formula]) -> tuple[Formula, ...]:
+        return tuple((ends if axis in along else corner)[j] for j, axis in enumerate(region.axes))
+
     for box in (box for box in region.boxes if box.cuts):
         for ends in (box.lower, box.upper):
-            lower, upper = (
-                tuple(
-                    e if axis in along else c
-                    for axis, e, c in zip(region.axes, ends, corner, strict=True)
-                )
-                for corner in (box.lower, box.upper)
-            )
-            if not cuts.is_known(box) or not cuts.do_meet(box, Box(lower, upper), region.axes):
+            face = Box(moved(box.lower, ends), moved(box.upper, ends))
+            if not cuts.is_known(box) or not cuts.do_meet(box, face, region.axes):
                 return False
     return True
 
@@ -198,22 +162,19 @@ def is_disconnected(region: Region) -> bool:
     return bool(unreached.any())
 
 
-def _data_range(
-    axis: str, forms: Sequence[Form], context: Context, span: Span
-) -> tuple[Formula, Formula]:
+def _data_range(axis: str, forms: Sequence[Form], context: Context, span: Span) -> Ends:
     """`K` along one axis: where every function that reads the axis has been applied by a fit."""
     scope = context.scope
     if scope.unsettled.intersection(context.mentions.owners):
         raise ModelError
     if PREDICTED in context.mentions.written and axis in scope.inputs:
-        column = [*scope.supplies[PREDICTED, axis]]
-        return _extreme("min", column), _extreme("max", column)
-    by_name: dict[str, tuple[Formula, Formula]] = {}
+        return rows.range_of(scope.supplies[PREDICTED, axis])
+    by_name: dict[str, Ends] = {}
     for name in context.mentions.written:
         if name in scope.extents and axis in scope.arguments_of(name):
             slot = scope.arguments_of(name).index(axis)
             by_name[name] = scope.extents[name].lower[slot], scope.extents[name].upper[slot]
-    ranges: list[tuple[Formula, Formula]] = []
+    ranges: list[Ends] = []
     for atom in algebra.open_evaluations(forms):
         name = atom.member.function
         if (extent := scope.extents.get(name)) is None:
@@ -242,7 +203,7 @@ def _data_range(
 
 def _range_before_transform(
     axis: str, coordinate: Formula, slot: tuple[str, str], scope: Scope
-) -> list[tuple[Formula, Formula]]:
+) -> list[Ends]:
     """For `f(log(x))` written as in its fit, the range of the column x."""
     supplies: list[Supply] = [
         (table, leaf)
@@ -251,21 +212,16 @@ def _range_before_transform(
         for leaf in leaves(formula)
         if isinstance(leaf, Column) and leaf.name == axis
     ]
-    return [(_extreme("min", supplies), _extreme("max", supplies))] if supplies else []
+    return [rows.range_of(supplies)] if supplies else []
 
 
-def _supplied_range(axis: str, context: Context) -> list[tuple[Formula, Formula]]:
+def _supplied_range(axis: str, context: Context) -> list[Ends]:
     """The range of an axis that no function here reads: it is a factor, or a derivative lost it."""
     scope, written = context.scope, context.mentions.written
     if found := [own for name in written if (own := scope.supplies.get((name, axis)))]:
-        return [(_extreme("min", [*own]), _extreme("max", [*own])) for own in found]
-    if column := scope.term_columns.get(axis):
-        return [(Reduction("min", column.table, column), Reduction("max", column.table, column))]
-    return []
-
-
-def _extreme(kind: Literal["min", "max"], supplies: Sequence[Supply]) -> Formula:
-    return algebra.balanced(kind, [Reduction(kind, *supply) for supply in supplies])
+        return [*map(rows.range_of, found)]
+    column = scope.term_columns.get(axis)
+    return [rows.range_of([(column.table, column)])] if column else []
 
 
 def _check_point(atom: Evaluation, span: Span) -> None:
@@ -292,4 +248,4 @@ def _warn_of_axis_order(region: Region, forms: Sequence[Form], scope: Scope, spa
     if set(point) == set(region.axes) and point != region.axes and is_written and not is_symmetric:
         order = listing(axis.name for axis in region.axes)
         message = f"the region's axes are {order}, in the order in which they first appear"
-        scope.warn(codes.AXIS_ORDER, message, span, "write the function first to use its order")
+        scope.complain(codes.AXIS_ORDER, message, span, "write the function first to use its order")

@@ -75,12 +75,15 @@ def each(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_
     """Like `map`, except that one failure does not hide the others."""
     report, results = Report(), []
     for item in items:
-        try:
+        with report.catching():
             results.append(function(item))
-        except ModelError as failure:
-            report.add(*failure.diagnostics)
-            report.failed = True
-            if report.is_full:
-                break
+        if report.is_full:
+            break
     report.raise_errors()
     return results
+
+
+def each_joined(
+    function: Callable[[_Item], list[_Result]], items: Sequence[_Item]
+) -> list[_Result]:
+    return [result for results in each(function, items) for result in results]

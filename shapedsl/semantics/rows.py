@@ -1,26 +1,25 @@
 """Columns, and the table whose rows an expression runs over."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from shapedsl.diagnostics import ModelError, Span, did_you_mean
 from shapedsl.model import formulas
 from shapedsl.model.checked import DEFAULT_TABLE
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Argument, Column, Formula, Operation
-from shapedsl.model.printing import formula_text, name_text
+from shapedsl.model.formulas import Argument, Column, Formula, Operation, Reduction
+from shapedsl.model.printing import formula_text
 from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import Scope, Supply
-from shapedsl.syntax import tree
 
 # The table of a bare column, until the rest of its statement has been seen.
 _UNSETTLED = ""
 
 
 @dataclass(frozen=True)
-class Settled:
+class RowSource:
     """One table, and the change that turns each running leaf into a formula in its columns."""
 
     table: str
@@ -38,28 +37,13 @@ def column(scope: Scope, name: str, span: Span, table: str | None = None) -> Col
     if table is not None and table not in scope.tables:
         if scope.tables_failed:
             raise ModelError
-        advice = did_you_mean(table, scope.tables)
-        advice = (
-            advice or f"if the dot is part of a column's name, write `{table}.{name}` in backticks"
-        )
+        dotted = f"if the dot is part of a column's name, write `{table}.{name}` in backticks"
+        advice = did_you_mean(table, scope.tables) or dotted
         raise error(codes.UNKNOWN_NAME, f"there is no table `{table}`", span, advice)
     searched = [table] if table else [*scope.tables]
     if all(t in scope.schema and name not in scope.schema[t] for t in searched):
         raise _missing(scope, name, span, searched)
     return Column(table or _UNSETTLED, name, span)
-
-
-def written_column(node: tree.ColumnName, context: Context) -> Form:
-    if not context.over_rows:
-        raise column_out_of_place(node.name, node.span)
-    return algebra.plain(column(context.scope, node.name, node.span, node.table))
-
-
-def column_out_of_place(name: str, span: Span) -> ModelError:
-    shown = name_text(name)
-    message = f"the column `{name}` has one value per row, and no rows run here"
-    advice = f"end a constraint with `on rows`, or take one number: `mean({shown})`, `{shown}[1]`"
-    return error(codes.MISPLACED, message, span, advice)
 
 
 def as_supplied(context: Context, owner: str, argument: str, value: Form) -> Form:
@@ -72,9 +56,9 @@ def as_supplied(context: Context, owner: str, argument: str, value: Form) -> For
     return value
 
 
-def settle(
+def source_of(
     forms: Sequence[Form], context: Context, span: Span, nearest: Sequence[str] = ()
-) -> Settled | None:
+) -> RowSource | None:
     """Find the one table that the forms read; None if nothing in them varies.
 
     The `nearest` functions have the first say on what an argument stands for.
@@ -87,11 +71,10 @@ def settle(
         return (leaf.span if isinstance(leaf, Column) else context.running.get(leaf.name)) or span
 
     def options_of(leaf: Argument | Column) -> list[Supply]:
-        supplied = (
-            _supplies(leaf.name, forms, context, nearest) if isinstance(leaf, Argument) else []
-        )
-        table = leaf.table if isinstance(leaf, Column) else _UNSETTLED
-        return supplied or _columns_named(context.scope, leaf.name, table, place(leaf))
+        if isinstance(leaf, Column):
+            return _columns_named(context.scope, leaf.name, leaf.table, place(leaf))
+        supplied = _supplies(leaf.name, forms, context, nearest)
+        return supplied or _columns_named(context.scope, leaf.name, _UNSETTLED, place(leaf))
 
     options = dict(zip(leaves, each(options_of, leaves), strict=True))
     table = _common_table(context.scope, options, place)
@@ -100,12 +83,19 @@ def settle(
         leaf: _choose(context.scope, leaf, [f for t, f in found if t == table], place(leaf))
         for leaf, found in options.items()
     }
-    # A column keeps its own place, which binding points to.
-    return Settled(
-        table,
-        lambda leaf: (
-            replace(leaf, table=table) if isinstance(leaf, Column) else chosen.get(leaf, leaf)
-        ),
+
+    def change(leaf: Formula) -> Formula:
+        # A column keeps its own place, which binding points to.
+        return replace(leaf, table=table) if isinstance(leaf, Column) else chosen.get(leaf, leaf)
+
+    return RowSource(table, change)
+
+
+def range_of(supplies: Iterable[Supply]) -> algebra.Ends:
+    """The least and the greatest value that any of the formulas takes in its table's rows."""
+    return algebra.hull(
+        (Reduction("min", table, f), Reduction("max", table, f)) if formulas.varies(f) else (f, f)
+        for table, f in supplies
     )
 
 
@@ -125,16 +115,14 @@ def _supplies(
     fed = [
         (atom.member.function, argument)
         for atom in algebra.open_evaluations(forms)
-        for argument, coordinate in zip(
-            scope.arguments_of(atom.member.function), atom.point, strict=True
-        )
-        if coordinate == Argument(name)
+        for argument, at in zip(scope.arguments_of(atom.member.function), atom.point, strict=True)
+        if at == Argument(name)
     ]
     named = (nearest, context.mentions.written, context.mentions.owners)
     tiers = [[(o, name) for o in owners if name in scope.arguments_of(o)] for owners in named]
     tiers.append(fed)
     if not any(tiers):
-        tiers.append([(function.name.name, name) for function in scope.functions()])
+        tiers.append([(function, name) for function in scope.functions()])
     for slots in tiers:
         if any(owner in scope.unsettled for owner, _ in slots):
             raise ModelError
@@ -185,7 +173,9 @@ def _choose(scope: Scope, leaf: Argument | Column, found: list[Formula], span: S
         raise error(codes.AMBIGUOUS_COLUMN, message, span, "apply the function to the column meant")
     if span.text == leaf.name and Argument(leaf.name) in formulas.leaves(by_name(found[0])):
         message = f"`{leaf.name}` stands for `{formula_text(found[0])}` here, as in its fit"
-        scope.warn(codes.TRANSFORMED_ARGUMENT, message, span, "backticks give the column itself")
+        scope.complain(
+            codes.TRANSFORMED_ARGUMENT, message, span, "backticks give the column itself"
+        )
     return found[0]
 
 

@@ -4,20 +4,21 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard, TypeVar
 
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import Constraint, Output, TableSource, TermKind, Trend
 from shapedsl.model.forms import Atom, IndexValue, Variable
 from shapedsl.model.formulas import Column, Formula
 from shapedsl.model.horizons import TRAJECTORY
-from shapedsl.model.kernels import Kernel
+from shapedsl.model.kernels import Kernel, LinearSystem
 from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
 from shapedsl.semantics import codes
-from shapedsl.semantics.limits import MAX_FAMILY, Budget
+from shapedsl.semantics.limits import MAX_FAMILY, WorkLimit
 from shapedsl.semantics.report import Report, error
 from shapedsl.semantics.right_sides import RightSide
 from shapedsl.syntax import tree
@@ -26,6 +27,7 @@ Schema: TypeAlias = Mapping[str, Sequence[str]]
 Assignment: TypeAlias = dict[str, IndexValue]
 # A table, and a formula in its columns.
 Supply: TypeAlias = tuple[str, Formula]
+_Decl = TypeVar("_Decl", bound=tree.Decl)
 
 REDUCTIONS = ("sum", "mean", "min", "max")
 # The name of the word `predicted`, which no column or declaration can have.
@@ -48,7 +50,7 @@ class Mentions:
 
 
 @dataclass(frozen=True)
-class Term:
+class FitTerm:
     """The coefficients of `linear`, `factor` or an intercept. A factor has its `column`."""
 
     kind: TermKind
@@ -76,10 +78,11 @@ class Fitted:
 
 @dataclass
 class Scope:
-    """`failed` names have had their error, so that a use of one is passed over in silence.
+    """What the checker knows of a model so far. Each pass adds to it.
 
+    `failed` names have had their error, so that a use of one is passed over in silence.
     `unsettled` functions stand in a fit that failed, so that their `K` is not known.
-    `outputs` numbers the states and controls, which are declared as functions of time.
+    `outputs` numbers the states and controls of `system`, which are declared as functions of time.
     `supports` has each density's region, and `implied_constraints` those that fits bring in.
     `terms` are keyed by their fit's place and their text; `term_sites` and `label_sites` say what
     the fits made of a place, such as one in a let. `open_indices` run over levels not yet known.
@@ -89,7 +92,7 @@ class Scope:
 
     schema: Schema
     report: Report = field(default_factory=Report)
-    budget: Budget = field(default_factory=Budget)
+    budget: WorkLimit = field(default_factory=WorkLimit)
     tables: dict[str, TableSource] = field(default_factory=dict)
     declarations: dict[str, tree.Decl] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)
@@ -110,11 +113,12 @@ class Scope:
     kernels: dict[str, Kernel] = field(default_factory=dict)
     trends: dict[str, Trend | None] = field(default_factory=dict)
     outputs: dict[str, int] = field(default_factory=dict)
+    system: LinearSystem | None = None
     matrix_lets: set[str] = field(default_factory=set)
     atom_spans: dict[Atom, Span] = field(default_factory=dict)
     labelled: dict[tuple[str, str], Column] = field(default_factory=dict)
-    terms: dict[tuple[Span | None, str], Term] = field(default_factory=dict)
-    term_sites: dict[Span, dict[Term, None]] = field(default_factory=dict)
+    terms: dict[tuple[Span | None, str], FitTerm] = field(default_factory=dict)
+    term_sites: dict[Span, dict[FitTerm, None]] = field(default_factory=dict)
     label_sites: dict[Span, Column] = field(default_factory=dict)
     term_columns: dict[str, Column] = field(default_factory=dict)
     open_indices: set[str] = field(default_factory=set)
@@ -125,8 +129,21 @@ class Scope:
     inputs: tuple[str, ...] = ()
     fresh_names: Iterator[int] = field(default_factory=itertools.count)
 
-    def warn(self, code: str, message: str, span: Span, advice: str | None = None) -> None:
+    def complain(
+        self, code: str, message: str, span: Span | None, advice: str | None = None
+    ) -> None:
+        """Report an error or a warning, and go on."""
         self.report.add(Diagnostic(code, message, span, advice))
+
+    @contextmanager
+    def defining(self, *names: str) -> Iterator[None]:
+        """An error inside is reported, and makes the names fail."""
+        with self.report.catching():
+            try:
+                yield
+            except ModelError:
+                self.failed.update(names)
+                raise
 
     def begin(self, statement: tree.SyntaxNode) -> None:
         self.budget.statement = statement.span
@@ -138,10 +155,25 @@ class Scope:
         self.used.add(name)
         return self.declarations.get(name)
 
-    def functions(self) -> list[tree.FunctionDecl]:
+    def named(self, node: tree.Expr | None, kind: type[_Decl]) -> _Decl | None:
+        """The declaration that the node is the name of, if it is of this kind."""
+        declared = self.lookup(node.name) if isinstance(node, tree.Name) else None
+        return declared if isinstance(declared, kind) else None
+
+    def declared(self, *kinds: type[_Decl]) -> dict[str, _Decl]:
+        return {name: node for name, node in self.declarations.items() if isinstance(node, kinds)}
+
+    def functions(self) -> dict[str, tree.FunctionDecl]:
         """Those that are not states or controls."""
-        declared = (d for name, d in self.declarations.items() if name not in self.outputs)
-        return [d for d in declared if isinstance(d, tree.FunctionDecl)]
+        return {n: d for n, d in self.declared(tree.FunctionDecl).items() if n not in self.outputs}
+
+    def is_taken(self, name: str) -> bool:
+        """Whether the model gives the name a meaning of its own, or has tried to."""
+        return name in self.declarations or name in self.index_names or name in self.failed
+
+    def calls_builtin(self, node: tree.SyntaxNode, *names: str) -> TypeGuard[tree.Call]:
+        free = (name for name in names if name not in self.declarations)
+        return isinstance(node, tree.Call) and node.callee.is_word(*free)
 
     def arguments_of(self, name: str) -> tuple[str, ...]:
         if name == PREDICTED:
@@ -154,19 +186,24 @@ class Scope:
             return tuple(parameter.name for parameter in declared.parameters)
         return ()
 
-    def derivative_spelling(self, name: str) -> tuple[str, int] | None:
-        """("f", 2) for `d2f`, unless that is itself a declared name."""
+    def as_derivative(self, name: str) -> tuple[str, int]:
+        """("f", 2) for `d2f`, unless that is itself declared. Any other name has the order 0."""
         match = DERIVATIVE.fullmatch(name)
         if match is None or name in self.declarations:
-            return None
+            return name, 0
         is_function = isinstance(self.declarations.get(match[2]), tree.FunctionDecl | tree.LetDecl)
-        return (match[2], int(match[1] or 1)) if is_function or match[2] in self.failed else None
+        return (
+            (match[2], int(match[1] or 1)) if is_function or match[2] in self.failed else (name, 0)
+        )
+
+    def is_derivative(self, name: str) -> bool:
+        return self.as_derivative(name)[1] > 0
 
     def may_be_unknown(self, name: str) -> bool:
         """Whether the name can bring a function, a variable or a term into an expression."""
         declared = self.declarations.get(name)
         is_declared = isinstance(declared, tree.FunctionDecl | tree.LetDecl | tree.VariableDecl)
-        return is_declared or name in ("linear", "factor") or bool(self.derivative_spelling(name))
+        return is_declared or name in ("linear", "factor") or self.is_derivative(name)
 
     def tables_with(self, column: str) -> list[str]:
         return [table for table in self.tables if column in self.schema.get(table, ())]
@@ -185,22 +222,12 @@ class Scope:
         self.budget.spend(math.prod(map(len, sets)))
         return [dict(zip(indices, values, strict=True)) for values in itertools.product(*sets)]
 
-    def members_of(
-        self, family: tree.FunctionDecl | tree.VariableDecl
-    ) -> list[tuple[IndexValue, ...]]:
+    def members_of(self, family: tree.Family) -> list[tuple[IndexValue, ...]]:
         sets = [self.index_set(index.name.name, index.span) for index in family.indices]
         if math.prod(map(len, sets)) > MAX_FAMILY:
             message = f"`{family.name.name}` has more than {MAX_FAMILY} members"
             raise error(codes.TOO_LARGE, message, family.name.span)
         return [*itertools.product(*sets)]
-
-    def reduction_of(self, node: tree.SyntaxNode) -> str | None:
-        """The kind, if the node is `sum`, `mean`, `min` or `max` of one operand."""
-        if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name):
-            name = node.callee.name
-            if name in REDUCTIONS and name not in self.declarations and len(node.operands) == 1:
-                return name
-        return None
 
     def mentions(
         self, nodes: Iterable[tree.SyntaxNode | None], hidden: Set[str] = frozenset()
@@ -216,7 +243,7 @@ class Scope:
             if node.name in self.index_names:
                 indices |= {} if is_reduced else {node.name: None}
                 continue
-            name = (self.derivative_spelling(node.name) or (node.name,))[0]
+            name = self.as_derivative(node.name)[0]
             declared, inner = self.declarations.get(name), self.body_mentions.get(name, Mentions())
             if name == PREDICTED:
                 written[name] = owners[name] = None
@@ -231,7 +258,7 @@ class Scope:
 
     def indices_of(self, name: str) -> tuple[str, ...]:
         declared = self.declarations.get(name)
-        if isinstance(declared, tree.FunctionDecl | tree.VariableDecl):
+        if isinstance(declared, tree.Family):
             return tuple(index.name.name for index in declared.indices)
         return self.body_mentions.get(name, Mentions()).indices
 
@@ -250,7 +277,7 @@ class Scope:
             elif isinstance(node, tree.Prime):
                 pending.append((node.operand, is_reduced, is_selected))
             else:
-                is_reduced = is_reduced or self.reduction_of(node) is not None
+                is_reduced |= self.calls_builtin(node, *REDUCTIONS) and len(node.operands) == 1
                 children = [*node.children()]
                 if isinstance(node, tree.Clause | tree.ShapeWord):
                     children = children[1:]

@@ -8,12 +8,12 @@ from shapedsl.diagnostics import ModelError, Span, did_you_mean
 from shapedsl.model import formulas
 from shapedsl.model.checked import Constraint, Output, Part, TermKind, VariableRange
 from shapedsl.model.forms import Form, IndexValue, Variable
-from shapedsl.model.formulas import Argument, Column, Formula
+from shapedsl.model.formulas import ONE, Column, Number
 from shapedsl.model.printing import formula_text, name_text, value_text
-from shapedsl.semantics import algebra, codes, labels
+from shapedsl.semantics import algebra, codes, labels, rows
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import error, listing
-from shapedsl.semantics.scope import Scope, Term
+from shapedsl.semantics.scope import FitTerm, Scope
 from shapedsl.syntax import tree
 
 _ORDERS = ("increasing", "decreasing")
@@ -34,7 +34,7 @@ def linear(node: tree.Call, context: Context) -> Form:
             _fitted(node, node.text, context.scope)
         context = replace(context, mentions=mentions)
     value = context.formula(operand, "the operand of `linear`")
-    text = f"linear({formula_text(formulas.substitute(value, _by_name))})"
+    text = f"linear({formula_text(rows.by_name(value))})"
     if not context.in_fit:
         term = _fitted(node, text, context.scope)
     elif formulas.varies(value):
@@ -54,16 +54,12 @@ def factor(node: tree.Call, context: Context) -> Form:
     return Form(tuple((Variable(name, (level,)), chosen) for level, chosen in cases))
 
 
-def is_factor(node: tree.Call, scope: Scope) -> bool:
-    return node.callee == tree.Name(node.span, "factor") and "factor" not in scope.declarations
-
-
 def effect(call: tree.Call, node: tree.Subscript, context: Context) -> Form:
     """`factor(kind)["a"]`: the effect of one level."""
     if len(node.indices) != 1:
         raise error(codes.BAD_INDEX, f"`{call.text}` has 1 index, its level", node.span)
     (written,) = node.indices
-    level = written.value if isinstance(written, tree.Text) else context.number(written, "a level")
+    level = context.label(written, "a level")
     return _effect(_factor_term(call, context)[0], level, written.span, context.scope)
 
 
@@ -90,10 +86,6 @@ def ranges(scope: Scope) -> list[VariableRange]:
     return [VariableRange(v, span=t.span, term=t.kind) for t in ordered for v in t.variables]
 
 
-def _by_name(leaf: Formula) -> Formula:
-    return Argument(leaf.name) if isinstance(leaf, Column) else leaf
-
-
 def _declared(
     kind: TermKind,
     text: str,
@@ -101,19 +93,19 @@ def _declared(
     scope: Scope,
     column: Column | None = None,
     levels: Sequence[IndexValue] = (),
-) -> Term:
+) -> FitTerm:
     """Each fit has coefficients of its own; those of a later fit are numbered."""
     key = scope.budget.statement, text
     if key not in scope.terms:
         earlier = sum(other == text for _, other in scope.terms) + (text in scope.declarations)
         name = f"{text} {earlier + 1}" if earlier else text
         indices: list[tuple[IndexValue, ...]] = [(level,) for level in levels] or [()]
-        scope.terms[key] = Term(kind, tuple(Variable(name, i) for i in indices), span, column)
+        scope.terms[key] = FitTerm(kind, tuple(Variable(name, i) for i in indices), span, column)
     scope.term_sites.setdefault(span, {})[scope.terms[key]] = None
     return scope.terms[key]
 
 
-def _fitted(node: tree.Call, text: str, scope: Scope) -> Term:
+def _fitted(node: tree.Call, text: str, scope: Scope) -> FitTerm:
     """The term of a fit that is meant outside the fits."""
     alike = [term for (_, other), term in scope.terms.items() if other == text]
     found = [*scope.term_sites[node.span]] if node.span in scope.term_sites else alike
@@ -129,13 +121,13 @@ def _fitted(node: tree.Call, text: str, scope: Scope) -> Term:
     raise error(codes.UNKNOWN_NAME, f"no fit has the term `{text}`", node.span, advice)
 
 
-def _factor_term(node: tree.Call, context: Context) -> tuple[Term, Column | None]:
+def _factor_term(node: tree.Call, context: Context) -> tuple[FitTerm, Column | None]:
     scope = context.scope
     if not 1 <= len(node.operands) <= 2 or any(s.name.name != "levels" for s in node.settings):
         message = "`factor` takes a column, and may take an order and `levels`"
         raise error(codes.WRONG_OPERANDS, message, node.span, _FACTOR_USAGE)
     for word in node.operands[1:]:
-        if not isinstance(word, tree.Name) or word.name not in _ORDERS:
+        if not word.is_word(*_ORDERS):
             message = f"a factor's order is {listing(_ORDERS, 'or')}, not `{word.text}`"
             raise error(codes.WRONG_OPERANDS, message, word.span, _FACTOR_USAGE)
     operand = node.operands[0]
@@ -178,7 +170,7 @@ def _levels(node: tree.Call, column: Column, context: Context) -> tuple[IndexVal
         raise error(codes.BAD_LEVELS, "`levels` is a list", written.span, _FACTOR_USAGE)
     listed: list[IndexValue] = []
     for item in written.items:
-        level = item.value if isinstance(item, tree.Text) else context.number(item, "a level")
+        level = context.label(item, "a level")
         level = _as_in(column.levels, level) if is_known else level
         if level in listed:
             raise error(codes.BAD_LEVELS, f"{value_text(level)} is listed twice", item.span)
@@ -199,17 +191,12 @@ def _as_in(levels: Sequence[IndexValue], level: IndexValue) -> IndexValue:
 
 
 def _add_order(
-    node: tree.Call, term: Term, levels: Sequence[IndexValue], column: Column, scope: Scope
+    node: tree.Call, term: FitTerm, levels: Sequence[IndexValue], column: Column, scope: Scope
 ) -> None:
     word = node.operands[1].text
     effects = [Variable(term.variables[0].name, (level,)) for level in levels]
     parts = tuple(
-        Part(
-            algebra.subtract(algebra.single(high), algebra.single(low)),
-            ">=",
-            None,
-            f"{low} <= {high}",
-        )
+        Part(Form(((high, ONE), (low, Number(-1.0)))), ">=", None, f"{low} <= {high}")
         for low, high in pairwise(effects if word == "increasing" else effects[::-1])
     )
     if parts:
@@ -217,7 +204,7 @@ def _add_order(
         scope.implied_constraints.append(Constraint(name, parts, text=text, span=node.span))
 
 
-def _effect(term: Term, level: IndexValue, span: Span, scope: Scope) -> Form:
+def _effect(term: FitTerm, level: IndexValue, span: Span, scope: Scope) -> Form:
     assert term.column is not None
     if labels.is_known(term.column, scope):
         level = _as_in(term.column.levels, level)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 from shapedsl.diagnostics import Span
 from shapedsl.model.checked import Function
@@ -10,7 +11,8 @@ from shapedsl.model.formulas import ZERO, Argument, Formula, apply, number, vari
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.regions import Box
-from shapedsl.semantics import algebra, codes, declarations, regions
+from shapedsl.semantics import algebra, codes, declarations
+from shapedsl.semantics.boxes import BoxReader
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.limits import MAX_OUTPUTS
 from shapedsl.semantics.outputs import is_output
@@ -35,8 +37,8 @@ def declare_outputs(statements: Sequence[tree.Stmt], scope: Scope) -> None:
     """Each state and control is declared as a function of time, so that it is named like one."""
     written = [node for node in statements if isinstance(node, tree.TrajectoryStmt)]
     for node in written:
-        report, items = Report(), (*node.states, *node.controls)
-        with report.catching():
+        items = (*node.states, *node.controls)
+        with scope.defining(TRAJECTORY, *declarations.applied_names(items)):
             if node is not written[0]:
                 advice = "list all the states and controls in the first"
                 raise error(codes.BAD_DYNAMICS, "a model has one `trajectory`", node.span, advice)
@@ -44,18 +46,14 @@ def declare_outputs(statements: Sequence[tree.Stmt], scope: Scope) -> None:
                 message = f"a trajectory has at most {MAX_OUTPUTS} states and controls"
                 raise error(codes.TOO_LARGE, message, node.span)
             each(lambda item: _declare_output(item, scope), items)
-        if report.failed:
-            scope.report.add(*report.of_severity("error"))
-            scope.failed.update([TRAJECTORY, *declarations.applied_names(items)])
-    is_broken = any(isinstance(s, tree.BrokenStmt) and s.word == TRAJECTORY for s in statements)
+    broken = {node.word for node in statements if isinstance(node, tree.BrokenStmt)}
     dynamics = next((node for node in statements if isinstance(node, tree.DynamicsStmt)), None)
-    if dynamics and not written and not is_broken:
+    if dynamics and not written and TRAJECTORY not in broken:
         names = (name.name for name, _, _ in scope.names_in([dynamics]))
         scope.failed.update(name for name in names if name not in scope.declarations)
-        with scope.report.catching():
-            message = "`dynamics` needs a `trajectory` that declares its states"
-            raise error(codes.BAD_DYNAMICS, message, dynamics.span, _EXAMPLE)
-    if any(isinstance(s, tree.BrokenStmt) and s.word == "dynamics" for s in statements):
+        message = "`dynamics` needs a `trajectory` that declares its states"
+        scope.complain(codes.BAD_DYNAMICS, message, dynamics.span, _EXAMPLE)
+    if "dynamics" in broken:
         scope.failed.update([TRAJECTORY, *scope.outputs])
 
 
@@ -64,37 +62,27 @@ def read_system(
 ) -> LinearSystem:
     """Also enters the system in the scope, after which derivatives go through the dynamics."""
     scope, report = context.scope, Report()
-    names = [*scope.outputs]
+    names = tuple(scope.outputs)
     states, controls = names[: len(node.states)], names[len(node.states) :]
     with report.catching():
-        start, end = regions.interval(node.region, context.about([*node.states]))
+        start, end = _interval(node.region, context.about([*node.states]))
     with report.catching():
         written = [equation for statement in dynamics for equation in statement.equations]
         found = each(lambda equation: _equation(equation, states, context), written)
         equations = _one_for_each_state(found, node, states)
-        each(
-            lambda j: _check_is_used(len(states) + j, node.controls[j], found), range(len(controls))
-        )
+        each(lambda item: _check_is_used(*item, found), [*enumerate(node.controls, len(states))])
     report.raise_errors()
     drift = any(equation.constant != ZERO for equation in equations)
-    rates = [
-        (*(e.coefficients.get(j, ZERO) for j in range(len(states))), *[e.constant] * drift)
-        for e in equations
-    ]
-    gains = [
-        tuple(e.coefficients.get(j, ZERO) for j in range(len(states), len(names)))
-        for e in equations
-    ]
+    rows = [tuple(e.coefficients.get(j, ZERO) for j in range(len(names))) for e in equations]
+    rates, gains = [row[: len(states)] for row in rows], [row[len(states) :] for row in rows]
     if drift:
-        states.append("1")
+        states = (*states, "1")
+        rates = [(*row, equation.constant) for row, equation in zip(rates, equations, strict=True)]
         rates.append((ZERO,) * len(states))
         gains.append((ZERO,) * len(controls))
-    system = LinearSystem(
-        tuple(states), tuple(controls), tuple(rates), tuple(gains), start, end, drift
-    )
-    scope.kernels[TRAJECTORY] = system
+    scope.system = LinearSystem(states, controls, tuple(rates), tuple(gains), start, end, drift)
     scope.outputs = {name: (*states, *controls).index(name) for name in names}
-    return system
+    return scope.system
 
 
 def function(node: tree.TrajectoryStmt, system: LinearSystem, scope: Scope) -> Function:
@@ -103,6 +91,17 @@ def function(node: tree.TrajectoryStmt, system: LinearSystem, scope: Scope) -> F
     scope.extents |= dict.fromkeys(scope.outputs, Box((system.start,), (system.end,)))
     scope.extents[TRAJECTORY] = Box((system.start, ZERO), (system.end, ZERO))
     return Function(TRAJECTORY, arguments, (Member(TRAJECTORY),), system, "none", extent, node.span)
+
+
+def _interval(node: tree.Expr, context: Context) -> tuple[Formula, Formula]:
+    def refuse(_: Span) -> NoReturn:
+        message = "a trajectory runs on one interval of some length"
+        raise error(codes.BAD_REGION, message, node.span, "write, say, `on [0, 1]`")
+
+    box, *others = BoxReader(context, context.scope.arguments_of(TRAJECTORY)[:1], refuse).of(node)
+    if others or box.cuts or box.is_point or len(box.lower) != 1:
+        refuse(node.span)
+    return box.lower[0], box.upper[0]
 
 
 def _declare_output(item: tree.Expr, scope: Scope) -> None:
@@ -140,21 +139,17 @@ def _equation(node: tree.Compare, states: Sequence[str], context: Context) -> _E
     name = names[state]
     if name not in states:
         advice = "list it among the states, before `on`"
-        raise error(
-            codes.BAD_DYNAMICS, f"`{name}` is a control, so it has no equation", node.span, advice
-        )
+        message = f"`{name}` is a control, so it has no equation"
+        raise error(codes.BAD_DYNAMICS, message, node.span, advice)
     if rates[0].order[0] > 1:
         advice = f"add a state for the rate, as in `{name}' == v, v' == …`"
         raise error(codes.BAD_DYNAMICS, "the dynamics are of first order", node.span, advice)
     divisor = apply("neg", atoms.pop(rates[0]))
-    solved = Form(
-        tuple((atom, apply("div", c, divisor)) for atom, c in atoms.items()),
-        ZERO if form.constant == ZERO else apply("div", form.constant, divisor),
-    )
-    scope.budget.admit(solved, node.span)
-    positions = (int(number(atom.point[1])) for atom in atoms)
-    coefficients = dict(zip(positions, (c for _, c in solved.terms), strict=True))
-    return _Equation(state, coefficients, solved.constant, node.span)
+    terms = tuple((atom, apply("div", c, divisor)) for atom, c in atoms.items())
+    constant = ZERO if form.constant == ZERO else apply("div", form.constant, divisor)
+    scope.budget.admit(Form(terms, constant), node.span)
+    coefficients = {int(number(atom.point[1])): c for atom, c in terms}
+    return _Equation(state, coefficients, constant, node.span)
 
 
 def _outputs_now(form: Form, span: Span, scope: Scope) -> dict[Evaluation, Formula]:
@@ -167,7 +162,7 @@ def _outputs_now(form: Form, span: Span, scope: Scope) -> dict[Evaluation, Formu
                 f"the dynamics must be affine in the states and controls, and `{place.text}` is not"
             )
             raise error(codes.NOT_AFFINE, message, place, "linearize them about a working point")
-        if not isinstance(atom, Evaluation) or not is_output(atom):
+        if not is_output(atom):
             message = "the only unknowns in the dynamics are states and controls"
             advice = "an unknown constant is a state whose derivative is 0"
             raise error(codes.BAD_DYNAMICS, message, place, advice)

@@ -12,12 +12,9 @@ from shapedsl.diagnostics import Diagnostic, ModelError, Source, Span
 from shapedsl.syntax import codes, tree
 
 MAX_NESTING = 60
+_LISTS = {"union": tree.Union, "brackets": tree.Brackets, "braces": tree.Braces}
 
 _Tree: TypeAlias = lark.Tree[lark.Token]
-
-
-def build_statement(parsed: _Tree, source: Source) -> tree.Stmt:
-    return _Builder(source).statement(parsed)
 
 
 def too_deep(span: Span) -> Diagnostic:
@@ -49,12 +46,18 @@ def _subtrees(node: _Tree, *rules: str) -> list[_Tree]:
     return [child for child in found if child.data in rules] if rules else found
 
 
+def _inside(node: _Tree, rule: str) -> list[_Tree]:
+    return [item for group in _subtrees(node, rule) for item in _subtrees(group)]
+
+
 def _tokens(node: _Tree, *kinds: str) -> list[lark.Token]:
     found = [child for child in node.children if isinstance(child, lark.Token)]
     return [child for child in found if child.type in kinds] if kinds else found
 
 
-class _Builder:
+class TreeBuilder:
+    """The reader of one statement's Lark tree. It stops at the first error."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._depth = 0
@@ -65,10 +68,10 @@ class _Builder:
             case "data":
                 name = next(map(self._name, _tokens(node, "NAME")), None)
                 path = next((token[1:-1] for token in _tokens(node, "STRING")), None)
-                options = self._settings(parts and _subtrees(parts[0]))
+                options = self._settings(_inside(node, "options"))
                 return tree.DataStmt(span, name, path, tuple(map(_date_as_text, options)))
             case "fit":
-                clauses = {c.name.name: c.value for c in self._settings(parts[2:])}
+                clauses = self._clauses(parts[2:])
                 response, prediction = self._expressions(parts[:2])
                 return tree.FitStmt(span, response, prediction, **clauses)
             case "density":
@@ -91,15 +94,10 @@ class _Builder:
 
     def _declaration(self, node: _Tree) -> tree.Decl:
         span, parts, name = self._span(node), _subtrees(node), self._name(_tokens(node)[1])
-        parameters = tuple(
-            tree.Name(self._span(item), self._argument_name(item).name)
-            for group in _subtrees(node, "parameters")
-            for item in _subtrees(group)
-        )
+        named = map(self._argument_name, _inside(node, "parameters"))
+        parameters = tuple(tree.Name(own.span, own.name) for own in named)
         self._refuse_repeats(parameters)
-        indices = tuple(
-            self._index(item) for group in _subtrees(node, "indices") for item in _subtrees(group)
-        )
+        indices = tuple(map(self._index, _inside(node, "indices")))
         self._refuse_repeats([*(index.name for index in indices), *parameters])
         match node.data:
             case "param" | "tuned_param":
@@ -111,19 +109,13 @@ class _Builder:
             case "kernel":
                 return tree.KernelDecl(span, name, parameters, self._one(parts[-1]))
             case "function":
-                given = {c.name.name: c for c in self._settings(_subtrees(node, "function_clause"))}
-                kernel, trend = (
-                    given[k].value if k in given else None for k in ("kernel", "trend")
-                )
-                coupling = given.get("coupling")
-                return tree.FunctionDecl(span, name, indices, parameters, kernel, trend, coupling)
-        clauses = _subtrees(node, "variable_clause")
-        words = [self._name(_tokens(clause)[0]) for clause in clauses]
+                given = self._clauses(_subtrees(node, "function_clause"))
+                return tree.FunctionDecl(span, name, indices, parameters, **given)
+        words = [self._name(_tokens(clause)[0]) for clause in _subtrees(node, "variable_clause")]
         self._refuse_repeats(words)
-        bounds = next((self._one(item) for clause in clauses for item in _subtrees(clause)), None)
-        return tree.VariableDecl(
-            span, name, indices, any(w.name == "integer" for w in words), bounds
-        )
+        bounds = next(map(self._one, _inside(node, "variable_clause")), None)
+        is_integer = any(word.name == "integer" for word in words)
+        return tree.VariableDecl(span, name, indices, is_integer, bounds)
 
     def _index(self, node: _Tree) -> tree.Index:
         values = next(map(self._one, _subtrees(node)), None)
@@ -142,13 +134,13 @@ class _Builder:
             else:
                 conditions[-1] = self._with_further_word(conditions[-1], item)
         name = next((self._name(_tokens(label)[0]) for label in _subtrees(node, "label")), None)
-        region = next((self._one(_subtrees(on)[0]) for on in _subtrees(node, "on")), None)
+        region = next(map(self._one, _inside(node, "on")), None)
         softening = next(iter(self._settings(_subtrees(node, "softening"))), None)
         body = replace(span, start=self._span(written).start)
         return tree.ConstraintStmt(span, name, tuple(conditions), region, softening, body)
 
     def _shape_word(self, node: _Tree) -> tree.ShapeWord:
-        operands = [item for group in _subtrees(node, "arguments") for item in _subtrees(group)]
+        operands = _inside(node, "arguments")
         # `lipschitz(L = 2)` has one setting, so its name adds nothing.
         values = [_subtrees(item)[0] if item.data == "keyword" else item for item in operands]
         along = next(map(self._argument_name, _subtrees(node, "name", "column")), None)
@@ -160,10 +152,8 @@ class _Builder:
         written, span = self._one(first), self._span(node)
         word, operands = written, tuple[tree.Expr, ...]()
         if isinstance(written, tree.Call):
-            word, operands = (
-                written.callee,
-                (*written.operands, *(s.value for s in written.settings)),
-            )
+            word = written.callee
+            operands = (*written.operands, *(setting.value for setting in written.settings))
         if not isinstance(before, tree.Shape) or not isinstance(word, tree.Name):
             message = f"`{written.text}` is not a condition"
             advice = "after `and` comes a comparison, or a shape such as `f increasing`"
@@ -175,14 +165,11 @@ class _Builder:
     def _comparison(self, node: _Tree) -> tree.Compare:
         for sign in _tokens(node):
             if sign in ("<", ">"):
-                margin = "+" if sign == ">" else "-"
-                advice = (
-                    f"write `{sign}=`, with a margin if you need one: `a {sign}= b {margin} 0.001`"
-                )
                 message = f"a strict `{sign}` cannot be imposed"
-                raise ModelError(
-                    Diagnostic(codes.STRICT_INEQUALITY, message, self._span(sign), advice)
-                )
+                example = f"a {sign}= b {'+' if sign == '>' else '-'} 0.001"
+                advice = f"write `{sign}=`, with a margin if you need one: `{example}`"
+                place = self._span(sign)
+                raise ModelError(Diagnostic(codes.STRICT_INEQUALITY, message, place, advice))
         sides = self._expressions(_subtrees(node))
         return tree.Compare(self._span(node), sides, tuple(map(str, _tokens(node))))
 
@@ -193,6 +180,9 @@ class _Builder:
         )
         self._refuse_repeats(setting.name for setting in settings)
         return settings
+
+    def _clauses(self, nodes: Iterable[_Tree]) -> dict[str, tree.Expr]:
+        return {clause.name.name: clause.value for clause in self._settings(nodes)}
 
     def _expressions(self, nodes: Iterable[_Tree]) -> tuple[tree.Expr, ...]:
         return tuple(self._one(node) for node in nodes)
@@ -241,12 +231,8 @@ class _Builder:
                 return tree.Prime(span, items[0], len(signs[0]) + signs[0].count("″"))
             case "range":
                 return tree.Range(span, items[0], items[1])
-            case "union":
-                return tree.Union(span, items)
-            case "brackets":
-                return tree.Brackets(span, items)
-            case "braces":
-                return tree.Braces(span, items)
+            case "union" | "brackets" | "braces":
+                return _LISTS[node.data](span, items)
         return replace(items[0], span=span) if len(items) == 1 else tree.Tuple(span, items)
 
     def _argument_name(self, node: _Tree) -> tree.Name | tree.ColumnName:

@@ -5,26 +5,12 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 
 from shapedsl.diagnostics import Diagnostic, did_you_mean
+from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.syntax import codes
 from shapedsl.syntax.grammar import literal_terminals
 from shapedsl.syntax.tokens import Token
-from shapedsl.syntax.words import SHAPE_WORDS, STATEMENT_WORDS
+from shapedsl.syntax.words import STATEMENT_WORDS
 
-_EXAMPLES = {
-    "data": 'data "table.csv"',
-    "param": "param a = 0.5",
-    "set": "set S = [0, 1]",
-    "function": "function f(x) kernel gaussian(bandwidth = 1) trend linear",
-    "kernel": "kernel cauchy(a, b, s) = 1 / (1 + dist(a, b)^2 / s^2)",
-    "variable": "variable b in [0, 5]",
-    "let": "let total(x) = f(x) + g(x)",
-    "fit": "fit y ~ f(x) loss absolute weight w ridge 1e-3",
-    "minimize": "minimize norm(f)",
-    "maximize": "maximize f(0) - norm(f)^2",
-    "trajectory": "trajectory x(t), v(t) on [0, 1] control u(t)",
-    "dynamics": "dynamics x' == v, v' == u",
-    "extrapolate": "extrapolate linear",
-}
 _KINDS = {"NAME": "a name", "STRING": "a path in double quotes", "$END": "the end of the statement"}
 _OPERATORS = {"+", "-", "*", "/", "^", "**", "|", ".", "where"}
 _RELATIONS = {"<=", ">=", "==", "<<", ">>", "<", ">"}
@@ -135,6 +121,6 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
 
 
 def _example(tokens: Sequence[Token]) -> str:
-    if tokens[0].text in _EXAMPLES:
-        return f"the statement looks like `{_EXAMPLES[tokens[0].text]}`"
+    if tokens[0].text in STATEMENT_WORDS:
+        return f"the statement looks like `{STATEMENT_WORDS[tokens[0].text]}`"
     return "a constraint looks like `f increasing` or `0 <= f <= 1 on [0, 5]`"

@@ -2,25 +2,20 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import lark
 
 from shapedsl.diagnostics import Diagnostic, ModelError, Source, Span
+from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.syntax import codes, complaints, tree
-from shapedsl.syntax.builder import MAX_NESTING, build_statement, too_deep
+from shapedsl.syntax.builder import MAX_NESTING, TreeBuilder, too_deep
 from shapedsl.syntax.grammar import literal_terminals, statement_parser
-from shapedsl.syntax.tokens import (
-    StatementTokens,
-    Token,
-    first_nested_beyond,
-    split_statements,
-    token_after,
-)
-from shapedsl.syntax.words import DECLARING_WORDS, SHAPE_WORDS, STATEMENT_WORDS
+from shapedsl.syntax.tokens import StatementTokens, Token, scan, split_statements
+from shapedsl.syntax.words import DECLARING_WORDS, STATEMENT_WORDS
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 30_000
@@ -32,7 +27,7 @@ _SAVED_FIT = re.compile(r'\{\s*"format":\s*"shapedsl-fit"')
 
 @dataclass(frozen=True)
 class Parsed:
-    """A statement that has an error is `Broken`, unless the error left no doubt what was meant."""
+    """A file's statements and errors. One with an error is broken, unless its sense is plain."""
 
     statements: tuple[tree.Stmt, ...]
     errors: tuple[Diagnostic, ...]
@@ -68,9 +63,10 @@ def _refuse_other_files(source: Source) -> None:
 
 
 def _refuse_long_text(source: Source) -> None:
+    written = (token for token in scan(source) if token.kind != "NEWLINE")
     if len(source.text) > MAX_CHARACTERS:
         span, limit = Span(source, 0, 1), f"{MAX_CHARACTERS:,} characters"
-    elif excess := token_after(source, MAX_TOKENS):
+    elif excess := next(islice(written, MAX_TOKENS, None), None):
         span, limit = excess.span, f"{MAX_TOKENS:,} words, numbers and signs"
     else:
         return
@@ -90,10 +86,11 @@ def _read(written: StatementTokens) -> tuple[tree.Stmt, list[Diagnostic]]:
         return _broken(tokens), [*errors, complaints.stray_character(stray)]
     if written.unclosed:
         return _broken(tokens), [*errors, complaints.unclosed_bracket(written.unclosed)]
-    if deep := first_nested_beyond(tokens, MAX_NESTING):
-        return _broken(tokens), [*errors, too_deep(deep.span)]
+    depths = [*accumulate(token.nesting for token in tokens)]
+    if MAX_NESTING + 1 in depths:
+        return _broken(tokens), [*errors, too_deep(tokens[depths.index(MAX_NESTING + 1)].span)]
     try:
-        return build_statement(_run_parser(tokens), tokens[0].span.source), errors
+        return TreeBuilder(tokens[0].span.source).statement(_run_parser(tokens)), errors
     except ModelError as error:
         return _broken(tokens), errors or [*error.diagnostics]
 
@@ -113,12 +110,8 @@ def _intended_word(tokens: Sequence[Token]) -> str | None:
     return near[0] if near else None
 
 
-def _new_parser() -> Any:
-    return statement_parser().parse_interactive("")
-
-
 def _run_parser(tokens: Sequence[Token]) -> lark.Tree[lark.Token]:
-    parser = _new_parser()
+    parser: Any = statement_parser().parse_interactive("")
     position = 0
     try:
         for position, token in enumerate(tokens):
@@ -128,29 +121,27 @@ def _run_parser(tokens: Sequence[Token]) -> lark.Tree[lark.Token]:
         position = len(tokens)
         parsed: lark.Tree[lark.Token] = parser.feed_token(lark.Token("$END", ""))
     except lark.UnexpectedToken:
-        raise ModelError(
-            complaints.unexpected(tokens, position, _accepted_after(tokens, position))
-        ) from None
+        accepted = _accepted_after(tokens, position)
+        raise ModelError(complaints.unexpected(tokens, position, accepted)) from None
     return parsed
 
 
 def _accepted_after(tokens: Sequence[Token], count: int) -> set[str]:
     """Parses afresh, because a refused token may have set off reductions that hide options."""
-    parser = _new_parser()
+    parser: Any = statement_parser().parse_interactive("")
     for position in range(count):
         terminal = _terminal(tokens, position, parser.choices())
         parser.feed_token(lark.Token(terminal, tokens[position].text))
     return set(parser.accepts())
 
 
-def _terminal(tokens: Sequence[Token], position: int, choices: dict[str, object]) -> str:
+def _terminal(tokens: Sequence[Token], position: int, choices: Container[str]) -> str:
     token = tokens[position]
     literal = literal_terminals().get(token.text)
     if token.kind == "SIGN":
         return literal or token.kind
-    if token.text == "density" and [t.kind for t in tokens[position + 1 : position + 2]] != [
-        "NAME"
-    ]:
+    is_before_name = position + 1 < len(tokens) and tokens[position + 1].kind == "NAME"
+    if token.text == "density" and not is_before_name:
         return token.kind  # The response may be a column of that name.
     return literal if literal is not None and literal in choices else token.kind
 

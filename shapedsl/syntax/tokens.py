@@ -1,10 +1,9 @@
 """Tokens, and their division into statements."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 
 from shapedsl.diagnostics import Source, Span
 from shapedsl.syntax.grammar import literal_terminals, statement_parser
@@ -17,23 +16,35 @@ _CONTINUING_SIGNS = (*_OPENERS, ",", "+", "-", "*", "/")
 
 @dataclass(frozen=True)
 class Token:
-    """`kind` is a terminal of the grammar that is a pattern, or SIGN, NEWLINE or STRAY."""
+    """A word, number or sign. `kind` is a pattern of the grammar, or SIGN, NEWLINE or STRAY."""
 
     kind: str
     text: str
     span: Span
 
+    @property
+    def nesting(self) -> int:
+        """1 for a bracket that opens, and -1 for one that closes."""
+        return (self.text in _OPENERS) - (self.text in _CLOSERS)
+
 
 @dataclass(frozen=True)
 class StatementTokens:
-    """`unclosed` is a bracket of the statement that nothing closes."""
+    """The tokens of one statement. `unclosed` is a bracket among them that nothing closes."""
 
     tokens: tuple[Token, ...]
     unclosed: Token | None
 
 
+def scan(source: Source) -> Iterator[Token]:
+    for match in _scanner().finditer(source.text):
+        if kind := match.lastgroup:
+            text = _PASTED_SIGNS.get(match[kind], match[kind])
+            yield Token(kind, text, Span(source, *match.span(kind)))
+
+
 def split_statements(source: Source) -> Iterator[StatementTokens]:
-    tokens = [*_tokens(source)]
+    tokens = [*scan(source)]
     never_closed = _never_closed(tokens)
     current: list[Token] = []
     unclosed: Token | None = None
@@ -51,29 +62,10 @@ def split_statements(source: Source) -> Iterator[StatementTokens]:
         current.append(token)
         if position in never_closed:
             unclosed = token
-        elif token.text in _OPENERS:
-            depth += 1
-        elif token.text in _CLOSERS:
-            depth = max(0, depth - 1)
+        else:
+            depth = max(0, depth + token.nesting)
     if current:
         yield StatementTokens(tuple(current), unclosed)
-
-
-def token_after(source: Source, count: int) -> Token | None:
-    """The first word, number or sign past `count` others, found without reading further."""
-    written = (match for match in _scanner().finditer(source.text) if match.lastgroup)
-    match = next(islice((m for m in written if m.lastgroup != "NEWLINE"), count, None), None)
-    return match and _token(match, source)
-
-
-def first_nested_beyond(tokens: Iterable[Token], limit: int) -> Token | None:
-    """The first bracket that opens inside `limit` others."""
-    depth = 0
-    for token in tokens:
-        depth += (token.text in _OPENERS) - (token.text in _CLOSERS)
-        if depth > limit:
-            return token
-    return None
 
 
 def _is_indented(tokens: list[Token], position: int) -> bool:
@@ -84,20 +76,11 @@ def _never_closed(tokens: list[Token]) -> set[int]:
     """The positions of such brackets, which must not swallow the rest of the file."""
     opened: list[int] = []
     for position, token in enumerate(tokens):
-        if token.text in _OPENERS:
+        if token.nesting > 0:
             opened.append(position)
-        elif token.text in _CLOSERS and opened:
+        elif token.nesting < 0 and opened:
             opened.pop()
     return set(opened)
-
-
-def _tokens(source: Source) -> Iterator[Token]:
-    return (_token(match, source) for match in _scanner().finditer(source.text) if match.lastgroup)
-
-
-def _token(match: re.Match[str], source: Source) -> Token:
-    kind = str(match.lastgroup)
-    return Token(kind, _PASTED_SIGNS.get(match[kind], match[kind]), Span(source, *match.span(kind)))
 
 
 @cache

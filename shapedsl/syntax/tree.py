@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from typing import dataclass_transform
 
 from shapedsl.diagnostics import Span
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True)
 class SyntaxNode:
+    """A piece of a model's text. Every subclass is a frozen dataclass."""
+
     span: Span = field(compare=False, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
     @property
     def text(self) -> str:
         """The node as written, on one line."""
         lines = self.span.text.splitlines()
         return " ".join(line.strip() for line in lines)
+
+    def is_word(self, *words: str) -> bool:
+        return isinstance(self, Name) and self.name in words
+
+    def rewritten(self, changes: Iterable[tuple[SyntaxNode, str]]) -> str:
+        """The node's text with other text for some nodes in it, which come from left to right."""
+        text, pieces, position = self.span.source.text, [], self.span.start
+        for node, new in changes:
+            pieces += [text[position : node.span.start], new]
+            position = node.span.end
+        return " ".join("".join([*pieces, text[position : self.span.end]]).split())
 
     def children(self) -> Iterator[SyntaxNode]:
         for member in fields(self):
@@ -34,27 +52,28 @@ class SyntaxNode:
             pending += reversed([*node.children()])
 
 
-@dataclass(frozen=True)
 class Expr(SyntaxNode):
     """A value, a region or a kernel; its place decides which."""
 
 
-@dataclass(frozen=True)
 class Numeral(Expr):
+    """A number, or a date as its count of days."""
+
     value: float
 
 
-@dataclass(frozen=True)
 class Text(Expr):
+    """Text in double quotes."""
+
     value: str
 
 
-@dataclass(frozen=True)
 class Name(Expr):
+    """A bare word."""
+
     name: str
 
 
-@dataclass(frozen=True)
 class ColumnName(Expr):
     """A name in backticks, or after a table's name."""
 
@@ -62,181 +81,195 @@ class ColumnName(Expr):
     table: str | None = None
 
 
-@dataclass(frozen=True)
 class SumExpr(Expr):
-    """Each term has a sign, "+" or "-". A negation is a sum of one term."""
+    """A sum, with "+" or "-" for each term. A negation is a sum of one term."""
 
     signs: tuple[str, ...]
     terms: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class ProductExpr(Expr):
-    """Each factor has a sign, "*" or "/"."""
+    """A product, with "*" or "/" for each factor."""
 
     signs: tuple[str, ...]
     factors: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Power(Expr):
+    """A power, `x^2`."""
+
     base: Expr
     exponent: Expr
 
 
-@dataclass(frozen=True)
 class Clause(SyntaxNode):
-    """`name = value` in a call, or a clause such as `ridge 0.1`."""
+    """A named value: `bandwidth = 1` in a call, or `ridge 0.1` in a statement."""
 
     name: Name
     value: Expr
 
 
-@dataclass(frozen=True)
 class Call(Expr):
+    """A call, `f(x)` or `gaussian(bandwidth = 1)`."""
+
     callee: Expr
     operands: tuple[Expr, ...]
     settings: tuple[Clause, ...] = ()
 
 
-@dataclass(frozen=True)
 class Subscript(Expr):
+    """A member of a family or a row of a column, `q[0.5]`."""
+
     base: Expr
     indices: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Prime(Expr):
+    """A derivative, `f''`."""
+
     operand: Expr
     order: int
 
 
-@dataclass(frozen=True)
 class Tuple(Expr):
+    """Several values in parentheses."""
+
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Brackets(Expr):
     """An interval where a region is expected, and a list elsewhere."""
 
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Braces(Expr):
+    """A finite set, `{0, 1}`."""
+
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Range(Expr):
+    """A range of whole numbers, `1..3`."""
+
     first: Expr
     last: Expr
 
 
-@dataclass(frozen=True)
 class Union(Expr):
+    """A union of regions, `[0, 1] | {2}`."""
+
     regions: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Compare(SyntaxNode):
-    """`relations[i]` stands between `sides[i]` and `sides[i + 1]`."""
+    """A chain of comparisons. `relations[i]` stands between `sides[i]` and `sides[i + 1]`."""
 
     sides: tuple[Expr, ...]
     relations: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Where(Expr):
+    """A region with a cut, `K where x <= z`."""
+
     region: Expr
     cut: Compare
 
 
-@dataclass(frozen=True)
 class ShapeWord(SyntaxNode):
-    """`along` is the name after `in`."""
+    """A shape word with its operands. `along` is the name after `in`."""
 
     word: Name
     operands: tuple[Expr, ...]
     along: Name | ColumnName | None
 
 
-@dataclass(frozen=True)
 class Shape(SyntaxNode):
+    """A condition by shape words, `f increasing and concave`."""
+
     subject: Expr
     words: tuple[ShapeWord, ...]
 
 
-@dataclass(frozen=True)
+Condition = Compare | Shape
+
+
 class Index(SyntaxNode):
-    """`values` is None where the index takes its set from another declaration."""
+    """An index of a family. `values` is None where it takes its set from another declaration."""
 
     name: Name
     values: Expr | None
 
 
-@dataclass(frozen=True)
 class Stmt(SyntaxNode):
     """One statement of a file."""
 
 
-@dataclass(frozen=True)
 class DataStmt(Stmt):
+    """A `data` statement."""
+
     name: Name | None
     path: str | None
     options: tuple[Clause, ...]
 
 
-@dataclass(frozen=True)
 class Decl(Stmt):
+    """A statement that declares a name."""
+
     name: Name
 
 
-@dataclass(frozen=True)
 class ParamDecl(Decl):
-    """`value` holds the candidates where `is_choice`."""
+    """A `param` statement. `value` holds the candidates where `is_choice`."""
 
     value: Expr
     is_choice: bool
 
 
-@dataclass(frozen=True)
 class SetDecl(Decl):
+    """A `set` statement."""
+
     region: Expr
 
 
-@dataclass(frozen=True)
 class LetDecl(Decl):
+    """A `let` statement."""
+
     parameters: tuple[Name, ...]
     body: Expr
 
 
-@dataclass(frozen=True)
 class KernelDecl(Decl):
+    """A `kernel` statement."""
+
     parameters: tuple[Name, ...]
     body: Expr
 
 
-@dataclass(frozen=True)
-class FunctionDecl(Decl):
+class Family(Decl):
+    """A declaration of unknowns, one for each value of its indices."""
+
     indices: tuple[Index, ...]
+
+
+class FunctionDecl(Family):
+    """A `function` statement, or what a first use implies of one."""
+
     parameters: tuple[Name, ...]
     kernel: Expr | None = None
     trend: Expr | None = None
-    coupling: Clause | None = None
+    coupling: Expr | None = None
 
 
-@dataclass(frozen=True)
-class VariableDecl(Decl):
-    indices: tuple[Index, ...]
+class VariableDecl(Family):
+    """A `variable` statement."""
+
     integer: bool
     bounds: Expr | None
 
 
-@dataclass(frozen=True)
 class FitStmt(Stmt):
-    """`support` is set only in the fit that stands for a `DensityStmt`."""
+    """A `fit` statement. `support` is set only in the one that stands for a `DensityStmt`."""
 
     response: Expr
     prediction: Expr
@@ -246,48 +279,56 @@ class FitStmt(Stmt):
     support: Expr | None = None
 
 
-@dataclass(frozen=True)
 class DensityStmt(Stmt):
+    """A `fit density` statement."""
+
     function: Expr
     region: Expr
     clauses: tuple[Clause, ...]
 
 
-@dataclass(frozen=True)
 class ObjectiveStmt(Stmt):
+    """A `minimize` or `maximize` statement."""
+
     maximize: bool
     value: Expr
 
 
-@dataclass(frozen=True)
 class TrajectoryStmt(Stmt):
+    """A `trajectory` statement."""
+
     states: tuple[Expr, ...]
     region: Expr
     controls: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class DynamicsStmt(Stmt):
+    """A `dynamics` statement."""
+
     equations: tuple[Compare, ...]
 
 
-@dataclass(frozen=True)
 class ExtrapolateStmt(Stmt):
+    """An `extrapolate` statement."""
+
     manner: Name
 
 
-@dataclass(frozen=True)
 class ConstraintStmt(Stmt):
-    """`body` is the statement without its name."""
+    """A constraint. `body` is the statement without its name."""
 
     name: Name | None
-    conditions: tuple[Compare | Shape, ...]
+    conditions: tuple[Condition, ...]
     region: Expr | None
     softening: Clause | None
     body: Span = field(compare=False, repr=False)
 
+    @property
+    def is_unplaced(self) -> bool:
+        """Whether it is hard and has no `on`, so that `extrapolate` extends it."""
+        return not (self.region or self.softening)
 
-@dataclass(frozen=True)
+
 class BrokenStmt(Stmt):
     """A statement that did not parse: its statement word, and the names it may have declared."""
 

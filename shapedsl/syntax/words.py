@@ -1,24 +1,19 @@
 """The words that give a statement its kind."""
 
 DECLARING_WORDS = ("data", "param", "set", "function", "kernel", "variable", "let")
-STATEMENT_WORDS = (
-    *DECLARING_WORDS,
-    "fit",
-    "minimize",
-    "maximize",
-    "trajectory",
-    "dynamics",
-    "extrapolate",
-)
-SHAPE_WORDS = (
-    "nonnegative",
-    "nonpositive",
-    "increasing",
-    "decreasing",
-    "convex",
-    "concave",
-    "supermodular",
-    "submodular",
-    "lipschitz",
-    "noncrossing",
-)
+# Each with the example that a syntax error shows.
+STATEMENT_WORDS = {
+    "data": 'data "table.csv"',
+    "param": "param a = 0.5",
+    "set": "set S = [0, 1]",
+    "function": "function f(x) kernel gaussian(bandwidth = 1) trend linear",
+    "kernel": "kernel cauchy(a, b, s) = 1 / (1 + dist(a, b)^2 / s^2)",
+    "variable": "variable b in [0, 5]",
+    "let": "let total(x) = f(x) + g(x)",
+    "fit": "fit y ~ f(x) loss absolute weight w ridge 1e-3",
+    "minimize": "minimize norm(f)",
+    "maximize": "maximize f(0) - norm(f)^2",
+    "trajectory": "trajectory x(t), v(t) on [0, 1] control u(t)",
+    "dynamics": "dynamics x' == v, v' == u",
+    "extrapolate": "extrapolate linear",
+}

@@ -14,7 +14,7 @@ from shapedsl.editing import vocabulary
 from shapedsl.editing.lexemes import Role, read_statements
 from shapedsl.semantics.builtins import BUILTINS, KERNEL_BUILTINS
 from shapedsl.syntax.grammar import literal_terminals
-from shapedsl.syntax.words import SHAPE_WORDS, STATEMENT_WORDS
+from shapedsl.syntax.words import STATEMENT_WORDS
 from shapedsl.tables.options import CELL_OPTIONS, LAYOUT_OPTIONS
 from tests.editing.corpus import CHECKOUT, MODELS, TOUR, mutated
 
@@ -33,7 +33,6 @@ def test_the_vocabulary_has_the_words_of_the_grammar_and_the_checker():
     assert {*vocabulary.STATEMENTS, *vocabulary.CLAUSES} == keywords
     assert set(vocabulary.STATEMENTS) == set(STATEMENT_WORDS)
     assert set(vocabulary.TABLE_OPTIONS) >= {*CELL_OPTIONS, *LAYOUT_OPTIONS}
-    assert set(vocabulary.SHAPES) == set(SHAPE_WORDS)
     assert {*vocabulary.FUNCTIONS, *vocabulary.CONSTANTS} >= {*BUILTINS, *KERNEL_BUILTINS}
 
 

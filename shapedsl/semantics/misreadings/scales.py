@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from shapedsl.diagnostics import Diagnostic, ModelError
@@ -29,7 +30,7 @@ class _Bound:
     """
 
     statement: tree.ConstraintStmt
-    condition: tree.Compare | tree.Shape
+    condition: tree.Condition
     subject: tree.Expr
     relation: _Relation
     text: str
@@ -80,7 +81,7 @@ def _bounds(node: tree.ConstraintStmt, context: Context) -> Iterator[_Bound]:
 
 
 def _compared(
-    condition: tree.Compare | tree.Shape, scope: Scope
+    condition: tree.Condition, scope: Scope
 ) -> Iterator[tuple[tree.Expr, _Relation, tree.Expr | None]]:
     """Each side that is held to a known one. A shape word's zero is None."""
     if isinstance(condition, tree.Shape):
@@ -88,9 +89,7 @@ def _compared(
             if not entry.order and entry.over != "members":
                 yield condition.subject, ">=" if entry.sign > 0 else "<=", None
         return
-    for left, sign, right in zip(
-        condition.sides, condition.relations, condition.sides[1:], strict=False
-    ):
+    for (left, right), sign in zip(pairwise(condition.sides), condition.relations, strict=True):
         low, high = (left, right) if sign == "<=" else (right, left)
         if sign in ("<=", ">=") and _is_known(low, scope):
             yield high, ">=", low
@@ -212,7 +211,7 @@ def _is_as_predicted(bound: _Bound, context: Context) -> bool:
     """Whether `predicted` can stand for the subject, and is then held at the same points."""
     scope, node, subject = context.scope, bound.statement, bound.subject
     word = tree.Name(subject.span, predicted.WORD)
-    if not (predicted.is_free(scope) and _bounded(word, 0.5, node, context)):
+    if scope.is_taken(predicted.WORD) or not _bounded(word, 0.5, node, context):
         return False
     if node.region and not regions.is_rows(node.region, scope):
         atoms = algebra.open_evaluations(o.prediction for o in bound.fitted.outputs.values())

@@ -37,18 +37,14 @@ def _is_added_up(name: str, prediction: Form) -> bool:
 def _refusal(name: str, fit: tree.FitStmt, scope: Scope) -> Diagnostic:
     side = fit.prediction
     heads = (node.callee for node in side.walk() if isinstance(node, tree.Call))
-    calls = [head for head in heads if isinstance(head, tree.Name) and head.name == name]
-    pieces, position = [], side.span.start
-    for head, fresh in zip(calls, _unused_names(name, fit, scope), strict=False):
-        pieces += [side.span.source.text[position : head.span.start], fresh]
-        position = head.span.end
-    apart = "".join([*pieces, side.span.source.text[position : side.span.end]])
+    calls = [head for head in heads if head.is_word(name)]
+    apart = side.rewritten(zip(calls, _unused_names(name, fit, scope), strict=False))
     arguments = ", ".join(map(name_text, scope.arguments_of(name)))
     message = (
         f"`{name}` is not declared, and this would fit one and the same `{name}` to each column"
     )
     advice = (
-        f"for a function of each, write `{' '.join(apart.split())}`; "
+        f"for a function of each, write `{apart}`; "
         f"for one that they share, declare it: `function {name}({arguments})`"
     )
     return Diagnostic(codes.SHARED_BY_ACCIDENT, message, side.span, advice)
