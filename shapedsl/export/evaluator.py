@@ -23,14 +23,7 @@ from shapedsl.export.graph import (
 from shapedsl.export.spaces import function_value
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
-from shapedsl.model.formulas import (
-    ONE,
-    Argument,
-    Column,
-    Formula,
-    Operation,
-    varies,
-)
+from shapedsl.model.formulas import ONE, Argument, Column, Formula, Operation, varies
 from shapedsl.model.levels import indicated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region

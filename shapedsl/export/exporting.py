@@ -10,22 +10,12 @@ import numpy as np
 from shapedsl.binding import columns_in
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError
 from shapedsl.export import codes, running
-from shapedsl.export.evaluator import (
-    Evaluator,
-    Input,
-    evaluator_of,
-)
+from shapedsl.export.evaluator import Evaluator, Input, evaluator_of
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import (
-    ONE,
-    Argument,
-    Array,
-    Column,
-    evaluate,
-)
+from shapedsl.model.formulas import ONE, Argument, Array, Column, evaluate
 from shapedsl.records import Record, predict
 from shapedsl.records.prediction import Target, targets_of
 from shapedsl.records.trajectories import horizon_of
@@ -100,18 +90,15 @@ def _differences(
 
 def _miss(record: Record, label: str, difference: float) -> Diagnostic:
     message = f"the exported `{label}` differs from `predict` by {difference:.1e} of its spread"
-    expansions = record.estimate.functions.values()
-    largest = max(
-        (np.abs(e.coefficients).max(initial=abs(e.constant)) for e in expansions), default=0
-    )
+    fitted = record.estimate.functions.values()
+    largest = max((np.abs(f.coefficients).max(initial=abs(f.constant)) for f in fitted), default=0)
     advice = (
         f"doubles keep 16 digits of each term, in `predict` too, and coefficients reach "
         f"{largest:.1e}; a larger ridge, a narrower bandwidth or a centred response shrinks them"
     )
     if difference > _WORST:
-        raise SolveError(
-            Diagnostic(codes.DISAGREES, f"{message}; nothing is written", None, advice)
-        )
+        message += "; nothing is written"
+        raise SolveError(Diagnostic(codes.DISAGREES, message, None, advice))
     return Diagnostic(codes.INEXACT, f"{message}, more than 1e-9", None, advice)
 
 

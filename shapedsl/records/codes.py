@@ -1,4 +1,4 @@
-"""Diagnostic codes for saved fits and prediction."""
+"""Diagnostic codes for what follows a solve: saving, prediction, answers and intervals."""
 
 NOT_A_FIT = "E601"
 NEWER_FORMAT = "E602"

@@ -10,15 +10,7 @@ from numpy.typing import NDArray
 from shapedsl.model.checked import CheckedModel, Constraint
 from shapedsl.model.forms import Member
 from shapedsl.model.formula_calculus import affine_in_one_argument
-from shapedsl.model.formulas import (
-    Argument,
-    Array,
-    Formula,
-    Values,
-    evaluate,
-    leaves,
-    number,
-)
+from shapedsl.model.formulas import Argument, Array, Formula, Values, evaluate, leaves, number
 from shapedsl.model.regions import Box, Region
 from shapedsl.model.tails import moving
 

@@ -7,10 +7,9 @@ import numpy as np
 from shapedsl import kernels
 from shapedsl.binding import walk
 from shapedsl.diagnostics import Diagnostic, ModelError
-from shapedsl.model.fitted import Estimate, continuation_of
+from shapedsl.model.fitted import Estimate, Expansion, continuation_of
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import Array, Values, evaluate
-from shapedsl.model.kernels import Kernel
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
@@ -56,8 +55,8 @@ def stray_times(
                 yield horizon, strays
 
 
-def has_derivative(kernel: Kernel, order: tuple[int, ...]) -> bool:
-    return not any(order) or kernels.kernel_function(kernel, len(order)).admits(order)
+def has_derivative(fitted: Expansion, order: tuple[int, ...]) -> bool:
+    return not any(order) or kernels.kernel_function(fitted.kernel, len(order)).admits(order)
 
 
 def require_derivatives(node: object, estimate: Estimate) -> None:
@@ -65,9 +64,9 @@ def require_derivatives(node: object, estimate: Estimate) -> None:
     for atom, span in walk(node):
         if not isinstance(atom, Evaluation):
             continue
-        kernel = estimate.functions[atom.member].kernel
+        fitted = estimate.functions[atom.member]
         # A fitted trajectory is analytic between its centres, and has one-sided limits at them.
-        if not horizon_of(kernel) and not has_derivative(kernel, atom.order):
+        if not horizon_of(fitted.kernel) and not has_derivative(fitted, atom.order):
             order = sum(atom.order)
             message = (
                 f"the fitted `{atom.member.function}` has no derivative of order {order}: "

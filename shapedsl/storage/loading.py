@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shapedsl import semantics
 from shapedsl.binding import Facts, check_settings, walk, with_constraints
@@ -16,7 +15,7 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import IndexValue, Member, Variable
 from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction
-from shapedsl.model.kernels import Kernel, Linear, Polynomial, base_kernels
+from shapedsl.model.kernels import Linear, Polynomial, base_kernels
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
@@ -38,7 +37,6 @@ _MAX_ORDER = 16
 _MOST_FACTS = 25_000
 _REMEDY = "restore it from a copy, or solve the model again"
 
-_Basis = tuple[Kernel, Array, NDArray[np.int64]]
 _Index = tuple[IndexValue, ...]
 
 
@@ -114,11 +112,10 @@ def record_in(document: Entry) -> Record:
         raise Damaged(cause, *error.diagnostics) from None
     tables = document["tables"].entries().items()
     rows = {name: RowCount(own["used"].whole(), own["dropped"].whole()) for name, own in tables}
+    fingerprints = {name: own.get("fingerprint").optional(str) for name, own in tables}
     return replace(
         Record(problem, schema, facts, rows, estimate, read_outcome(document["outcome"], source)),
-        fingerprints={
-            n: found for n, own in tables if (found := own.get("fingerprint").optional(str))
-        },
+        fingerprints={name: found for name, found in fingerprints.items() if found is not None},
         paths={name: path for name, own in tables if (path := _relative_path(own.get("path")))},
         model_path=_relative_path(document["model"].get("path")),
     )
@@ -180,13 +177,13 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
     check_settings(model)
     is_version_1 = document["version"].whole() == 1
     expansions, profiles = {}, {}
-    for function, member, entry, basis in _members(document, model):
-        expansions[member] = _expansion(entry, basis, function)
+    for member, entry, expansion in _members(document, model):
+        function, expansions[member] = model.function(member.function), expansion
         if is_version_1:
             continue
         if function.extrapolation and function.extrapolation.kind == "linear":
             slopes = entry["end_slopes"].read(tuple[float, float])
-            expansions[member] = replace(expansions[member], end_slopes=slopes)
+            expansions[member] = replace(expansion, end_slopes=slopes)
         if function.extent and entry["profiles"].items():
             own = entry["profiles"].items(len(function.arguments))
             profiles[member] = tuple(map(_profile, own))
@@ -199,24 +196,23 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
     return with_constraints(unconstrained, model.constraints, facts), estimate
 
 
-def _members(
-    document: Entry, model: CheckedModel
-) -> Iterator[tuple[Function, Member, Entry, _Basis]]:
+def _members(document: Entry, model: CheckedModel) -> Iterator[tuple[Member, Entry, Expansion]]:
     if document["functions"].entries().keys() != {function.name for function in model.functions}:
         raise document["functions"].fault("does not list the model's functions")
     bases = document["bases"].items(most=sum(len(f.members) for f in model.functions))
     for function in model.functions:
         entries = document["functions"][function.name]["members"].items(len(function.members))
-        read: dict[int, _Basis] = {}
+        read: dict[int, Expansion] = {}
         for member, entry in zip(function.members, entries, strict=True):
             if entry["index"].read(_Index) != member.index:
                 raise entry["index"].fault(f"is not that of `{member}`")
             if (place := entry["basis"].whole(0, len(bases) - 1)) not in read:
                 read[place] = _basis(bases[place], function)
-            yield function, member, entry, read[place]
+            yield member, entry, _expansion(entry, read[place], function)
 
 
-def _basis(entry: Entry, function: Function) -> _Basis:
+def _basis(entry: Entry, function: Function) -> Expansion:
+    """With every coefficient zero."""
     arity = len(function.arguments)
     if (kernel := read_kernel(entry["kernel"], arity, function.kernel)) is None:
         raise entry["kernel"].fault(f"is not the kernel that the model gives `{function.name}`")
@@ -230,23 +226,26 @@ def _basis(entry: Entry, function: Function) -> _Basis:
     ]
     if any(sum(order) > most for order in orders):
         raise entry["orders"].fault(f"has a derivative of an order over {most}")
-    if not all(has_derivative(kernel, order) for order in set(orders)):
-        raise entry["orders"].fault("has a derivative that the kernel is too rough for")
     centres = entry["centres"].matrix(len(orders), arity)
     if not admits_centres(kernel, centres):
         raise entry["centres"].fault("must each be a time of the trajectory and a state")
-    return kernel, centres, np.array(orders, dtype=np.int64).reshape(centres.shape)
+    table, flat = np.array(orders, np.int64).reshape(centres.shape), np.zeros(arity)
+    basis = Expansion(kernel, centres, table, np.zeros(len(orders)), 0.0, flat, flat)
+    if not all(has_derivative(basis, order) for order in set(orders)):
+        raise entry["orders"].fault("has a derivative that the kernel is too rough for")
+    return basis
 
 
-def _expansion(entry: Entry, basis: _Basis, function: Function) -> Expansion:
-    arity, (kernel, centres, orders) = len(function.arguments), basis
-    coefficients = entry["coefficients"].vector(len(centres))
+def _expansion(entry: Entry, basis: Expansion, function: Function) -> Expansion:
+    arity, trend = len(function.arguments), function.trend
+    coefficients = entry["coefficients"].vector(len(basis.coefficients))
     constant, slopes = entry["constant"].read(float), entry["slopes"].vector(arity)
-    trend = function.trend
     if (trend in ("none", "constant") and slopes.any()) or (trend == "none" and constant):
         raise entry.fault(f"has a trend beyond the model's `trend {trend}`")
     origin = entry["origin"].vector(arity)
-    return Expansion(kernel, centres, orders, coefficients, constant, slopes, origin)
+    return replace(
+        basis, coefficients=coefficients, constant=constant, slopes=slopes, origin=origin
+    )
 
 
 def _profile(entry: Entry) -> Profile:

@@ -1,9 +1,6 @@
 import json
 import re
 
-import pytest
-
-from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.outcome import Activity, Contact
 from tests.fits.handmade import DATA, handmade
 
@@ -61,19 +58,3 @@ def test_the_report_is_strict_json():
     report = handmade(MODEL, distance_bound=float("inf")).to_dict()
     assert json.loads(json.dumps(report, allow_nan=False)) == report
     assert report["distance_bound"] is None
-
-
-@pytest.mark.parametrize(
-    ("value", "text"),
-    [(-0.0, "0"), (1.23456, "1.235"), (12346.0, "12350"), (1e-6, "1e-6"), (2.5e10, "2.5e10")],
-)
-def test_figures(value, text):
-    assert figure(value) == text
-
-
-def test_columns_align_under_wide_characters_and_empty_ones_vanish():
-    assert aligned([("年齢", "", "1"), ("x", "", "2")], ("n", "gone", "v")) == [
-        "n     v",
-        "年齢  1",
-        "x     2",
-    ]

@@ -149,6 +149,8 @@ MEMBER = ("functions", "f", "members", 0)
         ((*MEMBER, "slopes"), [0.1], "beyond the model's `trend constant`"),
         (("bases", 0, "kernel", "bandwidth"), [1.01], "not the kernel that the model gives"),
         (("bases", 0, "orders", 0), [-1], "whole number"),
+        (("outcome", "status"), "\ud800", "outcome.status` is wrong"),
+        (("outcome", "gap"), "small", "outcome.gap` is wrong"),
         (("variables", 0, "name"), "c", "variables"),
         (("facts", 0, "formula"), 0, "a cell or a reduction"),
         (("functions", "f", "spread"), 0, "positive"),
@@ -258,6 +260,10 @@ def test_an_edited_file_is_refused_unless_a_verdict_says_more(
     assert main(["predict", str(path), "--data", str(table)]) == 2
 
 
+def scaled(kernel):
+    return {"type": "scaled", "factor": 1, "kernel": kernel}
+
+
 def nested(depth, inner, wrap):
     return functools.reduce(lambda node, _: wrap(node), range(depth), inner)
 
@@ -271,6 +277,7 @@ def nested(depth, inner, wrap):
         (("bases",), [{}] * 9999, "limit is 1"),
         (("bases", 0, "kernel"), {"type": "product", "parts": [0] * 5000}, "limit is 1,000"),
         (("tables", "data", "used"), 10**15, "must have"),
+        (("bases", 0, "kernel"), nested(290, {"type": "linear", "axes": [0]}, scaled), "E603"),
         (("facts", 0, "formula"), nested(400, 1, lambda x: ["neg", x]), "nested too deeply"),
         (("outcome", "hyperparameters", "f"), nested(400, 1, lambda x: [x]), "nested too deeply"),
     ],

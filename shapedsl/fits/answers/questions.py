@@ -104,15 +104,13 @@ class Quantity:
 
     def transformed(self, points: Array) -> Array:
         """The coordinates such as log(x), which `details` cannot place, in length scales."""
-        found = [np.zeros(len(points))]
+        found, named = [np.zeros(len(points))], self.named(points)
         for atom in evaluations(self.form):
             space = space_of(self.record.estimate.functions[atom.member])
             for own, coordinate in enumerate(atom.point):
                 if formulas.varies(coordinate) and not affine_in_one_argument(coordinate):
                     length = space.length_scales[own]
-                    found.append(
-                        found[0] + formulas.evaluate(coordinate, self.named(points)) / length
-                    )
+                    found.append(found[0] + formulas.evaluate(coordinate, named) / length)
         return np.column_stack(found)
 
     def length(self, axis: int) -> float:
@@ -148,7 +146,7 @@ def boxes_of(quantity: Quantity, on: On) -> list[CutBox]:
         boxes = _default(quantity)
     else:
         boxes = _written(quantity, on) if isinstance(on, str) else [_given(quantity, on)]
-    quantity.require_in_time(np.array([end for p in boxes for end in (p.lower, p.upper)]))
+    quantity.require_in_time(np.array([end for b in boxes for end in (b.lower, b.upper)]))
     return boxes
 
 

@@ -19,14 +19,7 @@ from shapedsl.records.record import Record
 from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.canvas import GREY, INK, PALETTE, colours, entry, name_axes
 from shapedsl.reports.plots.graphing import OutputGroup
-from shapedsl.reports.plots.graphs import (
-    Graph,
-    GraphLine,
-    Input,
-    extended,
-    level_name,
-    widened,
-)
+from shapedsl.reports.plots.graphs import Graph, GraphLine, Input, extended, level_name, widened
 from shapedsl.reports.plots.scenes import Sample, Scene
 
 _STEPS, _IN_A_BIN = 401, 15
@@ -245,9 +238,8 @@ def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> Non
     for name, own_patches in regions.items():
         alike.setdefault(tuple(own_patches), []).append(name)
     for place, (patches, names) in enumerate(alike.items()):
-        canvas.outline(
-            axes, partial(covers, patches), wide, tall, f"region of {', '.join(names)}", place
-        )
+        label = f"region of {', '.join(names)}"
+        canvas.outline(axes, partial(covers, patches), wide, tall, label, place)
     canvas.frame(axes, wide, tall)
 
 
@@ -257,8 +249,7 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
     if (dots := graph.dots) and dots.heights is not None:
         x = np.random.default_rng(0).uniform(-0.22, 0.22, len(dots.heights))
         for place, line in enumerate(lines):
-            own = dots.of(line)
-            style = _dot_style(len(x))
+            own, style = dots.of(line), _dot_style(len(x))
             axes.scatter(place + x[own], dots.heights[own], color=GREY, label=dots.label, **style)
     if scene.band:
         low, high = scene.band.around(partial(_effects, lines))
@@ -270,9 +261,8 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
         _keep_outliers_off(axes, dots.heights, effects)
     columns = [column for column in lines[0].held if isinstance(column, Column)]
     names = [", ".join(level_name(c, int(line.held[c])) for c in columns) for line in lines]
-    canvas.name_ticks(
-        axes, names if len({*names}) == len(names) else [line.label for line in lines]
-    )
+    are_distinct = len({*names}) == len(names)
+    canvas.name_ticks(axes, names if are_distinct else [line.label for line in lines])
     name_axes(axes, graph.title, ", ".join(column.name for column in columns), graph.quantity)
 
 

@@ -164,8 +164,8 @@ def output_groups(scene: Scene) -> Iterator[OutputGroup]:
 
 def _quantile(output: Output) -> float:
     level = output.loss.parameter
-    is_level = output.loss.kind.fits_quantile and isinstance(level, formulas.Number)
-    return formulas.number(level) if level and is_level else 0.0
+    is_quantile = output.loss.kind.fits_quantile
+    return level.value if is_quantile and isinstance(level, formulas.Number) else 0.0
 
 
 def _terms(output: Output) -> dict[str, Form]:

@@ -9,16 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from shapedsl.model.checked import VariableRange
-from shapedsl.reports.plots import canvas
+from shapedsl.reports.plots import canvas, drawing
 from shapedsl.reports.plots.canvas import Panel, with_dates
-from shapedsl.reports.plots.drawing import (
-    draw_agreement,
-    draw_curves,
-    draw_levels,
-    draw_plane,
-    draw_surface,
-    draw_variables,
-)
 from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
 from shapedsl.reports.plots.graphs import Graph, group_name
 from shapedsl.reports.plots.scenes import Scene
@@ -58,7 +50,7 @@ def _statement_panels(scene: Scene) -> Iterator[Panel]:
             for term in terms:
                 yield from _graph_panels(scene, term)
         if not whole and not outputs.fit.support and (sample := outputs.sample):
-            yield partial(draw_agreement, outputs, sample)
+            yield partial(drawing.draw_agreement, outputs, sample)
 
 
 def _fans(graph: Graph) -> list[Graph]:
@@ -81,21 +73,21 @@ def _fans(graph: Graph) -> list[Graph]:
 
 def _graph_panels(scene: Scene, graph: Graph) -> Iterator[Panel]:
     if not graph.spans:
-        yield partial(draw_levels, scene, graph)
+        yield partial(drawing.draw_levels, scene, graph)
     if len(graph.spans) == 2:
         count = len(graph.lines)
         for place in np.unique(np.linspace(0, count - 1, _MOST_SURFACES).round().astype(int)):
-            yield partial(draw_surface, scene, graph, graph.lines[place])
+            yield partial(drawing.draw_surface, scene, graph, graph.lines[place])
     # Contours cannot show a band, nor how several members lie to one another.
     if len(graph.spans) != 2 or scene.band or len(graph.lines) > 1:
         for along in graph.spans:
-            yield partial(draw_curves, scene, graph, along)
+            yield partial(drawing.draw_curves, scene, graph, along)
 
 
 def _trajectory_panels(scene: Scene) -> Iterator[Panel]:
     states, controls = (signal_graphs(scene.record, kind) for kind in ("state", "control"))
     if len(states) > 1:
-        yield partial(draw_plane, scene, states[:2])
+        yield partial(drawing.draw_plane, scene, states[:2])
     for graph in (*states, *controls):
         yield from _graph_panels(scene, graph)
 
@@ -108,4 +100,4 @@ def _variable_panels(scene: Scene, with_scalars: bool) -> list[Panel]:
         if with_scalars or (variable.index and variable not in in_fits):
             title = variable.name if variable.index else "variables"
             by_title.setdefault(title, []).append(declared)
-    return [partial(draw_variables, scene.record, *pair) for pair in by_title.items()]
+    return [partial(drawing.draw_variables, scene.record, *pair) for pair in by_title.items()]
