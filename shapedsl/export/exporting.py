@@ -112,24 +112,24 @@ def _onnx_file(evaluator: Evaluator) -> bytes:
 
 
 def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
-    """Rows that `predict` accepts, as (rows, inputs): across the data, at centres, past joints."""
+    """Rows that `predict` accepts, as (rows, inputs): across the data, at kinks, past joints."""
     targets, random = targets_of(record.model), np.random.default_rng(0)
     columns = [*dict.fromkeys(column for target in targets for column in target.columns)]
     atoms = [atom for target in targets for atom in evaluations(target.form)]
     rows = np.empty((_ROWS, len(evaluator.inputs)))
     values: dict[Argument | Column, Array] = {}
-    # One draw for all inputs, so that a row can lie on a centre in every coordinate.
+    # One draw for all inputs, so that a row can lie on a breakpoint in every coordinate.
     turns = random.integers(1 << 30, size=_ROWS // 4)
     for given, drawn in zip(evaluator.inputs, rows.T, strict=True):
         own = [column for column in columns if column.name == given.name]
         if given.levels:
             drawn[:] = random.permutation(np.resize([*map(given.code, given.levels)], _ROWS))
         else:
-            centres = [*_centres(record, atoms, own[0])]
-            low, high = record.ranges.get(own[0]) or _range(centres)
+            breaks = [*_breakpoints(record, atoms, own[0])]
+            low, high = record.ranges.get(own[0]) or _range(breaks)
             drawn[:] = [*random.uniform(low, high, _ROWS - 2), low, high]
-            if centres:
-                drawn[: len(turns)] = centres[0][turns % len(centres[0])]
+            if breaks:
+                drawn[: len(turns)] = breaks[0][turns % len(breaks[0])]
             if joints := [*_joints(record, atoms, own[0], (low, high))]:
                 past = np.ptp(joints) * random.uniform(0, 0.1, _ROWS_BEYOND)
                 sides = np.r_[min(joints) - past, max(joints) + past]
@@ -166,15 +166,14 @@ def _as_read(record: Record, column: Column, given: Input, drawn: Array) -> Arra
     return np.array([places.get(code, np.nan) for code in drawn.tolist()], float)
 
 
-def _centres(record: Record, atoms: Sequence[Evaluation], column: Column) -> Iterator[Array]:
+def _breakpoints(record: Record, atoms: Sequence[Evaluation], column: Column) -> Iterator[Array]:
     """Along each argument that is this very column."""
     for atom in (atom for atom in atoms if column in atom.point):
-        expansion = record.estimate.functions[atom.member]
-        centres = expansion.centres[:, atom.point.index(column)]
-        if horizon := horizon_of(expansion.kernel):
-            centres = np.append(centres, [horizon.start, horizon.end])
-        if len(centres):
-            yield centres
+        breaks = record.space(atom.member).breakpoints[:, atom.point.index(column)]
+        if horizon := horizon_of(record.estimate.functions[atom.member].kernel):
+            breaks = np.append(breaks, [horizon.start, horizon.end])
+        if len(breaks):
+            yield breaks
 
 
 def _joints(
@@ -186,7 +185,7 @@ def _joints(
             yield from (beyond.lower, beyond.upper) if atom.point == (column,) else ends
 
 
-def _range(centres: Sequence[Array]) -> tuple[float, float]:
-    known = np.concatenate([*centres] or [np.zeros(1)])
+def _range(breaks: Sequence[Array]) -> tuple[float, float]:
+    known = np.concatenate([*breaks] or [np.zeros(1)])
     margin = float(known.min() == known.max())
     return known.min() - margin, known.max() + margin

@@ -31,7 +31,7 @@ from shapedsl.model.fitted import Continuation, Expansion
 from shapedsl.model.formulas import Argument, Array, Formula
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.records.trajectories import horizon_of
-from shapedsl.spaces.fitted import space_of
+from shapedsl.spaces.fitted import FittedSpace, space_of
 
 _QUADRATURE_NODES = 20
 # On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
@@ -125,16 +125,16 @@ class _RecordedPair(Pair):
 
 
 def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
-    """NaN outside the interval. At a centre, it is the limit from the right."""
+    """NaN outside the interval. At a breakpoint, it is the limit from the right."""
     system, time, output = expansion.kernel, at[0], int(at[1].datum)
     horizon = horizon_of(system)
     assert horizon and isinstance(system, LinearSystem)
     name = (*system.states, *system.controls)[output]
-    knots = _knots(expansion, horizon.start, horizon.end, name)
+    knots = _knots(space := space_of(expansion), horizon.start, horizon.end, name)
     # A chain of integrators, run once by the costate and once by the state, raises the degree.
     degrees = range(_DEGREE + 2 * len(system.states))
     points = np.column_stack([knots, np.full(len(knots), output)])
-    derivatives = space_of(expansion).derivatives(points, [(order[0] + k, 0) for k in degrees])
+    derivatives = space.derivatives(points, [(order[0] + k, 0) for k in degrees])
     if not np.isfinite(derivatives).all():
         raise _too_stiff(name, "its derivatives overflow")
     nearest = clip(time, horizon.start, horizon.end)
@@ -147,13 +147,13 @@ def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: T
     return apply("where", exists, value, math.nan)
 
 
-def _knots(expansion: Expansion, start: float, end: float, name: str) -> Array:
+def _knots(space: FittedSpace, start: float, end: float, name: str) -> Array:
     """Where each piece starts."""
-    count = 2 * (end - start) / space_of(expansion).length_scales[0]
+    count = 2 * (end - start) / space.length_scales[0]
     if count > _MOST_PIECES:
         raise _too_stiff(name, f"it would take over {_MOST_PIECES:,} polynomial pieces")
     even = np.linspace(start, end, math.ceil(count) + 2)
-    knots: Array = np.union1d(even, expansion.centres[:, 0])
+    knots: Array = np.union1d(even, space.breakpoints[:, 0])
     return knots[(start <= knots) & (knots < end)]
 
 

@@ -14,10 +14,12 @@ from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Output
 from shapedsl.model.fitted import Estimate
+from shapedsl.model.forms import Member
 from shapedsl.model.formulas import ONE, Column, Formula, Reduction
 from shapedsl.model.levels import indicator
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
+from shapedsl.spaces.fitted import FittedSpace, space_of
 from shapedsl.tables import loose_schema
 
 WHOLE, SAMPLED = "sha256:", "sample-sha256:"
@@ -88,6 +90,9 @@ class Record:
             if isinstance(fact, Reduction) and fact.kind == "min"
             if isinstance(fact.operand, Column)
         }
+
+    def space(self, member: Member) -> FittedSpace:
+        return space_of(self.estimate.functions[member])
 
     def seen_levels(self, column: Column) -> dict[float | str, int]:
         """The levels that some row of the fit had, with their places in the column's."""

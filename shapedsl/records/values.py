@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapedsl import kernels
 from shapedsl.binding import walk
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.model.fitted import Estimate, Expansion, continuation_of
@@ -15,7 +14,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import Horizon, horizon_of
-from shapedsl.spaces.fitted import evaluate_continued
+from shapedsl.spaces.fitted import evaluate_continued, space_of
 
 
 @np.errstate(all="ignore")
@@ -56,7 +55,7 @@ def stray_times(
 
 
 def has_derivative(fitted: Expansion, order: tuple[int, ...]) -> bool:
-    return not any(order) or kernels.kernel_function(fitted.kernel, len(order)).admits(order)
+    return not any(order) or space_of(fitted).admits(order)
 
 
 def require_derivatives(node: object, estimate: Estimate) -> None:
@@ -65,7 +64,7 @@ def require_derivatives(node: object, estimate: Estimate) -> None:
         if not isinstance(atom, Evaluation):
             continue
         fitted = estimate.functions[atom.member]
-        # A fitted trajectory is analytic between its centres, and has one-sided limits at them.
+        # A fitted trajectory is analytic between its breakpoints, and has one-sided limits at them.
         if not horizon_of(fitted.kernel) and not has_derivative(fitted, atom.order):
             order = sum(atom.order)
             message = (

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
-from tests.reports.drawn import artists, curve, dots, outline, panel
 
 import shapedsl
 from shapedsl.model.outcome import Activity, Contact
 from tests.fits.handmade import DATA, bump, handmade
+from tests.reports.drawn import artists, curve, dots, outline, panel
 
 SMALL = "function f(x) kernel gaussian(bandwidth = 2); fit y ~ f(x) ridge 1e-3; up: f increasing"
 DIPPING = {"x": [0, 1, 2, 3, 4], "y": [0, 2, 3, 1, 1.5]}

@@ -125,12 +125,12 @@ class Curve:
         kinks, even = [breaks], [np.linspace(start, stop, count + 1)]
         for detail in self._quantity.details(self._axis):
             if detail.is_rough:
-                kinks.append(detail.centres)
+                kinks.append(detail.breakpoints)
             if (gap := (stop - start) / count) > 2 * detail.length:
                 steps = detail.length * 4.0 ** np.arange(
                     min(64, np.log2(gap / detail.length) / 2 + 1)
                 )
-                anchors = np.append(detail.centres, start)[:, None]
+                anchors = np.append(detail.breakpoints, start)[:, None]
                 even.append(np.ravel(anchors + np.append(steps, -steps)))
         edges = np.unique(np.concatenate(kinks + even))
         return np.extract((edges >= start) & (edges <= stop), edges)

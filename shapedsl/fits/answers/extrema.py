@@ -72,7 +72,7 @@ class _PeakSearch:
     def best(self) -> Array:
         starts = list(self._starts())
         peaks = [self._climb(start) for start in starts]
-        # A peak at a kink is a centre, and so among the starts.
+        # A peak at a kink is a breakpoint, and so among the starts.
         found = np.array([*map(self._polish, peaks), *peaks, *starts])
         table = self._table(self._points(found))
         heights = np.where((table[:, 1:] >= -_MET).all(axis=1), table[:, 0], np.nan)
@@ -92,8 +92,8 @@ class _PeakSearch:
         yield np.array([*itertools.islice(itertools.product((0.0, 1.0), repeat=count), 4096)])
         for atom in evaluations(self._quantity.form):
             if atom.point == self._quantity.axes:
-                centres = self._quantity.record.estimate.functions[atom.member].centres
-                yield np.clip((centres - box.lower)[:, self._axes] / self._widths, 0, 1)
+                breaks = self._quantity.record.space(atom.member).breakpoints
+                yield np.clip((breaks - box.lower)[:, self._axes] / self._widths, 0, 1)
 
     def _starts(self) -> Iterator[Array]:
         """The best samples that are not on a better one's hill."""

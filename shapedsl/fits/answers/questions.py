@@ -20,7 +20,6 @@ from shapedsl.records.coverage import Coverage
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import signals_of
 from shapedsl.records.values import evaluations, form_values, stray_times
-from shapedsl.spaces.fitted import space_of
 
 On: TypeAlias = str | Sequence[float] | Sequence[Sequence[float]] | Array | None
 
@@ -32,9 +31,9 @@ def coordinate_text(value: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Detail:
-    """A function's centres and length scale along one axis. A rough one has kinks at them."""
+    """A function's breakpoints and length scale along one axis. A rough one has kinks there."""
 
-    centres: Array
+    breakpoints: Array
     length: float
     is_rough: bool
 
@@ -91,13 +90,12 @@ class Quantity:
 
     def details(self, axis: int) -> Iterator[Detail]:
         for atom in evaluations(self.form):
-            expansion = self.record.estimate.functions[atom.member]
-            kernel = space_of(expansion)
+            space = self.record.space(atom.member)
             for own, coordinate in enumerate(atom.point):
                 line = affine_in_one_argument(coordinate)
                 if line and line[0].name == self.arguments[axis] and (slope := number(line[1])):
-                    centres = (expansion.centres[:, own] - number(line[2])) / slope
-                    yield Detail(centres, kernel.length_scales[own] / abs(slope), kernel.is_rough)
+                    breaks = (space.breakpoints[:, own] - number(line[2])) / slope
+                    yield Detail(breaks, space.length_scales[own] / abs(slope), space.is_rough)
                     if beyond := continuation_of(self.record.model, atom.member):
                         joints = (np.array([beyond.lower, beyond.upper]) - number(line[2])) / slope
                         yield Detail(joints, np.inf, is_rough=True)
@@ -106,7 +104,7 @@ class Quantity:
         """The coordinates such as log(x), which `details` cannot place, in length scales."""
         found, named = [np.zeros(len(points))], self.named(points)
         for atom in evaluations(self.form):
-            space = space_of(self.record.estimate.functions[atom.member])
+            space = self.record.space(atom.member)
             for own, coordinate in enumerate(atom.point):
                 if formulas.varies(coordinate) and not affine_in_one_argument(coordinate):
                     length = space.length_scales[own]
