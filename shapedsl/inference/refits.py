@@ -21,7 +21,7 @@ from shapedsl.refine.posing import Attempt
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.solving import FIRST_CUSHION, first_search
+from shapedsl.solving.proving import FIRST_CUSHION, first_search
 from shapedsl.verify import certify
 
 _REPAIR_CUSHIONS = (1e-6, 1e-4)

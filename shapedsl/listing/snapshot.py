@@ -11,7 +11,7 @@ from shapedsl.refine.posing import Posed
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.solving import FIRST_CUSHION
+from shapedsl.solving.proving import FIRST_CUSHION
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from shapedsl.refine.search import Search
 from shapedsl.selection.binning import with_rows
 from shapedsl.selection.cross_validation import fold_numbers
 from shapedsl.solvers import Solver
-from shapedsl.solving.solving import first_search
+from shapedsl.solving.proving import first_search
 
 
 def fold_loss(

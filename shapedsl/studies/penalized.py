@@ -18,7 +18,7 @@ from shapedsl.parallel import progress
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.solving import prove
+from shapedsl.solving.proving import prove
 from shapedsl.studies.subject import Solution, Subject, reason
 
 _CUSHION = 1e-8

@@ -17,7 +17,7 @@ from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.records import Record, record_solve
 from shapedsl.solvers import Solver
-from shapedsl.solving import solving
+from shapedsl.solving import proving as solving
 from shapedsl.studies import codes
 
 # What solving and measuring leave uncertain in an objective, whatever its gap says.

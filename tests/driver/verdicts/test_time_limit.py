@@ -11,7 +11,7 @@ from shapedsl.kernels import nodes
 from shapedsl.refine import search
 from shapedsl.selection import choosing
 from shapedsl.selection import scoring as ladders
-from shapedsl.solving import solving
+from shapedsl.solving import proving as solving
 from shapedsl.verify import verdicts
 from tests.harness import noisy, solve
 

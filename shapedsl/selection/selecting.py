@@ -15,7 +15,7 @@ from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
 from shapedsl.selection.report import hyperparameters
 from shapedsl.selection.settings import with_settings
 from shapedsl.solvers import Solver
-from shapedsl.solving import solving
+from shapedsl.solving import proving as solving
 
 # Two choices have different ridges, which may part their objectives by this share.
 _RIDGE_SHARE = 0.2
