@@ -1,4 +1,17 @@
-"""Write what you know about a function; get a fit with a proof that the shape holds."""
+"""Write what you know about a function; get a fit with a proof that the shape holds.
+
+`load` and `parse` give a `Model`, whose `solve` gives a `Fit`. The examples in `help()` share
+these names:
+
+    >>> import numpy as np, shapedsl
+    >>> data = {"x": np.linspace(0, 1, 21), "y": np.linspace(0, 1, 21) ** 2}
+    >>> model = shapedsl.parse(
+    ...     "function f(x) kernel gaussian(0.5); fit y ~ f(x) ridge 1e-8; rising: f increasing"
+    ... )
+    >>> fit = model.solve(data)
+    >>> fit.certificate.proved
+    True
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -21,6 +34,7 @@ __all__ = [
     "InfeasibleError",
     "Model",
     "ModelError",
+    "Options",
     "ShapeError",
     "ShapeWarning",
     "SolveError",
@@ -36,6 +50,7 @@ _HOMES = {
     "Certificate": "shapedsl.model.certificate",
     "Fit": "shapedsl.fits",
     "Model": "shapedsl.api",
+    "Options": "shapedsl.model.options",
     "attainable": "shapedsl.studies",
     "load": "shapedsl.api",
     "load_fit": "shapedsl.fits",
@@ -47,6 +62,7 @@ if TYPE_CHECKING:
     from shapedsl.api import Model, load, parse
     from shapedsl.fits import Fit, load_fit
     from shapedsl.model.certificate import Certificate
+    from shapedsl.model.options import Options
     from shapedsl.studies import attainable
 else:
 

@@ -1,27 +1,23 @@
 """Loading, checking and solving a model."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from shapedsl import semantics
-from shapedsl.binding import Facts, bind, bind_facts, gather, reads_data
+from shapedsl import driver, semantics
+from shapedsl.binding import reads_data
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, SolveError, Source, printable
+from shapedsl.driver import Params
 from shapedsl.embedding import ModelBuilder
-from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, TableSource
-from shapedsl.model.kernels import UserKernel, base_kernels
-from shapedsl.model.options import Options, PerConstraint, bad_option
-from shapedsl.model.problem import Problem
+from shapedsl.model.checked import DEFAULT_TABLE, TableSource
+from shapedsl.model.options import FOR_STUDIES, Options, PerConstraint, bad_option
 from shapedsl.tables import (
     as_path,
     given_tables,
-    no_data,
-    read_options,
     read_text,
     resolve,
-    schema_of,
 )
 
 if TYPE_CHECKING:
@@ -29,7 +25,6 @@ if TYPE_CHECKING:
     from shapedsl.listing import Compilation
     from shapedsl.studies import Comparison, Equivalence, PenaltyPath, Subject
 
-Params = Mapping[str, float]
 
 # Studies compare losses that differ by far less than a solve's usual gap.
 _PATH_GAP = 1e-5
@@ -68,7 +63,16 @@ class CheckReport:
 
 
 class Model(ModelBuilder):
-    """A model: from `load` or `parse`, or built with Python's operators."""
+    """A model: from `load` or `parse`, or built with Python's operators.
+
+    Args:
+        text: Statements to start from, which are not checked until the model is used.
+
+    Example:
+        >>> m = shapedsl.Model("fit y ~ f(x); f increasing")
+        >>> m.solve(data).status
+        'optimal'
+    """
 
     def __init__(self, text: str = "") -> None:
         super().__init__(text)
@@ -76,112 +80,82 @@ class Model(ModelBuilder):
         self._path: Path | None = None
 
     def check(self, data: object = None, params: Params | None = None) -> CheckReport:
-        """Raise whatever `solve` would before solving, using the data if it is given or found."""
+        """Raise whatever `solve` would before solving, using the data if it is given or found.
+
+        Args:
+            data, params: As for `solve`.
+
+        Returns:
+            The tables and rows that were used, and any warnings.
+
+        Example:
+            >>> model.check(data).rows
+            {'data': 21}
+        """
         source = self._source()
         sources = semantics.table_sources(source)
         given = given_tables([table.name for table in sources], data)
         at_hand = [table for table in sources if table.name in given or self._finds(table)]
         tables = resolve(at_hand, given or None, self._directory())
         missing = tuple(table for table in sources if table.name not in tables)
-        model = semantics.admit(source, _params(params), None if missing else schema_of(tables))
+        model = driver.check(source, None if missing else tables, _params(params))
         if missing and reads_data(model):
-            _vet(model)
+            driver.validate(model)
             return CheckReport(self._name, {}, {}, missing, model.implied_fit, model.warnings)
-        problem = bind(model, tables)
-        _vet(problem.model)
+        problem = driver.bind(model, tables).problem
         labels = {name: table.label for name, table in tables.items()}
         rows = {name: problem.row_count(name) for name in problem.row_numbers}
         found = (*model.warnings, *problem.warnings)
         return CheckReport(self._name, labels, rows, (), model.implied_fit, found)
 
-    def solve(
-        self,
-        data: object = None,
-        params: Params | None = None,
-        *,
-        method: str = Options.method,
-        gap: float = Options.gap,
-        tightening: str = Options.tightening,
-        cells: int | Sequence[int] | None = None,
-        basis: str = Options.basis,
-        solver: str = Options.solver,
-        time_limit: float | None = None,
-        jobs: int | None = None,
-        scheduler: str | None = None,
-        multipliers: PerConstraint | None = None,
-        thresholds: PerConstraint | None = None,
-    ) -> "Fit":
-        """Fit the model and prove its constraints.
+    def solve(self, data: object = None, params: Params | None = None, **options: Any) -> "Fit":
+        """Fit the model, and prove its constraints.
 
-        `data` is a path, a data frame or a dict of columns, or a dict of those by table name.
-        `params` replaces the values of `param` statements. The method "penalty" takes
-        `multipliers` or `thresholds`: one number, or a dict by constraint name.
+        Args:
+            data: A path, a data frame or a dict of columns, or a dict of those by table name.
+                By default, the files that the model names.
+            params: Values that replace those of `param` statements.
+            options: Any of `shapedsl.Options`, such as `method`, `gap` and `time_limit`.
+
+        Returns:
+            The fit. If a hard constraint is not proved, `SolveError` is raised with it attached.
+
+        Example:
+            >>> model.solve(data).certificate.proved
+            True
         """
-        options = Options(
-            method=method,
-            gap=gap,
-            tightening=tightening,
-            cells=cells,
-            basis=basis,
-            solver=solver,
-            time_limit=time_limit,
-            jobs=jobs,
-            scheduler=scheduler,
-            multipliers=multipliers,
-            thresholds=thresholds,
-        )
-        with options.enforced():
-            _, problem, facts = self._tuned(data, params, options)
+        with (chosen := Options.of(options)).enforced():
+            bound, solved = driver.run(self._source(), self._tables(data), _params(params), chosen)
+        from shapedsl import fits, records
 
-            from shapedsl import fits, records
-            from shapedsl import selection as selection
-
-            solved = selection.solve(problem, options)
-        record = records.record_solve(problem, facts, solved.estimate, solved.outcome, self._path)
-        fit = fits.Fit(record, solved.certificate)
+        found = bound.problem, bound.facts, solved.estimate, solved.outcome
+        fit = fits.Fit(records.record_solve(*found, self._path), solved.certificate)
         fits.warn_caller(fit.warnings)
         if solved.failure is not None:
             raise SolveError(solved.failure, fit=fit)
         return fit
 
     def compile(
-        self,
-        data: object = None,
-        params: Params | None = None,
-        *,
-        method: str = Options.method,
-        gap: float = Options.gap,
-        tightening: str = Options.tightening,
-        cells: int | Sequence[int] | None = None,
-        basis: str = Options.basis,
-        solver: str = Options.solver,
-        time_limit: float | None = None,
-        jobs: int | None = None,
-        scheduler: str | None = None,
-        multipliers: PerConstraint | None = None,
-        thresholds: PerConstraint | None = None,
+        self, data: object = None, params: Params | None = None, **options: Any
     ) -> "Compilation":
-        """The cone program that `solve` ends with, given the same arguments."""
-        options = Options(
-            method=method,
-            gap=gap,
-            tightening=tightening,
-            cells=cells,
-            basis=basis,
-            solver=solver,
-            time_limit=time_limit,
-            jobs=jobs,
-            scheduler=scheduler,
-            multipliers=multipliers,
-            thresholds=thresholds,
-        )
-        _, problem, facts = self._tuned(data, params, options)
+        """Compile the model to the cone program that `solve` ends with.
 
+        Args:
+            data, params, options: As for `solve`.
+
+        Returns:
+            The program, to print, or to hand to CVXPY or another solver.
+
+        Example:
+            >>> "rising" in str(model.compile(data))
+            True
+        """
+        subject = self._subject(data, params, Options.of(options))
         from shapedsl import fits, listing, records
 
-        fits.warn_caller((*problem.model.warnings, *problem.warnings))
-        inputs = records.files_read(problem.model, self._path, facts)
-        return listing.compile_problem(problem, options, inputs)
+        fits.warn_caller(subject.warnings)
+        inputs = records.files_read(subject.problem.model, self._path, subject.facts)
+        return listing.compile_problem(subject.problem, subject.options, inputs)
 
     def path(
         self,
@@ -191,27 +165,32 @@ class Model(ModelBuilder):
         thresholds: PerConstraint | None = None,
         multipliers: object = None,
         search: str | None = None,
-        gap: float = _PATH_GAP,
-        solver: str = Options.solver,
-        time_limit: float | None = None,
-        jobs: int | None = None,
-        scheduler: str | None = None,
+        **options: Any,
     ) -> "PenaltyPath":
         """Solve the penalized program at many multipliers, compiling it once.
 
-        With `thresholds`, look for the least loss that meets them: `search` is "grid", "bisection"
-        or "subgradient". `multipliers` replaces the default grid: a list of numbers or of dicts by
-        constraint name, or a dict of lists, which gives every combination.
-        """
-        options = Options(
-            gap=gap, solver=solver, time_limit=time_limit, jobs=jobs, scheduler=scheduler
-        )
-        subject = self._subject(data, params, options)
+        Args:
+            data, params: As for `solve`.
+            thresholds: Look for the least loss whose violations are within these.
+            multipliers: In place of the default grid, a list of numbers or of dicts by constraint
+                name, or a dict of lists, which gives every combination.
+            search: How to look for the thresholds: "grid", "bisection" or "subgradient".
+            options: `gap` (here 1e-5 by default), `solver`, `time_limit`, `jobs` or `scheduler`.
 
+        Returns:
+            The loss, the violations and the fit at each multiplier.
+
+        Example:
+            >>> len(model.path(data, multipliers=[0.1, 1]).points)
+            2
+        """
+        subject = self._subject(
+            data, params, Options.of({"gap": _PATH_GAP, **options}, FOR_STUDIES)
+        )
         from shapedsl import fits, studies
 
         fits.warn_caller(subject.warnings)
-        return studies.path(subject, options, thresholds, multipliers, search)
+        return studies.path(subject, subject.options, thresholds, multipliers, search)
 
     def compare(
         self,
@@ -220,35 +199,34 @@ class Model(ModelBuilder):
         *,
         multipliers: PerConstraint | None = None,
         thresholds: PerConstraint | None = None,
-        cells: int | Sequence[int] | None = None,
         holdout: float | None = None,
         folds: int | None = None,
         seed: int = 0,
-        gap: float = _COMPARISON_GAP,
-        solver: str = Options.solver,
-        time_limit: float | None = None,
-        jobs: int | None = None,
-        scheduler: str | None = None,
+        **options: Any,
     ) -> "Comparison":
         """Solve unconstrained, sampled, by a penalty, with balls and hard, and tabulate them.
 
-        The penalty uses `multipliers`, or is tuned to `thresholds`. `cells` is the cover of the
-        sampled fit and the balls. `holdout` (a share of the rows) or `folds` adds held-out loss.
-        """
-        options = Options(
-            gap=gap,
-            cells=cells,
-            solver=solver,
-            time_limit=time_limit,
-            jobs=jobs,
-            scheduler=scheduler,
-        )
-        subject = self._subject(data, params, options)
+        Args:
+            data, params: As for `solve`.
+            multipliers, thresholds: The penalty uses the first, or is tuned to the second.
+            holdout, folds: Add held-out loss, on this share of the rows or in so many folds.
+            seed: That of the split.
+            options: As for `path`, with a `gap` of 1e-4; and `cells`, the cover of the sampled
+                fit and of the balls.
 
+        Returns:
+            A row for each method.
+
+        Example:
+            >>> model.compare(data, multipliers=1)["hard"].fit.certificate.proved
+            True
+        """
+        chosen = Options.of({"gap": _COMPARISON_GAP, **options}, (*FOR_STUDIES, "cells"))
+        subject = self._subject(data, params, chosen)
         from shapedsl import fits, studies
 
         fits.warn_caller(subject.warnings)
-        return studies.compare(subject, options, multipliers, thresholds, holdout, folds, seed)
+        return studies.compare(subject, chosen, multipliers, thresholds, holdout, folds, seed)
 
     def theorem1(
         self,
@@ -256,22 +234,28 @@ class Model(ModelBuilder):
         params: Params | None = None,
         *,
         multipliers: PerConstraint | None = None,
-        gap: float = _PATH_GAP,
-        solver: str = Options.solver,
-        time_limit: float | None = None,
-        jobs: int | None = None,
-        scheduler: str | None = None,
+        **options: Any,
     ) -> "Equivalence":
-        """Solve with `multipliers`, then with that fit's own C as thresholds, and compare."""
-        options = Options(
-            gap=gap, solver=solver, time_limit=time_limit, jobs=jobs, scheduler=scheduler
-        )
-        subject = self._subject(data, params, options)
+        """Solve with multipliers, then with that fit's own violations as thresholds, and compare.
 
+        Args:
+            data, params, options: As for `path`.
+            multipliers: One number, or a dict by constraint name.
+
+        Returns:
+            The two fits, and whether their losses agree.
+
+        Example:
+            >>> model.theorem1(data, multipliers=1).holds
+            True
+        """
+        subject = self._subject(
+            data, params, Options.of({"gap": _PATH_GAP, **options}, FOR_STUDIES)
+        )
         from shapedsl import fits, studies
 
         fits.warn_caller(subject.warnings)
-        return studies.check_equivalence(subject, options, multipliers)
+        return studies.check_equivalence(subject, subject.options, multipliers)
 
     def _repr_html_(self) -> str:
         from shapedsl.reports.pages import model_fragment
@@ -285,51 +269,18 @@ class Model(ModelBuilder):
         own = (self._path,) if self._path else ()
         return (*own, *(self._directory() / path for path in written if path is not None))
 
-    def _bind(self, data: object, params: Params | None) -> tuple[CheckedModel, Problem, Facts]:
-        source = self._source()
-        sources = semantics.table_sources(source)
-        tables = resolve(sources, data, self._directory())
-        missing = [table for table in sources if table.name not in tables]
-        model = semantics.admit(source, _params(params), schema_of(tables))
-        if missing and reads_data(model):
-            raise no_data(missing[0])
-        facts = gather(model, tables)
-        problem = bind_facts(model, facts)
-        _vet(problem.model)
-        return model, problem, facts
+    def _tables(self, data: object) -> driver.Tables:
+        return resolve(semantics.table_sources(self._source()), data, self._directory())
 
-    def _tuned(
-        self, data: object, params: Params | None, options: Options
-    ) -> tuple[CheckedModel, Problem, Facts]:
-        """Bound with a value for each tuned param."""
-        model, problem, facts = self._bind(data, params)
-        if not any(param.tuned for param in model.params):
-            return model, problem, facts
-
-        from shapedsl import selection as selection
-
-        def written(values: Params) -> CheckedModel:
-            found = semantics.check(model.source, {**_params(params), **values}, schema)
-            marked = (replace(param, tuned=param.name in values) for param in found.params)
-            return replace(found, params=tuple(marked))
-
-        def bound(values: Params) -> Problem:
-            found = bind_facts(written(values), facts)
-            _vet(found.model)
-            return found
-
-        schema = schema_of(facts.tables)
-        values, warnings = selection.tune_params(problem, bound, options)
-        problem = bound(values)
-        problem = replace(problem, warnings=(*problem.warnings, *warnings))
-        return written(values), problem, facts
+    def _bind(self, data: object, params: Params | None = None) -> driver.Bound:
+        tables = self._tables(data)
+        return driver.bind(driver.check(self._source(), tables, _params(params)), tables)
 
     def _subject(self, data: object, params: Params | None, options: Options) -> "Subject":
-        model, problem, facts = self._tuned(data, params, options)
-
+        bound = driver.tune(self._bind(data, params), _params(params), options)
         from shapedsl.studies import Subject
 
-        return Subject(model, problem, facts, self._path, options)
+        return Subject(bound.written, bound.problem, bound.facts, self._path, options)
 
     def _source(self) -> Source:
         return Source(self._name, str(self))
@@ -346,23 +297,47 @@ class Model(ModelBuilder):
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model file and check it, without data. Its data paths are relative to the file."""
+    """Read a model from a file and check it, without data.
+
+    Args:
+        path: The file. The model's data paths are relative to it.
+
+    Returns:
+        The model. A mistake in it raises `ModelError`.
+
+    Example:
+        >>> with open("rising.shape", "w") as file:
+        ...     print("fit y ~ f(x); f increasing", file=file)
+        >>> print(shapedsl.load("rising.shape").check(data))
+        rising.shape: ok, ...
+    """
     try:
         model = Model(read_text(as_path(path, "model"), "model"))
     except DataError as error:
         raise ModelError(*error.diagnostics) from None
     model._name, model._path = str(path), Path(path).absolute()
-    _vet(semantics.admit(model._source()))
+    driver.validate(driver.check(model._source(), None, {}))
     return model
 
 
 def parse(text: str) -> Model:
-    """Check a model's text, without data. Its data paths are relative to the working directory."""
+    """Make a model from its text and check it, without data.
+
+    Args:
+        text: The statements. Their data paths are relative to the working directory.
+
+    Returns:
+        The model. A mistake in it raises `ModelError`.
+
+    Example:
+        >>> shapedsl.parse("fit y ~ f(x); f increasing and convex").solve(data).status
+        'optimal'
+    """
     if not isinstance(text, str):
         message = f"`parse` takes a model's text, not a {type(text).__name__}"
         raise bad_option(message, "for a file, use `load`")
     model = Model(text)
-    _vet(semantics.admit(model._source()))
+    driver.validate(driver.check(model._source(), None, {}))
     return model
 
 
@@ -370,16 +345,6 @@ def _params(params: object) -> Params:
     if params is not None and not isinstance(params, Mapping):
         raise bad_option(f"`params` must be a dict of numbers by name, not {params!r}")
     return dict(params or {})
-
-
-def _vet(model: CheckedModel) -> None:
-    for table in model.tables:
-        read_options(table)
-    written = [function.kernel for function in model.functions if function.kernel]
-    if any(isinstance(base, UserKernel) for kernel in written for base in base_kernels(kernel)):
-        from shapedsl import kernels
-
-        kernels.vet(model)
 
 
 def _absence(table: TableSource) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 import shapedsl
 from shapedsl.model.forms import Form
-from shapedsl.model.problem import Problem
 from shapedsl.verify import certify
 from tests import oracle
 
@@ -37,7 +36,7 @@ def solve(model, data=None, **options):
 
 def problem_of(model, data=None):
     model = shapedsl.parse(model) if isinstance(model, str) else model
-    return next(bound for bound in model._bind(data, None) if isinstance(bound, Problem))
+    return model._bind(data).problem
 
 
 def estimate_of(fit):

@@ -17,9 +17,9 @@ from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows
 from shapedsl.refine import codes
+from shapedsl.refine.policy import is_spent
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace, unregularized
-from shapedsl.solvers import Solver
 
 # A constraint is contradicted when it costs this share of what the data explain, beyond noise.
 _PLAIN_SHARE = 0.25
@@ -50,7 +50,7 @@ def flattened(search: Search) -> list[str]:
     return sorted(names)
 
 
-def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
+def missed_gap(search: Search, gap: float | None) -> Diagnostic:
     options, flat = search.workspace.options, flattened(search)
     if stretch := search.workspace.stretch:
         advice = f"{stretch}: {NO_ROOM}"
@@ -61,11 +61,11 @@ def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
             "a closer fit has terms that cancel, and rounding would break its shape in "
             "predictions: a smaller bandwidth, a rougher kernel or a log scale needs less of that"
         )
-    elif solver.search_was_stopped:
+    elif search.solver.search_was_stopped:
         advice = "the search for the integers was stopped early: give it a longer `time_limit`"
-    elif solver.out_of_time or search.is_paused:
+    elif search.solver.out_of_time or search.stop == "paused":
         advice = "the time limit stopped the refinement"
-    elif search.gain_is_unknown:
+    elif search.bounds.gain_is_unknown:
         advice = search.workspace.advice("no_bound") or ""
     elif options.tightening == "ball":
         advice = "leave `tightening` out: the default's margins are far smaller than the balls'"
@@ -76,7 +76,7 @@ def missed_gap(search: Search, gap: float | None, solver: Solver) -> Diagnostic:
             "in several arguments, small margins need two derivatives beyond the constraint's: "
             "use `gaussian`, or a larger `nu`"
         )
-    elif search.is_spent:
+    elif is_spent(search):
         advice = "refinement stops after about a minute's work: give a `time_limit` to go on"
     elif search.basis_is_the_limit:
         advice = search.workspace.advice("small_basis") or (
@@ -142,9 +142,9 @@ def unanchored(search: Search) -> list[Diagnostic]:
     return [Diagnostic(codes.UNANCHORED, message, None, "add a ridge, or a bound on the norm")]
 
 
-def contradicted_by_data(search: Search, solver: Solver) -> list[Diagnostic]:
+def contradicted_by_data(search: Search) -> list[Diagnostic]:
     """Warn where the data are at odds with the model's likelihood or its inequalities."""
-    return [*_ran_away(search), *_costly_inequalities(search, solver)]
+    return [*_ran_away(search), *_costly_inequalities(search)]
 
 
 def _ran_away(search: Search) -> list[Diagnostic]:
@@ -176,12 +176,12 @@ def _ran_away(search: Search) -> list[Diagnostic]:
     return []
 
 
-def _costly_inequalities(search: Search, solver: Solver) -> list[Diagnostic]:
+def _costly_inequalities(search: Search) -> list[Diagnostic]:
     """Warn of each hard inequality that takes away much of what the data plainly show."""
     workspace, relaxed, model = search.workspace, search.relaxed, search.workspace.problem.model
     if (
         relaxed is None
-        or solver.out_of_time
+        or search.solver.out_of_time
         or not model.fits
         or any(fit.support for fit in model.fits)
         or (model.objectives and not workspace.statement.nonnegative)
@@ -211,7 +211,7 @@ def _costly_inequalities(search: Search, solver: Solver) -> list[Diagnostic]:
     free_options = replace(
         workspace.options, method="unconstrained", multipliers=None, thresholds=None
     )
-    free = Workspace(workspace.written, free_options).relax(solver, None, 0.0)
+    free = Workspace(workspace.written, free_options).relax(search.solver, None, 0.0)
     if free.answer.status != "optimal":
         return []
     lost = objective - free.answer.objective

@@ -20,7 +20,8 @@ from shapedsl.program.cone_program import LossBlock
 from shapedsl.program.matrix import Matrix
 from shapedsl.refine import codes
 from shapedsl.refine.contradictions import find_contradiction, minimal_subset
-from shapedsl.refine.search import Search
+from shapedsl.refine.loop import refine
+from shapedsl.refine.search import Goal, Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 
@@ -30,12 +31,12 @@ def refuse_contradiction(workspace: Workspace, thorough: bool) -> None:
         raise _contradiction(workspace.problem.model, names)
 
 
-def explain(search: Search, solver: Solver) -> ShapeError:
+def explain(search: Search) -> ShapeError:
     workspace = search.workspace
     if search.status == "time_limit":
         return SolveError(workspace.options.out_of_time())
     if search.status == "unbounded" and not workspace.statement.nonnegative:
-        return _unbounded(workspace, solver)
+        return _unbounded(workspace, search.solver)
     refuse_contradiction(workspace, thorough=True)
     if stretch := workspace.stretch:
         message = (
@@ -48,14 +49,16 @@ def explain(search: Search, solver: Solver) -> ShapeError:
             advice += f"; room under 1e-9 of the function's size counts as none, and {wide}"
         return _error(workspace.problem.model, names, "cover", codes.COARSE_COVER, message, advice)
     if search.status in ("failed", "unbounded") and not (search.relaxed or search.norm_needed):
-        message = f"{solver.name} could not solve this model's program ({search.detail})"
+        message = (
+            f"{search.solver.name} could not solve this model's program ({search.latest.detail})"
+        )
         advice = "a larger ridge, a bound on the norm, or another `solver` often helps"
         advice = workspace.advice("ill_conditioned") or advice
         return SolveError(Diagnostic(codes.SOLVER_FAILED, message, None, advice))
-    return _coarse_cover(search, solver) if search.relaxed else _poor_space(search, solver)
+    return _coarse_cover(search) if search.relaxed else _poor_space(search)
 
 
-def not_proved(workspace: Workspace, unproved: list[Check], solver: Solver) -> Diagnostic:
+def not_proved(workspace: Workspace, unproved: list[Check]) -> Diagnostic:
     """The error for a fit whose promised constraints the verifier did not all prove."""
     model, lines = workspace.problem.model, ["the fit is not proved, even after repair:"]
     for check in unproved:
@@ -91,9 +94,9 @@ def _names(model: CheckedModel) -> list[str]:
     return [*(str(v.variable) for v in bounded), *(c.name for c in model.constraints)]
 
 
-def _subset_search(workspace: Workspace, solver: Solver, names: Collection[str]) -> Search:
+def _subset_search(search: Search, names: Collection[str], goal: Goal) -> Search:
     """A search under some of the constraints and variables' bounds."""
-    model = workspace.problem.model
+    workspace, model = search.workspace, search.workspace.problem.model
     constraints = tuple(c for c in model.constraints if c.name in names)
     variables = tuple(
         v if str(v.variable) in names else replace(v, lower=None, upper=None)
@@ -105,19 +108,19 @@ def _subset_search(workspace: Workspace, solver: Solver, names: Collection[str])
         multipliers=_for_some(workspace.options.multipliers, names),
         thresholds=_for_some(workspace.options.thresholds, names),
     )
-    return Search(Workspace(replace(workspace.problem, model=model), options), solver, 0.0)
+    subset = Workspace(replace(workspace.problem, model=model), options)
+    return refine(Search(subset, search.solver, cushion=0.0), goal)
 
 
 def _for_some(given: PerConstraint | None, names: Collection[str]) -> PerConstraint | None:
     return {n: given[n] for n in given if n in names} if isinstance(given, Mapping) else given
 
 
-def _minimal(search: Search, solver: Solver, relaxed_only: bool) -> list[str]:
+def _minimal(search: Search, relaxed_only: bool) -> list[str]:
     model = search.workspace.problem.model
 
     def fails(names: Collection[str]) -> bool:
-        probe = _subset_search(search.workspace, solver, names)
-        probe.run(until="relaxed" if relaxed_only else "feasible")
+        probe = _subset_search(search, names, "relaxed" if relaxed_only else "feasible")
         found = probe.relaxed if relaxed_only else probe.best
         return not found and probe.status in ("infeasible", "failed")
 
@@ -133,8 +136,8 @@ def _contradiction(model: CheckedModel, names: list[str]) -> InfeasibleError:
     return _error(model, names, "contradiction", codes.CONTRADICTION, message, advice)
 
 
-def _poor_space(search: Search, solver: Solver) -> InfeasibleError:
-    model, names = search.workspace.problem.model, _minimal(search, solver, relaxed_only=True)
+def _poor_space(search: Search) -> InfeasibleError:
+    model, names = search.workspace.problem.model, _minimal(search, relaxed_only=True)
     forms = [f for c in model.constraints if c.name in names for p in c.parts for f in p.forms]
     if not any(form.members() for form in forms):
         return _contradiction(model, names)
@@ -142,7 +145,7 @@ def _poor_space(search: Search, solver: Solver) -> InfeasibleError:
         if own := space.advice.get("unreachable"):
             message = f"no contradiction was found, but no {space.noun} that was tried satisfies"
             return _error(model, names, "space", codes.POOR_SPACE, message, own)
-    limit = _subset_search(search.workspace, solver, names).run(until="relaxed").norm_needed
+    limit = _subset_search(search, names, "relaxed").norm_needed
     bounds_a_norm = any(isinstance(atom, Norm) for form in forms for atom in form.atoms())
     which = f"of norm below {limit:.3g}" if 0 < limit < np.inf else "that was tried"
     which = "within the bound on its norm" if bounds_a_norm and limit else which
@@ -160,8 +163,8 @@ def _poor_space(search: Search, solver: Solver) -> InfeasibleError:
     return _error(model, names, "space", codes.POOR_SPACE, message, advice)
 
 
-def _coarse_cover(search: Search, solver: Solver) -> InfeasibleError:
-    workspace, names = search.workspace, _minimal(search, solver, relaxed_only=False)
+def _coarse_cover(search: Search) -> InfeasibleError:
+    workspace, names = search.workspace, _minimal(search, relaxed_only=False)
     message = (
         "the cover is too coarse: no contradiction was found and the sampled points can be met, "
         "but the margins leave no room for"

@@ -11,11 +11,10 @@ from shapedsl.model.outcome import Outcome, Status, Violation
 from shapedsl.refine import codes
 from shapedsl.refine.cancellation import rounding_cost
 from shapedsl.refine.search import Search
-from shapedsl.solvers import Solver
 from shapedsl.spaces.iterate import Trial
 
 
-def report(search: Search, trial: Trial, certificate: Certificate, solver: Solver) -> Outcome:
+def report(search: Search, trial: Trial, certificate: Certificate) -> Outcome:
     workspace, best = search.workspace, search.best
     assert best is not None
     model = workspace.problem.model
@@ -43,9 +42,9 @@ def report(search: Search, trial: Trial, certificate: Certificate, solver: Solve
         size, met = best.posed.assembled.program.natural or 1.0, search.gap_is_met
     gap = (objective - lower) / size
     status: Status = "optimal" if met else "flattened" if flattened(search) else "gap_missed"
-    warnings = [] if met else [missed_gap(search, gap if bounded else None, solver)]
-    warnings += [*unanchored(search), *contradicted_by_data(search, solver)]
-    for reason in solver.fallbacks:
+    warnings = [] if met else [missed_gap(search, gap if bounded else None)]
+    warnings += [*unanchored(search), *contradicted_by_data(search)]
+    for reason in search.solver.fallbacks:
         warnings.append(Diagnostic(codes.FELL_BACK, f"Clarabel was used, because {reason}"))
     sign, aside = -1 if model.maximizes else 1, best.posed.assembled.statement.set_aside
     return Outcome(
@@ -56,13 +55,15 @@ def report(search: Search, trial: Trial, certificate: Certificate, solver: Solve
         gap=gap if bounded else None,
         bound_scope=search.bounds.scope if bounded else None,
         distance_bound=_distance_bound(search, objective),
-        solver=" + ".join(dict.fromkeys(filter(None, (solver.integer_name, solver.name)))),
+        solver=" + ".join(
+            dict.fromkeys(filter(None, (search.solver.integer_name, search.solver.name)))
+        ),
         seconds=0.0,
         activity=activity(workspace, search.relaxed, trial),
         loss=sign * (loss + aside),
         violations=violations,
         multipliers=_multipliers(search),
-        solves=solver.solves,
+        solves=search.solver.solves,
         warnings=tuple(warnings),
     )
 

@@ -17,14 +17,15 @@ from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Answer, ConeProgram
 from shapedsl.records import codes
 from shapedsl.refine.cover import Allowance
+from shapedsl.refine.loop import refine
 from shapedsl.refine.posing import Attempt
-from shapedsl.refine.search import Search
+from shapedsl.refine.search import FIRST_CUSHION, Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.proving import FIRST_CUSHION, first_search
+from shapedsl.solving.proving import REPAIR_CUSHIONS, repair
+from shapedsl.solving.searching import find
 from shapedsl.verify import certify
 
-_REPAIR_CUSHIONS = (1e-6, 1e-4)
 _COARSER = (1e2, 1e4, 1e5)
 _PILOTS = 4
 
@@ -127,18 +128,19 @@ def piloted(problem: Problem, options: Options, deadline: Deadline) -> Piloted:
 
 
 def _searches(problem: Problem, options: Options, solver: Solver) -> Iterator[Search]:
-    yield first_search(problem, options, solver)
+    yield find(problem, options, solver)
     for coarseness in _COARSER:
-        yield Search(Workspace(problem, options, coarseness), solver, FIRST_CUSHION).run()
+        yield refine(Search(Workspace(problem, options, coarseness), solver))
 
 
 def _proved(workspace: Workspace, attempt: Attempt, solver: Solver) -> Refit | None:
     if attempt.answer.status != "optimal":
         return None
-    search = Search(workspace, solver, FIRST_CUSHION)
-    search.best, lacking = attempt, dict[str, float]()
-    for cushion in (None, *_REPAIR_CUSHIONS):
-        if cushion and not search.repair(cushion, lacking):
+    search = Search(workspace, solver, best=attempt)
+    lacking: dict[str, float] = {}
+    assert search.best is not None
+    for cushion in (None, *REPAIR_CUSHIONS):
+        if cushion and not repair(search, cushion, lacking):
             continue
         estimate = workspace.estimate(search.best.trial)
         checks = certify(workspace.written, estimate).checks

@@ -15,7 +15,7 @@ from shapedsl.listing.records import Account
 from shapedsl.listing.snapshot import Snapshot, final_program
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
-from shapedsl.selection import Settled, settle
+from shapedsl.selection import Selection, select
 from shapedsl.solvers import Solver
 from shapedsl.storage import open_output
 from shapedsl.tables import as_path
@@ -24,7 +24,7 @@ from shapedsl.tables import as_path
 class Compilation:
     """The cone program that `solve` ends with. `str()` gives a readable account of it."""
 
-    def __init__(self, settled: Settled, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
+    def __init__(self, settled: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
         self._settled, self._snapshot, self._export = settled, snapshot, export(snapshot)
         self._inputs = inputs
 
@@ -66,5 +66,5 @@ class Compilation:
 def compile_problem(problem: Problem, options: Options, inputs: tuple[Path, ...]) -> Compilation:
     """`inputs` are the files that the problem came from, which writing must not overwrite."""
     solver = Solver(options.solver, options.seconds_left())
-    settled = settle(problem, options)
+    settled = select(problem, options)
     return Compilation(settled, final_program(settled.problem, options, solver), inputs)

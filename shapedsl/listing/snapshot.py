@@ -7,11 +7,11 @@ from shapedsl.explain.failures import refuse_contradiction
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Answer
+from shapedsl.refine.loop import refine
 from shapedsl.refine.posing import Posed
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.proving import FIRST_CUSHION
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +24,13 @@ class Snapshot:
 
 
 def final_program(problem: Problem, options: Options, solver: Solver) -> Snapshot:
-    """Search as `first_search` does."""
+    """Search as `solving.find` does."""
     workspace = Workspace(problem, options)
     try:
         refuse_contradiction(workspace, thorough=False)
     except InfeasibleError:
         return Snapshot(workspace, workspace.pose(tightened=True), Answer("infeasible"))
-    search = Search(workspace, solver, FIRST_CUSHION).run()
+    search = refine(Search(workspace, solver))
     if search.best is not None:
         return Snapshot(workspace, search.best.posed, search.best.answer)
     fresh = Workspace(problem, options)

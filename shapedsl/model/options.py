@@ -5,9 +5,9 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError, did_you_mean
 from shapedsl.model.clock import OutOfTimeError, allowing
@@ -15,6 +15,9 @@ from shapedsl.model.clock import OutOfTimeError, allowing
 METHODS = ("hard", "sampled", "penalty", "unconstrained")
 TIGHTENINGS = ("auto", "ball")
 BASES = ("auto", "representer")
+
+# The options of a study, which chooses the methods itself.
+FOR_STUDIES = ("gap", "solver", "time_limit", "jobs", "scheduler")
 
 _BAD_OPTION, _OUT_OF_TIME = "E500", "E532"
 
@@ -24,11 +27,25 @@ PerConstraint: TypeAlias = float | Mapping[str, float]
 
 @dataclass(frozen=True)
 class Options:
-    """`cells` fixes a uniform cover: one count for every argument, or a count for each.
+    """How a model is solved. `Model.solve` and its relatives take these as keywords.
 
-    The method `penalty` takes `multipliers` (add λ·C) or `thresholds` (require C ≤ θ).
-    `jobs` and `scheduler` say where independent solves run; they never change a result.
-    `time_limit` counts from `started`, a time by the wall clock.
+    Args:
+        method: "hard" proves the constraints everywhere. "sampled" imposes them at some points,
+            "penalty" charges for breaking them, and "unconstrained" drops the inequalities.
+        gap: How far the objective may be from the exact optimum, as a share of itself.
+        tightening: "auto", or "ball" for the margins of the paper.
+        cells: A fixed, uniform cover: one count for every argument, or a count for each.
+        basis: "auto", or "representer" for a vector at every point that the program reads.
+        solver: "auto", or the name of a back end.
+        time_limit: Seconds for the whole call.
+        multipliers: For "penalty", add λ·C. One number, or a dict by constraint name.
+        thresholds: For "penalty", require C ≤ θ. One number, or a dict by constraint name.
+        jobs: How many processes run independent solves; -1 for all cores. No result changes.
+        scheduler: The address of a Dask scheduler to run them on.
+
+    Example:
+        >>> model.solve(data, method="sampled", gap=0.01).method
+        'sampled'
     """
 
     method: str = "hard"
@@ -42,6 +59,7 @@ class Options:
     thresholds: PerConstraint | None = None
     jobs: int | None = None
     scheduler: str | None = None
+    # When the time limit began, by the wall clock.
     started: float = field(default_factory=time.time, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -71,6 +89,19 @@ class Options:
         if self.scheduler is not None and not _is_address(self.scheduler):
             message = f"`scheduler` must be an address, as in tcp://HOST:8786: {self.scheduler!r}"
             raise bad_option(message)
+
+    @staticmethod
+    def of(given: Mapping[str, Any], only: Sequence[str] = ()) -> "Options":
+        """From a caller's keywords, which may be limited to `only` some."""
+        names = only or [own.name for own in fields(Options) if own.compare]
+        for name in sorted(given.keys() - set(names)):
+            advice = did_you_mean(name, names) or f"the options are {', '.join(names)}"
+            raise bad_option(f"there is no option `{name}` here", advice)
+        return Options(**given)
+
+    def halfway(self) -> float:
+        """The time by the wall clock at which half of what is left will have passed."""
+        return time.time() + (self.seconds_left(1 / 2) or math.inf)
 
     def seconds_left(self, share: float = 1.0) -> float | None:
         """A share of what is left of the time limit."""

@@ -14,7 +14,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Density, Kinked
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
 from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, is_eliminated
-from shapedsl.program.matrix import Matrix
+from shapedsl.program.matrix import Matrix, finite
 from shapedsl.program.substitution import Substitution
 
 # Sizes and directions are judged on so many rows of a cover, and of a loss.
@@ -147,7 +147,7 @@ def _least_squares_centre(samples: list[_Sample], start: Array, free: Substituti
         return start.copy()
     diagonal = np.diag(normal)
     normal += np.diag(_CENTRE_RIDGE * np.maximum(diagonal, np.median(diagonal[diagonal > 0])))
-    pull[read] = linalg.cho_solve(linalg.cho_factor(normal), pull[read])
+    pull[read] = linalg.cho_solve(linalg.cho_factor(finite(normal)), finite(pull[read]))
     return start + free @ pull
 
 
@@ -228,7 +228,9 @@ def _whitened(
     for link, gram in zip(free.links, _grams(free, weighted), strict=True):
         # The relative term keeps the factor defined where rounding swamps the other one.
         gram += np.diag(1 / max(float(out[link.run] @ out[link.run]), 1) + 1e-13 * np.diag(gram))
-        matrices.append(linalg.lapack.dtrtri(linalg.cholesky(gram))[0] if len(gram) else gram)
+        matrices.append(
+            linalg.lapack.dtrtri(linalg.cholesky(finite(gram)))[0] if len(gram) else gram
+        )
     sizes = np.maximum(np.abs(out[first:]), 1)
     costs = np.abs(free.row(program.linear)[first:]) * sizes / scale
     factors = sizes / np.maximum(costs / 100, 1)

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Block, ConeProgram, Indices, Sparse
+from shapedsl.program.matrix import finite
 from shapedsl.program.substitution import Link, Substitution
 
 VANISHED = 1e-9  # A row that the equalities shrink this much is decided by them.
@@ -52,7 +53,9 @@ def eliminate(program: ConeProgram) -> tuple[Array, Substitution] | None:
 
 def _solutions(matrix: Array, wanted: Array) -> tuple[Array, Array] | None:
     """The shortest solution, and an orthonormal basis of the null space."""
-    left, singular, right = linalg.svd(matrix, full_matrices=matrix.shape[0] < matrix.shape[1])
+    left, singular, right = linalg.svd(
+        finite(matrix), full_matrices=matrix.shape[0] < matrix.shape[1]
+    )
     rank = int(np.sum(singular > _RANK_CUT * singular[0]))
     solution = right[:rank].T @ (left[:, :rank].T @ wanted / singular[:rank])
     if np.abs(matrix @ solution - wanted).max() > VANISHED * max(1.0, np.abs(wanted).max()):

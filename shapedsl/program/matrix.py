@@ -198,3 +198,10 @@ def runs_of_rows(count: int, width: int) -> Iterator[slice]:
     """Runs that stay in the processor's cache, but are long enough for a fast product."""
     step = max(_CACHED_ENTRIES // max(width, 1), 8 * width)
     return (slice(start, start + step) for start in range(0, count, step))
+
+
+def finite(numbers: Array) -> Array:
+    """The numbers, for a factorization that cannot take any that have overflowed."""
+    if not np.isfinite(numbers).all():
+        raise OverflowError
+    return numbers

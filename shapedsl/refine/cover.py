@@ -37,7 +37,7 @@ _FASTEST_GROWTH = 6
 
 @dataclass(frozen=True)
 class Allowance:
-    """How much of g a cover may give away on a cell that binds, and how many cells it may have.
+    """A cover's budget: how much of g it may give away on a cell that binds, and its most cells.
 
     For a softened piece, `index` is how much of C it may overstate in all.
     """
@@ -46,9 +46,17 @@ class Allowance:
     index: float
     cells: int
 
+    @property
+    def spare(self) -> float:
+        """How far inside its cones a working set aims, so that their neighbours need not join."""
+        return self.value / 8
+
 
 class Cover:
-    """`natural` is the size that g would have if nothing in it cancelled."""
+    """The cells that tighten one piece, and the points that relax it.
+
+    `natural` is the size that g would have if nothing in it cancelled.
+    """
 
     def __init__(
         self,

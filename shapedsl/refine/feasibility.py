@@ -29,7 +29,7 @@ class Shortage:
     slack: float = np.inf
 
 
-def shortage(workspace: Workspace, solver: Solver) -> Shortage:
+def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
     """Minimize one slack under every written row, and read the duals."""
     scales, slack = workspace.scales, Functionals.of(Auxiliary(np.ones(1)))
     requirements = [Requirement("nonneg", slack, Origin("slack"))]
@@ -59,4 +59,4 @@ def shortage(workspace: Workspace, solver: Solver) -> Shortage:
     norm = min([proven / escape if escape else np.inf, *limits.values()]) if proven else 0.0
     if workspace.options.basis != "auto" or (proven and norm >= min(limits.values(), default=0)):
         return Shortage(norm, workspace.spaces)
-    return Shortage(norm, outside.grown_spaces(workspace.cut / 30), proven)
+    return Shortage(norm, outside.grown_spaces(cut), proven)

@@ -13,7 +13,7 @@ from shapedsl.lowering.softening import Softened, soften
 from shapedsl.lowering.statement import Requirement, Shortfall, Statement
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Answer
+from shapedsl.program.cone_program import Answer, Mask
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.working_set import WorkingSet
 from shapedsl.spaces.iterate import Trial
@@ -38,6 +38,8 @@ class Posed:
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
+    """A program with the solver's answer to it."""
+
     posed: Posed
     answer: Answer
 
@@ -51,12 +53,17 @@ class Attempt:
         own = [duals[requirement] for requirement in self.posed.rows.get(cover, ())]
         return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
 
+    def binding(self, cover: Cover) -> Mask:
+        """The cones whose duals are more than the dust that an interior-point solver leaves."""
+        pushes = self.pushes(cover)
+        return np.asarray(pushes > 1e-4 * pushes.max(initial=0))
+
     def binding_places(self, cover: Cover) -> Array:
-        pushes, working = self.pushes(cover), self.posed.sets.get(cover)
+        binding, working = self.binding(cover), self.posed.sets.get(cover)
         places = self.posed.places.get(cover, cover.places[:0])
         if working is not None:
-            places = working.tightening.places[working.chosen[: len(pushes)]]
-        return np.asarray(places[pushes > 1e-4 * pushes.max(initial=0)])
+            places = working.tightening.places[working.chosen[: len(binding)]]
+        return np.asarray(places[binding])
 
 
 def pose(

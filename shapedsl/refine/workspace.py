@@ -44,7 +44,9 @@ _UNNOTICED = 1e-12
 
 
 class Workspace:
-    """`coarseness` above 1 stops the bases earlier, which keeps their coefficients smaller.
+    """The spaces, covers and statement of one solve, which refinement changes.
+
+    `coarseness` above 1 stops the bases earlier, which keeps their coefficients smaller.
 
     At infinity they are empty, and only the trends are left.
     `effort` counts the work that the covers have caused, in products of a Newton step.
@@ -142,6 +144,17 @@ class Workspace:
         """Change the penalty's multipliers, keeping the bases, the covers and the data's rows."""
         self.options = replace(self.options, multipliers=multipliers)
         self.plan = Plan.of(self.problem.model, self.options)
+
+    def enlarge(self, spaces: Spaces) -> bool:
+        """Use these spaces if they are new and within the limit. Returns whether they were."""
+        if is_new := spaces is not self.spaces and sizes.has_room(self.problem.model, spaces):
+            self.use(spaces)
+        return is_new
+
+    def split_widest(self) -> bool:
+        """Refine with no solution to say where, keeping most of the room for when there is one."""
+        split = [cover.split_all(self.most_cells(cover) // 8) for cover in self.tightened_covers]
+        return any(split)
 
     def use(self, spaces: Spaces) -> None:
         self.spaces, self.assembler = spaces, Assembler(self.scales, spaces)

@@ -1,6 +1,6 @@
-"""Settle what a model leaves open, then solve it."""
+"""The choice, from the data, of what a model leaves free."""
 
 from shapedsl.selection.params import tune_params
-from shapedsl.selection.selecting import Settled, settle, solve
+from shapedsl.selection.selecting import Selection, select
 
-__all__ = ["Settled", "settle", "solve", "tune_params"]
+__all__ = ["Selection", "select", "tune_params"]

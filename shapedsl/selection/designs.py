@@ -10,11 +10,10 @@ from shapedsl.functionals.rows import Functionals
 from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
-from shapedsl.model.kernels import Kernel
 from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.selection.sketch import Sketch
 from shapedsl.spaces.interface import Space
-from shapedsl.spaces.spec import SpaceSpec
+from shapedsl.spaces.spec import Description, SpaceSpec
 
 # An unpenalized unknown is expected to be within about this many of its natural sizes.
 _FREE_SIZES = 3.0
@@ -119,7 +118,7 @@ class Designer:
         if coupling:
             self._mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
 
-    def coarse_space(self, kernel: Kernel, trend: Trend) -> Space:
+    def coarse_space(self, kernel: Description, trend: Trend) -> Space:
         return self.spec.coarse_space(kernel, replace(self.template, trend=trend), self.inputs)
 
     def design(self, space: Space) -> Design:

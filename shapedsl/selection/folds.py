@@ -15,7 +15,7 @@ from shapedsl.refine.search import Search
 from shapedsl.selection.binning import with_rows
 from shapedsl.selection.cross_validation import fold_numbers
 from shapedsl.solvers import Solver
-from shapedsl.solving.proving import first_search
+from shapedsl.solving.searching import find
 
 
 def fold_loss(
@@ -32,7 +32,7 @@ def fold_loss(
     held = {t: fold_numbers(len(rows)) == fold for t, rows in problem.row_numbers.items()}
     training = with_rows(problem, {table: ~held[table] for table in tables})
     try:
-        search = first_search(training, options, Solver(options.solver, deadline.seconds_left))
+        search = find(training, options, Solver(options.solver, deadline.seconds_left))
     except ShapeError as error:
         return None if deadline.has_passed else error.diagnostics[0]
     total = 0.0

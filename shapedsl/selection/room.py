@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from shapedsl.model.kernels import Kernel
 from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
 from shapedsl.refine.workspace import first_cut
@@ -10,6 +9,7 @@ from shapedsl.selection.settings import Settings, default_settings, with_setting
 from shapedsl.selection.sketch import few_rows
 from shapedsl.spaces.catalogue import first_spaces
 from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.spec import Description
 
 
 class Room:
@@ -23,14 +23,14 @@ class Room:
             self._problem = few_rows(problem)
             sizes.refuse_large_spaces(problem.model, self._spaces(self._settings))
 
-    def allows(self, name: str, kernel: Kernel) -> bool:
+    def allows(self, name: str, kernel: Description) -> bool:
         """Whether a function may have this kernel, beside the others' present ones."""
         if self._is_ample:
             return True
         settings = self._settings | {name: replace(self._settings[name], kernel=kernel)}
         return sizes.has_room(self._problem.model, self._spaces(settings))
 
-    def take(self, name: str, kernel: Kernel) -> None:
+    def take(self, name: str, kernel: Description) -> None:
         self._settings[name] = replace(self._settings[name], kernel=kernel)
 
     def _spaces(self, settings: Settings) -> Spaces:

@@ -6,7 +6,6 @@ import numpy as np
 
 from shapedsl.model.checked import Trend
 from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import Kernel
 from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Mask
 from shapedsl.selection.designs import Designer
@@ -14,7 +13,7 @@ from shapedsl.selection.evidence import Background, Evidence, Scores
 from shapedsl.selection.room import Room
 from shapedsl.selection.sketch import Sketch
 from shapedsl.spaces.interface import Space
-from shapedsl.spaces.spec import FAR, HOPELESS, NEXT_TO_NOTHING, UNTURNABLE, Candidate
+from shapedsl.spaces.spec import FAR, HOPELESS, NEXT_TO_NOTHING, UNTURNABLE, Candidate, Description
 
 # Precisions, as shares of the data's information, from stiff to nearly interpolating.
 _PRECISIONS = 10.0 ** np.arange(1, -10.1, -0.5)
@@ -69,7 +68,7 @@ class EvidenceScorer:
                 return level if is_idle else best("constant")
         return chosen
 
-    def allows(self, kernel: Kernel) -> bool:
+    def allows(self, kernel: Description) -> bool:
         return not self._deadline.has_passed and self._room.allows(self._spec.name, kernel)
 
     def score(self, space: Space) -> Candidate:

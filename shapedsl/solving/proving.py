@@ -1,48 +1,47 @@
-"""Search, prove, repair what falls just short, and report."""
+"""The proof of a solution, and its repair where it falls just short."""
 
-import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shapedsl.diagnostics import Diagnostic, SolveError
-from shapedsl.explain.failures import explain, not_proved, refuse_contradiction
+from shapedsl.diagnostics import Diagnostic
+from shapedsl.explain.failures import explain, not_proved
 from shapedsl.explain.reporting import report
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate
-from shapedsl.model.options import Options
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import progress
-from shapedsl.refine import codes
 from shapedsl.refine.cancellation import caps_for
-from shapedsl.refine.search import Search
+from shapedsl.refine.loop import refine, split_cells
+from shapedsl.refine.policy import allowances
+from shapedsl.refine.posing import Attempt
+from shapedsl.refine.search import Bounds, Search
 from shapedsl.refine.workspace import Workspace
-from shapedsl.solvers import Solver
+from shapedsl.solving.searching import bare_trend, overflow_refused
 from shapedsl.spaces.iterate import Trial
 from shapedsl.verify import certify
 
-# How far inside its rows the solver aims, in its own units: first just past its tolerance.
-FIRST_CUSHION = 1e-8
-_CUSHIONS = (FIRST_CUSHION, 1e-6, 1e-4)
+# Ever further inside its rows, in the solver's units: each a hundred times the last.
+REPAIR_CUSHIONS = (1e-6, 1e-4)
 # Large coefficients cancel, and their rounding can break an equality; a shorter basis has smaller.
 _COARSENESS = (1.0, 1e2, 1e5)
-_MOST_CAPS = 2
-# Measuring an unknown from a solution is worth another search if that shrinks it to this share.
-_SHRINKAGE = 1e-2
-_MOST_RECENTRINGS = 3
+# By trial: the caps that are tried in turn, and the refinements of the covers under each.
+_MOST_CAPS, _CAPPED_ROUNDS = 2, 3
 # A refined fit may take so many times as long to prove as an early one.
 _PROOF_RESERVE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """`failure` is set where a constraint that was promised is not proved.
+    """A solution with its verdicts and figures.
+
+    `failure` is set where a constraint that was promised is not proved.
 
     `was_blurred` says that the best solution had terms that cancel too far for it to be proved.
     """
@@ -55,56 +54,28 @@ class Solved:
     was_blurred: bool = False
 
 
-def first_search(
-    problem: Problem, options: Options, solver: Solver, pause: float = math.inf
-) -> Search:
-    """A search that found a solution; otherwise this raises the reason why there is none."""
-    workspace = Workspace(problem, options)
-    refuse_contradiction(workspace, thorough=False)
-    search = Search(workspace, solver, FIRST_CUSHION)
-    stretch = workspace.stretch
-    is_local = any(space.is_local for space in workspace.spaces.values())
-    if stretch and stretch.is_partial(workspace.problem) and not is_local:
-        # Only a bare trend can obey the model, and that is no fit to data.
-        if not problem.model.fits and (bare := _bare(search, solver)) and bare.gap_is_met:
-            return bare
-        raise explain(search, solver)
-    search.run(pause=pause)
-    is_refined = options.cells is None and options.tightening == "auto"
-    is_stuck = search.best is None and search.status not in ("unbounded", "time_limit")
-    if is_stuck and (is_refined or stretch):
-        search = _bare(search, solver) or search
-    if search.best is None:
-        raise explain(search, solver)
-    for _ in range(_MOST_RECENTRINGS):
-        if (closer := _recentred(search, solver, pause)) is None:
-            break
-        search = closer
-    return search
-
-
-@progress("solving")
-def solve(problem: Problem, options: Options, solver: Solver) -> Solved:
-    try:
-        # What overflows gives a poor trial or none; the verifier does not rely on it.
-        with np.errstate(all="ignore"):
-            search, solved = _proved_in_time(problem, options, solver)
-            # With no room, only rounding decides whether a program finds a fit that then fails.
-            if solved.failure and search.workspace.stretch:
-                raise explain(search, solver)
-            return solved
-    except ValueError as error:
-        if "infs or NaNs" not in str(error):
-            raise
-        message = "the model's numbers overflow in its program"
-        advice = "choose units in which its coefficients and intervals are nearer to 1"
-        raise SolveError(Diagnostic(codes.SOLVER_FAILED, message, None, advice)) from None
+@overflow_refused()
+def prove_in_time(search: Search) -> Solved:
+    """Prove a solution. A paused search then knows how long that takes, and goes on."""
+    started, solved, solver = time.time(), prove(search), search.solver
+    if search.stop == "paused":
+        solver.leave(_PROOF_RESERVE * (time.time() - started) - search.workspace.options.overtime)
+        early = search.best
+        with suppress(OutOfTimeError), progress("solving"):
+            if not solver.out_of_time and (refine(search).best is not early or search.gap_is_met):
+                later = prove(search)
+                solved = solved if later.failure and not solved.failure else later
+    # With no room, only rounding decides whether a program finds a fit that then fails.
+    if solved.failure and search.workspace.stretch:
+        raise explain(search)
+    return solved
 
 
 @progress("proving")
-def prove(first: Search, solver: Solver) -> Solved:
+def prove(first: Search) -> Solved:
+    """The first of a search's solution and its repairs that the verifier accepts, or the last."""
     problem, proof_seconds, faults = first.workspace.written, 0.0, _Faults()
-    for search, trial in _candidates(first, solver, faults):
+    for search, trial in _candidates(first, faults):
         estimate, started = search.workspace.estimate(trial), time.perf_counter()
         certificate = certify(problem, estimate)
         proof_seconds += time.perf_counter() - started
@@ -113,31 +84,15 @@ def prove(first: Search, solver: Solver) -> Solved:
             break
         faults.note(unproved, trial, search.workspace)
     with allowing(None):
-        outcome = replace(report(search, trial, certificate, solver), proof_seconds=proof_seconds)
+        outcome = replace(report(search, trial, certificate), proof_seconds=proof_seconds)
     if not unproved:
         return Solved(problem, estimate, outcome, certificate, None, faults.was_blurred)
-    if solver.out_of_time:  # With more time, a repair might have succeeded.
+    if search.solver.out_of_time:  # With more time, a repair might have succeeded.
         failure = search.workspace.options.out_of_time()
     else:
-        failure = not_proved(search.workspace, unproved, solver)
+        failure = not_proved(search.workspace, unproved)
     outcome = replace(outcome, status="unproved")
     return Solved(problem, estimate, outcome, certificate, failure, faults.was_blurred)
-
-
-def _proved_in_time(problem: Problem, options: Options, solver: Solver) -> tuple[Search, Solved]:
-    """Under a time limit, an early fit is proved first, which tells how long a proof takes."""
-    left = solver.seconds_left
-    search = first_search(problem, options, solver, time.time() + (left or math.inf) / 2)
-    started, solved = time.time(), prove(search, solver)
-    if not search.is_paused:
-        return search, solved
-    solver.leave(_PROOF_RESERVE * (time.time() - started) - options.overtime)
-    early = search.best
-    with suppress(OutOfTimeError):
-        if not solver.out_of_time and (search.run().best is not early or search.gap_is_met):
-            later = prove(search, solver)
-            solved = solved if later.failure and not solved.failure else later
-    return search, solved
 
 
 @dataclass
@@ -164,55 +119,62 @@ class _Faults:
             self.lacking[check.name] = 2 * (self.lacking.get(check.name, 0) + (check.residual or 0))
 
 
-def _recentred(search: Search, solver: Solver, pause: float) -> Search | None:
-    """A search in unknowns measured from this solution, if their levels hid its objective."""
-    best, workspace = search.best, search.workspace
-    assert best is not None
-    objective, options, model = best.answer.objective, workspace.options, workspace.problem.model
-    is_met = objective - search.bounds.lower <= options.gap * abs(objective)
-    if is_met or search.is_paused or solver.out_of_time:
-        return None
-    if model.fits and not (model.objectives and abs(objective) <= search.negligible(best)):
-        return None  # A fit is measured from its responses already.
-    closer = Workspace(workspace.written, options, near=workspace.estimate(best.trial))
-    sizes = workspace.scales.values
-    if not any(own < _SHRINKAGE * sizes[name] for name, own in closer.scales.values.items()):
-        return None
-    found = Search(closer, solver, FIRST_CUSHION).run(pause=pause)
-    allowed = objective + options.gap * abs(objective)
-    return found if found.best and found.best.answer.objective <= allowed else None
+def repair(search: Search, cushion: float, lacking: Mapping[str, float]) -> bool:
+    """Solve the best program again, further inside its rows. Returns whether that worked.
+
+    The finite inequalities of each constraint in `lacking` are tightened by that amount.
+    """
+    assert search.best is not None
+    posed = search.best.posed
+    program, blocks = posed.assembled.program, list(posed.assembled.program.blocks)
+    for i, r in enumerate(posed.assembled.requirements):
+        if r.cone == "nonneg" and r.points and r.origin.constraint in lacking:
+            blocks[i] = replace(blocks[i], offset=r.rows.offset - lacking[r.origin.constraint])
+    program = replace(program, blocks=tuple(blocks))
+    answer = search.solver.solve(program, search.best.answer.x, cushion)
+    if answer.status == "optimal":
+        search.best = Attempt(posed, answer)
+    return answer.status == "optimal"
 
 
-def _bare(search: Search, solver: Solver) -> Search | None:
-    """A bare trend needs no margin, so it may obey a model that leaves no room for one."""
-    bare = Search(search.workspace.coarsened(np.inf), solver, FIRST_CUSHION).run("feasible")
-    if search.relaxed:
-        bare.relaxed, bare.bounds = search.relaxed, search.bounds
-    elif not search.workspace.stretch:
-        # A bound over an empty basis says nothing of the model.
-        bare.bounds.scope = "rkhs"
-    return bare if bare.best else None
+def _cap(search: Search, caps: Mapping[str, float]) -> bool:
+    """Find the best solution with smaller coefficients. Returns whether there is one."""
+    workspace, before = search.workspace, search.best
+    assert before is not None
+    workspace.caps |= caps
+    search.best, latest = None, before
+    for _ in range(_CAPPED_ROUNDS):
+        latest = workspace.tighten(search.solver, [latest], search.cushion, {})
+        if latest.answer.status != "optimal":
+            break
+        search.consider(latest)
+        # The covers are fine only where the earlier solution bound.
+        budgets = allowances(search, latest, search.budget(latest))
+        if search.gap_is_met or not split_cells(search, latest, budgets):
+            break
+    search.best = search.best or before
+    return search.best is not before
 
 
-def _candidates(first: Search, solver: Solver, faults: _Faults) -> Iterator[tuple[Search, Trial]]:
+def _candidates(first: Search, faults: _Faults) -> Iterator[tuple[Search, Trial]]:
     """The solution, then ever more cautious ones, for as long as the caller notes faults."""
+    search, solver = first, first.solver
     for coarseness in _COARSENESS:
-        search = first
         if coarseness > 1:
             workspace = first.workspace.coarsened(coarseness)
-            search = Search(workspace, solver, FIRST_CUSHION, first.bounds.rkhs).run()
-        for cushion in _CUSHIONS:
-            if solver.out_of_time and cushion != FIRST_CUSHION:
+            search = refine(Search(workspace, solver, bounds=Bounds(first.bounds.rkhs)))
+        for cushion in (None, *REPAIR_CUSHIONS):
+            if cushion and solver.out_of_time:
                 return
-            if search.best and (cushion == FIRST_CUSHION or search.repair(cushion, faults.lacking)):
+            if search.best and (not cushion or repair(search, cushion, faults.lacking)):
                 yield search, search.best.trial
                 if (snapped := _without_noise(search.best.trial, search.workspace)) is not None:
                     yield search, snapped
-            if first.workspace.stretch and (bare := _bare(first, solver)) and bare.best:
+            if first.workspace.stretch and (bare := bare_trend(first)) and bare.best:
                 yield bare, bare.best.trial
         # A cushion costs less than a cap, and is enough for a bound.
         for _ in range(_MOST_CAPS):
-            if search.best and faults.caps and search.cap(faults.caps):
+            if search.best and faults.caps and _cap(search, faults.caps):
                 yield search, search.best.trial
         faults.caps.clear()
         if solver.out_of_time or not first.workspace.spaces:

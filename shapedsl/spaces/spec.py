@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import CheckedModel, Function, Trend
@@ -14,6 +14,9 @@ from shapedsl.model.kernels import Kernel
 from shapedsl.model.printing import kernel_text
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.interface import Space
+
+# What a model writes after `kernel`. Outside this package it is only passed on.
+Description: TypeAlias = Kernel
 
 # Where the bulk of the inputs is less than this share of their range, the rest are far outliers.
 FAR = 1 / 16

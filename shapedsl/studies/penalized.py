@@ -15,13 +15,12 @@ from shapedsl.fits import Fit
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.parallel import progress
+from shapedsl.refine.loop import refine
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 from shapedsl.solving.proving import prove
 from shapedsl.studies.subject import Solution, Subject, reason
-
-_CUSHION = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,16 +160,16 @@ class Penalized:
     def _solve(self, multipliers: dict[str, float]) -> Point:
         solver, started, before = self.solver, time.perf_counter(), self.solver.solves
         self._workspace.reprice(multipliers)
-        search = Search(self._workspace, solver, _CUSHION).run()
+        search = refine(Search(self._workspace, solver))
         if search.best is None:
             # Multipliers cannot change what is feasible: the fault is in what stays hard.
             if search.status == "infeasible" and not self._is_feasible:
-                raise explain(search, solver)
+                raise explain(search)
             status = search.status if search.status in ("unbounded", "time_limit") else "failed"
             seconds = time.perf_counter() - started
             return Point(multipliers, status, solves=solver.solves - before, seconds=seconds)
         self._is_feasible = True
-        solved = prove(search, solver)
+        solved = prove(search)
         seconds, solves = time.perf_counter() - started, solver.solves - before
         solution = self.subject.solution(solved, seconds, solves)
         outcome = solution.outcome

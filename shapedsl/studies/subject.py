@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from shapedsl import selection as selection
+from shapedsl import solving
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
 from shapedsl.fits import Fit
@@ -17,7 +18,6 @@ from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.records import Record, record_solve
 from shapedsl.solvers import Solver
-from shapedsl.solving import proving as solving
 from shapedsl.studies import codes
 
 # What solving and measuring leave uncertain in an objective, whatever its gap says.
@@ -65,8 +65,8 @@ class Subject:
     options: Options
 
     @cached_property
-    def settled(self) -> selection.Settled:
-        return selection.settle(self.problem, self.options)
+    def settled(self) -> selection.Selection:
+        return selection.select(self.problem, self.options)
 
     @property
     def names(self) -> list[str]:
@@ -95,7 +95,7 @@ class Subject:
         """Solve the settled problem, or a variant of it."""
         problem = problem or self.settled.problem
         started, before = time.perf_counter(), solver.solves
-        solved = solving.solve(problem, options, solver)
+        solved = solving.prove_in_time(solving.find(problem, options, solver, options.halfway()))
         return self.solution(solved, time.perf_counter() - started, solver.solves - before)
 
     def solution(self, solved: solving.Solved, seconds: float, solves: int) -> Solution:

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapedsl
-from shapedsl import selection
+from shapedsl import driver
 from shapedsl.diagnostics import Diagnostic
 
 X = np.linspace(0, 2, 12)
@@ -50,8 +50,8 @@ def test_a_saved_fit_keeps_the_params_that_it_was_solved_with(tmp_path):
 
 
 def test_an_unproved_fit_is_attached_to_the_error(monkeypatch):
-    solve, failure = selection.solve, Diagnostic("E599", "not proved")
-    monkeypatch.setattr(selection, "solve", lambda *args: replace(solve(*args), failure=failure))
+    solve, failure = driver.prove, Diagnostic("E599", "not proved")
+    monkeypatch.setattr(driver, "prove", lambda *args: replace(solve(*args), failure=failure))
     with pytest.raises(shapedsl.SolveError, match="not proved") as caught:
         shapedsl.parse(FIT).solve(DATA)
     assert caught.value.fit.predict(DATA).shape == (12,)

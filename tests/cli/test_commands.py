@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import shapedsl
-from shapedsl import selection
+from shapedsl import driver
 from shapedsl.cli import main
 from shapedsl.cli.entry import _parse
 from shapedsl.diagnostics import Diagnostic
@@ -78,7 +78,7 @@ def test_flags_reach_the_solver(run, monkeypatch):
         raise KeyboardInterrupt
 
     seen = []
-    monkeypatch.setattr(selection, "solve", interrupt)
+    monkeypatch.setattr(driver, "select", interrupt)
     flags = "--method sampled --gap 0.1 --tightening ball --cells 3,4 --basis representer"
     result = run(f"solve m.shape --data t.csv {flags} --solver scs --time-limit 9")
     assert result == (130, "", "interrupted\n")
@@ -104,8 +104,8 @@ def test_an_infeasible_model_names_its_conflict(run):
 
 
 def test_an_unproved_fit_is_reported_and_not_written(run, monkeypatch):
-    solve, failure = selection.solve, Diagnostic("E599", "not proved")
-    monkeypatch.setattr(selection, "solve", lambda *args: replace(solve(*args), failure=failure))
+    solve, failure = driver.prove, Diagnostic("E599", "not proved")
+    monkeypatch.setattr(driver, "prove", lambda *args: replace(solve(*args), failure=failure))
     status, out, err = run("solve m.shape --data t.csv --out a.fit --json")
     assert status == 1 and "not proved" in err and not Path("a.fit").exists()
     assert {"constraints", "diagnostics"} <= strict(out).keys()
@@ -137,7 +137,7 @@ def test_an_unproved_fit_is_reported_and_not_written(run, monkeypatch):
     ],
 )
 def test_a_bad_call_exits_with_2_before_solving(run, monkeypatch, command, cause):
-    monkeypatch.setattr(selection, "solve", lambda *args: pytest.fail("solved"))
+    monkeypatch.setattr(driver, "select", lambda *args: pytest.fail("solved"))
     status, out, err = run(command)
     assert (status, out) == (2, "") and cause in err
     status, out, _ = run(command + " --json")

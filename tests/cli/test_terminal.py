@@ -19,7 +19,7 @@ ORDERING = str(CHECKOUT / "models" / "penalty" / "ordering.shape")
 # The command, with each solve replaced. A wait must be ended by the interrupt, and not by luck.
 PATCHED = """
 import ctypes, hashlib, os, sys, time
-from shapedsl import selection as selection
+from shapedsl import driver
 from shapedsl.cli import main
 from shapedsl.parallel import run_each
 
@@ -27,11 +27,11 @@ def wait(_):
     os.write(2, b"worker %d;" % os.getpid())
     time.sleep(600)
 
-def solve(problem, options, *more, real=selection.solve):
+def solve(problem, options, *more, real=driver.select):
     {body}
     return real(problem, options, *more)
 
-selection.solve = solve
+driver.select = solve
 sys.exit(main())
 """
 

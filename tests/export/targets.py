@@ -41,7 +41,8 @@ def assert_same(found, expected, tolerance):
 
 def scattered(text, data, orders=(), shift=0.0):
     """Each member has seeded coefficients at the first rows of x and z, and a trend."""
-    _, problem, facts = shapedsl.parse(text)._bind(data if "fit" in text else None, None)
+    bound = shapedsl.parse(text)._bind(data if "fit" in text else None)
+    problem, facts = bound.problem, bound.facts
     functions, random = {}, np.random.default_rng(3)
     for function in problem.model.functions:
         d = len(function.arguments)

@@ -7,7 +7,7 @@ import pytest
 
 import shapedsl
 from shapedsl.cli import main
-from shapedsl.refine.search import Search
+from shapedsl.refine.loop import refine
 from tests.listing.cases import POINTS, compiled
 from tests.listing.conic import read_cbf
 
@@ -69,14 +69,14 @@ def test_the_ball_margin_is_the_published_one():
 
 
 def test_cells_that_were_split_after_the_best_program_are_not_listed(monkeypatch):
-    model, run = shapedsl.load(MODELS / "parabola.shape"), Search.run
+    model = shapedsl.load(MODELS / "parabola.shape")
     expected = covers(model.compile().to_dict())
 
     def run_and_split(search):
-        assert run(search).workspace.covers[0].split_all(10_000)
+        assert refine(search).workspace.covers[0].split_all(10_000)
         return search
 
-    monkeypatch.setattr(Search, "run", run_and_split)
+    monkeypatch.setattr("shapedsl.listing.snapshot.refine", run_and_split)
     assert covers(model.compile().to_dict()) == expected
 
 

@@ -7,6 +7,7 @@ from scipy import linalg
 
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem, WorkingNorm
+from shapedsl.program.matrix import finite
 from shapedsl.spaces.control.systems import System
 
 # A mode that grows by more than exp of this over the interval is fed back.
@@ -49,7 +50,7 @@ def _mirroring(rates: Array, gains: Array, duration: float) -> Array:
     reach = modes @ gains
     if not reach.any():
         return np.zeros(gains.T.shape)
-    gramian = linalg.solve_continuous_lyapunov(form[:count, :count].T, reach @ reach.T)
+    gramian = linalg.solve_continuous_lyapunov(form[:count, :count].T, finite(reach @ reach.T))
     return np.asarray(reach.T @ np.linalg.pinv(gramian, 1e-13, hermitian=True) @ modes)
 
 

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import shapedsl
-from shapedsl import api
+from shapedsl import api, solving
 from shapedsl.kernels import nodes
 from shapedsl.refine import search
 from shapedsl.selection import choosing
 from shapedsl.selection import scoring as ladders
-from shapedsl.solving import proving as solving
 from shapedsl.verify import verdicts
 from tests.harness import noisy, solve
 

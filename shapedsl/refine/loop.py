@@ -1,0 +1,196 @@
+"""The rounds of a refinement: relax, bound, strengthen, tighten. `policy` makes the decisions."""
+
+import itertools
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from shapedsl.model.clock import OutOfTimeError, allowing
+from shapedsl.parallel.display import report_progress
+from shapedsl.refine import policy
+from shapedsl.refine.cover import Allowance, Cover
+from shapedsl.refine.feasibility import shortage
+from shapedsl.refine.outside_basis import OutsideBasis
+from shapedsl.refine.policy import SHARE, Round
+from shapedsl.refine.posing import Attempt
+from shapedsl.refine.search import Bounds, Goal, Search
+
+
+def refine(search: Search, goal: Goal = "gap", pause: float = np.inf) -> Search:
+    """Go on until the gap is met, or only until the tightened or relaxed program has a solution.
+
+    Once there is a solution, no round is begun that would end after the time `pause`.
+    """
+    search.stop, search.history.idle_rounds, search.history.narrowest = None, 0, np.inf
+    counts = itertools.count(1)
+    try:
+        with allowing(search.solver.seconds_left):
+            while not search.stop:
+                report_progress(f"round {(count := next(counts))}")
+                started, changed = time.time(), _round(search, goal)
+                policy.note_progress(search)
+                search.stop = policy.reason_to_stop(search, goal, count, changed)
+                if not search.stop and policy.should_pause(search, started, pause):
+                    search.stop = "paused"
+    except OutOfTimeError:
+        search.stop = "out_of_time"
+    if search.bounds.scope == "basis" and search.workspace.is_inexhaustible:
+        # Such a basis is always far from whole, so its bound is no bound.
+        search.bounds.scope, search.bounds.gain_is_unknown = "rkhs", True
+    return search
+
+
+def split_cells(search: Search, near: Attempt, allowances: Mapping[Cover, Allowance]) -> bool:
+    """Split those that hold back this solution or the best. Returns whether there were any."""
+    was_split = False
+    for cover, allowance in allowances.items():
+        for attempt in filter(None, (near, search.best)):
+            was_split |= cover.refine(attempt.trial, allowance)
+    return was_split
+
+
+def _round(search: Search, goal: Goal) -> bool:
+    """Returns whether another round could differ, as do the steps below."""
+    relaxed = _relax(search)
+    if goal == "relaxed" and search.status not in ("infeasible", "failed"):
+        return False
+    return _improve(search, relaxed) if relaxed else _recover(search)
+
+
+def _relax(search: Search) -> Attempt | None:
+    workspace, solver = search.workspace, search.solver
+    cushion = 0.0 if workspace.tightened_covers else search.cushion
+    relaxed = workspace.relax(solver, search.relaxed or search.best, cushion)
+    while relaxed.answer.status == "optimal" and workspace.widen_fences(relaxed.trial):
+        # What was found so far is for another objective.
+        search.best = search.relaxed = None
+        search.bounds = Bounds(is_settled=search.bounds.is_settled)
+        relaxed = workspace.relax(solver, relaxed, cushion)
+    search.latest = relaxed.answer
+    if relaxed.answer.status != "optimal":
+        return None
+    search.relaxed = relaxed
+    return relaxed
+
+
+def _improve(search: Search, relaxed: Attempt) -> bool:
+    """Act on a fresh relaxed solution."""
+    workspace, history, before = search.workspace, search.history, search.bounds.lower
+    if not workspace.tightened_covers:
+        search.consider(relaxed)
+    outside = OutsideBasis(relaxed.posed.assembled, relaxed.answer)
+    gain = _raise_bounds(search, relaxed, outside)
+    budget = search.budget(relaxed)
+    # Before there is a solution, the gap is guessed to be a few budgets wide.
+    width = search.width if search.best else 4 * budget
+    found = Round(budget, width, search.bounds.lower - before, gain)
+    if search.gap_is_met or policy.cells_are_the_limit(search, found):
+        return False
+
+    allowances = policy.allowances(search, relaxed, budget)
+    was_cut = _cut_off(relaxed, allowances)
+    grew = gain > SHARE * budget and _grow(search, relaxed, outside)
+    if not allowances or search.gap_is_met:
+        # A solve that was conditioned far from its answer is blunt; the next starts there.
+        is_blunt = relaxed.answer.objective - relaxed.answer.bound > SHARE * budget
+        return grew or (is_blunt and before == -np.inf)
+    if policy.should_defer(search, replace(found, was_cut=was_cut, grew=grew)):
+        history.deferrals += 1
+        return True
+
+    history.deferrals, was_split = 0, split_cells(search, relaxed, allowances)
+    if search.best and not was_split and search.best.posed.assembled.spaces is workspace.spaces:
+        # The tightened program would be the same as the last.
+        if was_cut:
+            return True
+        history.strictness /= policy.STRICTER_AFTER_FAILURE
+        return split_cells(search, relaxed, policy.allowances(search, relaxed, budget))
+    spares = {cover: allowance.spare for cover, allowance in allowances.items()}
+    return _tighten(search, relaxed, spares) or was_cut or grew
+
+
+def _raise_bounds(search: Search, relaxed: Attempt, outside: OutsideBasis) -> float:
+    """Take in a relaxed optimum. Returns how much a larger basis might lower it."""
+    answer, bounds = relaxed.answer, search.bounds
+    gain = outside.gain(negligible=search.budget(relaxed) / 10)
+    if relaxed.posed.assembled.program.integers and gain:
+        gain = np.inf  # The duals speak only for these values of the integers.
+    floor = 0.0 if search.workspace.statement.nonnegative else -np.inf
+    bounds.basis, bounds.scope = max(answer.bound, floor), "rkhs"
+    bounds.rkhs = max(bounds.rkhs, answer.bound - gain, floor)
+    share = SHARE * search.budget(relaxed)
+    if answer.objective - bounds.rkhs <= share:
+        return 0.0
+    if np.isfinite(gain) and (outside.is_sharp or gain <= share):
+        return gain
+    # With nothing to bound the gain, the basis grows until that stops helping.
+    bounds.scope = "basis"
+    bounds.is_settled |= search.history.before_growth - answer.objective <= share
+    return 0.0 if bounds.is_settled else np.inf
+
+
+def _grow(search: Search, relaxed: Attempt, outside: OutsideBasis) -> bool:
+    workspace, spaces = search.workspace, search.workspace.spaces
+    if workspace.options.basis == "auto":
+        # With nothing to hold the norm down, a finer cut would only chase noise.
+        is_held = search.bounds.scope == "rkhs" or np.isfinite(outside.gain())
+        spaces = outside.grown_spaces(workspace.cut / (policy.FINER_CUT if is_held else 1))
+    search.history.before_growth = relaxed.answer.objective
+    grew = workspace.enlarge(spaces)
+    search.bounds.is_settled |= not grew
+    return grew
+
+
+def _cut_off(relaxed: Attempt, allowances: Mapping[Cover, Allowance]) -> bool:
+    """Add the points at which the relaxed solution breaks the model by a tenth of the budget."""
+    changed = False
+    for cover, allowance in allowances.items():
+        if cover.treatment == "hard":
+            before, binding = cover.places, relaxed.binding(cover)
+            cover.relaxation.cut_off(relaxed.trial, cover.cells, -allowance.value / 10, binding)
+            changed |= not np.array_equal(before, cover.places)
+    return changed
+
+
+def _tighten(search: Search, relaxed: Attempt | None, spares: Mapping[Cover, float]) -> bool:
+    history, near = search.history, [own for own in (relaxed, search.best) if own]
+    history.tightenings += 1
+    tight = search.workspace.tighten(search.solver, near, search.cushion, spares)
+    search.latest = tight.answer
+    if search.status == "optimal":
+        search.consider(tight)
+        if tight.answer.objective - search.bounds.basis > search.budget(tight) / 2:
+            history.strictness /= policy.STRICTER_AFTER_EXCESS
+        return True
+    if search.status not in ("infeasible", "failed"):
+        return False
+    history.failed_tightenings += 1
+    history.strictness /= policy.STRICTER_AFTER_FAILURE
+    return search.workspace.split_widest() and policy.may_tighten_again(search)
+
+
+def _recover(search: Search) -> bool:
+    """Act on a relaxation without a solution."""
+    workspace, status = search.workspace, search.status
+    if status == "infeasible" or (status == "failed" and not search.best):
+        if workspace.stretch:
+            return False
+        found = shortage(workspace, search.solver, workspace.cut / policy.FINER_CUT)
+        search.norm_needed = max(search.norm_needed, found.norm)
+        search.history.slacks.append(found.slack)
+        if not policy.growth_is_futile(search) and workspace.enlarge(found.spaces):
+            return True
+        if status == "infeasible" or found.norm:
+            search.relaxed = search.relaxed if search.best else None
+            return False
+    # A relaxation may be unbounded, or defeat the solver, where the model is not.
+    covers = workspace.tightened_covers
+    if status not in ("unbounded", "failed") or not covers or not _tighten(search, None, {}):
+        return False
+    before = sum(len(cover.places) for cover in covers)
+    workspace.split_widest()
+    for cover in covers:
+        cover.relaxation.densify(cover.cells)
+    return sum(len(cover.places) for cover in covers) > before

@@ -1,0 +1,167 @@
+"""The decisions of a refinement. Each reads the search, and none solves anything.
+
+The gap's budget has three takers: the finite basis, the solver and the covers. Each may have a
+third unchallenged. Counts and factors marked "by trial" were set on the example and random models;
+they trade time against the gap that is reached, and no verdict rests on them.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapedsl.coverings.schemes import Ball
+from shapedsl.refine.cover import Allowance, Cover
+from shapedsl.refine.posing import Attempt
+from shapedsl.refine.search import Goal, Search, Stop
+
+SHARE = 1 / 3
+# A backstop. Each round about halves the cells that bind, and doubles give out near this depth.
+_MOST_ROUNDS = 40
+# By trial, for one axis and for several, where a tightened solve costs far more than a relaxed one.
+_MOST_IDLE_ROUNDS, _MOST_DEFERRALS = (5, 2), (3, 12)
+# By trial. A round that leaves more than this share of the gap is idle.
+_PROGRESS = 0.9
+# Each failure quarters the error budget, so this many take it to a four-thousandth.
+_MOST_FAILED_TIGHTENINGS = 6
+# By trial. So many growths must close a twentieth of the shortage between them.
+_MOST_IDLE_GROWTHS, _NEARER = 3, 0.95
+# Products of a Newton step: about a minute's work. It stands in for a time limit.
+_MOST_EFFORT = 3e10
+# Margins fall at least with the square of the width, so these are about one halving of a cell.
+STRICTER_AFTER_EXCESS, STRICTER_AFTER_FAILURE = 3, 4
+# By trial. Growth that the duals ask for may use a cut so much finer than the first basis did.
+FINER_CUT = 30
+# Near its least a loss is quadratic, so a fit may move by the gap's root. This is a share of that.
+_WIDEST_MARGIN = 0.3
+# The verifier's tolerance: a smaller margin gains nothing.
+_NARROWEST_MARGIN = 1e-9
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a relaxed solution showed, in units of the objective, and what was done about it.
+
+    `rise` is that of the lower bound, and `gain` what a larger basis might take off it.
+    """
+
+    budget: float
+    width: float
+    rise: float
+    gain: float
+    was_cut: bool = False
+    grew: bool = False
+
+
+def reason_to_stop(search: Search, goal: Goal, count: int, changed: bool) -> Stop | None:
+    """Why round `count` is the last, if it is. `changed` says that another could differ."""
+    workspace, history = search.workspace, search.history
+    if search.gap_is_met or (goal == "feasible" and search.best):
+        return "reached"
+    if search.solver.out_of_time:
+        return "out_of_time"
+    if not changed:
+        return "stalled"
+    if _dodges_a_contradiction(search):
+        return "contradiction"
+    if history.tightenings and workspace.stretch:
+        return "no_room"
+    if history.tightenings and is_spent(search):
+        return "effort"
+    is_hopeless = history.tightenings > 1 and _is_too_rough(search)
+    is_idle = history.idle_rounds >= _MOST_IDLE_ROUNDS[_is_wide(search)]
+    return "idle" if is_hopeless or is_idle or count >= _MOST_ROUNDS else None
+
+
+def note_progress(search: Search) -> None:
+    if search.best:
+        history, width = search.history, search.width
+        history.idle_rounds = (
+            0 if width < _PROGRESS * history.narrowest else history.idle_rounds + 1
+        )
+        history.narrowest = min(history.narrowest, width)
+
+
+def should_pause(search: Search, started: float, pause: float) -> bool:
+    """Whether there is a solution to prove, and a round like the last would end after `pause`."""
+    return search.best is not None and 2 * time.time() - started > pause
+
+
+def is_spent(search: Search) -> bool:
+    workspace = search.workspace
+    return workspace.options.time_limit is None and workspace.effort > _MOST_EFFORT
+
+
+def cells_are_the_limit(search: Search, found: Round) -> bool:
+    """Whether the user fixed the cells, and all else explains under a tenth of the gap."""
+    is_fixed = any(cover.is_fixed for cover in search.workspace.tightened_covers)
+    rest = found.rise + found.gain + found.budget
+    return bool(search.best) and is_fixed and found.width > 10 * rest
+
+
+def should_defer(search: Search, found: Round) -> bool:
+    """A tightened solve costs most, so it waits while the lower bound closes half of the gap."""
+    is_wide = _is_wide(search)
+    is_patient = search.history.deferrals < _MOST_DEFERRALS[is_wide and not _is_too_rough(search)]
+    basis_is_gaining = found.grew and is_patient and found.gain > found.width / 2
+    if search.best:
+        points_are_gaining = found.rise > found.width / 2
+    else:
+        points_are_gaining = is_wide and is_patient and found.rise > found.budget / 2
+    return basis_is_gaining or (found.was_cut and points_are_gaining)
+
+
+def may_tighten_again(search: Search) -> bool:
+    return search.history.failed_tightenings < _MOST_FAILED_TIGHTENINGS
+
+
+def growth_is_futile(search: Search) -> bool:
+    """A basis that never runs out grows towards feasibility only while that closes the shortage."""
+    slacks = search.history.slacks[-_MOST_IDLE_GROWTHS - 1 :]
+    is_idle = len(slacks) > _MOST_IDLE_GROWTHS and slacks[-1] > _NEARER * slacks[0] > 0
+    return is_idle and search.workspace.is_inexhaustible
+
+
+def allowances(search: Search, near: Attempt, budget: float) -> dict[Cover, Allowance]:
+    """What each cover may give away. Giving away ε of g costs about ε times the piece's duals."""
+    workspace, strictness, found = search.workspace, search.history.strictness, {}
+    for cover in (covers := workspace.tightened_covers):
+        # Few covers use all of their shares, so those add in squares.
+        size, share = cover.size_in(near.trial), budget / np.sqrt(len(covers))
+        pressure, price = float(near.pushes(cover).sum()), _price_of_index(search, cover, near)
+        value = _WIDEST_MARGIN * np.sqrt(workspace.options.gap) * size
+        if pressure > 0 and share > 0:
+            value = min(value, share / pressure)
+        value = max(value * strictness, _NARROWEST_MARGIN * size)
+        index = strictness * share / price if price > 0 < share else np.inf
+        found[cover] = Allowance(value, index, workspace.most_cells(cover))
+    return found
+
+
+def _price_of_index(search: Search, cover: Cover, near: Attempt) -> float:
+    """That of a unit of a softened constraint's C."""
+    if cover.treatment != "soft":
+        return 0.0
+    name = cover.origin.constraint
+    softening, limit = search.workspace.plan.softenings[name], near.posed.softened.limits.get(name)
+    if limit is None:
+        return softening.multiplier or 0.0
+    # Even where the limit is slack, the cover must not overstate C by over a quarter of it.
+    floor = search.budget(near) / (softening.threshold or 0.0)
+    return max(float(near.posed.assembled.duals(near.answer)[limit][0]), 4 * floor)
+
+
+def _is_wide(search: Search) -> bool:
+    return any(len(cover.piece.axes) > 1 for cover in search.workspace.covers)
+
+
+def _is_too_rough(search: Search) -> bool:
+    """Whether some space left only the balls, whose margins fall too slowly to refine."""
+    balls = (isinstance(cover.scheme, Ball) for cover in search.workspace.tightened_covers)
+    return search.workspace.options.tightening == "auto" and any(balls)
+
+
+def _dodges_a_contradiction(search: Search) -> bool:
+    """A function that can turn between any points would keep refinement going for ever."""
+    is_stuck = search.status == "infeasible" and not search.best
+    return is_stuck and search.workspace.is_inexhaustible and search.is_contradictory
