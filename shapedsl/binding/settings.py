@@ -27,7 +27,7 @@ _BOUNDS, _PLACES = (0.0, _VALUES[1]), (0.0, _LENGTHS[1])
 _GRID_POINTS = 1025
 
 
-class _Setting(NamedTuple):
+class _Entries(NamedTuple):
     """Numbers that play one role, with the sizes that they may have and any rule for them."""
 
     role: str
@@ -99,47 +99,47 @@ def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
                 yield from _undefined(formula, region, box, span)
 
 
-def _settings(node: object, has_data: bool = True) -> Iterator[_Setting]:
+def _settings(node: object, has_data: bool = True) -> Iterator[_Entries]:
     bounds, places = (_BOUNDS, _PLACES) if has_data else (_VALUES, _LENGTHS)
     if isinstance(node, Periodic):
-        yield _Setting("a period", node.period, _LENGTHS, _POSITIVE)
+        yield _Entries("a period", node.period, _LENGTHS, _POSITIVE)
     match node:
         case Gaussian() | Matern() | Periodic():
-            yield _Setting("a bandwidth", node.bandwidth or (), _LENGTHS, _POSITIVE)
+            yield _Entries("a bandwidth", node.bandwidth or (), _LENGTHS, _POSITIVE)
         case ScaledKernel():
-            yield _Setting("a kernel's multiple", [node.factor], _VALUES, _POSITIVE)
+            yield _Entries("a kernel's multiple", [node.factor], _VALUES, _POSITIVE)
         case LinearSystem():
-            yield _Setting(
+            yield _Entries(
                 "a coefficient of the dynamics", chain(*node.rates, *node.gains), _VALUES
             )
             yield from _ends(node.start, node.end)
         case checked.Function():
-            yield _Setting("an entry of the coupling", chain(*node.coupling or ()), _BOUNDS)
+            yield _Entries("an entry of the coupling", chain(*node.coupling or ()), _BOUNDS)
         case Box():
             yield from chain(*map(_ends, node.lower, node.upper))
         case Evaluation():
-            yield _Setting("an argument", node.point, places)
+            yield _Entries("an argument", node.point, places)
         case Form():
-            yield _Setting("a coefficient", [factor for _, factor in node.terms], _VALUES)
-            yield _Setting("a constant term", [node.constant], bounds)
+            yield _Entries("a coefficient", [factor for _, factor in node.terms], _VALUES)
+            yield _Entries("a constant term", [node.constant], bounds)
         case checked.VariableRange():
-            yield _Setting("an end of the range", [node.lower, node.upper], bounds)
+            yield _Entries("an end of the range", [node.lower, node.upper], bounds)
         case checked.FitStatement():
-            yield _Setting("the ridge", [node.ridge], _VALUES, _NONNEGATIVE)
+            yield _Entries("the ridge", [node.ridge], _VALUES, _NONNEGATIVE)
         case checked.Output():
-            yield _Setting("the weight", [node.weight], _VALUES)
+            yield _Entries("the weight", [node.weight], _VALUES)
         case checked.LossClause() if own := node.kind.setting:
-            yield _Setting(own.role, [node.parameter], _VALUES, (own.rule, own.allows))
+            yield _Entries(own.role, [node.parameter], _VALUES, (own.rule, own.allows))
         case checked.Constraint():
-            yield _Setting("the penalty", [node.penalty], _VALUES, _NONNEGATIVE)
-            yield _Setting("the amount after `within`", [node.within], _VALUES, _NONNEGATIVE)
+            yield _Entries("the penalty", [node.penalty], _VALUES, _NONNEGATIVE)
+            yield _Entries("the amount after `within`", [node.within], _VALUES, _NONNEGATIVE)
 
 
-def _ends(lower: Formula, upper: Formula) -> Iterator[_Setting]:
-    yield _Setting("an end of the interval", [lower, upper], _PLACES)
+def _ends(lower: Formula, upper: Formula) -> Iterator[_Entries]:
+    yield _Entries("an end of the interval", [lower, upper], _PLACES)
     if isinstance(lower, Number) and isinstance(upper, Number):
         length = Number(upper.value - lower.value)
-        yield _Setting("the interval's length", [length], (_LENGTHS[0], math.inf))
+        yield _Entries("the interval's length", [length], (_LENGTHS[0], math.inf))
 
 
 def _empty_boxes(region: Region, span: Span | None) -> Iterator[Diagnostic]:

@@ -23,14 +23,14 @@ def measure_responses(
     profiles: dict[Member, tuple[Profile, ...]] = {}
     for fit in model.fits:
         for output in fit.outputs:
-            response = _Response(fit, output, facts)
+            response = _NetResponse(fit, output, facts)
             for name, spread in response.spreads(model).items():
                 spreads[name] = max(spread, spreads.get(name, 0.0))
             profiles = response.profiles() | profiles
     return {name: own if 0 < own < np.inf else 1.0 for name, own in spreads.items()}, profiles
 
 
-class _Response:
+class _NetResponse:
     """One output's response less its offsets, with each row's say in it."""
 
     def __init__(self, fit: FitStatement, output: Output, facts: Facts) -> None:

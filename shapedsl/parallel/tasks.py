@@ -101,7 +101,7 @@ def _libraries() -> Any:
 
 
 class Pickled(Generic[State]):
-    """A starting state, of which each task gets a copy whose arrays are laid out as a worker's are."""
+    """A starting state. Each task gets a copy, with arrays laid out as they are in a worker."""
 
     def __init__(self, state: State) -> None:
         from cloudpickle import Pickler  # type: ignore[import-untyped]

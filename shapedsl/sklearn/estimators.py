@@ -48,7 +48,7 @@ class ShapeRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
         return self._predict(X)
 
     def _loss(self) -> tuple[str | None, tuple[float, ...]]:
-        return settings.loss_text(self.loss), ()
+        return settings.fragment("loss", self.loss), ()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -13,7 +13,7 @@ from shapedsl.sklearn.codes import bad_parameter
 
 
 def kernel_text(kernel: object, bandwidth: object) -> str | None:
-    text = None if kernel is None else _fragment("kernel", kernel)
+    text = fragment("kernel", kernel)
     if bandwidth is None:
         return text
     widths = _numbers("bandwidth", bandwidth, "positive", lambda width: width > 0)
@@ -35,10 +35,6 @@ def ridge_text(ridge: object) -> str | None:
     return spelling.number(ridge)
 
 
-def loss_text(loss: object) -> str | None:
-    return None if loss is None else _fragment("loss", loss)
-
-
 def quantile_levels(quantiles: object) -> tuple[float, ...]:
     levels = _numbers("quantiles", quantiles, "between 0 and 1", lambda level: 0 < level < 1)
     if len(set(levels)) < len(levels):
@@ -46,7 +42,9 @@ def quantile_levels(quantiles: object) -> tuple[float, ...]:
     return levels
 
 
-def _fragment(name: str, value: object) -> str:
+def fragment(name: str, value: object) -> str | None:
+    if value is None:
+        return None
     if not isinstance(value, str):
         raise bad_parameter(f"`{name}` must be text as in a model, or None, not {value!r}")
     try:

@@ -16,6 +16,7 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 # A table has too few words to tell other code pages apart, so those need the option.
 _UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", WINDOWS)
 _BLOCK_BYTES, _MOST_BLOCKS = 4096, 4096
+_NULL, _REPLACED = "\0", "\ufffd"
 
 
 def find_encoding(content: Content, options: ReadOptions) -> str:
@@ -26,10 +27,16 @@ def find_encoding(content: Content, options: ReadOptions) -> str:
         sample = [next(blocks, b""), *islice(filterfalse(bytes.isascii, blocks), _MOST_BLOCKS)]
     found, kind = _detect(b"".join(sample))
     stated = options.encoding or (options.hint("encoding") if found in (WINDOWS, None) else None)
-    if encoding := found if found in _MARKED else stated or found:
+    if found in _MARKED:
+        return str(found)
+    if (encoding := stated or found) is None:
+        fault = f"is not a text file ({kind})"
+    elif not options.encoding and _NULL in (start := sample[0].decode(encoding, "ignore")):
+        fault = f"holds null bytes (line {_line_of(start, _NULL)}), so it is not a text file"
+    else:
         return encoding
     advice = "a table is text such as CSV, a workbook, or Parquet; for text, give its `encoding`"
-    raise _refusal(f"{content.label} is not a text file ({kind})", advice, content.span)
+    raise _refusal(f"{content.label} {fault}", advice, content.span)
 
 
 def read_lines(content: Content, encoding: str) -> Iterator[str]:
@@ -39,8 +46,8 @@ def read_lines(content: Content, encoding: str) -> Iterator[str]:
             yield from lines
     except UnicodeError:
         with content.open() as file:
-            before, bad, _ = file.read().decode(encoding, "replace").partition("\ufffd")
-        line = f" (line {len(f'{before}.'.splitlines())})" if bad else ""
+            text = file.read().decode(encoding, "replace")
+        line = f" (line {_line_of(text, _REPLACED)})" if _REPLACED in text else ""
         tried = "UTF-8 or Windows-1252" if encoding == WINDOWS else encoding.removesuffix("-sig")
         advice = 'save it as UTF-8, or give the table an option such as `encoding = "shift-jis"`'
         raise _refusal(f"{content.label} is not {tried} text{line}", advice, content.span) from None
@@ -72,6 +79,10 @@ def _detect(sample: bytes) -> tuple[str | None, str | None]:
         sample, max_bytes=len(sample) + 1, include_encodings=known, compat_names=False
     )
     return found["encoding"], found["mime_type"]
+
+
+def _line_of(text: str, character: str) -> int:
+    return len(text[: text.index(character) + 1].splitlines())
 
 
 def _refusal(message: str, advice: str, span: Span | None = None) -> DataError:

@@ -104,7 +104,7 @@ def find_layout(sample: Sequence[Line], options: ReadOptions, splits_numbers: bo
 def _detect(
     lines: Sequence[Line], content: Sequence[Line], options: ReadOptions, splits_numbers: bool
 ) -> Layout:
-    columns = _Columns(content)
+    columns = _ColumnUse(content)
     first = next((i for i, line in enumerate(content) if columns.holds_data(line)), len(content))
     while first and columns.is_sparse_row(content[first - 1]):
         first -= 1
@@ -127,7 +127,7 @@ def _detect(
     return layout
 
 
-class _Columns:
+class _ColumnUse:
     """The columns that are in use and those that hold values, by the later lines of a sample."""
 
     def __init__(self, content: Sequence[Line]) -> None:
@@ -168,7 +168,7 @@ class _Columns:
         )
 
 
-def _header_block(content: Sequence[Line], first: int, columns: _Columns) -> list[Line]:
+def _header_block(content: Sequence[Line], first: int, columns: _ColumnUse) -> list[Line]:
     """The adjacent lines that could be the header, nearest above the data; none if it has none."""
     above = content[:first]
     if first == len(content):
@@ -233,7 +233,7 @@ def _without_header(
     lines: Sequence[Line],
     content: Sequence[Line],
     first: int,
-    columns: _Columns,
+    columns: _ColumnUse,
     options: ReadOptions,
 ) -> Layout:
     start, rows = content[first], content[first:]

@@ -36,7 +36,7 @@ _SAMPLE_CHARACTERS = 200_000
 _FEWEST_SAMPLED = 8
 
 
-class _Trial(NamedTuple):
+class _Splitting(NamedTuple):
     """A sample split at one separator, with the layout that this gives."""
 
     separator: str
@@ -56,8 +56,8 @@ class TextTable(GridTable):
         separator = options.separator
         if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
             head[0], separator = "\n", separator or hint[1]
-        trials = [_try(mark, head, options) for mark in _candidates(head, separator)]
-        self._separator, sample, layout = max(trials, key=lambda trial: _merit(trial, head))
+        splittings = [_try(mark, head, options) for mark in _candidates(head, separator)]
+        self._separator, sample, layout = max(splittings, key=lambda split: _merit(split, head))
         super().__init__(content.label, layout, sample, options, content.path)
         marks = {decimal_mark(cell) for cells in self._first_rows for cell in cells} - {None}
         mark = marks.pop() if len(marks) == 1 else None
@@ -126,7 +126,7 @@ def _candidates(head: Sequence[str], given: str | None) -> list[str]:
     return [separator for separator in _SEPARATORS if separator in present]
 
 
-def _try(separator: str, head: Sequence[str], options: ReadOptions) -> _Trial:
+def _try(separator: str, head: Sequence[str], options: ReadOptions) -> _Splitting:
     # The quotes in a comment need not pair up, and its # is no cell of its own.
     lines = (_as_comment(line) if is_comment(line) else line for line in head)
     reader, sample, number = _split(lines, separator, strict=False), [], 1
@@ -138,10 +138,10 @@ def _try(separator: str, head: Sequence[str], options: ReadOptions) -> _Trial:
         # Past the header, the pass over the rows reports it.
         if not any(line.filled for line in sample):
             fault = Remark(f"cannot be split into cells: {error}", "look for an unclosed quote")
-            return _Trial(separator, sample, Layout(fault=fault))
+            return _Splitting(separator, sample, Layout(fault=fault))
     is_quoted = any(line.startswith('"') for line in head[len(head) // 2 :])
     splits_numbers = separator in ", " and not is_quoted
-    return _Trial(separator, sample, find_layout(sample, options, splits_numbers))
+    return _Splitting(separator, sample, find_layout(sample, options, splits_numbers))
 
 
 def _as_comment(line: str) -> str:
@@ -153,16 +153,16 @@ def _is_several_values(cell: str) -> bool:
     return not is_value(cell) and all(map(is_value, cell.split()))
 
 
-def _merit(trial: _Trial, head: Sequence[str]) -> float:
+def _merit(split: _Splitting, head: Sequence[str]) -> float:
     """Rows as wide as the header count for most, then cells that are values."""
-    layout, width = trial.layout, len(trial.layout.header)
+    layout, width = split.layout, len(split.layout.header)
     rows = [
         line
-        for line in trial.sample
+        for line in split.sample
         if line.number >= layout.start and any(line.cells) and not is_comment(line.cells[0])
     ]
     top = head[layout.header_line - 1] if layout.header_line else ""
-    if not width or (width == 1 and trial.separator != _NO_SEPARATOR):
+    if not width or (width == 1 and split.separator != _NO_SEPARATOR):
         return -2
     if width == 1 and re.search(r"[\t;,|]", _QUOTED.sub("", top)):
         return -1

@@ -55,6 +55,11 @@ def test_a_cut_or_binary_file_is_refused(table, content):
         cells(table(content))
 
 
+def test_a_null_after_a_label_makes_no_second_level(table):
+    with pytest.raises(shapedsl.DataError, match=r"null bytes \(line 3\)"):
+        table("x,city\n1,Köln\n2,Köln\0\n" + "3,Bonn\n" * 20)
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "cp1252"])
 def test_a_model_is_utf8(tmp_path, encoding):
     text = "fit y ~ f(x)  # Größe\n"
