@@ -1,39 +1,26 @@
-"""Reading a posed program back into the statements that it came from."""
+"""The account of a posed program, by the statements that it came from.
+
+The fields of its records are the keys of its JSON.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+from msgspec import Struct
 
 from shapedsl.diagnostics import Span
 from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormOf, SizeOf
 from shapedsl.listing.export import Export
-from shapedsl.listing.operators import OperatorKernels
-from shapedsl.listing.records import (
-    Account,
-    Cones,
-    ConstraintRecord,
-    CoverRecord,
-    FunctionRecord,
-    ImpliedEquality,
-    LossRecord,
-    Margin,
-    ObjectiveRecord,
-    PartRecord,
-    TermRecord,
-    Totals,
-    VariableRecord,
-    Written,
-)
+from shapedsl.listing.operators import OperatorKernel, OperatorKernels
 from shapedsl.listing.snapshot import Snapshot
-from shapedsl.listing.trajectories import as_trajectory
 from shapedsl.lowering.centring import centring
 from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import number
 from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.printing import formula_text, kernel_text
+from shapedsl.model.printing import formula_text, kernel_text, name_text, number_text
 from shapedsl.program.cone_program import Block
 from shapedsl.refine.cover import Cover
 
@@ -45,6 +32,155 @@ _KINDS = {
     "power": "power",
     "psd": "semidefinite",
 }
+
+
+class Written(Struct, frozen=True):
+    """A statement in the model's text. One that was implied has no place."""
+
+    file: str | None
+    line: int | None
+    text: str
+
+
+class Cones(Struct, frozen=True):
+    """So many cones of one kind, each of `size` rows."""
+
+    kind: str
+    size: int
+    count: int
+
+
+class FunctionRecord(Struct, frozen=True):
+    """A function. Each member has `basis_size` + `trend_size` unknowns.
+
+    A trajectory's members, its states and controls, share theirs. It alone has a `squared_norm`.
+    """
+
+    name: str
+    source: Written
+    arguments: list[str]
+    members: list[str]
+    kernel: str
+    trend: str
+    basis_size: int
+    trend_size: int
+    chosen: list[str]
+    squared_norm: str | None
+
+
+class VariableRecord(Struct, frozen=True):
+    """A variable and its range."""
+
+    name: str
+    source: Written
+    lower: float | None
+    upper: float | None
+    integer: bool
+
+
+class LossRecord(Struct, frozen=True):
+    """The loss of one output of a fit."""
+
+    label: str
+    loss: str
+    rows: int
+
+
+class TermRecord(Struct, frozen=True):
+    """A `fit`, `minimize` or `maximize` statement."""
+
+    source: Written
+    losses: list[LossRecord]
+
+
+class ObjectiveRecord(Struct, frozen=True):
+    """The objective, with the program's optimum as `value`. `ridges` multiply squared norms."""
+
+    sense: str
+    value: float | None
+    terms: list[TermRecord]
+    ridges: dict[str, float]
+    cones: list[Cones]
+
+
+class Margin(Struct, frozen=True):
+    """Each cell's largest η, and what it multiplies."""
+
+    multiplies: str
+    eta: list[float]
+
+
+class CoverRecord(Struct, frozen=True):
+    """One box of a part's region. A sampled one has `points` in place of cells.
+
+    `rows` counts its inequalities, scalar or matrix. The program has `rows_given` of them.
+    """
+
+    axes: list[str]
+    scheme: str
+    rows: int
+    rows_given: int
+    cells: int
+    lower: list[list[float]]
+    upper: list[list[float]]
+    margins: list[Margin]
+    points: list[list[float]]
+
+
+class PartRecord(Struct, frozen=True):
+    """One part of a constraint, and how it is imposed."""
+
+    label: str
+    treatment: str
+    operator_kernels: list[str]
+    covers: list[CoverRecord]
+
+
+class ImpliedEquality(Struct, frozen=True):
+    """An equality that follows from constraints that touch."""
+
+    label: str
+    rows: int
+    points: list[list[float]]
+
+
+class ConstraintRecord(Struct, frozen=True):
+    """A constraint, and what it adds to the program."""
+
+    name: str
+    source: Written
+    multiplier: float | None
+    threshold: float | None
+    parts: list[PartRecord]
+    implied_equalities: list[ImpliedEquality]
+    cones: list[Cones]
+
+
+class Totals(Struct, frozen=True):
+    """The size of the program, as posed and as exported."""
+
+    unknowns: int
+    integers: int
+    cells: int
+    cones: list[Cones]
+    exported_unknowns: int
+    exported_rows: int
+    exported_squares: int
+
+
+class Account(Struct, frozen=True):
+    """All that is said of a program."""
+
+    model: str
+    status: str
+    method: str
+    functions: list[FunctionRecord]
+    variables: list[VariableRecord]
+    objective: ObjectiveRecord
+    operator_kernels: list[OperatorKernel]
+    constraints: list[ConstraintRecord]
+    centring: list[str]
+    totals: Totals
 
 
 def account_of(snapshot: Snapshot, export: Export, settings: Mapping[str, object]) -> Account:
@@ -86,20 +222,22 @@ def _written(span: Span | None, text: str | None = None) -> Written:
 def _function(snapshot: Snapshot, function: Function, settings: object) -> FunctionRecord:
     assert isinstance(settings, Mapping)
     space = snapshot.posed.assembled.spaces[function.name]
-    record = FunctionRecord(
+    arguments, members, norm = function.arguments, [*map(str, function.members)], None
+    if isinstance(system := space.kernel, LinearSystem):
+        states = system.states[:-1] if system.drift else system.states
+        arguments, members, norm = arguments[:1], [*states, *system.controls], _squared_norm(system)
+    return FunctionRecord(
         function.name,
         _written(function.span),
-        list(function.arguments),
-        [*map(str, function.members)],
+        list(arguments),
+        members,
         kernel_text(space.kernel, function.arguments),
         space.trend,
         space.rank,
         space.trend_size,
         list(settings.get("chosen", ())),
+        norm,
     )
-    if isinstance(space.kernel, LinearSystem):
-        return as_trajectory(record, space.kernel)
-    return record
 
 
 def _centring(snapshot: Snapshot) -> list[str]:
@@ -236,3 +374,27 @@ def _cones(blocks: Iterable[Block]) -> list[Cones]:
         counts[block.cone, block.width] += len(block.offset) // block.width
     ordered = sorted(+counts, key=lambda key: (list(_KINDS).index(key[0]), key[1]))
     return [Cones(_KINDS[cone], size, counts[cone, size]) for cone, size in ordered]
+
+
+def _squared_norm(system: LinearSystem) -> str:
+    """The norm that a trajectory's margins multiply, in the user's names."""
+    _, _, feedback, start_spreads, control_spreads = system.matrices()
+    start = number_text(number(system.start))
+    states = [*map(name_text, system.states)]
+    starts = [f"{state}({start})" for state in states]
+    if system.drift:
+        states[-1] = starts[-1] = "1"
+    terms = [*map(_square, starts, start_spreads)]
+    for control, row, spread in zip(system.controls, feedback, control_spreads, strict=True):
+        fed = "".join(
+            f" {'-' if gain < 0 else '+'} {abs(gain):.6g} * {state}".removesuffix(" * 1")
+            for gain, state in zip(row, states, strict=True)
+            if gain
+        )
+        total = f"({name_text(control)}{fed})" if fed else name_text(control)
+        terms.append(f"integral({_square(total, spread)})")
+    return " + ".join(terms)
+
+
+def _square(text: str, spread: float) -> str:
+    return f"{text}^2" if f"{spread:.6g}" == "1" else f"({text} / {spread:.6g})^2"

@@ -1,18 +1,18 @@
 """A model compiled to its cone program."""
 
 import os
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shapedsl.listing.account import account_of
+import msgspec
+import numpy as np
+
+from shapedsl.listing.account import Account, account_of
 from shapedsl.listing.export import export
-from shapedsl.listing.latex import latex_document
 from shapedsl.listing.outline import outline, which_program
-from shapedsl.listing.plain import plain_text
-from shapedsl.listing.records import Account
 from shapedsl.listing.snapshot import Snapshot, final_program
+from shapedsl.listing.typesetting import latex_document, plain_text
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.selection import Selection, select
@@ -22,7 +22,20 @@ from shapedsl.tables import as_path
 
 
 class Compilation:
-    """The cone program that `solve` ends with. `str()` gives a readable account of it."""
+    """The cone program that `solve` ends with. `str()` gives a readable account of it.
+
+    Example:
+        >>> compiled = model.compile(data)
+        >>> print(compiled)
+        Program...
+        >>> compiled.to_dict()["constraints"][0]["name"]
+        'rising'
+        >>> "documentclass" in compiled.latex()
+        True
+        >>> compiled.write_cbf("program.cbf")
+        >>> compiled.to_cvxpy().is_dcp()
+        True
+    """
 
     def __init__(self, settled: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
         self._settled, self._snapshot, self._export = settled, snapshot, export(snapshot)
@@ -32,23 +45,24 @@ class Compilation:
         return plain_text(outline(self._account))
 
     def latex(self) -> str:
-        """The account as a complete LaTeX document."""
+        """Return the account as a complete LaTeX document."""
         return latex_document(outline(self._account))
 
     def to_dict(self) -> dict[str, Any]:
-        """The account with nothing abbreviated, in types that JSON can hold."""
+        """Return the account with nothing abbreviated, in types that JSON can hold."""
         problem = self._settled.problem
         warnings = [found.to_json() for found in (*problem.model.warnings, *problem.warnings)]
-        return asdict(self._account) | {"warnings": warnings}
+        account: dict[str, Any] = msgspec.to_builtins(self._account, enc_hook=np.generic.item)
+        return account | {"warnings": warnings}
 
     def to_cvxpy(self) -> Any:
-        """A `cvxpy.Problem` whose optimum is the objective, in the model's units and sense."""
+        """Return a `cvxpy.Problem` whose optimum is the model's, in its units and sense."""
         from shapedsl.solvers.cvxpy_backend import to_cvxpy
 
         return to_cvxpy(self._export.form, self._export.scale, self._export.maximize)
 
     def write_cbf(self, path: str | os.PathLike[str]) -> None:
-        """Write the program in the Conic Benchmark Format: all of it, or nothing."""
+        """Write the program to `path` in the Conic Benchmark Format: all of it, or nothing."""
         model = self._settled.problem.model
         header = [
             f"Compiled by shapedsl from {model.source.name}",

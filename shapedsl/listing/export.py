@@ -1,4 +1,4 @@
-"""The program as other solvers get it, with the statement behind each of its rows."""
+"""The program as other solvers get it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +14,9 @@ from shapedsl.program.standard_form import StandardForm, standard_form
 
 @dataclass(frozen=True, eq=False)
 class Export:
-    """The model's objective is the form's times `scale`, negated where it is to be maximized.
+    """The program as other solvers get it, with the statement behind each of its rows.
+
+    The model's objective is the form's times `scale`, negated where it is to be maximized.
 
     `origins` has one entry for each block, and `squares` one for each run of so many squares.
     """

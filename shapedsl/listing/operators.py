@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
+from msgspec import Struct
+
 from shapedsl.coverings.pieces import Operand, Operator, Piece
 from shapedsl.kernels import kernel_function
-from shapedsl.listing.records import OperatorKernel
 from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Formula, Number, leaves, substitute
@@ -18,7 +19,20 @@ from shapedsl.spaces.interface import Spaces
 _Applied: TypeAlias = tuple[str, Operator]
 
 
+class OperatorKernel(Struct, frozen=True):
+    """D_x D'_y k, with D the `left` operator and D' the `right` one."""
+
+    name: str
+    kernel: str
+    left: str
+    right: str
+    text: str
+    latex: str
+
+
 class OperatorKernels:
+    """The operator kernels met so far, by their formulas."""
+
     def __init__(self, model: CheckedModel, spaces: Spaces) -> None:
         self._model, self._spaces = model, spaces
         self._derived: dict[tuple[str, Operator, Operator], str] = {}
@@ -32,9 +46,7 @@ class OperatorKernels:
         """The kernels' names, for each pair of operators that the part applies to one function."""
         applied = [a for piece in pieces for op in piece.operands for a in self._operators(op)]
         if not pieces:
-            read = (
-                atom for form in part.forms for atom in form.atoms() if isinstance(atom, Evaluation)
-            )
+            read = (a for form in part.forms for a in form.atoms() if isinstance(a, Evaluation))
             applied = [(atom.member.function, ((ONE, atom.order),)) for atom in read]
         # A trajectory's kernel is a matrix, which its dynamics and its norm define.
         applied = [a for a in applied if not isinstance(self._spaces[a[0]].kernel, LinearSystem)]
@@ -59,9 +71,8 @@ class OperatorKernels:
     def _name(self, function: str, left: Operator, right: Operator) -> str:
         if (function, left, right) not in self._derived:
             space, arguments = self._spaces[function], self._model.function(function).arguments
-            text, latex = kernel_function(space.kernel, len(arguments)).symbolic(
-                left, right, arguments
-            )
+            derived = kernel_function(space.kernel, len(arguments))
+            text, latex = derived.symbolic(left, right, arguments)
             kernel = kernel_text(space.kernel, arguments)
             first, second = _operator_text(left, arguments), _operator_text(right, arguments)
             new = OperatorKernel(f"K{len(self._found) + 1}", kernel, first, second, text, latex)

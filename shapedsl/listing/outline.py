@@ -1,13 +1,11 @@
-"""The account laid out for reading, in pieces that both plain text and LaTeX can show."""
+"""The account laid out for reading."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.listing.records import (
+from shapedsl.listing.account import (
     Account,
     Cones,
     ConstraintRecord,
@@ -18,6 +16,7 @@ from shapedsl.listing.records import (
     VariableRecord,
     Written,
 )
+from shapedsl.listing.typesetting import Display, Element, Heading, Labelled, Tabular
 
 _MOST_PARTS, _MOST_CELLS, _MOST_NAMES = 16, 6, 6
 _MOST_CELL_TABLES = 2
@@ -30,42 +29,11 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class Heading:
-    """Level 1 is a section, and level 2 an entry in one."""
-
-    level: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Field:
-    label: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Formula:
-    """`latex` is None where the formula is too long to show whole."""
-
-    text: str
-    latex: str | None
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    rows: list[list[str]]
-
-
-Element: TypeAlias = Heading | Field | Formula | Table
-
-
 def outline(account: Account) -> Iterator[Element]:
     yield Heading(1, "Program")
-    yield Field("model", account.model)
-    yield Field("method", account.method)
-    yield Field("listed", which_program(account.status))
+    yield Labelled("model", account.model)
+    yield Labelled("method", account.method)
+    yield Labelled("listed", which_program(account.status))
     if account.functions:
         yield Heading(1, "Functions")
     for function in account.functions:
@@ -81,9 +49,9 @@ def outline(account: Account) -> Iterator[Element]:
         operators = f"D = {kernel.left}, D' = {kernel.right}, k = {kernel.kernel}"
         yield Heading(2, f"{kernel.name} = D_x D'_y k, with {operators}")
         if len(kernel.text) <= _LONGEST_FORMULA:
-            yield Formula(kernel.text, kernel.latex)
+            yield Display(kernel.text, kernel.latex)
         else:
-            yield Formula(f"{kernel.text[:200]} … (in full in --json)", None)
+            yield Display(f"{kernel.text[:200]} … (in full in --json)", None)
     if account.constraints:
         yield Heading(1, "Constraints")
     for constraint in account.constraints:
@@ -94,15 +62,15 @@ def outline(account: Account) -> Iterator[Element]:
     totals = account.totals
     yield Heading(1, "Totals")
     integers = f", {totals.integers:,} of them integer" if totals.integers else ""
-    yield Field("unknowns", f"{totals.unknowns:,}{integers}")
-    yield Field("cells", f"{totals.cells:,}")
-    yield Field("cones", _cones(totals.cones))
+    yield Labelled("unknowns", f"{totals.unknowns:,}{integers}")
+    yield Labelled("cells", f"{totals.cells:,}")
+    yield Labelled("cones", _cones(totals.cones))
     sizes = (
         _count(totals.exported_unknowns, "unknown"),
         _count(totals.exported_rows, "row"),
         _count(totals.exported_squares, "square"),
     )
-    yield Field("exported", f"{', '.join(sizes)}, conditioned and with the losses written out")
+    yield Labelled("exported", f"{', '.join(sizes)}, conditioned and with the losses written out")
 
 
 def which_program(status: str) -> str:
@@ -115,41 +83,36 @@ def which_program(status: str) -> str:
 def _function(function: FunctionRecord) -> Iterator[Element]:
     yield Heading(2, f"{_place(function.source)}  {function.name}({', '.join(function.arguments)})")
     if function.members != [function.name]:
-        yield Field("members", _some(function.members))
-    yield Field("kernel", function.kernel)
+        yield Labelled("members", _some(function.members))
+    yield Labelled("kernel", function.kernel)
     if function.squared_norm is not None:
-        yield Field("norm^2", function.squared_norm)
-        yield Field("basis", _count(function.basis_size, "vector"))
+        yield Labelled("norm^2", function.squared_norm)
+        yield Labelled("basis", _count(function.basis_size, "vector"))
         return
-    yield Field("trend", function.trend)
+    yield Labelled("trend", function.trend)
     each = " for each member" if len(function.members) > 1 else ""
     trend = f" and {_count(function.trend_size, 'trend term')}" if function.trend_size else ""
-    yield Field("basis", f"{_count(function.basis_size, 'vector')}{trend}{each}")
+    yield Labelled("basis", f"{_count(function.basis_size, 'vector')}{trend}{each}")
     if function.chosen:
-        yield Field("chosen", f"{', '.join(function.chosen)} (left open in the model)")
+        yield Labelled("chosen", f"{', '.join(function.chosen)} (left open in the model)")
 
 
-def _variables(variables: list[VariableRecord]) -> Table:
-    rows = [
-        [
-            _place(v.source),
-            v.name,
-            "integer" if v.integer else "real",
-            *("none" if end is None else f"{end:.9g}" for end in (v.lower, v.upper)),
-        ]
-        for v in variables
-    ]
+def _variables(variables: list[VariableRecord]) -> Tabular:
+    rows = []
+    for own in variables:
+        ends = ("none" if end is None else f"{end:.9g}" for end in (own.lower, own.upper))
+        rows.append([_place(own.source), own.name, "integer" if own.integer else "real", *ends])
     return _table(["line", "name", "kind", "lower", "upper"], rows, _MOST_PARTS)
 
 
 def _objective(objective: ObjectiveRecord) -> Iterator[Element]:
     value = "" if objective.value is None else f"; the optimum is {objective.value:.7g}"
-    yield Field("sense", objective.sense + value)
+    yield Labelled("sense", objective.sense + value)
     for ridge, same in groupby(objective.ridges, key=objective.ridges.__getitem__):
         norms = [f"‖{name}‖^2" for name in same]
-        yield Field("ridge", f"{ridge:.6g} × {'each of ' * (len(norms) > 1)}{_some(norms)}")
+        yield Labelled("ridge", f"{ridge:.6g} × {'each of ' * (len(norms) > 1)}{_some(norms)}")
     if objective.cones:
-        yield Field("cones", _cones(objective.cones))
+        yield Labelled("cones", _cones(objective.cones))
     for term in objective.terms:
         yield Heading(2, f"{_place(term.source)}  {term.source.text}")
         if term.losses:
@@ -160,9 +123,11 @@ def _objective(objective: ObjectiveRecord) -> Iterator[Element]:
 def _constraint(constraint: ConstraintRecord) -> Iterator[Element]:
     yield Heading(2, f"{_place(constraint.source)}  {constraint.name}: {constraint.source.text}")
     if constraint.multiplier is not None:
-        yield Field("softened", f"the objective gains {constraint.multiplier:g} × its violation C")
+        yield Labelled(
+            "softened", f"the objective gains {constraint.multiplier:g} × its violation C"
+        )
     if constraint.threshold is not None:
-        yield Field("softened", f"its violation C is at most {constraint.threshold:g}")
+        yield Labelled("softened", f"its violation C is at most {constraint.threshold:g}")
     covered = [(part, cover) for part in constraint.parts for cover in part.covers]
     schemes: dict[str, list[str]] = {}
     for part, cover in covered:
@@ -170,34 +135,33 @@ def _constraint(constraint: ConstraintRecord) -> Iterator[Element]:
             scheme = f"{cover.scheme}, {_count(cover.rows // cover.cells, 'row')} per cell"
             schemes.setdefault(scheme, []).append(part.label)
     for scheme, labels in schemes.items():
-        yield Field("tightening", scheme if len(schemes) == 1 else f"{scheme}: {_some(labels)}")
-    rows, given = (sum(getattr(c, key) for _, c in covered) for key in ("rows", "rows_given"))
+        yield Labelled("tightening", scheme if len(schemes) == 1 else f"{scheme}: {_some(labels)}")
+    rows, given = sum(c.rows for _, c in covered), sum(c.rows_given for _, c in covered)
     if given < rows:
-        yield Field("in the program", f"the {given:,} rows that may bind, of {rows:,} that hold")
+        yield Labelled("in the program", f"the {given:,} rows that may bind, of {rows:,} that hold")
     yield _parts(constraint.parts)
     tiled = [(part, cover) for part, cover in covered if cover.cells]
     for part, cover in tiled if len(tiled) <= _MOST_CELL_TABLES else tiled[:1]:
         others = "; the other parts' are in --json" if len(tiled) > _MOST_CELL_TABLES else ""
-        yield Field("cells of", part.label + others)
+        yield Labelled("cells of", part.label + others)
         yield _cells(cover)
     implied = []
     for equality in constraint.implied_equalities:
         at = f", at {_some([*map(_point, equality.points)])}" if equality.points else ""
         implied.append(f"{equality.label}{at}")
-    yield from (Field("equality", text) for text in implied[:_MOST_PARTS])
+    yield from (Labelled("equality", text) for text in implied[:_MOST_PARTS])
     if len(implied) > _MOST_PARTS:
-        yield Field("equality", f"… and {len(implied) - _MOST_PARTS:,} more")
-    yield Field("cones", _cones(constraint.cones))
+        yield Labelled("equality", f"… and {len(implied) - _MOST_PARTS:,} more")
+    yield Labelled("cones", _cones(constraint.cones))
 
 
-def _parts(parts: list[PartRecord]) -> Table:
+def _parts(parts: list[PartRecord]) -> Tabular:
     rows = []
     for part in parts:
         lead = [part.label, ", ".join(part.operator_kernels)]
         if not part.covers:
-            rows.append(
-                [*lead, "left out" if part.treatment == "dropped" else "as written", "", ""]
-            )
+            imposed = "left out" if part.treatment == "dropped" else "as written"
+            rows.append([*lead, imposed, "", ""])
         for cover in part.covers:
             if not cover.cells:
                 rows.append([*lead, _count(len(cover.points), "point"), "", ""])
@@ -211,7 +175,7 @@ def _parts(parts: list[PartRecord]) -> Table:
     return _table([header[j] for j in used], [[row[j] for j in used] for row in rows], _MOST_PARTS)
 
 
-def _cells(cover: CoverRecord) -> Table:
+def _cells(cover: CoverRecord) -> Tabular:
     rows = []
     for i, (lower, upper) in enumerate(zip(cover.lower, cover.upper, strict=True)):
         sides = [*map(_interval, lower, upper)]
@@ -220,12 +184,12 @@ def _cells(cover: CoverRecord) -> Table:
     return _table(["cell", *cover.axes, *etas], rows, _MOST_CELLS)
 
 
-def _table(header: list[str], rows: list[list[str]], most: int) -> Table:
+def _table(header: list[str], rows: list[list[str]], most: int) -> Tabular:
     """A long table keeps its first and last rows."""
     if len(rows) <= most + 1:
-        return Table(header, rows)
+        return Tabular(header, rows)
     gap = [f"… {len(rows) - most:,} more", *[""] * (len(header) - 1)]
-    return Table(header, [*rows[: most // 2], gap, *rows[-(most // 2) :]])
+    return Tabular(header, [*rows[: most // 2], gap, *rows[-(most // 2) :]])
 
 
 def _cones(cones: list[Cones]) -> str:

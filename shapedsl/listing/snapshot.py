@@ -16,7 +16,7 @@ from shapedsl.solvers import Solver
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Without a solution this is the first tightened program, and `answer` says why."""
+    """A posed program and its answer. Without a solution it is the first tightened program."""
 
     workspace: Workspace
     posed: Posed

@@ -19,7 +19,6 @@ from shapedsl.semantics import (
     extrapolation,
     functions,
     implied,
-    kernels,
     matrices,
     misreadings,
     objectives,
@@ -145,7 +144,7 @@ class _Checker:
         scope.atom_spans.clear()
         for fit in fits:
             with scope.report.catching():
-                kernels.check_smoothness((o.prediction for o in fit.outputs), scope, fit.span)
+                functions.check_smoothness((o.prediction for o in fit.outputs), scope, fit.span)
         unknowns = scope.declared(tree.VariableDecl).values()
         variables = self._each(unknowns, constants.variable_ranges)
         variables.append(terms.ranges(scope))
@@ -292,7 +291,7 @@ class _Checker:
         try:
             if isinstance(node, tree.KernelDecl):
                 settings = [Argument(parameter.name) for parameter in node.parameters[2:]]
-                kernels.user_kernel_body(node, settings, context)
+                functions.user_kernel_body(node, settings, context)
             elif isinstance(node, tree.LetDecl):
                 parameters = scope.arguments_of(name)
                 values = [algebra.plain(Argument(parameter)) for parameter in parameters]

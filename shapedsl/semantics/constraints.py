@@ -13,11 +13,11 @@ from shapedsl.model.formulas import ZERO, Argument, Formula, varies
 from shapedsl.model.kernels import is_complete
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, axes, codes, matrices, predicted, regions, rows
+from shapedsl.semantics import algebra, codes, matrices, predicted, regions, rows
 from shapedsl.semantics.conditions import claims
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.convexity import CONCAVE, check_curvature, first_nonlinear
-from shapedsl.semantics.kernels import check_smoothness
+from shapedsl.semantics.functions import check_smoothness
 from shapedsl.semantics.labels import NeedsLevels, levels_in_force
 from shapedsl.semantics.outputs import check_outputs, is_output
 from shapedsl.semantics.report import Report, each, each_joined, error, listing
@@ -153,7 +153,7 @@ def _with_domains(parts: list[Part], node: tree.ConstraintStmt, context: Context
 def _straightened(part: Part, node: tree.ConstraintStmt, scope: Scope) -> Part:
     """A part about `predicted`, moved from the axes of the columns to those of the functions."""
     span = part.written or node.body
-    moved = axes.straightened(part, scope, span)
+    moved = predicted.straightened(part, scope, span)
     if moved.domain != part.domain and node.region is None and "K" in scope.declarations:
         message = "`K` is in the units of the functions' arguments, and `predicted` takes columns"
         advice = "give it a region of its own with `on`, in the units of the columns"

@@ -24,7 +24,7 @@ from shapedsl.model.regions import Box, Domain, Region, Rows
 from shapedsl.semantics import algebra, codes, regions, rows
 from shapedsl.semantics.boxes import BoxReader
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.kernels import check_smoothness
+from shapedsl.semantics.functions import check_smoothness
 from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree

@@ -1,20 +1,22 @@
-"""Function declarations, and the checks that need all of a model's fits."""
+"""Function declarations with their kernel clauses, and the check of a kernel's smoothness."""
 
 import difflib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from shapedsl.diagnostics import did_you_mean
+from shapedsl.diagnostics import Span, did_you_mean
+from shapedsl.model import kernels
 from shapedsl.model.checked import Function, Trend
 from shapedsl.model.definiteness import is_positive_definite
-from shapedsl.model.forms import Member
-from shapedsl.model.formulas import Formula, Number
-from shapedsl.model.kernels import is_complete
+from shapedsl.model.forms import Evaluation, Form, Member
+from shapedsl.model.formulas import ONE, ZERO, Formula, Number, apply, leaves
+from shapedsl.model.kernel_words import KERNEL_WORDS
+from shapedsl.model.kernels import Kernel, is_complete
 from shapedsl.semantics import algebra, codes, implied, matrices
+from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.kernels import KernelReader
 from shapedsl.semantics.operations import ELEMENTARY
-from shapedsl.semantics.report import Report, counted, error, listing
+from shapedsl.semantics.report import Report, counted, each, error, listing
 from shapedsl.semantics.scope import Mentions, Scope
 from shapedsl.syntax import tree
 
@@ -24,6 +26,9 @@ _FAMILIAR_FUNCTIONS = {
     *("sinh", "cosh", "asin", "acos", "atan", "arcsin", "arccos", "arctan", "ceil", "round"),
     *("offset", "I", "scale"),
 }
+MAX_DEGREE = 30
+MAX_NU = 20.5
+_OTHER_SPELLINGS = {"rbf": "gaussian", "exponential": "laplace", "poly": "polynomial"}
 
 
 def function(node: tree.FunctionDecl, context: Context) -> Function:
@@ -120,3 +125,203 @@ def _check_kernel_is_settled(node: tree.FunctionDecl, scope: Scope) -> None:
     message = f"`{name}` is in no fit, so there is no data to choose its kernel from"
     advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`, or use it in a fit"
     raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
+
+
+def match_settings(
+    node: tree.Expr, owner: str, positional: Sequence[str], named: Sequence[str] = ()
+) -> dict[str, tree.Expr]:
+    """The settings given in a call, by position or by name; none for a bare name."""
+    if not isinstance(node, tree.Call):
+        return {}
+    names = [*positional, *named]
+    if len(node.operands) > len(positional):
+        takes = listing(positional) if positional else "no setting"
+        message, place = f"`{owner}` takes {takes}", node.operands[len(positional)].span
+        hint = "one bandwidth per argument is written `(10, 0.5)`"
+        raise error(codes.WRONG_OPERANDS, message, place, hint if "bandwidth" in names else None)
+    given = dict(zip(positional, node.operands, strict=False))
+    for setting in node.settings:
+        name = setting.name.name
+        if name in given:
+            raise error(codes.WRONG_OPERANDS, f"`{name}` is given twice", setting.span)
+        if name not in names:
+            advice = did_you_mean(name, names) or (f"it takes {listing(names)}" if names else None)
+            message = f"`{owner}` has no setting `{name}`"
+            raise error(codes.UNKNOWN_NAME, message, setting.name.span, advice)
+        given[name] = setting.value
+    return given
+
+
+def head_name(node: tree.SyntaxNode) -> tree.Name | None:
+    """`name` in `name` or `name(…)`."""
+    head = node.callee if isinstance(node, tree.Call) else node
+    return head if isinstance(head, tree.Name) else None
+
+
+def user_kernel_body(
+    declared: tree.KernelDecl, values: Sequence[Formula], context: Context
+) -> Formula:
+    points = tuple(parameter.name for parameter in declared.parameters[:2])
+    names = [parameter.name for parameter in declared.parameters]
+    forms = [*map(algebra.plain, (kernels.FIRST, kernels.SECOND, *values))]
+    inside = replace(context, mentions=Mentions(), kernel_points=points).binding(names, forms)
+    return inside.formula(declared.body, "a kernel")
+
+
+def check_smoothness(forms: Iterable[Form], scope: Scope, span: Span | None) -> None:
+    """A Matérn kernel has derivatives of total order up to ν − 1/2 along its axes."""
+    worst: dict[str, tuple[int, float, Evaluation]] = {}
+    for atom in (a for form in forms for a in form.atoms() if isinstance(a, Evaluation)):
+        name = atom.member.function
+        for base in kernels.base_kernels(scope.kernels[name]) if name in scope.kernels else ():
+            if isinstance(base, kernels.Matern) and base.nu is not None:
+                order = sum(atom.order[axis] for axis in base.axes)
+                if order > max(base.nu, worst.get(name, (0,))[0]):
+                    worst[name] = order, base.nu, atom
+
+    def refuse(name: str) -> None:
+        order, nu, atom = worst[name]
+        kernel = "laplace kernel" if nu == 0.5 else f"Matérn kernel with nu = {nu:g}"
+        has = "none" if nu == 0.5 else f"them only up to order {int(nu)}"
+        message = f"this takes a derivative of order {order} of `{name}`, whose {kernel} has {has}"
+        advice = f"use `matern(nu = {order + 0.5:g}, …)` or `gaussian`"
+        raise error(codes.TOO_ROUGH, message, scope.atom_spans.get(atom, span), advice)
+
+    each(refuse, [*worst])
+
+
+@dataclass(frozen=True)
+class KernelReader:
+    """A reader of one function's kernel clause."""
+
+    function: str
+    context: Context
+
+    def kernel(self, node: tree.Expr) -> Kernel:
+        if isinstance(node, tree.SumExpr):
+            if "-" in node.signs:
+                message = "kernels cannot be subtracted or negated"
+                raise error(codes.BAD_VALUE, message, node.span, "add or multiply them")
+            parts = each(self.kernel, node.terms)
+            return parts[0] if len(parts) == 1 else kernels.KernelSum(tuple(parts))
+        if isinstance(node, tree.ProductExpr):
+            return self._product(node)
+        head, scope = head_name(node), self.context.scope
+        if declared := scope.named(head, tree.KernelDecl):
+            return self._users(declared, node)
+        if head and head.name in KERNEL_WORDS:
+            return self._builtin(head.name, node)
+        known = [*KERNEL_WORDS, *scope.declared(tree.KernelDecl)]
+        advice = f"the kernels are {listing(known)}, and their sums, products and multiples"
+        if head is None:
+            raise error(codes.MISPLACED, f"`{node.text}` is not a kernel", node.span, advice)
+        if meant := _OTHER_SPELLINGS.get(head.name.casefold()):
+            advice = f"did you mean `{meant}`?"
+        advice = did_you_mean(head.name, known) or advice
+        raise error(codes.UNKNOWN_NAME, f"there is no kernel `{head.name}`", head.span, advice)
+
+    def _is_kernel(self, node: tree.SyntaxNode) -> bool:
+        """Whether a factor is meant as a kernel, and not as a multiple."""
+        if isinstance(node, tree.SumExpr | tree.ProductExpr):
+            return any(map(self._is_kernel, node.children()))
+        if (head := head_name(node)) is None:
+            return False
+        declared = self.context.scope.declarations.get(head.name)
+        if declared is not None:
+            return isinstance(declared, tree.KernelDecl)
+        return head.name in KERNEL_WORDS or did_you_mean(head.name, KERNEL_WORDS) is not None
+
+    def _product(self, node: tree.ProductExpr) -> Kernel:
+        parts = [factor for factor in node.factors if self._is_kernel(factor)] or [node.factors[-1]]
+        multiple: Formula = ONE
+        for sign, factor in zip(node.signs, node.factors, strict=True):
+            if factor not in parts:
+                value = self.context.positive(factor, "a kernel's multiple")
+                multiple = apply("mul" if sign == "*" else "div", multiple, value)
+                self.context.scope.budget.admit(algebra.plain(multiple), node.span)
+            elif sign == "/":
+                raise error(codes.BAD_VALUE, "nothing can be divided by a kernel", factor.span)
+        if multiple == ZERO:
+            raise error(codes.BAD_VALUE, "a kernel's multiple is too small to hold", node.span)
+        found = each(self.kernel, parts)
+        kernel = found[0] if len(found) == 1 else kernels.KernelProduct(tuple(found))
+        return kernel if multiple == ONE else kernels.ScaledKernel(multiple, kernel)
+
+    def _axes(self, given: Mapping[str, tree.Expr]) -> tuple[int, ...]:
+        arguments = self.context.scope.arguments_of(self.function)
+        if "of" not in given:
+            return tuple(range(len(arguments)))
+        written = _items(given["of"])
+        names = each(lambda item: argument_named(item, arguments, self.function), written)
+        if not names or len(set(names)) < len(names):
+            message = "`of` names one or more arguments, each once"
+            raise error(codes.WRONG_OPERANDS, message, given["of"].span)
+        return tuple(map(arguments.index, names))
+
+    def _per_axis(self, node: tree.Expr, name: str, axes: Sequence[int]) -> tuple[Formula, ...]:
+        """One value for each axis, in the order of the function's arguments."""
+        values = each(lambda item: self.context.positive(item, f"a {name}"), _items(node))
+        if len(values) not in (1, len(axes)):
+            reads = counted(len(axes), "argument")
+            message = f"the kernel reads {reads}, but is given {counted(len(values), name)}"
+            raise error(codes.WRONG_OPERANDS, message, node.span, "give one, or one per argument")
+        by_axis = dict(zip(axes, values * len(axes), strict=False))
+        return tuple(by_axis[axis] for axis in sorted(axes))
+
+    def _builtin(self, name: str, node: tree.Expr) -> Kernel:
+        entry = KERNEL_WORDS[name]
+        given = match_settings(node, name, entry.settings, ("of",))
+        _require(given, entry.required, name, node)
+        written = self._axes(given)
+        values = {key: self._setting(key, given.get(key), written) for key in entry.settings}
+        return entry.make(tuple(sorted(written)), **values)
+
+    def _setting(self, name: str, node: tree.Expr | None, axes: Sequence[int]) -> object:
+        if node is None:
+            return None
+        if name == "nu":
+            return self._nu(node)
+        return self._degree(node) if name == "degree" else self._per_axis(node, name, axes)
+
+    def _nu(self, node: tree.Expr) -> float:
+        nu = self.context.number(node, "`nu`")
+        if nu % 1 != 0.5 or not 0 < nu <= MAX_NU:
+            message = f"`nu` must be one of 0.5, 1.5, 2.5, … {MAX_NU}, but it is {nu:g}"
+            advice = "`nu` comes first, as in `matern(2.5, bandwidth = 1)`; its limit is `gaussian`"
+            raise error(codes.BAD_VALUE, message, node.span, advice)
+        return nu
+
+    def _degree(self, node: tree.Expr) -> int:
+        degree = self.context.number(node, "a degree")
+        if degree % 1 or not 1 <= degree <= MAX_DEGREE:
+            message = f"a degree is a whole number from 1 to {MAX_DEGREE}, but this is {degree:g}"
+            raise error(codes.BAD_VALUE, message, node.span)
+        return int(degree)
+
+    def _users(self, declared: tree.KernelDecl, node: tree.Expr) -> Kernel:
+        name = declared.name.name
+        names = [parameter.name for parameter in declared.parameters[2:]]
+        given = match_settings(node, name, names, ("of",))
+        _require(given, names, name, node)
+        axes = tuple(sorted(self._axes(given)))
+        values = each(lambda key: self.context.fixed(given[key], f"the setting `{key}`"), names)
+        body = user_kernel_body(declared, values, self.context)
+        if len(axes) > 1 and {kernels.FIRST, kernels.SECOND} & set(leaves(body)):
+            a, b = (parameter.name for parameter in declared.parameters[:2])
+            message = f"`{name}` uses its points as numbers, so it can read only one argument"
+            advice = f"write it with `dist({a}, {b})` and `dot({a}, {b})`, or add `of = …`"
+            raise error(codes.WRONG_OPERANDS, message, node.span, advice)
+        settings = tuple(zip(names, values, strict=True))
+        return kernels.UserKernel(axes, name, body, settings, declared.span)
+
+
+def _items(node: tree.Expr) -> Sequence[tree.Expr]:
+    return node.items if isinstance(node, tree.Tuple | tree.Brackets) else [node]
+
+
+def _require(
+    given: Mapping[str, tree.Expr], names: Sequence[str], owner: str, node: tree.Expr
+) -> None:
+    if missing := [name for name in names if name not in given]:
+        advice = f"write `{owner}({', '.join(f'{name} = …' for name in names)})`"
+        raise error(codes.WRONG_OPERANDS, f"`{owner}` needs {listing(missing)}", node.span, advice)

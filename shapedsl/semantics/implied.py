@@ -14,7 +14,6 @@ from shapedsl.syntax import tree
 _NAME = "f"
 _EXPLICIT = tree.FitStmt | tree.DensityStmt | tree.ObjectiveStmt | tree.FunctionDecl
 _CONTROL = tree.TrajectoryStmt | tree.DynamicsStmt
-_MIXED = {word for word, entry in SHAPE_WORDS.items() if entry.over == "pairs"}
 _EXPLICIT_WORDS = ("fit", "minimize", "maximize", "function", "trajectory", "dynamics")
 _ADVICE = "write the fit, as in `fit y ~ f(x)`"
 
@@ -98,9 +97,10 @@ def _guessed_arguments(statements: Sequence[tree.Stmt], scope: Scope) -> list[st
     elif is_scalar:
         arity = 1
     else:
-        words = {node.word.name for node in inner if isinstance(node, tree.ShapeWord)}
+        words = [SHAPE_WORDS.get(n.word.name) for n in inner if isinstance(n, tree.ShapeWord)]
+        is_mixed = any(entry and entry.over == "pairs" for entry in words)
         axes = [_axis_count(c.region, scope, 0) for c in continuous if c.region]
-        arity = max(1, len(names), *axes, 2 if words & _MIXED else 1)
+        arity = max(2 if is_mixed else 1, len(names), *axes)
     spare = [name for name in ("x", *(f"x{j}" for j in range(2, arity + 2))) if name not in names]
     return [*names, *spare][:arity]
 

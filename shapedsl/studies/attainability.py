@@ -24,10 +24,10 @@ _ROUNDING = Fraction(4, 2**53)
 
 @dataclass(frozen=True, eq=False)
 class Attainability:
-    """`multipliers` is one λ that makes the candidate optimal, perhaps in a tie.
+    """The multipliers that make a candidate optimal, perhaps in a tie. True if there are any.
 
-    `ranges` has the least and greatest value that each multiplier takes over all such λ; with
-    several, not every combination of those is one. Both are None for an unattainable candidate.
+    `multipliers` is one such λ. `ranges` has each multiplier's least and greatest value over all
+    of them; with several, not every combination is one. Both are None unless `attainable`.
     """
 
     attainable: bool
@@ -39,9 +39,20 @@ class Attainability:
 
 
 def attainable(losses: ArrayLike, violations: ArrayLike, index: int) -> Attainability:
-    """Whether some λ ≥ 0 makes the candidate at `index` minimize loss + λᵀ·violations.
+    """Find whether some λ ≥ 0 makes one of several candidates minimize loss + λᵀ·violations.
 
-    `violations` has a number for each candidate, or a row with one for each constraint.
+    Args:
+        losses: Each candidate's loss.
+        violations: A number for each candidate, or a row with one for each constraint.
+        index: The candidate to ask about, counted from 0.
+
+    Returns:
+        An `Attainability`: the answer, one such λ, and the range of each multiplier.
+
+    Example:
+        >>> found = shapedsl.attainable([0, 1, 4], [2, 1, 0], 1)
+        >>> found.attainable, found.multipliers, found.ranges
+        (True, array([2.]), [(1.0, 3.0)])
     """
     table = _table(losses, violations)
     if isinstance(index, bool) or not isinstance(index, Integral):
@@ -100,9 +111,8 @@ def _double(value: Fraction) -> float:
 def _table(losses: ArrayLike, violations: ArrayLike) -> Array:
     first, rest = _numbers("losses", losses), _numbers("violations", violations)
     if first.ndim != 1 or not len(first):
-        raise _bad(
-            f"`losses` must list one number for each candidate, not have shape {first.shape}"
-        )
+        message = f"`losses` must list one number for each candidate, not have shape {first.shape}"
+        raise _bad(message)
     if rest.ndim not in (1, 2) or len(rest) != len(first) or not rest.size:
         raise _bad(
             f"`violations` must have a number or a row for each of the {len(first)} candidates, "

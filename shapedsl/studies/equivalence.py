@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Any
 
-from shapedsl.diagnostics import Diagnostic, SolveError, printable
+from shapedsl.diagnostics import Diagnostic, SolveError
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.fits import Fit
 from shapedsl.model.formulas import Number
@@ -14,13 +14,25 @@ from shapedsl.parallel import progress
 from shapedsl.solvers import Solver
 from shapedsl.storage import strict_json
 from shapedsl.studies import codes
-from shapedsl.studies.findings import listed
+from shapedsl.studies.findings import listed, paragraphs
 from shapedsl.studies.subject import Solution, Subject
 
 
 @dataclass(frozen=True, eq=False)
 class Equivalence:
-    """`difference` is PR's loss less PC's, and `tolerance` is what the two solves' gaps allow."""
+    """A check of Theorem 1: a penalized fit is also the best one whose violations are no larger.
+
+    Attributes:
+        penalized, constrained: The fit at the multipliers, and that under the thresholds.
+        thresholds: The penalized fit's violations, by constraint.
+        difference: The penalized fit's loss less the constrained one's.
+        tolerance: The difference that the two solves' gaps allow.
+
+    Example:
+        >>> check = shapedsl.parse("variable a; minimize a^2; a >= 1").theorem1(multipliers=1)
+        >>> check.holds, round(check.thresholds["c1"], 3), check.to_dict()["status"]
+        (True, 0.5, 'holds')
+    """
 
     penalized: Fit
     constrained: Fit
@@ -30,13 +42,14 @@ class Equivalence:
 
     @property
     def holds(self) -> bool:
+        """Whether the losses agree within the tolerance."""
         return abs(self.difference) <= self.tolerance
 
     def __bool__(self) -> bool:
         return self.holds
 
     def to_dict(self) -> dict[str, Any]:
-        """What `shapedsl theorem1 --json` prints."""
+        """Return what `shapedsl theorem1 --json` prints."""
         report = {
             "status": "holds" if self.holds else "fails",
             "thresholds": self.thresholds,
@@ -55,7 +68,7 @@ class Equivalence:
             (f"PC at C <= {listed(self.thresholds)}", f"loss {figure(self.constrained.loss, 9)}"),
             ("difference", f"{figure(self.difference, 2)}, of {figure(self.tolerance, 2)} allowed"),
         ]
-        return printable("\n".join([f"Theorem 1 {verdict} within the gaps.", "", *aligned(rows)]))
+        return paragraphs([f"Theorem 1 {verdict} within the gaps."], aligned(rows))
 
 
 @progress("checking Theorem 1")

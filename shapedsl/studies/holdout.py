@@ -19,6 +19,8 @@ from shapedsl.studies.subject import Subject, bad_study
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """A study of the training rows, and the rows that are held out from it."""
+
     training: Subject
     held: Facts
 

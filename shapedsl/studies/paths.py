@@ -19,12 +19,10 @@ from shapedsl.reports.plots import require_matplotlib
 from shapedsl.solvers import Solver
 from shapedsl.storage import strict_json
 from shapedsl.studies import findings
-from shapedsl.studies.findings import Finding, listed, loss_figure
-from shapedsl.studies.grids import solve_grid
-from shapedsl.studies.penalized import Penalized, Point
-from shapedsl.studies.searches import SEARCHES, Trace, default_search, ran_away
+from shapedsl.studies.findings import PathFinding, listed, loss_figure, paragraphs
+from shapedsl.studies.penalized import PathPoint, Penalized
+from shapedsl.studies.searches import SEARCHES, Trace, default_search, ran_away, solve_grid
 from shapedsl.studies.subject import Solution, Subject, bad_study
-from shapedsl.studies.ties import ties
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,17 +32,29 @@ _MOST_POINTS = 1000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenaltyPath:
-    """`points` is the whole trace, in the order solved.
+    """The loss and the violations at one multiplier after another. `str()` gives a table.
 
-    With `thresholds`, `best` is the stored solution of least loss, or None if no multiplier tried
-    met them. `direct` is then PC's own answer, whose `multipliers` are the thresholds' duals; if
-    it is None, `direct_failure` says why.
+    Attributes:
+        name, search: The model's name, and how the multipliers were picked.
+        points: Every solve, in order.
+        findings: What went wrong on the path, such as a tie.
+        thresholds: The violations allowed, by constraint. Without them the rest is None.
+        best: The fit of least loss that met them, or None if no multiplier tried did.
+        direct: The fit under the thresholds themselves; its `multipliers` are their duals.
+        direct_failure: Why there is no such fit.
+
+    Example:
+        >>> path = shapedsl.parse("variable a; minimize a^2; a >= 1").path(multipliers=[0, 1])
+        >>> [round(point.violations["c1"], 3) for point in path.points]
+        [1.0, 0.5]
+        >>> path.to_dict()["status"]
+        'traced'
     """
 
     name: str
     search: str
-    points: tuple[Point, ...]
-    findings: tuple[Finding, ...]
+    points: tuple[PathPoint, ...]
+    findings: tuple[PathFinding, ...]
     thresholds: Mapping[str, float] | None = None
     best: Fit | None = None
     direct: Fit | None = None
@@ -58,7 +68,7 @@ class PenaltyPath:
         return "traced" if any(point.is_solved for point in self.points) else "failed"
 
     def to_dict(self) -> dict[str, Any]:
-        """What `shapedsl path --json` prints."""
+        """Return what `shapedsl path --json` prints."""
         points = [{k: v for k, v in vars(p).items() if k != "solution"} for p in self.points]
         report = {
             "status": self.status,
@@ -73,23 +83,17 @@ class PenaltyPath:
         return dict(strict_json(report))
 
     def plot(self) -> "Figure":
-        """A Matplotlib figure of loss and violation against each multiplier, and each other."""
+        """Return a Matplotlib figure of loss and violation against each multiplier."""
         require_matplotlib()
         from shapedsl.studies.plots import plot_path
 
-        answers = {"best on the path": self.best, "solved directly": self.direct}
-        return plot_path(self.name, self.points, self.thresholds, answers)
+        return plot_path(self)
 
     def __str__(self) -> str:
         count = f"{len(self.points)} multiplier{'s' * (len(self.points) != 1)}"
         aim = f", for C <= {listed(self.thresholds)}" if self.thresholds else ""
-        sections = [
-            [f"{self.name}: {count} by {self.search}{aim}"],
-            self._trace(),
-            self._answers(),
-            [str(found) for found in self.findings],
-        ]
-        return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+        title = f"{self.name}: {count} by {self.search}{aim}"
+        return paragraphs([title], self._trace(), self._answers(), [*map(str, self.findings)])
 
     def __repr__(self) -> str:
         return printable(f"<path of {self.name}: {self.status}, {len(self.points)} points>")
@@ -102,16 +106,11 @@ class PenaltyPath:
                 figures = [loss_figure(point), *map(figure, point.indices)]
             meets = {True: "yes", False: "no", None: ""}[point.meets]
             is_best = self.best is not None and point.fit is self.best
-            rows.append(
-                [
-                    *(figure(price, 6) for price in point.prices),
-                    *figures,
-                    "best" if is_best else meets,
-                    "" if point.status == "optimal" else point.status.replace("_", " "),
-                ]
-            )
-        prices, indices = [f"lambda({n})" for n in names], [f"C({n})" for n in names]
-        return aligned(rows, [*prices, "loss", *indices, "meets", "status"])
+            prices = (figure(price, 6) for price in point.prices)
+            status = "" if point.status == "optimal" else point.status.replace("_", " ")
+            rows.append([*prices, *figures, "best" if is_best else meets, status])
+        header = [*(f"lambda({n})" for n in names), "loss", *(f"C({n})" for n in names)]
+        return aligned(rows, [*header, "meets", "status"])
 
     def _answers(self) -> list[str]:
         if self.thresholds is None:
@@ -152,7 +151,7 @@ def path(
     found = (
         *_shortcomings(trace, direct),
         *findings.unbounded(trace.points),
-        *ties(penalized, trace.points),
+        *findings.ties(penalized, trace.points),
         *findings.rises(trace.points),
         *findings.endless(trace.points, limits),
         *findings.troubles(trace.points),
@@ -206,14 +205,14 @@ def _search(asked: object, count: int, has_thresholds: bool, has_grid: bool) -> 
     return asked
 
 
-def _shortcomings(trace: Trace, direct: Solution | str | None) -> Iterator[Finding]:
+def _shortcomings(trace: Trace, direct: Solution | str | None) -> Iterator[PathFinding]:
     penalized, best = trace.penalized, trace.best
     if direct is None:
         return
     if best is None:
         verdict = "gave no solution either" if isinstance(direct, str) else "has a solution"
         message = f"no multiplier tried met the thresholds; solved directly, PC {verdict}"
-        yield Finding("not_met", message)
+        yield PathFinding("not_met", message)
         last = trace.points[-1]
         # Where a threshold is 0, the decay of C tells more.
         if last.is_solved and np.all(penalized.thresholds) and ran_away(trace):
@@ -221,7 +220,7 @@ def _shortcomings(trace: Trace, direct: Solution | str | None) -> Iterator[Findi
                 f"the multiplier runs to infinity: at {listed(last.multipliers)}, "
                 f"C is still {listed(last.violations)}"
             )
-            yield Finding("infinite_multiplier", message, last.multipliers)
+            yield PathFinding("infinite_multiplier", message, last.multipliers)
     elif isinstance(direct, Solution):
         loss = penalized.loss_of(direct)
         lost = penalized.cost(best) - penalized.subject.sign * loss
@@ -230,4 +229,4 @@ def _shortcomings(trace: Trace, direct: Solution | str | None) -> Iterator[Findi
                 f"the best stored solution has loss {figure(best.loss, 7)}, but PC reaches "
                 f"{figure(loss, 7)}: no multiplier tried attains the constrained optimum"
             )
-            yield Finding("short_of_direct", message, best.multipliers)
+            yield PathFinding("short_of_direct", message, best.multipliers)

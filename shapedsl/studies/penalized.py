@@ -24,7 +24,7 @@ from shapedsl.studies.subject import Solution, Subject, reason
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class PathPoint:
     """One solve of PR. Without a solution, `fit` is None and the figures are NaN.
 
     `status` is a fit's, or "unbounded", "failed" or "time_limit". `loss` is L, which includes the
@@ -45,23 +45,27 @@ class Point:
 
     @property
     def fit(self) -> Fit | None:
+        """The fit at these multipliers, if there is one."""
         return self.solution.fit if self.solution else None
 
     @property
     def is_solved(self) -> bool:
+        """Whether there is a fit, and its hard constraints are proved."""
         return math.isfinite(self.loss) and self.status != "unproved"
 
     @property
     def prices(self) -> Array:
+        """The multipliers as an array."""
         return np.array([*self.multipliers.values()])
 
     @property
     def indices(self) -> Array:
+        """The violations as an array, in the same order."""
         return np.array([self.violations[name] for name in self.multipliers])
 
 
 class Penalized:
-    """Vectors of multipliers, thresholds and indices are in the order of `subject.names`."""
+    """PR, compiled once. Vectors of λ, θ and C are in the order of `subject.names`."""
 
     def __init__(self, subject: Subject, options: Options, solver: Solver) -> None:
         self.subject, self.options, self.solver = subject, options, solver
@@ -71,10 +75,10 @@ class Penalized:
         )
         refuse_contradiction(self._workspace, thorough=False)
         self._natural_indices = _natural_indices(self._workspace, subject.names)
-        self._solved: dict[tuple[float, ...], Point] = {}
+        self._solved: dict[tuple[float, ...], PathPoint] = {}
         self._is_feasible = False
 
-    def at(self, prices: Array) -> Point:
+    def at(self, prices: Array) -> PathPoint:
         key = tuple(prices.tolist())
         if key not in self._solved:
             with progress(f"multiplier{'s' * (len(key) > 1)} {', '.join(map(figure, key))}"):
@@ -82,7 +86,7 @@ class Penalized:
         point = self._solved[key]
         return point if self.thresholds is None else replace(point, meets=self._meets(point))
 
-    def adopt(self, point: Point) -> Point:
+    def adopt(self, point: PathPoint) -> PathPoint:
         """Take in a point that a copy of this solved."""
         self._solved.setdefault(tuple(point.multipliers.values()), point)
         self._is_feasible |= point.solution is not None
@@ -91,7 +95,7 @@ class Penalized:
     def by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.subject.names, values.tolist(), strict=True))
 
-    def cost(self, point: Point) -> float:
+    def cost(self, point: PathPoint) -> float:
         """L, as something to minimize."""
         return self.subject.sign * point.loss
 
@@ -114,7 +118,7 @@ class Penalized:
         return reason(solution.failure) if solution.failure else solution
 
     @property
-    def free(self) -> Point:
+    def free(self) -> PathPoint:
         return self.at(np.zeros(len(self.subject.names)))
 
     @cached_property
@@ -146,7 +150,7 @@ class Penalized:
         """Multipliers at which the unconstrained fit's penalty equals the stake."""
         return self.stake / (len(self.sizes) * self.sizes)
 
-    def _meets(self, point: Point) -> bool:
+    def _meets(self, point: PathPoint) -> bool:
         assert self.thresholds is not None
         if not point.is_solved or point.solution is None:
             return False
@@ -157,7 +161,7 @@ class Penalized:
             for found, limit in zip(measured, self.thresholds, strict=True)
         )
 
-    def _solve(self, multipliers: dict[str, float]) -> Point:
+    def _solve(self, multipliers: dict[str, float]) -> PathPoint:
         solver, started, before = self.solver, time.perf_counter(), self.solver.solves
         self._workspace.reprice(multipliers)
         search = refine(Search(self._workspace, solver))
@@ -167,13 +171,13 @@ class Penalized:
                 raise explain(search)
             status = search.status if search.status in ("unbounded", "time_limit") else "failed"
             seconds = time.perf_counter() - started
-            return Point(multipliers, status, solves=solver.solves - before, seconds=seconds)
+            return PathPoint(multipliers, status, solves=solver.solves - before, seconds=seconds)
         self._is_feasible = True
         solved = prove(search)
         seconds, solves = time.perf_counter() - started, solver.solves - before
         solution = self.subject.solution(solved, seconds, solves)
         outcome = solution.outcome
-        return Point(
+        return PathPoint(
             multipliers,
             outcome.status,
             self.loss_of(solution),

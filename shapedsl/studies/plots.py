@@ -1,8 +1,8 @@
 """Pictures of a comparison and of a path."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,19 +15,9 @@ from shapedsl.reports.plots.canvas import AMBER, GREEN, GREY, INK, PALETTE, RED,
 from shapedsl.reports.plots.overlays import overlay_panels
 from shapedsl.reports.plots.scenes import scene_of
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name
-from shapedsl.studies.penalized import Point
-
-
-class Measured(Protocol):
-    """A comparison's row."""
-
-    @property
-    def method(self) -> str: ...
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def fit(self) -> Fit | None: ...
-
+from shapedsl.studies.comparison import Comparison, MethodResult
+from shapedsl.studies.paths import PenaltyPath
+from shapedsl.studies.penalized import PathPoint
 
 _FIGURES = {"loss": "loss", "held_out_loss": "held-out loss", "violation": "violation C"}
 _MARKS: dict[bool | None, Any] = {
@@ -37,7 +27,8 @@ _MARKS: dict[bool | None, Any] = {
 }
 
 
-def plot_comparison(name: str, rows: Sequence[Measured]) -> Figure:
+def plot_comparison(comparison: Comparison) -> Figure:
+    name, rows = comparison.name, comparison.rows
     scenes = {row.method: scene_of(row.fit._record, row.fit.certificate) for row in rows if row.fit}
     panels: list[Panel] = [
         partial(_draw_figure, rows, key)
@@ -50,7 +41,7 @@ def plot_comparison(name: str, rows: Sequence[Measured]) -> Figure:
     return canvas.compose(f"{short_name(name)}: the methods compared", INK, panels, notes)
 
 
-def _draw_figure(rows: Sequence[Measured], key: str, axes: Axes) -> None:
+def _draw_figure(rows: Sequence[MethodResult], key: str, axes: Axes) -> None:
     for place, row in enumerate(rows):
         colour = VERDICT_COLOURS.get(row.verdict, GREY)
         if (value := getattr(row, key)) is not None:
@@ -65,33 +56,18 @@ def _draw_figure(rows: Sequence[Measured], key: str, axes: Axes) -> None:
     canvas.name_axes(axes, f"{_FIGURES[key]} of each method", _FIGURES[key], "")
 
 
-def plot_path(
-    name: str,
-    points: Sequence[Point],
-    thresholds: Mapping[str, float] | None,
-    answers: Mapping[str, Fit | None],
-) -> Figure:
-    """`answers` has the best stored fit and the direct one, by their labels."""
-    panels: list[Panel] = []
-    for constraint in points[0].multipliers:
-        limit = thresholds[constraint] if thresholds else None
-        for pair in (("multiplier", "loss"), ("multiplier", "C"), ("C", "loss")):
-            panels.append(partial(_draw_trace, points, constraint, limit, answers, *pair))
-    is_missed = thresholds is not None and not any(point.meets for point in points)
+def plot_path(path: PenaltyPath) -> Figure:
+    pairs = (("multiplier", "loss"), ("multiplier", "C"), ("C", "loss"))
+    names = path.points[0].multipliers
+    panels: list[Panel] = [partial(_draw_trace, path, n, *pair) for n in names for pair in pairs]
+    is_missed = path.status == "not_met"
     words = "no multiplier tried met the thresholds" if is_missed else "the penalty's path"
-    return canvas.compose(f"{short_name(name)}: {words}", RED if is_missed else INK, panels)
+    return canvas.compose(f"{short_name(path.name)}: {words}", RED if is_missed else INK, panels)
 
 
-def _draw_trace(
-    points: Sequence[Point],
-    name: str,
-    limit: float | None,
-    answers: Mapping[str, Fit | None],
-    across: str,
-    up: str,
-    axes: Axes,
-) -> None:
-    readers: dict[str, Callable[[Point | Fit], float]] = {
+def _draw_trace(path: PenaltyPath, name: str, across: str, up: str, axes: Axes) -> None:
+    points, answers = path.points, {"best on the path": path.best, "solved directly": path.direct}
+    readers: dict[str, Callable[[PathPoint | Fit], float]] = {
         "multiplier": lambda found: found.multipliers.get(name, np.nan),
         "loss": lambda found: found.loss,
         "C": lambda found: found.violations[name],
@@ -99,7 +75,7 @@ def _draw_trace(
     x, y = readers[across], readers[up]
     solved = sorted((point for point in points if point.is_solved), key=readers["multiplier"])
     # With several multipliers, only points that share the others lie on one curve.
-    curves: dict[tuple[float, ...], list[Point]] = {}
+    curves: dict[tuple[float, ...], list[PathPoint]] = {}
     for point in solved:
         others = tuple(price for other, price in point.multipliers.items() if other != name)
         curves.setdefault(others, []).append(point)
@@ -113,9 +89,9 @@ def _draw_trace(
     for (label, fit), marker in zip(answers.items(), "sD", strict=True):
         if fit is not None:
             axes.plot(x(fit), y(fit), marker, mfc="none", mec=GREEN, mew=1.6, ms=11, label=label)
-    if limit is not None and "C" in (across, up):
+    if path.thresholds and "C" in (across, up):
         rule = axes.axhline if up == "C" else axes.axvline
-        rule(limit, color=INK, ls="--", lw=1, label="threshold")
+        rule(path.thresholds[name], color=INK, ls="--", lw=1, label="threshold")
     if across == "multiplier":
         for point in (point for point in points if not point.is_solved):
             foot: Any = {"transform": axes.get_xaxis_transform(), "color": AMBER}

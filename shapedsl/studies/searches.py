@@ -3,14 +3,17 @@
 Every step is a multiple of `Penalized.reference`, so that none depends on the data's units.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.optimize import nnls
 
 from shapedsl.model.formulas import Array
-from shapedsl.studies.grids import solve_grid
-from shapedsl.studies.penalized import Penalized, Point
+from shapedsl.parallel import Deadline, Pickled, run_each, width
+from shapedsl.solvers import Solver
+from shapedsl.studies.penalized import PathPoint, Penalized
 
 # In multiples of the reference multipliers.
 _GRID = tuple(10 ** (half / 2) for half in range(-3, 7))
@@ -25,6 +28,10 @@ _SHORTENING = 0.8
 _SHORTEST_STEP = 1e-6
 # The share of the stake by which the best stored loss may exceed the least possible.
 _PRECISION = 1e-4
+_SHORTEST_CHAIN = 3
+_MOST_CHAINS = 32
+
+Rule = Callable[[Sequence[PathPoint]], bool]
 
 
 class Trace:
@@ -32,9 +39,9 @@ class Trace:
 
     def __init__(self, penalized: Penalized) -> None:
         self.penalized = penalized
-        self.points: list[Point] = []
+        self.points: list[PathPoint] = []
 
-    def visit(self, prices: Array) -> Point:
+    def visit(self, prices: Array) -> PathPoint:
         self.points.append(self.penalized.at(prices))
         return self.points[-1]
 
@@ -42,7 +49,7 @@ class Trace:
         return any(np.allclose(prices, point.prices, 1e-12, 0) for point in self.points)
 
     @property
-    def best(self) -> Point | None:
+    def best(self) -> PathPoint | None:
         """The stored solution of least loss."""
         return min((p for p in self.points if p.meets), key=self.penalized.cost, default=None)
 
@@ -65,7 +72,7 @@ class Trace:
         least = max(self.dual_value(p) - p.slack for p in self.points if p.is_solved)
         return penalized.cost(best) - least <= self.tolerance
 
-    def dual_value(self, point: Point) -> float:
+    def dual_value(self, point: PathPoint) -> float:
         """L + λᵀ(C − θ) at an optimum of PR: nothing that meets θ has a smaller loss."""
         assert self.penalized.thresholds is not None
         overshoot = point.indices - self.penalized.thresholds
@@ -79,7 +86,7 @@ def default_grid(trace: Trace) -> None:
     trace.points += solve_grid(penalized, grid, _is_past_the_end)
 
 
-def _is_past_the_end(points: Sequence[Point]) -> bool:
+def _is_past_the_end(points: Sequence[PathPoint]) -> bool:
     clean = [point.is_solved and not point.indices.any() for point in points[-2:]]
     return clean == [True, True] or points[-1].status == "time_limit"
 
@@ -150,7 +157,7 @@ def _projected_step(here: Array, slope: Array, metric: Array, length: float) -> 
     return np.asarray(nearest - here)
 
 
-def _aims(trace: Trace, near: Point) -> Array:
+def _aims(trace: Trace, near: PathPoint) -> Array:
     """A little inside θ, so that the iterates end among those that can be stored."""
     thresholds, reference = trace.penalized.thresholds, trace.penalized.reference
     assert thresholds is not None
@@ -187,3 +194,42 @@ SEARCHES: dict[str, Callable[[Trace], None]] = {
 
 def default_search(count: int) -> str:
     return "bisection" if count == 1 else "subgradient"
+
+
+def solve_grid(
+    penalized: Penalized, grid: Sequence[Array], is_enough: Rule | None = None
+) -> list[PathPoint]:
+    """The points in order, solved side by side, up to the first at which those so far are enough.
+
+    A solve starts from the covers that the one before it left. So a grid is cut into chains that
+    depend on its length alone, and each starts from a copy of one compilation, in any process.
+    """
+    options, length = penalized.options, max(_SHORTEST_CHAIN, math.ceil(len(grid) / _MOST_CHAINS))
+    chains = [grid[first : first + length] for first in range(0, len(grid), length)]
+    deadline = Deadline.after(penalized.solver.seconds_left)
+    solve = partial(_solve_chain, Pickled(penalized), deadline, is_enough)
+    # Where the end is not known, no more is started than can run at once.
+    wave = len(chains) if is_enough is None else width(options, len(chains))
+    points: list[PathPoint] = []
+    for first in range(0, len(chains), wave):
+        for chain in run_each(solve, chains[first : first + wave], options, "path"):
+            for point in chain:
+                points.append(penalized.adopt(point))
+                if is_enough is not None and is_enough(points):
+                    return points
+    return points
+
+
+def _solve_chain(
+    compiled: Pickled[Penalized],
+    deadline: Deadline,
+    is_enough: Rule | None,
+    chain: Sequence[Array],
+) -> list[PathPoint]:
+    penalized, points = compiled.restore(), []
+    penalized.solver = Solver(penalized.options.solver, deadline.seconds_left)
+    for prices in chain:
+        points.append(penalized.at(prices))
+        if is_enough is not None and is_enough(points):
+            break
+    return points

@@ -26,7 +26,7 @@ _RESOLUTION = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`failure` is set where a constraint that was promised is not proved."""
+    """A solve and its proof. `failure` is set where a promised constraint is not proved."""
 
     record: Record
     certificate: Certificate
@@ -56,7 +56,7 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`written` is the model before binding, and `problem` is it bound to `facts`."""
+    """A model under study: `written` before binding, and `problem` when bound to `facts`."""
 
     written: CheckedModel
     problem: Problem

@@ -11,8 +11,9 @@ from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear,
 from shapedsl.model.formulas import ONE, Argument, Cell, Column, Number, Operation, Reduction
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region, Rows
+from shapedsl.model.shape_words import SHAPE_WORDS, ShapeEntry
 from shapedsl.semantics import check_constraints
-from tests.semantics.models import FAMILY, ONE_INPUT, TWO_INPUTS, checked, form_value, parts
+from tests.semantics.models import FAMILY, ONE_INPUT, TWO_INPUTS, checked, errors, form_value, parts
 
 X, Z = Argument("x"), Argument("z")
 MINUS = Number(-1.0)
@@ -271,3 +272,10 @@ def test_bad_extra_constraints(text, code):
     with pytest.raises(ModelError) as raised:
         check_constraints(Source("m", ONE_INPUT), Source("extra", text))
     assert [error.code for error in raised.value.diagnostics] == [code]
+
+
+def test_a_shape_word_needs_only_its_entry(monkeypatch):
+    monkeypatch.setitem(SHAPE_WORDS, "prudent", ShapeEntry("f‴ ≥ 0.", 3, 1))
+    assert parts(ONE_INPUT + "f prudent") == parts(ONE_INPUT + "d3f >= 0")
+    (found,) = errors(ONE_INPUT + "f is prudent")
+    assert found.suggestion == "leave out `is`"

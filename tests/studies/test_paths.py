@@ -6,7 +6,7 @@ from pytest import approx
 
 import shapedsl
 from shapedsl.studies import findings, penalized
-from shapedsl.studies.penalized import Point
+from shapedsl.studies.penalized import PathPoint
 from tests.studies.cases import COUPLED, SEPARATE, SMOOTH, WAVY, finding, kinds, shipped
 
 
@@ -138,7 +138,7 @@ def point(multipliers, indices, status="optimal", slack=1e-6):
     def named(values):
         return dict(zip("ab", values, strict=True))
 
-    return Point(named(multipliers), status, 1.0, named(indices), slack=slack)
+    return PathPoint(named(multipliers), status, 1.0, named(indices), slack=slack)
 
 
 def test_a_rise_is_named_only_where_global_optima_could_not_rise():

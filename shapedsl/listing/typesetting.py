@@ -1,10 +1,12 @@
-"""An outline as a LaTeX document, all in ASCII, so that any engine compiles it."""
+"""The pieces of a document, and their setting as plain text or as LaTeX."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
-from shapedsl.listing.outline import Element, Field, Formula, Heading, Table
+from shapedsl.diagnostics import printable
 
+_LABEL_WIDTH = 11
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{amsmath,graphicx}
@@ -27,10 +29,8 @@ _GREEK = (
 )
 _CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 _SYMBOLS = {
-    **{
-        chr(ord("α") + i): name if name == "o" else f"\\{name}"
-        for i, name in enumerate(_GREEK.split())
-    },
+    **{chr(ord("α") + i): f"\\{name}" for i, name in enumerate(_GREEK.split())},
+    "ο": "o",
     **{c: f"\\{name}" for c, name in zip("ΓΔΘΛΞΠΣΥΦΨΩ", _CAPITALS.split(), strict=True)},
     **{"‖": r"\|", "−": "-", "×": r"\times", "∂": r"\partial", "…": r"\ldots", "µ": r"\mu"},
     **{"≤": r"\leq", "≥": r"\geq", "²": "^2", "³": "^3", "°": r"^\circ"},
@@ -39,7 +39,63 @@ _LETTERS = {"–": "-", "ß": r"{\ss}", "æ": r"{\ae}", "ø": r"{\o}", "Æ": r"{
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
+class Heading(NamedTuple):
+    """The title of a section at level 1, or of an entry in one at level 2."""
+
+    level: int
+    text: str
+
+
+class Labelled(NamedTuple):
+    """A line of text after its label."""
+
+    label: str
+    text: str
+
+
+class Display(NamedTuple):
+    """A formula on a line of its own. `latex` is None where it is too long to show whole."""
+
+    text: str
+    latex: str | None
+
+
+class Tabular(NamedTuple):
+    """A table of text."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+Element: TypeAlias = Heading | Labelled | Display | Tabular
+
+
+def plain_text(elements: Iterable[Element]) -> str:
+    lines: list[str] = []
+    indent, opens_section = "", False
+    for element in elements:
+        if isinstance(element, Heading):
+            lines += [""] * (not opens_section) + ["  " * (element.level - 1) + element.text]
+            indent = "  " * element.level
+        elif isinstance(element, Labelled):
+            lines.append(f"{indent}{element.label:<{_LABEL_WIDTH}} {element.text}")
+        elif isinstance(element, Tabular):
+            lines += (f"{indent}  {row}" for row in _aligned(element))
+        else:
+            lines.append(indent + element.text)
+        opens_section = isinstance(element, Heading) and element.level == 1
+    return printable("\n".join(line.replace("\n", " ") for line in lines[1:]))
+
+
+def _aligned(table: Tabular) -> Iterator[str]:
+    rows = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
 def latex_document(elements: Iterable[Element]) -> str:
+    """All in ASCII, so that any engine compiles it."""
     lines = [line for element in elements for line in _lines(element)]
     return "\n".join([_PREAMBLE, *lines, r"\end{document}", ""])
 
@@ -49,13 +105,13 @@ def _lines(element: Element) -> Iterator[str]:
         yield rf"\section*{{{element.text}}}"
     elif isinstance(element, Heading):
         yield rf"\par\medskip\hrule\nobreak\smallskip{_typed(element.text)}\par\nobreak"
-    elif isinstance(element, Field):
+    elif isinstance(element, Labelled):
         yield rf"\hangindent=6em\makebox[6em][l]{{\emph{{{element.label}}}}}%"
         yield rf"{_typed(element.text)}\par"
-    elif isinstance(element, Formula) and element.latex is not None:
+    elif isinstance(element, Display) and element.latex is not None:
         math = "".join(c if c.isascii() else rf"\text{{{_character(c)}}}" for c in element.latex)
         yield rf"\fitted{{$\displaystyle {math}$}}"
-    elif isinstance(element, Table):
+    elif isinstance(element, Tabular):
         yield rf"\fitted{{\small\begin{{tabular}}{{{'l' * len(element.header)}}}"
         yield _row(element.header) + r"\hline"
         yield from map(_row, element.rows)
