@@ -21,7 +21,7 @@ _MOST_SEARCHED_CELLS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
-    """Cut k is levels[k] + Σ slopes[k]·u + curves[k]·u², with u the point less `origin`."""
+    """A box's cuts: levels[k] + Σ slopes[k]·u + curves[k]·u², with u the point less `origin`."""
 
     origin: Array
     levels: Array

@@ -38,7 +38,7 @@ Operator: TypeAlias = tuple[tuple[Formula, tuple[int, ...]], ...]
 
 @dataclass(frozen=True)
 class Operand:
-    """Σ coefficient · ∂^order h at `point`, for a combination h of members with one space."""
+    """An operator, Σ coefficient · ∂^order, at `point` on a combination of members of one space."""
 
     combination: Combination
     operator: Operator
@@ -64,7 +64,7 @@ class Operand:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """The box has width along every axis; `held` gives the region's other coordinates.
+    """One affine inequality on a box with width along every axis. `held` has the other axes.
 
     `forms` has g, or the entries of a matrix g as in `Part`. `leaders` maps each function to the
     first of those that share its space.

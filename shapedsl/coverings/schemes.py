@@ -59,7 +59,7 @@ class Ball:
 
 @dataclass(frozen=True)
 class Hermite:
-    """In one axis: match `contact` derivatives, from the 0th, at both ends of the cell."""
+    """The scheme for one axis, which matches `contact` derivatives at both ends of the cell."""
 
     contact: int
 
@@ -88,7 +88,7 @@ class Hermite:
 
 @dataclass(frozen=True)
 class Lobatto:
-    """In several axes: interpolate on the tensor grid of Chebyshev–Lobatto nodes."""
+    """The scheme for several axes: interpolation on the tensor grid of Chebyshev–Lobatto nodes."""
 
     degree: int
 

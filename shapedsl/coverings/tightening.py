@@ -35,7 +35,7 @@ class _Entry:
 
 @dataclass(frozen=True, eq=False)
 class Tightening:
-    """The cones run cell by cell. They stay in factors, since most never reach a solver.
+    """Cones that imply a piece, cell by cell. They stay in factors: most never reach a solver.
 
     Where a cut c crosses a cell, the cones are those of g − μ·c for some μ ≥ 0. That is at most g
     inside the region, and lets g fall outside it. `allowed` has the rows of −c, as

@@ -11,8 +11,8 @@ from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.activity import pushes
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.centring import constraints_in_force
-from shapedsl.lowering.null_losses import null_loss
+from shapedsl.lowering.conditions import constraints_in_force
+from shapedsl.lowering.loss_sizes import null_loss
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows

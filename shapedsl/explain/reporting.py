@@ -71,8 +71,10 @@ def report(search: Search, trial: Trial, certificate: Certificate) -> Outcome:
 def _distance_bound(search: Search, objective: float) -> float | None:
     """‖f − f̄‖ ≤ √(2·(objective − lower bound)/μ), where the ridges give μ = 2·ridge."""
     workspace = search.workspace
-    members = [m for function in workspace.problem.model.functions for m in function.members]
-    ridge = min((workspace.statement.moduli.get(member, 0.0) for member in members), default=0.0)
+    ridge = min(
+        (workspace.statement.moduli.get(member, 0.0) for member in workspace.problem.model.members),
+        default=0.0,
+    )
     if not ridge or not np.isfinite(search.bounds.rkhs) or search.bounds.scope != "rkhs":
         return None
     if any(bounded.integer for bounded in workspace.problem.model.variables):

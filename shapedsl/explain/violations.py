@@ -78,6 +78,8 @@ def _unevenly_parted(region: Region) -> Iterator[Region]:
 
 
 class _Measurer:
+    """The values of forms, and the shortfalls of pieces, at one solution."""
+
     def __init__(self, trial: Trial, scales: Scales) -> None:
         self._trial = trial
         self._lowerer = ExpressionLowerer(scales, trial.spaces, Origin(""))

@@ -25,6 +25,8 @@ _Box: TypeAlias = tuple[Array, Array]
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """Some boxes, with a row of `lower` and `upper` for each."""
+
     lower: Array
     upper: Array
 

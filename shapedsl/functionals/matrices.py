@@ -16,7 +16,7 @@ from shapedsl.program.cone_program import Cone, unpack
 
 @dataclass(frozen=True, eq=False)
 class MatrixCone:
-    """M is semidefinite when D·M·D is, with D = diag(`balancing`), which evens out M's units.
+    """The semidefinite cone of D·M·D, with D = diag(`balancing`), which evens out M's units.
 
     Entries come as the upper triangle, row by row. Packed, they lie in a cone of this `kind`:
     a scalar is a linear row, and a 2×2 matrix a second-order cone.

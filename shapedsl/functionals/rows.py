@@ -19,14 +19,14 @@ Combination: TypeAlias = tuple[tuple[Member, float], ...]
 
 @dataclass(frozen=True)
 class NormOf:
-    """At least the norm of a combination of members that share a basis."""
+    """An unknown above the norm of a combination of members that share a space."""
 
     combination: Combination
 
 
 @dataclass(frozen=True)
 class TrendSize:
-    """At least the absolute value of one trend coefficient of a combination."""
+    """An unknown above the size of one trend coefficient of a combination."""
 
     combination: Combination
     index: int
@@ -34,7 +34,7 @@ class TrendSize:
 
 @dataclass(frozen=True)
 class SizeOf:
-    """At least the absolute value of a scalar."""
+    """An unknown above the absolute value of a scalar."""
 
     scalar: Variable | Aggregate
 
@@ -52,7 +52,7 @@ Slot: TypeAlias = Variable | Aggregate | Magnitude | Auxiliary
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """weights @ (∂^order member at each point), from the side of `side` where there is a kink."""
+    """The rows weights @ (∂^order member at each point), from the side of `side` at a kink."""
 
     member: Member
     order: tuple[int, ...]
@@ -69,7 +69,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Functionals:
-    """offset + Σ terms + Σ slots[s] @ s."""
+    """The rows offset + Σ terms + Σ slots[s] @ s."""
 
     offset: Array
     terms: tuple[Term, ...] = ()

@@ -1,14 +1,14 @@
 """Where a model reads its functions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from shapedsl.functionals.cells import lattice
-from shapedsl.model.checked import CheckedModel, Output
+from shapedsl.model.checked import CheckedModel, Constraint, Output
 from shapedsl.model.clock import checkpoint
-from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
+from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
@@ -89,22 +89,16 @@ def leaders(model: CheckedModel) -> dict[str, str]:
 def sites(problem: Problem) -> dict[str, list[Site]]:
     model = problem.model
     found: dict[str, list[Site]] = {function.name: [] for function in model.functions}
-    uses: list[tuple[Form, Domain | None, bool]] = [
-        *((out.prediction, Rows(fit.table), False) for fit in model.fits for out in fit.outputs),
-        *((objective.form, None, False) for objective in model.objectives),
-        *((form, p.domain, True) for c in model.constraints for p in c.parts for form in p.forms),
-    ]
     seen = set()
-    for form, outer, in_constraint in uses:
-        for evaluation, domain in _evaluations(form, outer):
-            name = evaluation.member.function
-            key = name, evaluation.order, evaluation.point, domain, in_constraint
-            if key not in seen:
-                seen.add(key)
-                over_region = isinstance(domain, Region) and not domain.is_finite
-                points = Points.of(problem, domain).place(evaluation)
-                is_condition = in_constraint and not over_region
-                found[name].append(Site(evaluation.order, points, over_region, is_condition))
+    for atom, domain, statement in model.evaluations():
+        name, in_constraint = atom.member.function, isinstance(statement, Constraint)
+        if (key := (name, atom.order, atom.point, domain, in_constraint)) not in seen:
+            seen.add(key)
+            over_region = isinstance(domain, Region) and not domain.is_finite
+            points = Points.of(problem, domain).place(atom)
+            found[name].append(
+                Site(atom.order, points, over_region, in_constraint and not over_region)
+            )
     return found
 
 
@@ -114,14 +108,3 @@ def hull(found: list[Site], arity: int) -> tuple[Array, Array]:
         return np.zeros(arity), np.zeros(arity)
     lows, highs = [s.points.min(axis=0) for s in found], [s.points.max(axis=0) for s in found]
     return np.min(lows, axis=0), np.max(highs, axis=0)
-
-
-def _evaluations(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
-    for atom, _ in form.terms:
-        if isinstance(atom, Evaluation):
-            yield atom, domain
-        elif isinstance(atom, Aggregate):
-            yield from _evaluations(atom.body, atom.domain)
-        elif isinstance(atom, Nonlinear):
-            for operand in atom.operands:
-                yield from _evaluations(operand, domain)

@@ -30,12 +30,16 @@ _DRAWN: WeakKeyDictionary[Record, dict[tuple[int, int], Draws]] = WeakKeyDiction
 
 
 class Intervals(NamedTuple):
+    """Pointwise bounds, which unpack as `lower, upper`."""
+
     lower: Array
     upper: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
+    """A fit with its draws."""
+
     record: Record
     draws: Draws
 

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.functionals.rows import Combination
-from shapedsl.inference.rows import Observed, design, runs
+from shapedsl.inference.rows import FittedRows, design, runs
 from shapedsl.lowering.assembly import Assembled, Assembler
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.forms import Variable
@@ -28,14 +28,14 @@ _TINY = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class NoiseSource:
     """How one output's rows vary: a row's slope has variance dispersion · curvature / weight.
 
     That is mimicked by a "tilt" of the objective, by random "weights", or by random "targets".
     `freedom` is the degrees of freedom of the dispersion, infinite where its error is ignored.
     """
 
-    observed: Observed
+    observed: FittedRows
     kind: Literal["tilt", "weights", "targets"]
     dispersion: float
     freedom: float
@@ -70,12 +70,12 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """`sources` go with a program's first losses, and `priors` with its last, the ridges.
+    """A fit's noise. `sources` go with a program's first losses, and `priors` with its ridges.
 
     A prior is the deviation of each coordinate, and `root` turns normal numbers into a tilt.
     """
 
-    sources: tuple[Source, ...]
+    sources: tuple[NoiseSource, ...]
     priors: tuple[float, ...]
     root: Array
     freedom: float
@@ -98,7 +98,7 @@ class Noise:
         return replace(program, linear=linear, losses=tuple(losses))
 
 
-def measure(observed: Sequence[Observed], assembler: Assembler, fitted: Assembled) -> Noise:
+def measure(observed: Sequence[FittedRows], assembler: Assembler, fitted: Assembled) -> Noise:
     """The noise of the fit that `fitted` was solved for."""
     ridges, width = fitted.statement.ridges, _lasting_width(fitted)
     grams = [_gram(assembler, own, width) for own in observed]
@@ -126,7 +126,7 @@ def _lasting_width(fitted: Assembled) -> int:
     return max((run.stop for run in (*fitted.members.values(), *variables)), default=0)
 
 
-def _gram(assembler: Assembler, own: Observed, width: int) -> Array:
+def _gram(assembler: Assembler, own: FittedRows, width: int) -> Array:
     gram, weights = np.zeros((width, width)), own.loss.weights * own.curvatures()
     for run in runs(own.length):
         chosen, rows = design(assembler, own, run, width)
@@ -134,7 +134,7 @@ def _gram(assembler: Assembler, own: Observed, width: int) -> Array:
     return gram
 
 
-def _source(own: Observed, used: float) -> Source:
+def _source(own: FittedRows, used: float) -> NoiseSource:
     """`used` is the degrees of freedom that the fit spends on this output."""
     loss, slopes, curvatures = own.loss, own.slopes(), own.curvatures()
     left = own.count - used
@@ -143,11 +143,11 @@ def _source(own: Observed, used: float) -> Source:
     sandwich = own.share * float(np.sum((loss.weights * slopes) ** 2) / (loss.weights @ curvatures))
     pearson = float(loss.weights @ (slopes**2 / curvatures)) / max(left, 1.0)
     if is_binary:
-        return Source(own, "weights", sandwich * inflation, np.inf, inflation)
+        return NoiseSource(own, "weights", sandwich * inflation, np.inf, inflation)
     counts = own.written * loss.targets
     if loss.function.is_of_counts and np.abs(counts - np.round(counts)).max() < 0.02:
         # Counts vary at least as their distribution says, however well few rows are fitted.
-        return Source(own, "targets", max(pearson, 1 / own.written.sum()), np.inf, inflation)
+        return NoiseSource(own, "targets", max(pearson, 1 / own.written.sum()), np.inf, inflation)
     if left < 1:
         message = (
             f"the fit of `{loss.origin.label}` spends {used:.1f} degrees of freedom on "
@@ -156,13 +156,13 @@ def _source(own: Observed, used: float) -> Source:
         advice = "intervals need more rows, or a larger ridge"
         raise DataError(Diagnostic(codes.NO_INTERVALS, message, loss.origin.span, advice))
     if loss.function.is_quadratic:
-        return Source(own, "tilt", sandwich * inflation, left, inflation)
+        return NoiseSource(own, "tilt", sandwich * inflation, left, inflation)
     if not loss.function.is_likelihood:
-        return Source(own, "weights", sandwich * inflation, np.inf, inflation)
-    return Source(own, "targets", pearson, left, inflation)
+        return NoiseSource(own, "weights", sandwich * inflation, np.inf, inflation)
+    return NoiseSource(own, "targets", pearson, left, inflation)
 
 
-def _prior(sources: Sequence[Source], combination: Combination, ridge: float) -> float:
+def _prior(sources: Sequence[NoiseSource], combination: Combination, ridge: float) -> float:
     """With the objective over the dispersion as minus the log posterior."""
     members = {member for member, _ in combination}
     dispersions = [
@@ -173,7 +173,7 @@ def _prior(sources: Sequence[Source], combination: Combination, ridge: float) ->
     return float(np.sqrt(np.mean(dispersions) / (2 * ridge))) if dispersions else 0.0
 
 
-def _tilt_covariance(assembler: Assembler, sources: Sequence[Source], inverse: Array) -> Array:
+def _tilt_covariance(assembler: Assembler, sources: Sequence[NoiseSource], inverse: Array) -> Array:
     """Of the squared losses' gradient: each row's own residual, plus what fitting took from it."""
     width = len(inverse)
     covariance = np.zeros((width, width))

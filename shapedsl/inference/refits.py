@@ -32,12 +32,14 @@ _PILOTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Refit:
+    """One proved draw."""
+
     estimate: Estimate
     was_repaired: bool
 
 
 class _Perturbing(Solver):
-    """Whatever program it is given, it solves that program perturbed."""
+    """A solver that perturbs whatever program it is given."""
 
     def __init__(self, noise: Noise, seed: Sequence[int], inner: Solver) -> None:
         super().__init__()
@@ -48,7 +50,7 @@ class _Perturbing(Solver):
 
 
 class Refitter:
-    """After it is made, a refit depends on nothing but its seed."""
+    """A compiled problem to draw from. Once made, a refit depends on nothing but its seed."""
 
     def __init__(self, workspace: Workspace, start: Attempt, solver: Solver) -> None:
         self._workspace, self._start = workspace, start

@@ -24,7 +24,7 @@ _RUN = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class FittedRows:
     """One output, with a target for each row of positive weight.
 
     `places` are those rows among the `length` held of the table, which are a `share` of a stream.
@@ -67,7 +67,7 @@ class Observed:
         return np.full(len(residuals), _density_at_zero(residuals))
 
 
-def observe(workspace: Workspace, trial: Trial) -> list[Observed]:
+def observe(workspace: Workspace, trial: Trial) -> list[FittedRows]:
     problem, found = workspace.problem, []
     outputs = [(fit.table, output) for fit in problem.model.fits for output in fit.outputs]
     losses = lower_objective(workspace.scales, workspace.spaces, merge=False).losses
@@ -76,7 +76,7 @@ def observe(workspace: Workspace, trial: Trial) -> list[Observed]:
         weights = Points.of(problem, Rows(table)).evaluate(output.weight)
         places, share = np.flatnonzero(weights > 0), len(weights) / problem.row_count(table)
         values = loss.at(trial)
-        found.append(Observed(loss, table, places, len(weights), share, weights[places], values))
+        found.append(FittedRows(loss, table, places, len(weights), share, weights[places], values))
     return found
 
 
@@ -84,7 +84,7 @@ def runs(length: int) -> Iterator[range]:
     return (range(start, min(start + _RUN, length)) for start in range(0, length, _RUN))
 
 
-def design(assembler: Assembler, own: Observed, run: range, width: int) -> tuple[slice, Array]:
+def design(assembler: Assembler, own: FittedRows, run: range, width: int) -> tuple[slice, Array]:
     """The output's targets within a run of the table's rows, and what each unknown adds to them."""
     loss, chosen = own.loss, slice(*np.searchsorted(own.places, [run.start, run.stop]))
     if chosen.start == chosen.stop:

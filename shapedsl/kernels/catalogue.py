@@ -3,7 +3,7 @@
 import math
 
 from shapedsl.kernels.families import GAUSSIAN_REACH, MATERN_REACH, GaussianFamily, MaternFamily
-from shapedsl.kernels.nodes import Constant, Node, Product, Radial, Smooth, Sum, product
+from shapedsl.kernels.nodes import Constant, Node, Product, RadialLeaf, SmoothLeaf, Sum, product
 from shapedsl.kernels.polynomials import SHARPNESS
 from shapedsl.model.formulas import number
 from shapedsl.model.kernels import (
@@ -34,14 +34,14 @@ def build(kernel: Kernel) -> Node:
 
             return split(kernel)
         case Linear(axes) | Polynomial(axes):
-            from shapedsl.kernels.symbolic_families import dot_product
+            from shapedsl.kernels.derivation import dot_product
 
             degree = kernel.degree if isinstance(kernel, Polynomial) else None
             count = len(axes)
-            return Smooth(dot_product(count, degree), axes, (1.0,) * count, (math.inf,) * count)
+            return SmoothLeaf(dot_product(count, degree), axes, (1.0,) * count, (math.inf,) * count)
         case Gaussian(axes, tuple(bandwidth)):
             return product(
-                Smooth(GaussianFamily(), (axis,), (width,), (width,), reach=GAUSSIAN_REACH)
+                SmoothLeaf(GaussianFamily(), (axis,), (width,), (width,), reach=GAUSSIAN_REACH)
                 for axis, width in zip(axes, map(number, bandwidth), strict=True)
             )
         case Periodic(axes, tuple(bandwidth), period):
@@ -50,13 +50,13 @@ def build(kernel: Kernel) -> Node:
         case Matern(axes, tuple(bandwidth), nu) if nu is not None:
             widths = tuple(map(number, bandwidth))
             scales = tuple(width / math.sqrt(2 * nu) for width in widths)
-            return Radial(MaternFamily(int(nu)), axes, scales, widths, MATERN_REACH)
+            return RadialLeaf(MaternFamily(int(nu)), axes, scales, widths, MATERN_REACH)
     raise TypeError(f"not a complete kernel: {kernel}")
 
 
-def _periodic_leaf(axis: int, width: float, period: float) -> Smooth:
-    from shapedsl.kernels.symbolic_families import periodic
+def _periodic_leaf(axis: int, width: float, period: float) -> SmoothLeaf:
+    from shapedsl.kernels.derivation import periodic
 
     length = period * min(width, 1.0) / math.tau
     settings = ((SHARPNESS, 2 / width / width),)
-    return Smooth(periodic(), (axis,), (period / math.pi,), (length,), settings)
+    return SmoothLeaf(periodic(), (axis,), (period / math.pi,), (length,), settings)

@@ -5,13 +5,14 @@ each atom's derivative. Differentiating in that ring needs no simplification, an
 exact at orders where differentiating the expression tree would take seconds.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import sympy
 
 from shapedsl.kernels.conversion import Expression, symbol, to_float, to_formula
-from shapedsl.kernels.polynomials import RADIUS, Derived, Quotient, coordinates
+from shapedsl.kernels.polynomials import RADIUS, SHARPNESS, Derived, Quotient, coordinates
 from shapedsl.kernels.refusals import UnboundableError
 
 _Element: TypeAlias = Any
@@ -20,6 +21,8 @@ _MOST_TERMS = 20_000
 
 
 class _DifferentialRing:
+    """The polynomials in an expression's atoms, which differentiation never leaves."""
+
     def __init__(self, expression: Expression, variables: list[Expression]) -> None:
         # Each atom follows those in its argument.
         self._atoms: list[Expression] = list(variables)
@@ -194,3 +197,16 @@ class RadialFamily:
 
     def _differentiate(self, element: _Element) -> _Element:
         return self._ring.differentiate(element, self._rates)
+
+
+@functools.cache
+def periodic() -> SmoothFamily:
+    t = symbol(coordinates("t", 1)[0])
+    return SmoothFamily(sympy.exp(-symbol(SHARPNESS) * sympy.sin(t) ** 2), 1)
+
+
+@functools.cache
+def dot_product(count: int, degree: int | None) -> SmoothFamily:
+    pairs = zip(coordinates("a", count), coordinates("b", count), strict=True)
+    dot = sympy.Add(*(symbol(a) * symbol(b) for a, b in pairs))
+    return SmoothFamily(dot if degree is None else (1 + dot) ** degree, count)

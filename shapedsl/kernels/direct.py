@@ -27,7 +27,7 @@ _SMOOTHEST_DIVIDED = 8
 
 
 class Direct(ABC):
-    """`weight` times a function of (x − y)/scales along `axes`."""
+    """An addend of a kernel: `weight` times a function of (x − y)/scales along `axes`."""
 
     reach: float
 
@@ -73,6 +73,8 @@ class Direct(ABC):
 
 
 class _Gaussian(Direct):
+    """A Gaussian addend, whose derivatives are Hermite functions."""
+
     reach = families.GAUSSIAN_REACH
 
     def _prepare(
@@ -96,6 +98,8 @@ class _Gaussian(Direct):
 
 
 class _Matern(Direct):
+    """A Matérn addend, with ν = p + 1/2."""
+
     reach = families.MATERN_REACH
 
     def __init__(
@@ -106,6 +110,8 @@ class _Matern(Direct):
 
 
 class _MaternOnLine(_Matern):
+    """A Matérn addend of one axis."""
+
     def _prepare(
         self, offsets: Sequence[Array], sides: Differences | None
     ) -> Callable[[Order], Scaled]:
@@ -133,6 +139,8 @@ class _MaternOnLine(_Matern):
 
 
 class _MaternInSpace(_Matern):
+    """A Matérn addend of several axes."""
+
     def covers(self, order: Order) -> bool:
         most = 2 * self._p if self._p <= _SMOOTHEST_DIVIDED else self._p
         return sum(order[axis] for axis in self.axes) <= most

@@ -22,6 +22,8 @@ _DECAY = apply("exp", apply("neg", RADIUS))
 
 
 class SmoothDerivatives(Protocol):
+    """The derivatives of a smooth leaf."""
+
     is_stationary: bool
 
     def derivative(self, order: tuple[int, ...], /) -> Derived:
@@ -29,7 +31,7 @@ class SmoothDerivatives(Protocol):
 
 
 class RadialDerivatives(Protocol):
-    """Of a profile φ(r), whose first odd Taylor term has degree `kink`."""
+    """The derivatives of a profile φ(r), whose first odd Taylor term has degree `kink`."""
 
     kink: int
 
@@ -40,6 +42,8 @@ class RadialDerivatives(Protocol):
 
 
 class GaussianFamily:
+    """The derivatives of exp(−t²/2)."""
+
     is_stationary = True
 
     def derivative(self, order: tuple[int, ...]) -> Derived:
@@ -47,7 +51,7 @@ class GaussianFamily:
 
 
 class MaternFamily:
-    """For ν = p + 1/2."""
+    """The derivatives of the Matérn profile with ν = p + 1/2."""
 
     def __init__(self, p: int) -> None:
         self._p, self.kink = p, 2 * p + 1

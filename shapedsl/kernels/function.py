@@ -13,7 +13,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.kernels.catalogue import build
 from shapedsl.kernels.direct import Differences, Scaled, direct_parts, total
 from shapedsl.kernels.interface import KernelFunction, Operator, Order, row_blocks
-from shapedsl.kernels.nodes import Differentiator, Node, Radial, is_stationary, leaves
+from shapedsl.kernels.nodes import Differentiator, Node, RadialLeaf, is_stationary, leaves
 from shapedsl.kernels.pairs import BoxPair, DiagonalPair, Pair, PointPair
 from shapedsl.kernels.polynomials import Value
 from shapedsl.kernels.refusals import UnboundableError, unbounded_margins
@@ -27,7 +27,7 @@ class TreeKernel(KernelFunction):
     def __init__(self, kernel: Kernel, arity: int, root: Node) -> None:
         self.kernel, self.arity, self._root = kernel, arity, root
         self._direct = direct_parts(kernel) or []
-        self._rough = [leaf for leaf in leaves(root) if isinstance(leaf, Radial)]
+        self._rough = [leaf for leaf in leaves(root) if isinstance(leaf, RadialLeaf)]
         self.is_rough = bool(self._rough)
         self.is_stationary = is_stationary(root)
         self.length_scales = np.full(arity, np.inf)
@@ -172,7 +172,7 @@ class TreeKernel(KernelFunction):
 
 
 class _Subtraction:
-    """x − y for all pairs, as (x, 1)·(1, −y): one rounding still, and faster than broadcasting."""
+    """The differences of all pairs, as (x, 1)·(1, −y), which is faster than broadcasting."""
 
     def __init__(self, y: Array) -> None:
         self._right = np.ones((y.shape[1], 2, len(y)))
@@ -188,7 +188,7 @@ def _added(alpha: Order, beta: Order) -> Order:
     return tuple(map(operator.add, alpha, beta))
 
 
-def _along(leaf: Radial, order: Sequence[int]) -> int:
+def _along(leaf: RadialLeaf, order: Sequence[int]) -> int:
     return sum(order[axis] for axis in leaf.axes)
 
 

@@ -19,8 +19,9 @@ _BLOCK = 24_000
 
 
 class KernelFunction(ABC):
-    """Orders have one entry per argument. Points and boxes are (..., arity), and broadcast.
+    """A kernel with all its derivatives.
 
+    Orders have one entry per argument. Points and boxes are (..., arity), and broadcast.
     `length_scales` is the shortest scale of variation along each axis, infinite where it has none.
     """
 

@@ -19,7 +19,7 @@ from shapedsl.model.formulas import Argument
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth:
+class SmoothLeaf:
     """A family's expression at x/scales and y/scales. `lengths` are its scales of variation."""
 
     family: SmoothDerivatives
@@ -31,7 +31,7 @@ class Smooth:
 
 
 @dataclass(frozen=True, eq=False)
-class Radial:
+class RadialLeaf:
     """A family's profile at r = |(x − y)/scales|."""
 
     family: RadialDerivatives
@@ -43,29 +43,35 @@ class Radial:
 
 @dataclass(frozen=True, eq=False)
 class Sum:
+    """A sum of nodes."""
+
     parts: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
+    """A product of two nodes."""
+
     left: Node
     right: Node
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
+    """A number as a node."""
+
     value: float
 
 
-Node: TypeAlias = Smooth | Radial | Sum | Product | Constant
+Node: TypeAlias = SmoothLeaf | RadialLeaf | Sum | Product | Constant
 
 
 def product(factors: Iterable[Node]) -> Node:
     return functools.reduce(Product, factors)
 
 
-def leaves(node: Node) -> Iterator[Smooth | Radial]:
-    if isinstance(node, Smooth | Radial):
+def leaves(node: Node) -> Iterator[SmoothLeaf | RadialLeaf]:
+    if isinstance(node, SmoothLeaf | RadialLeaf):
         yield node
     elif not isinstance(node, Constant):
         for part in node.parts if isinstance(node, Sum) else (node.left, node.right):
@@ -74,11 +80,11 @@ def leaves(node: Node) -> Iterator[Smooth | Radial]:
 
 @functools.lru_cache(maxsize=4096)
 def is_stationary(node: Node) -> bool:
-    return all(isinstance(leaf, Radial) or leaf.family.is_stationary for leaf in leaves(node))
+    return all(isinstance(leaf, RadialLeaf) or leaf.family.is_stationary for leaf in leaves(node))
 
 
 class Differentiator:
-    """Computes ∂_x^α ∂_y^β of nodes at one pair of points. None stands for an exact zero."""
+    """The derivatives ∂_x^α ∂_y^β of nodes at one pair of points. None is an exact zero."""
 
     def __init__(self, pair: Pair) -> None:
         self._pair = pair
@@ -104,7 +110,7 @@ class Differentiator:
             return _total(self.derivative(part, alpha, beta) for part in node.parts)
         if isinstance(node, Product):
             return _total(self._leibniz(node, alpha, beta))
-        if isinstance(node, Smooth):
+        if isinstance(node, SmoothLeaf):
             value = self._smooth(node, alpha, beta)
         else:
             value = self._radial(node, tuple(alpha[axis] for axis in node.axes))
@@ -129,7 +135,7 @@ class Differentiator:
             if right is not None:
                 yield self._times(math.prod(map(math.comb, order, share)), left * right)
 
-    def _smooth(self, leaf: Smooth, alpha: Order, beta: Order) -> Value | None:
+    def _smooth(self, leaf: SmoothLeaf, alpha: Order, beta: Order) -> Value | None:
         derived = leaf.family.derivative(tuple(o[j] for o in (alpha, beta) for j in leaf.axes))
         if derived.is_zero:
             return None
@@ -143,7 +149,7 @@ class Differentiator:
                 values[b] = pair.y[axis] / pair.constant(scale)
         return pair.compute(derived, values)
 
-    def _radial(self, leaf: Radial, order: Order) -> Value | None:
+    def _radial(self, leaf: RadialLeaf, order: Order) -> Value | None:
         pair, count = self._pair, sum(order)
         if len(leaf.axes) == 1:
             r, sign = pair.branch(leaf.axes[0], leaf.scales[0], leaf.reach)

@@ -23,14 +23,14 @@ def coordinates(letter: str, count: int) -> tuple[Argument, ...]:
 
 @dataclass(frozen=True)
 class _Horner:
-    """Σ part · atom^exponent, by falling exponent."""
+    """A Horner scheme: Σ part · atom^exponent, by falling exponent."""
 
     atom: int
     parts: tuple[tuple[int, _Horner | float], ...]
 
 
 class Derived:
-    """Σ coefficient · Π atomsᵉˣᵖᵒⁿᵉⁿᵗˢ."""
+    """A derived formula: Σ coefficient · Π atomsᵉˣᵖᵒⁿᵉⁿᵗˢ."""
 
     def __init__(self, atoms: Sequence[Formula], terms: Sequence[Term]) -> None:
         self.is_zero = not terms
@@ -74,7 +74,7 @@ class Derived:
 
 @dataclass(frozen=True)
 class Quotient:
-    """numerator(r) / r^power.
+    """The quotient numerator(r) / r^power.
 
     Where it stays finite at r = 0, `limit` is the numerator's derivative of order `power`, and the
     quotient is a weighted mean of limit/power! over [0, r]. That form has no cancellation.

@@ -6,7 +6,7 @@ from shapedsl.model.kernels import UserKernel
 
 
 class UnboundableError(Exception):
-    """Raised with the reason, by code that does not know whose kernel it is working on."""
+    """The reason for a refusal, from code that does not know whose kernel it is working on."""
 
 
 def unbounded_margins(kernel: UserKernel, reason: str) -> Diagnostic:

@@ -17,7 +17,7 @@ from shapedsl.kernels.conversion import (
     to_formula,
 )
 from shapedsl.kernels.derivation import RadialFamily, SmoothFamily
-from shapedsl.kernels.nodes import Constant, Node, Product, Radial, Smooth, Sum, product
+from shapedsl.kernels.nodes import Constant, Node, Product, RadialLeaf, SmoothLeaf, Sum, product
 from shapedsl.kernels.polynomials import RADIUS, coordinates
 from shapedsl.kernels.profiles import degree, kink_order, length_scale, variables
 from shapedsl.kernels.refusals import UnboundableError, unbounded_margins
@@ -64,7 +64,7 @@ def _call_depth(formula: Formula) -> int:
 
 
 class _Splitter:
-    """Works on expressions in the points a and b, their difference t and their distance r."""
+    """A reader of expressions in the points a and b, their difference t and their distance r."""
 
     def __init__(self, axes: tuple[int, ...], may_expand: bool) -> None:
         self._axes = axes
@@ -178,7 +178,7 @@ class _Splitter:
         family = SmoothFamily(scaled, count)
         if family.is_stationary:
             _require_regular_diagonal(family.atoms)
-        return Smooth(family, self._axes, (scale,) * count, (length,) * count)
+        return SmoothLeaf(family, self._axes, (scale,) * count, (length,) * count)
 
     def _radial(self, profile: Expression) -> Node:
         count = len(self._axes)
@@ -186,7 +186,7 @@ class _Splitter:
         addends = [to_formula(addend) for addend in sympy.Add.make_args(scaled)]
         family = RadialFamily(scaled, kink_order(addends))
         _require_regular_diagonal(family.atoms)
-        return Radial(family, self._axes, (scale,) * count, (length,) * count)
+        return RadialLeaf(family, self._axes, (scale,) * count, (length,) * count)
 
 
 def _dot(left: list[Expression], right: list[Expression]) -> Expression:

@@ -14,7 +14,7 @@ from shapedsl.kernels.interface import KernelFunction
 from shapedsl.kernels.probing import find_asymmetry, find_negative_direction, find_singularity
 from shapedsl.kernels.refusals import unbounded_margins
 from shapedsl.model.checked import CheckedModel, Function
-from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
+from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Argument, Array, Formula, Number, evaluate, leaves
 from shapedsl.model.kernels import UserKernel, base_kernels
 from shapedsl.model.regions import Box, Domain, Region
@@ -46,7 +46,7 @@ def _is_known(formula: Formula) -> bool:
 def _vet_kernel(
     model: CheckedModel, function: Function, kernel: UserKernel
 ) -> Iterator[Diagnostic]:
-    uses = [use for use in _uses(model) if use[0].member.function == function.name]
+    uses = [use for use in model.evaluations() if use[0].member.function == function.name]
     alone = dataclasses.replace(kernel, axes=tuple(range(len(kernel.axes))))
     places = [_place(evaluation, domain) for evaluation, domain, _ in uses]
     if function.extent is not None:
@@ -62,10 +62,10 @@ def _vet_kernel(
         return
     if fault:
         yield dataclasses.replace(fault, span=kernel.span or function.span)
-    for evaluation, _, span in uses:
+    for evaluation, _, statement in uses:
         order = [evaluation.order[axis] for axis in kernel.axes]
         if not derived.admits(order):
-            yield _too_rough(function, kernel, derived, sum(order), span)
+            yield _too_rough(function, kernel, derived, sum(order), statement.span)
 
 
 @functools.lru_cache(maxsize=256)
@@ -136,23 +136,6 @@ def _too_rough(
         span,
         f"use a smoother kernel, such as `gaussian` or `matern(nu = {order}.5)`",
     )
-
-
-def _uses(model: CheckedModel) -> Iterator[tuple[Evaluation, Domain | None, Span | None]]:
-    """Each evaluation, with what it runs over and the statement that it is in."""
-    forms: list[tuple[Form, Domain | None, Span | None]] = [
-        *((output.prediction, None, fit.span) for fit in model.fits for output in fit.outputs),
-        *((objective.form, None, objective.span) for objective in model.objectives),
-        *((f, p.domain, c.span) for c in model.constraints for p in c.parts for f in p.forms),
-    ]
-    for form, domain, span in forms:
-        for atom, _ in form.terms:
-            if isinstance(atom, Evaluation):
-                yield atom, domain, span
-            elif isinstance(atom, Nonlinear):
-                forms.extend((operand, domain, span) for operand in atom.operands)
-            elif isinstance(atom, Aggregate):
-                forms.append((atom.body, atom.domain, span))
 
 
 def _corners(box: Box) -> Array:

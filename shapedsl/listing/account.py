@@ -14,7 +14,7 @@ from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormO
 from shapedsl.listing.export import Export
 from shapedsl.listing.operators import OperatorKernel, OperatorKernels
 from shapedsl.listing.snapshot import Snapshot
-from shapedsl.lowering.centring import centring
+from shapedsl.lowering.conditions import centring
 from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
 from shapedsl.model.forms import Variable

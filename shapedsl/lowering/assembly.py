@@ -20,7 +20,7 @@ from shapedsl.functionals.rows import (
     Slot,
     Term,
 )
-from shapedsl.lowering.null_losses import null_loss
+from shapedsl.lowering.loss_sizes import null_loss
 from shapedsl.lowering.panels import Features
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Identity, LossTerm, Origin, Requirement, Statement
@@ -94,7 +94,7 @@ class Assembled:
 
 
 class Assembler:
-    """Assembles programs on fixed spaces, evaluating the rows that they share only once."""
+    """A maker of programs on fixed spaces, which evaluates the rows that they share only once."""
 
     def __init__(self, scales: Scales, spaces: Spaces) -> None:
         self.spaces, self._scales = spaces, scales

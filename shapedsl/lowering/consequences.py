@@ -4,9 +4,11 @@ Values and slopes at finitely many points are independent, so `f increasing; f(0
 has sampled solutions. Integrating g ≥ 0 by parts against Bernstein polynomials ties them together.
 """
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from scipy import sparse
 
 from shapedsl.coverings.cuts import tiles
 from shapedsl.coverings.moments import least_order, moments
@@ -14,17 +16,21 @@ from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
 from shapedsl.enclosures import Interval, enclose
 from shapedsl.functionals.cells import Cells, tensor
-from shapedsl.functionals.rows import Auxiliary, Functionals, Term, diagonal
+from shapedsl.functionals.rows import Auxiliary, Functionals, Slot, Term, diagonal
 from shapedsl.lowering.expressions import AFFINE, ExpressionLowerer
+from shapedsl.lowering.scales import Scales
+from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Aggregate, Evaluation
 from shapedsl.model.formulas import Array, Number, number, varies
 from shapedsl.model.regions import Region
+from shapedsl.program.cone_program import Sparse
+from shapedsl.program.matrix import Matrix
 
 _SUBCELLS = 32
 
 
 class ExactLowerer(ExpressionLowerer):
-    """Lowers an integral by antiderivatives, or leaves it free: a rule is exact only in a space."""
+    """A lowerer that takes an integral by antiderivatives or leaves it free, and uses no rule."""
 
     def _aggregate(self, aggregate: Aggregate) -> tuple[Functionals, int]:
         region, body = aggregate.domain, aggregate.body
@@ -71,3 +77,41 @@ def _largest_constant(piece: Piece, segments: Cells) -> Array:
     boxes = {axis: Interval(lower[..., j], upper[..., j]) for j, axis in enumerate(piece.axes)}
     largest = enclose(piece.form.constant, boxes).upper
     return np.asarray(np.broadcast_to(largest, lower.shape[:2]).max(axis=1))
+
+
+def free_rows(blocks: Sequence[Functionals], scales: Scales) -> tuple[Sparse, Array]:
+    """Rows over any function at all: each value and derivative at a point is its own unknown.
+
+    They come as (matrix, offset), with unknowns in natural sizes and rows of norm one.
+    """
+    columns: dict[object, int] = {}
+    entries: list[tuple[Array, Array, Array]] = [(np.zeros(0), np.zeros(0), np.zeros(0))]
+    start = 0
+    for rows in blocks:
+        parts: list[tuple[Sparse, list[object], Array]] = []
+        for term in rows.terms:
+            checkpoint()
+            keys: list[object] = [(term.member, term.order, *p) for p in term.points.tolist()]
+            size = scales.of_derivative(term.member.function, term.order)
+            sizes = np.full(len(keys), size)
+            if (shares := scales.outputs.get(term.member.function)) is not None:
+                sizes *= shares[term.points[:, 1].astype(int)]
+            parts.append((term.weights, keys, sizes))
+        slot: Slot
+        for slot, weights in rows.slots.items():
+            sizes = scales.of_slot(slot)
+            parts.append((weights, [(slot, i) for i in range(len(sizes))], sizes))
+        for weights, keys, sizes in parts:
+            places = np.array([columns.setdefault(key, len(columns)) for key in keys])
+            listed = sparse.coo_array(weights)
+            entries.append(
+                (listed.data * sizes[listed.col], listed.row + start, places[listed.col])
+            )
+        start += len(rows)
+    data, row, column = (np.concatenate(part) for part in zip(*entries, strict=True))
+    shape = start, max(1, len(columns))
+    matrix = sparse.csr_array((data, (row.astype(int), column.astype(int))), shape=shape)
+    offset = np.concatenate([np.zeros(0), *(rows.offset for rows in blocks)])
+    norms = Matrix.of(matrix).row_norms()
+    norms = np.where(norms > 0, norms, np.where(offset != 0, np.abs(offset), 1))
+    return sparse.csr_array(sparse.diags_array(1 / norms) @ matrix), offset / norms

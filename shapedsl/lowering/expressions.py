@@ -26,7 +26,7 @@ _Lowered: TypeAlias = tuple[Functionals, int]
 
 
 class ExpressionLowerer:
-    """Lowers the forms of one statement, and collects the cones that they need."""
+    """The lowering of one statement's forms, with the cones that they need."""
 
     def __init__(self, scales: Scales, spaces: Spaces, origin: Origin) -> None:
         self.requirements: list[Requirement] = []

@@ -131,7 +131,7 @@ class _Grid:
 
 
 class _Sums:
-    """For each bin, Σ w·tᵏ and Σ w·y·tᵏ, with t running from −1 to 1 across it."""
+    """The moments of each bin: Σ w·tᵏ and Σ w·y·tᵏ, with t running from −1 to 1 across it."""
 
     def __init__(self, bins: int) -> None:
         self._inputs, self._targets = np.zeros((bins, 2 * _NODES)), np.zeros((bins, _NODES))

@@ -242,9 +242,10 @@ def _conventions(problem: Problem, places: Mapping[_Carrier, int]) -> Iterator[_
 
 def _conditions(problem: Problem, relation: str, places: Mapping[_Carrier, int]) -> Iterator[_Wish]:
     """The parts that read a fitted unknown, each as if it held with equality."""
-    outputs = (output for fit in problem.model.fits for output in fit.outputs)
-    fitted = {_carrier(atom) for output in outputs for atom, _ in output.prediction.terms} - {None}
-    for part in (part for own in problem.model.constraints for part in own.parts):
+    fitted = {
+        _carrier(atom) for output in problem.model.outputs for atom, _ in output.prediction.terms
+    } - {None}
+    for part in problem.model.parts:
         if part.relation == relation and any(_carrier(a) in fitted for a, _ in part.form.terms):
             points = Points.of(problem, part.domain)
             yield _rows(part.form, points, places), -points.evaluate(part.form.constant)

@@ -12,20 +12,20 @@ from shapedsl.functionals.rows import Combination, Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts, reach
 from shapedsl.lowering.expressions import CONVEX, ExpressionLowerer
-from shapedsl.lowering.groups import groups_of
 from shapedsl.lowering.large_tables import binned_loss, streamed_parts
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import LossTerm, Origin, Requirement
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Norm
-from shapedsl.model.formulas import ZERO, Array, Column, leaves, number
+from shapedsl.model.formulas import ZERO, Array, Column, Number, leaves, number, substitute
+from shapedsl.model.levels import labelled_columns
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
 from shapedsl.spaces.interface import Spaces
 
 
 @dataclass
-class Objective:
+class LoweredObjective:
     """The pieces of a `Statement` that come from fits, `minimize` and `maximize`."""
 
     losses: list[LossTerm] = field(default_factory=list)
@@ -36,9 +36,9 @@ class Objective:
     nonnegative: bool = True
 
 
-def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> Objective:
+def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> LoweredObjective:
     """The fits' losses come first. Without `merge`, each output is one, with a target per row."""
-    model, result = scales.problem.model, Objective()
+    model, result = scales.problem.model, LoweredObjective()
     for fit in model.fits:
         for output in fit.outputs:
             lowerer = ExpressionLowerer(scales, spaces, Origin(output.label, fit.span))
@@ -99,7 +99,7 @@ def _loss(
 
 
 def _add(
-    result: Objective,
+    result: LoweredObjective,
     lowerer: ExpressionLowerer,
     origin: Origin,
     form: Form,
@@ -145,3 +145,25 @@ def _is_nonnegative(atom: Atom) -> bool:
     return isinstance(atom, Norm) or (
         isinstance(atom, Nonlinear) and atom.name in ("abs", "exp", "power")
     )
+
+
+def groups_of(output: Output, rows: Points) -> list[tuple[Output, Points, float]]:
+    """Each group's output, rows and share of the weight. No row then reads another's curve."""
+    curves = (factor for atom, factor in output.prediction.terms if isinstance(atom, Evaluation))
+    column = next((column for factor in curves for column in labelled_columns(factor)), None)
+    if column is None:
+        return [(output, rows, 1.0)]
+    weights, found = rows.evaluate(output.weight), []
+    for place in np.unique(rows.values[column][weights > 0]):
+        chosen = rows.values[column] == place
+        own = replace(output, prediction=_at_level(output.prediction, column, float(place)))
+        found.append((own, rows.subset(chosen), float(weights[chosen].sum() / weights.sum())))
+    return found
+
+
+def _at_level(form: Form, column: Column, place: float) -> Form:
+    terms = (
+        (atom, substitute(factor, lambda leaf: Number(place) if leaf == column else leaf))
+        for atom, factor in form.terms
+    )
+    return replace(form, terms=tuple(term for term in terms if term[1] != ZERO))

@@ -30,7 +30,7 @@ _LEAST_OF_DEMAND = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """`values` is the size of each function's values and of each variable.
+    """The natural sizes of the unknowns. `values` has that of each function and variable.
 
     `levels` has the constant that a function stays near, where that is far beyond its size.
     """
@@ -132,7 +132,7 @@ def natural_scales(problem: Problem, spaces: Spaces) -> Scales:
 def _demands(scales: Scales) -> Iterator[tuple[str, float]]:
     """How far from zero each condition on one fitted function alone forces that function."""
     problem = scales.problem
-    for part in (part for constraint in problem.model.constraints for part in constraint.parts):
+    for part in problem.model.parts:
         if part.form.constant == ZERO or not part.form.is_affine:
             continue
         balance = _balances(scales, Form(part.form.terms), part.domain)[0]
@@ -178,7 +178,7 @@ def _is_far(levels: list[float]) -> bool:
 
 def _named_levels(problem: Problem, function: str) -> Iterator[tuple[Evaluation, list[float]]]:
     """The numbers to which conditions compare the function's values."""
-    for part in (part for constraint in problem.model.constraints for part in constraint.parts):
+    for part in problem.model.parts:
         atom, coefficient = part.form.terms[0] if len(part.form.terms) == 1 else (None, ONE)
         if (
             isinstance(atom, Evaluation)
@@ -200,7 +200,7 @@ def _all_balances(scales: Scales) -> Iterator[_Balance]:
         for output in fit.outputs:
             known = ONE if output.loss.link else Number(_response_size(scales.problem, fit, output))
             yield from _balances(scales, Form(output.prediction.terms, known), Rows(fit.table))
-    for part in (part for constraint in model.constraints for part in constraint.parts):
+    for part in model.parts:
         for form in part.forms:
             yield from _balances(scales, form, part.domain)
     for objective in model.objectives:

@@ -14,7 +14,9 @@ from shapedsl.lowering.treatment import Plan
 
 @dataclass(frozen=True, eq=False)
 class Softened:
-    """`penalty` is Σ multiplier · C. `slacked` has the requirement that stands for each shortfall,
+    """The rows and the penalty of the softened constraints.
+
+    `penalty` is Σ multiplier · C. `slacked` has the requirement that stands for each shortfall,
     and `limits` the row C ≤ threshold of each constraint that has one.
     """
 

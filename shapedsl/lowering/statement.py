@@ -73,7 +73,7 @@ class Identity:
 
 @dataclass(frozen=True, eq=False)
 class LossTerm:
-    """Σᵢ weights[i] · loss(values[index[i]] + offsets[i], targets[i])."""
+    """A loss on rows: Σᵢ weights[i] · loss(values[index[i]] + offsets[i], targets[i])."""
 
     function: Loss
     values: Functionals
@@ -112,7 +112,7 @@ class Shortfall:
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """Minimize Σ losses + linear + Σ ridges[h]·‖h‖², subject to requirements and identities.
+    """A program on functions: the least Σ losses + linear + Σ ridges[h]·‖h‖² within its rows.
 
     The constraints on regions are not here: each round of refinement adds its own rows for them.
     `norm_limits` bounds the norms that the model bounds, and `norm_prices` is what a unit of

@@ -55,7 +55,7 @@ class Stretch:
 
 
 @dataclass(frozen=True, eq=False)
-class _Probe:
+class _Suspect:
     """Rows that are nonnegative, one for each box. Where one must be zero, so is g on that box."""
 
     piece: Piece
@@ -80,7 +80,7 @@ def find_stretch(
     lines = [piece for piece in pieces if len(piece.axes) == 1 and not piece.cuts]
     named = points_named_by(requirements, lines)
     rows = [r.rows for r in requirements if r.cone == "nonneg" and r.promised]
-    probes: list[_Probe] = []
+    probes: list[_Suspect] = []
     for piece in lines:
         (grid,) = named_grid(piece, named, _MOST_POINTS)
         probes += _on_segments(piece, Cells.grid([grid]))
@@ -97,14 +97,14 @@ def find_stretch(
     return None
 
 
-def _on_segments(piece: Piece, segments: Cells) -> Iterator[_Probe]:
+def _on_segments(piece: Piece, segments: Cells) -> Iterator[_Suspect]:
     if (degree := least_order(piece, 0)) is not None and not varies(piece.form.constant):
         for moment in moments(piece, 0, segments, degree):
-            yield _Probe(piece, segments, moment + number(piece.form.constant))
-    yield _Probe(piece, segments, at_points(piece, segments.nodes(np.array([[_INSIDE]]))[:, 0]))
+            yield _Suspect(piece, segments, moment + number(piece.form.constant))
+    yield _Suspect(piece, segments, at_points(piece, segments.nodes(np.array([[_INSIDE]]))[:, 0]))
 
 
-def _at_nodes(model: CheckedModel, pieces: Sequence[Piece], spaces: Spaces) -> Iterator[_Probe]:
+def _at_nodes(model: CheckedModel, pieces: Sequence[Piece], spaces: Spaces) -> Iterator[_Suspect]:
     for integral, region in _integrals(model):
         points = quadrature(region, integral.body, spaces)[0]
         corners = np.array([box.corners() for box in region.boxes])
@@ -114,7 +114,7 @@ def _at_nodes(model: CheckedModel, pieces: Sequence[Piece], spaces: Spaces) -> I
                 within = ((piece.lower <= nodes) & (nodes <= piece.upper)).all(axis=1)
                 if len(nodes) and (within & piece.cuts.contain(nodes)).all():
                     boxes = Cells(corners[:, 0], corners[:, 1])
-                    yield _Probe(piece, boxes, at_points(piece, nodes), is_joint=True)
+                    yield _Suspect(piece, boxes, at_points(piece, nodes), is_joint=True)
 
 
 def _integrals(model: CheckedModel) -> Iterator[tuple[Aggregate, Region]]:

@@ -15,7 +15,7 @@ from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points
 from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.rows import Functionals, Term
-from shapedsl.lowering.free_rows import free_rows
+from shapedsl.lowering.consequences import free_rows
 from shapedsl.lowering.landmarks import landmarks
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement
@@ -34,7 +34,7 @@ _ROUNDED_ROOT = 1e-14
 
 @dataclass(frozen=True, eq=False)
 class Touching:
-    """`requirements` replaces those given: pinned rows are equalities, and implied ones added."""
+    """The pinned points, and requirements in which pinned and implied rows are equalities."""
 
     pins: dict[Piece, dict[tuple[float, ...], int]]
     requirements: tuple[Requirement, ...]

@@ -14,7 +14,7 @@ Treatment: TypeAlias = Literal["hard", "sampled", "soft", "dropped"]
 
 @dataclass(frozen=True)
 class Softening:
-    """Add multiplier · C to the objective, or require C ≤ threshold."""
+    """A constraint's softening: add multiplier · C to the objective, or require C ≤ threshold."""
 
     multiplier: float | None = None
     threshold: float | None = None
@@ -22,6 +22,8 @@ class Softening:
 
 @dataclass(frozen=True)
 class Plan:
+    """What a method does with a model's constraints."""
+
     method: str
     softenings: Mapping[str, Softening]
     constraints: tuple[Constraint, ...]

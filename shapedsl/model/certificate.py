@@ -40,6 +40,13 @@ class Check:
 
 @dataclass(frozen=True)
 class Certificate:
+    """The verdicts on a fit's constraints: `checks` has one for each. It is true if `proved`.
+
+    Example:
+        >>> [(check.name, check.verdict) for check in fit.certificate.checks]
+        [('rising', 'proved')]
+    """
+
     checks: tuple[Check, ...]
 
     @property

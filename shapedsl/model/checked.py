@@ -8,12 +8,21 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
-from shapedsl.model.forms import Form, Member, Norm, Variable
+from shapedsl.model.forms import (
+    Aggregate,
+    Atom,
+    Evaluation,
+    Form,
+    Member,
+    Nonlinear,
+    Norm,
+    Variable,
+)
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.links import LinkedBound
 from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
-from shapedsl.model.regions import Box, Domain, Region
+from shapedsl.model.regions import Box, Domain, Region, Rows
 
 # A statement word, so that no named table can take it.
 DEFAULT_TABLE = "data"
@@ -64,7 +73,7 @@ class Extrapolation:
 
 @dataclass(frozen=True)
 class Function:
-    """`kernel` and `trend` are None where they are left to be chosen.
+    """A function or a family. `kernel` and `trend` are None where they are left to be chosen.
 
     `extent` is the box spanned by the points at which fits apply it; None where none does.
     `coupling` is a symmetric positive definite matrix M over the members: their kernel is k·M.
@@ -84,7 +93,7 @@ class Function:
 
 @dataclass(frozen=True)
 class VariableRange:
-    """`term` is set for a coefficient that a fit brings in, rather than a `variable` statement."""
+    """A variable and its bounds. `term` is set for a coefficient that a fit brings in."""
 
     variable: Variable
     lower: Formula | None = None
@@ -142,7 +151,7 @@ class Output:
 
 @dataclass(frozen=True)
 class FitStatement:
-    """Σ over outputs of the weighted mean loss, plus ridge · Σ over `members` of norm².
+    """A fit: Σ over outputs of the weighted mean loss, plus ridge · Σ over `members` of norm².
 
     A density has the loss `Density`, a response of zero, and its region as `support`.
     """
@@ -179,7 +188,7 @@ class Divisor:
 
 @dataclass(frozen=True)
 class Part:
-    """`form >= 0` or `form == 0` at every point of `domain`, or once where that is None.
+    """One condition: `form >= 0` or `form == 0` at every point of `domain`, or once if None.
 
     The form is affine, except that a finite inequality may be concave. An equality that is not
     finite is an identity: constant multiples of underived members with one kernel and trend, at
@@ -246,7 +255,7 @@ class Constraint:
 
 @dataclass(frozen=True)
 class CheckedModel:
-    """Two models that mean the same compare equal, however they are laid out.
+    """A model's meaning. Two that mean the same compare equal, however they are laid out.
 
     `implied_fit` is the text of the fit statement supplied for a model that has neither an
     objective nor a function. `labelled` has the columns that are read as labels.
@@ -273,9 +282,49 @@ class CheckedModel:
         only_maximize = all(objective.maximize for objective in self.objectives)
         return bool(self.objectives) and only_maximize and not self.fits
 
+    @property
+    def members(self) -> list[Member]:
+        return [member for function in self.functions for member in function.members]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [output for fit in self.fits for output in fit.outputs]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for constraint in self.constraints for part in constraint.parts]
+
+    def atoms(self) -> Iterator[Atom]:
+        return (atom for form in self.forms() for atom in form.atoms())
+
+    def evaluations(
+        self,
+    ) -> Iterator[tuple[Evaluation, Domain | None, Constraint | Objective | FitStatement]]:
+        """Each evaluation, with what it runs over and the statement that it is in."""
+        for fit in self.fits:
+            for output in fit.outputs:
+                yield from ((*own, fit) for own in _evaluations(output.prediction, Rows(fit.table)))
+        for objective in self.objectives:
+            yield from ((*own, objective) for own in _evaluations(objective.form, None))
+        for constraint in self.constraints:
+            for part in constraint.parts:
+                found = (own for form in part.forms for own in _evaluations(form, part.domain))
+                yield from ((*own, constraint) for own in found)
+
     def forms(self) -> Iterator[Form]:
         """Every prediction, objective and constraint part."""
         yield from (output.prediction for fit in self.fits for output in fit.outputs)
         yield from (objective.form for objective in self.objectives)
         for constraint in self.constraints:
             yield from (form for part in constraint.parts for form in part.forms)
+
+
+def _evaluations(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
+    for atom, _ in form.terms:
+        if isinstance(atom, Evaluation):
+            yield atom, domain
+        elif isinstance(atom, Aggregate):
+            yield from _evaluations(atom.body, atom.domain)
+        elif isinstance(atom, Nonlinear):
+            for operand in atom.operands:
+                yield from _evaluations(operand, domain)

@@ -14,8 +14,9 @@ from shapedsl.model.kernels import Kernel
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f(x) = constant + slopes·(x − origin) + Σⱼ coefficients[j] · ∂_y^orders[j] k(x, centres[j]).
+    """A fitted function.
 
+    f(x) = constant + slopes·(x − origin) + Σⱼ coefficients[j] · ∂_y^orders[j] k(x, centres[j]).
     Everything is in the data's units, and the doubles are exact: the function is this formula
     in real arithmetic. `centres` and `orders` are (terms, arguments); the kernel is complete.
     `end_slopes` are those of a linear continuation, to the left and to the right.
@@ -33,8 +34,9 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Continuation:
-    """With c the point of [lower, upper] nearest to x, a continued function of one argument is
+    """How a function of one argument goes on beyond its joints.
 
+    With c the point of [lower, upper] nearest to x, a continued function of one argument is
     f(c) if "constant", and f(c) + s·(x − c) if "linear", where f is its expansion and s the end
     slope on that side. At a joint, its derivatives are the expansion's.
     """

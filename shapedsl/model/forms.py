@@ -92,7 +92,7 @@ Atom: TypeAlias = Evaluation | Variable | Norm | Nonlinear | Aggregate
 
 @dataclass(frozen=True)
 class Form:
-    """constant + Σ coefficient · atom."""
+    """An expression in the unknowns: constant + Σ coefficient · atom."""
 
     terms: tuple[tuple[Atom, Formula], ...] = ()
     constant: Formula = ZERO

@@ -20,6 +20,8 @@ Array: TypeAlias = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Number:
+    """A constant."""
+
     value: float
 
 

@@ -33,7 +33,10 @@ def has_several_terms(problem: Problem) -> bool:
 
 
 class Freedom:
-    """Directions that change no loss, no objective and no norm. Each is a column of `loose`."""
+    """What a model leaves free.
+
+    Directions that change no loss, no objective and no norm. Each is a column of `loose`.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._model, self._shifts = problem.model, Shifts(problem)

@@ -8,8 +8,9 @@ from shapedsl.model.kernels import Gaussian, Kernel, Linear, Matern, Periodic, P
 
 @dataclass(frozen=True)
 class KernelEntry:
-    """`about` is what an editor shows. `make` takes the axes, and the settings by name.
+    """A built-in kernel.
 
+    `about` is what an editor shows. `make` takes the axes, and the settings by name.
     A setting that is not `required` is None where the model leaves it to be chosen. Except for
     `nu` and `degree`, a setting has a positive formula for each axis.
     """

@@ -18,7 +18,7 @@ from shapedsl.model.formulas import Argument, Array, Formula, number
 
 @dataclass(frozen=True)
 class Gaussian:
-    """exp(−r²/2), with r the distance in bandwidths."""
+    """The kernel exp(−r²/2), with r the distance in bandwidths."""
 
     axes: tuple[int, ...]
     bandwidth: tuple[Formula, ...] | None
@@ -35,7 +35,7 @@ class Matern:
 
 @dataclass(frozen=True)
 class Periodic:
-    """exp(−2 Σ sin²(π(aⱼ − bⱼ)/periodⱼ)/bandwidthⱼ²)."""
+    """The kernel exp(−2 Σ sin²(π(aⱼ − bⱼ)/periodⱼ)/bandwidthⱼ²)."""
 
     axes: tuple[int, ...]
     bandwidth: tuple[Formula, ...] | None
@@ -44,14 +44,14 @@ class Periodic:
 
 @dataclass(frozen=True)
 class Linear:
-    """a·b."""
+    """The kernel a·b."""
 
     axes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Polynomial:
-    """(1 + a·b)^degree."""
+    """The kernel (1 + a·b)^degree."""
 
     axes: tuple[int, ...]
     degree: int
@@ -76,7 +76,7 @@ class UserKernel:
 
 @dataclass(frozen=True)
 class WorkingNorm:
-    """‖x‖² = Σᵢ (xᵢ(start)/start_spreads[i])² + Σⱼ ∫((u + Fx)ⱼ/control_spreads[j])²."""
+    """The norm ‖x‖² = Σᵢ (xᵢ(start)/start_spreads[i])² + Σⱼ ∫((u + Fx)ⱼ/control_spreads[j])²."""
 
     feedback: tuple[tuple[float, ...], ...]  # F
     start_spreads: tuple[float, ...]
@@ -130,16 +130,22 @@ class LinearSystem:
 
 @dataclass(frozen=True)
 class KernelSum:
+    """A sum of kernels."""
+
     parts: tuple[Kernel, ...]
 
 
 @dataclass(frozen=True)
 class KernelProduct:
+    """A product of kernels."""
+
     parts: tuple[Kernel, ...]
 
 
 @dataclass(frozen=True)
 class ScaledKernel:
+    """A positive multiple of a kernel."""
+
     factor: Formula
     kernel: Kernel
 

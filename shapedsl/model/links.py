@@ -25,7 +25,7 @@ _TINY = Number(1e-300)
 
 @dataclass(frozen=True)
 class LinkedBound:
-    """`predicted`, `relation`, `value`, for a fit with this link."""
+    """A bound on `predicted`, for a fit with this link."""
 
     link: Link
     relation: Literal[">=", "<=", "=="]

@@ -30,7 +30,7 @@ class Parameter(NamedTuple):
     allows: Callable[[float], bool]
 
 
-class Row(NamedTuple):
+class ConicRow(NamedTuple):
     """A row of a conic form: factors · (the value, then each helper unknown) + offset."""
 
     factors: tuple[float, ...]
@@ -45,8 +45,8 @@ class Conic:
 
     costs: tuple[Array | float, ...]
     constant: Array | float = 0.0
-    cones: tuple[tuple[Literal["nonneg", "exp"], tuple[Row, ...]], ...] = ()
-    square: Row | None = None
+    cones: tuple[tuple[Literal["nonneg", "exp"], tuple[ConicRow, ...]], ...] = ()
+    square: ConicRow | None = None
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Pinball(Kinked):
         return Conic(
             (-self.parameter, 1.0),
             self.parameter * targets,
-            (("nonneg", (Row((-1, 1), targets),)), ("nonneg", (Row((0, 1)),))),
+            (("nonneg", (ConicRow((-1, 1), targets),)), ("nonneg", (ConicRow((0, 1)),))),
         )
 
     def in_unit(self, unit: float) -> tuple[float, float, float]:
@@ -218,8 +218,8 @@ class Huber(Kinked):
         return Conic(
             (-delta, -delta, 2 * delta),
             delta * targets,
-            (("nonneg", (Row((-1, -1, 1), targets),)), ("nonneg", (Row((0, 0, 1)),))),
-            Row((0, 0.5**0.5, 0)),
+            (("nonneg", (ConicRow((-1, -1, 1), targets),)), ("nonneg", (ConicRow((0, 0, 1)),))),
+            ConicRow((0, 0.5**0.5, 0)),
         )
 
     def in_unit(self, unit: float) -> tuple[float, float, float]:
@@ -275,7 +275,7 @@ class Squared(Smooth):
         return np.full(len(values), 2.0)
 
     def conic(self, targets: Array) -> Conic:
-        return Conic((0.0,), square=Row((1,), -targets))
+        return Conic((0.0,), square=ConicRow((1,), -targets))
 
     def in_unit(self, unit: float) -> tuple[float, float, float]:
         return self.parameter, unit**2, 0.0
@@ -311,13 +311,13 @@ class Logistic(_Likelihood):
 
     def conic(self, targets: Array) -> Conic:
         """u ≥ log(1 + eᵛ) where e⁻ᵘ ≤ w and eᵛ⁻ᵘ ≤ 1 − w."""
-        one = Row((0, 0, 0), 1.0)
+        one = ConicRow((0, 0, 0), 1.0)
         return Conic(
             (-targets, 1.0, 0.0),
             -_entropy(targets),
             (
-                ("exp", (Row((0, -1, 0)), one, Row((0, 0, 1)))),
-                ("exp", (Row((1, -1, 0)), one, Row((0, 0, -1), 1.0))),
+                ("exp", (ConicRow((0, -1, 0)), one, ConicRow((0, 0, 1)))),
+                ("exp", (ConicRow((1, -1, 0)), one, ConicRow((0, 0, -1), 1.0))),
             ),
         )
 
@@ -371,7 +371,11 @@ class Tweedie(_Likelihood):
         tilt = sum(factor for factor, rate in terms if not rate)
         zeros, picks = (0.0,) * len(curved), np.eye(len(curved))
         rows = [
-            (Row((rate, *zeros), -rate * near), Row((0, *zeros), 1.0), Row((0, *pick)))
+            (
+                ConicRow((rate, *zeros), -rate * near),
+                ConicRow((0, *zeros), 1.0),
+                ConicRow((0, *pick)),
+            )
             for (_, rate), pick in zip(curved, picks, strict=True)
         ]
         helpers = [factor / rate * np.exp(rate * near) for factor, rate in curved]
@@ -418,7 +422,10 @@ class Density(Smooth):
         return 1 / values**2
 
     def conic(self, targets: Array) -> Conic:
-        return Conic((0.0, 1.0), cones=(("exp", (Row((0, -1)), Row((0, 0), 1.0), Row((1, 0)))),))
+        return Conic(
+            (0.0, 1.0),
+            cones=(("exp", (ConicRow((0, -1)), ConicRow((0, 0), 1.0), ConicRow((1, 0)))),),
+        )
 
     def cost(self, misses: Array, targets: Array) -> Array:
         return np.ones(len(misses))

@@ -49,8 +49,9 @@ class Violation:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`lower_bound` bounds the exact optimum: from above, for a model that only maximizes.
+    """The status and figures of a solve.
 
+    `lower_bound` bounds the exact optimum: from above, for a model that only maximizes.
     `bound_scope` is "rkhs" where that is the optimum over the whole function space, and "basis"
     where it is the optimum over the finite basis used. `distance_bound` bounds the RKHS distance
     to the exact solution, where the objective is strongly convex.

@@ -13,6 +13,8 @@ from shapedsl.model.formulas import Array, Column
 
 @dataclass(frozen=True, eq=False)
 class RowRun:
+    """A run of a streamed table's rows, with their numbers."""
+
     columns: Mapping[Column, Array]
     numbers: Array
 
@@ -42,8 +44,9 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`model` has no `Cell` or `Reduction` left, and `columns` holds the kept rows, all finite.
+    """A model bound to its data.
 
+    `model` has no `Cell` or `Reduction` left, and `columns` holds the kept rows, all finite.
     `row_numbers` gives each kept row's place in its table, from 1. `spreads` gives, for each
     function in a fit, the response's weighted standard deviation in that function's units, and
     `profiles` the response's size along each argument of a member.

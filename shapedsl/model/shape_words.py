@@ -6,8 +6,9 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ShapeEntry:
-    """`about` is what an editor shows. `sign` is that of the derivatives of this `order`.
+    """A shape word.
 
+    `about` is what an editor shows. `sign` is that of the derivatives of this `order`.
     A sign of 0 bounds them on both sides by the word's operand. They are taken `over`:
 
     - "each": in each argument, unmixed;

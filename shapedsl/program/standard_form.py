@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.model.formulas import Array
-from shapedsl.model.losses import Conic, Row
+from shapedsl.model.losses import Conic, ConicRow
 from shapedsl.program.cone_program import Block, Cone, ConeProgram, LossBlock, Sparse
 from shapedsl.program.matrix import Matrix
 
@@ -98,7 +98,7 @@ def target_slopes(loss: LossBlock, x: Array, duals: tuple[Array, ...]) -> Array:
 
 
 def _interleaved(
-    rows: tuple[Row, ...], unknowns: list[Sparse], shift: Array
+    rows: tuple[ConicRow, ...], unknowns: list[Sparse], shift: Array
 ) -> tuple[Sparse, Array]:
     """The rows for the first target, then those for the second, and so on."""
     nothing = sparse.csr_array(unknowns[0].shape)

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.lowering.conditions import finite_conditions
-from shapedsl.lowering.consequences import ExactLowerer, consequences
-from shapedsl.lowering.free_rows import free_rows
+from shapedsl.lowering.consequences import ExactLowerer, consequences, free_rows
 from shapedsl.lowering.touching import find_touching, named_grid, named_points
 from shapedsl.model.formulas import Array, Number
 from shapedsl.program.cone_program import Sparse

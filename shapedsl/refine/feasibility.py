@@ -18,7 +18,7 @@ _REACH = 1e4
 
 @dataclass(frozen=True)
 class Shortage:
-    """No functions with norms all below `norm` meet the constraints; 0 where nothing is known.
+    """How far the spaces fall short. Norms below `norm` cannot do; it is 0 if nothing is known.
 
     `spaces` have the directions added that would do most to change that. `slack` is by how much the
     present ones miss, in natural sizes.
@@ -41,7 +41,7 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
         eased = cone.eased(slack.mixed(scales.of_cones(r.rows, cone)[:, None]))
         for side in [r.rows, r.rows.scaled(-1)] if r.cone == "zero" else [r.rows]:
             requirements.append(replace(r, cone=cone.kind, rows=side + eased))
-    members = [m for function in workspace.problem.model.functions for m in function.members]
+    members = workspace.problem.model.members
     limits = {member: _REACH * scales.of_norm(member.function) for member in members}
     for member, limit in limits.items():
         room = Functionals.of(NormOf(((member, 1.0),))).scaled(-1) + limit

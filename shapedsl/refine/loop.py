@@ -13,7 +13,7 @@ from shapedsl.refine import policy
 from shapedsl.refine.cover import Allowance, Cover
 from shapedsl.refine.feasibility import shortage
 from shapedsl.refine.outside_basis import OutsideBasis
-from shapedsl.refine.policy import SHARE, Round
+from shapedsl.refine.policy import SHARE, RoundResult
 from shapedsl.refine.posing import Attempt
 from shapedsl.refine.search import Bounds, Goal, Search
 
@@ -85,7 +85,7 @@ def _improve(search: Search, relaxed: Attempt) -> bool:
     budget = search.budget(relaxed)
     # Before there is a solution, the gap is guessed to be a few budgets wide.
     width = search.width if search.best else 4 * budget
-    found = Round(budget, width, search.bounds.lower - before, gain)
+    found = RoundResult(budget, width, search.bounds.lower - before, gain)
     if search.gap_is_met or policy.cells_are_the_limit(search, found):
         return False
 

@@ -39,7 +39,7 @@ _NARROWEST_MARGIN = 1e-9
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundResult:
     """What a relaxed solution showed, in units of the objective, and what was done about it.
 
     `rise` is that of the lower bound, and `gain` what a larger basis might take off it.
@@ -92,14 +92,14 @@ def is_spent(search: Search) -> bool:
     return workspace.options.time_limit is None and workspace.effort > _MOST_EFFORT
 
 
-def cells_are_the_limit(search: Search, found: Round) -> bool:
+def cells_are_the_limit(search: Search, found: RoundResult) -> bool:
     """Whether the user fixed the cells, and all else explains under a tenth of the gap."""
     is_fixed = any(cover.is_fixed for cover in search.workspace.tightened_covers)
     rest = found.rise + found.gain + found.budget
     return bool(search.best) and is_fixed and found.width > 10 * rest
 
 
-def should_defer(search: Search, found: Round) -> bool:
+def should_defer(search: Search, found: RoundResult) -> bool:
     """A tightened solve costs most, so it waits while the lower bound closes half of the gap."""
     is_wide = _is_wide(search)
     is_patient = search.history.deferrals < _MOST_DEFERRALS[is_wide and not _is_too_rough(search)]

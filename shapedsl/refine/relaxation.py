@@ -21,7 +21,7 @@ _FEWEST_PROBED, _MOST_PROBED = 128, 3000
 
 
 class PointRelaxation:
-    """g ≥ 0 at some points. Pinned points are left out, since equalities hold there."""
+    """The condition g ≥ 0 at some points. Pinned ones are left out: equalities hold there."""
 
     def __init__(self, piece: Piece, cone: MatrixCone, points: Array, pins: Pins) -> None:
         self._piece, self._cone, self._pins = piece, cone, pins
@@ -72,7 +72,7 @@ class PointRelaxation:
 
 
 class MeanRelaxation:
-    """g ≥ 0 at the two ends, and on average over each of some spans.
+    """The condition g ≥ 0 at the two ends, and on average over each of some spans.
 
     A rough function can dip between points at almost no cost in norm, so points relax a
     constraint on its derivative very loosely. A mean is a difference of lower derivatives.

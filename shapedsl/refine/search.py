@@ -83,7 +83,7 @@ class Search:
     history: History = field(default_factory=History)
 
     def __post_init__(self) -> None:
-        parts = (part for each in self.workspace.problem.model.constraints for part in each.parts)
+        parts = self.workspace.problem.model.parts
         if any(isinstance(atom, Norm) for part in parts for atom in part.form.atoms()):
             self.cushion = max(self.cushion, min(_NORM_CUSHION, 1e-3 * self.workspace.options.gap))
 

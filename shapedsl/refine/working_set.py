@@ -10,7 +10,7 @@ from shapedsl.spaces.iterate import Trial
 
 
 class WorkingSet:
-    """It grows in batches, so that the rows of each are evaluated once.
+    """The cones that a solver is given. They join in batches, each evaluated once.
 
     Every cone is asked to be `spare` inside. Its neighbours then hold too, and need not join.
     A softened piece pays for each broken cone, so all join that are within `reach` of breaking.

@@ -14,12 +14,12 @@ from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.end_slopes import with_end_slopes
 from shapedsl.lowering.levelling import at_levels, levelled
+from shapedsl.lowering.loss_sizes import Fenced, fenced
 from shapedsl.lowering.scales import natural_scales
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.lowering.stretches import Stretch, exact_integrals, find_stretch
 from shapedsl.lowering.touching import find_touching
 from shapedsl.lowering.treatment import Plan
-from shapedsl.lowering.wild_responses import Fenced, fenced
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate, Norm
 from shapedsl.model.formulas import ZERO
@@ -158,7 +158,7 @@ class Workspace:
 
     def use(self, spaces: Spaces) -> None:
         self.spaces, self.assembler = spaces, Assembler(self.scales, spaces)
-        atoms = (atom for form in self.problem.model.forms() for atom in form.atoms())
+        atoms = self.problem.model.atoms()
         if kinks(spaces) and any(isinstance(a, Aggregate) and a.kind == "integral" for a in atoms):
             self._restate()
         for cover in self._covers:

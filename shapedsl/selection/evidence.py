@@ -13,9 +13,8 @@ from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 from shapedsl.selection.designs import Design
-from shapedsl.selection.newton import FLAT, cholesky, whitened
+from shapedsl.selection.newton import FLAT, cholesky, shortest_step, whitened
 from shapedsl.selection.observations import Working
-from shapedsl.selection.projection import shortest_step
 from shapedsl.selection.sketch import Sketch
 
 # The data chose which constraints bind, so only part of the freedom that they remove is credited.
@@ -62,7 +61,7 @@ class Background:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """At each precision: the score, the dispersion, the squared norm and the freedom used."""
+    """The score, the dispersion, the squared norm and the freedom used, at each precision."""
 
     scores: Array
     dispersions: Array
@@ -71,7 +70,7 @@ class Scores:
 
 
 class Evidence:
-    """For one design, turned so that the curvature of its penalized columns is diagonal."""
+    """The marginal likelihood of one design, turned so that its curvature is diagonal."""
 
     def __init__(self, background: Background, design: Design) -> None:
         self._background = b = background

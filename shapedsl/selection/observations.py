@@ -30,7 +30,7 @@ _HEAVIEST = 1e6
 
 @dataclass(frozen=True, eq=False)
 class Working:
-    """Σ weights · (value − targets)² over the cells, plus `rest`: about twice the loss."""
+    """The least squares Σ weights · (value − targets)², plus `rest`: about twice the loss."""
 
     weights: Array
     targets: Array
@@ -39,7 +39,7 @@ class Working:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Σ weights · loss(values[index] + offsets, targets), on rows that stand for `count`.
+    """An output's Σ weights · loss(values[index] + offsets, targets), standing for `count` rows.
 
     `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
     the values, and `size` that of the residuals.

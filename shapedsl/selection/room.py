@@ -13,7 +13,7 @@ from shapedsl.spaces.spec import Description
 
 
 class Room:
-    """Refuses a model that is too large even if every open bandwidth is as wide as its data."""
+    """The limit on a solve's size. It refuses a model that is too large with the widest spaces."""
 
     def __init__(self, problem: Problem) -> None:
         sizes.refuse_large_model(problem.model)

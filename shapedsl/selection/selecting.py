@@ -1,16 +1,21 @@
-"""The selection of every free hyperparameter."""
+"""The selection of every free hyperparameter, and the statements that would write it down."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from shapedsl import solving
-from shapedsl.explain.identities import refuse_partial_identities
+from shapedsl.explain.failures import refuse_partial_identities
+from shapedsl.model.checked import CheckedModel, Function
+from shapedsl.model.formulas import number
 from shapedsl.model.options import Options
+from shapedsl.model.printing import formula_text, name_text, number_text
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
-from shapedsl.selection.report import hyperparameters
-from shapedsl.selection.settings import with_settings
+from shapedsl.selection.settings import Settings, with_settings
+from shapedsl.spaces.catalogue import specs
+from shapedsl.spaces.spec import Setting, SpaceSpec
+from shapedsl.syntax import parse, tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +43,43 @@ def select(problem: Problem, options: Options, is_modest: bool = False) -> Selec
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
     settings = choose_settings(problem, options, deadline, is_modest)
     return Selection(with_settings(problem, settings), hyperparameters(problem.model, settings))
+
+
+def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object]:
+    """`model` is as written, but for the values of its tuned params."""
+    entries = {spec.name: _entry(spec, settings[spec.name]) for spec in specs(model)}
+    found: dict[str, object] = {name: entry for name, entry in entries.items() if entry}
+    return found | {param.name: param.value for param in model.params if param.tuned}
+
+
+def _entry(spec: SpaceSpec, setting: Setting) -> dict[str, object]:
+    function, (entry, chosen), lines = spec.function, spec.describe(setting), []
+    fits = (fit for fit in spec.model.fits if function.members[0] in fit.members)
+    if not spec.is_complete:
+        clauses = f"kernel {entry['kernel']} trend {setting.trend}{_coupling_text(function)}"
+        lines.append(f"function {_heading(spec)} {clauses}")
+    if setting.ridge is not None:
+        entry["ridge"], chosen = setting.ridge, [*chosen, "ridge"]
+        lines.append(f"minimize {number_text(setting.ridge)} * norm({spec.label})^2")
+    elif entry and (ridges := [number(fit.ridge) for fit in fits if fit.ridge is not None]):
+        entry["ridge"] = sum(ridges)
+    return entry and entry | {"chosen": chosen} | ({"text": "\n".join(lines)} if lines else {})
+
+
+def _coupling_text(function: Function) -> str:
+    rows = (f"[{', '.join(map(formula_text, row))}]" for row in function.coupling or ())
+    return f" coupling [{', '.join(rows)}]" if function.coupling else ""
+
+
+def _heading(spec: SpaceSpec) -> str:
+    """The checked model has forgotten the names of a family's indices, so its source gives them."""
+    function, indices = spec.function, ""
+    if function.members[0].index:
+        declaration = next(
+            statement
+            for statement in parse(spec.model.source).statements
+            if isinstance(statement, tree.FunctionDecl) and statement.name.name == function.name
+        )
+        text = spec.model.source.text
+        indices = f"[{', '.join(text[i.span.start : i.span.end] for i in declaration.indices)}]"
+    return f"{function.name}{indices}({', '.join(map(name_text, function.arguments))})"

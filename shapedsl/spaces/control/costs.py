@@ -59,8 +59,7 @@ def _suitable_system(problem: Problem, function: Function, system: LinearSystem)
 def reads_norm(model: CheckedModel) -> bool:
     """Whether a ridge or a `norm` in the model is the trajectory's."""
     members = [m for fit in model.fits if fit.ridge != ZERO for m in fit.members]
-    atoms = (atom for form in model.forms() for atom in form.atoms())
-    members += [m for atom in atoms if isinstance(atom, Norm) for m in atom.members]
+    members += [m for atom in model.atoms() if isinstance(atom, Norm) for m in atom.members]
     return any(member.function == TRAJECTORY for member in members)
 
 

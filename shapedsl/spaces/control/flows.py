@@ -18,7 +18,7 @@ _TERMS = 24
 
 
 class Flow:
-    """Times are flat arrays, and results are (times, states, states)."""
+    """A linear system's flow. Times are flat arrays, and results are (times, states, states)."""
 
     def __init__(self, rates: Array, noise: Array, duration: float) -> None:
         """A is `rates` and Q is `noise`. Most times are expected within `duration`."""

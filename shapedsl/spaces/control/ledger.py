@@ -35,7 +35,7 @@ def cells_of(times: Array) -> Array | None:
 
 
 class Ledger:
-    """Gathers a `DeviationCost`. What a Gauss rule weights is a density; the rest are points.
+    """A `DeviationCost` in the making. What a Gauss rule weights is a density; the rest are points.
 
     `variables` follow the states, as constant ones. They have no slope, since the solve has
     already made the Lagrangian stationary in them.

@@ -22,7 +22,7 @@ Mask = NDArray[np.bool_]
 
 
 class System:
-    """Times and outputs are flat arrays."""
+    """A linear system's matrices under its working norm. Times and outputs are flat arrays."""
 
     def __init__(self, kernel: LinearSystem) -> None:
         self.size, self.start, self.end = (

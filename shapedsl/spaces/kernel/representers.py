@@ -16,6 +16,8 @@ from shapedsl.program.cone_program import Indices, Mask
 
 @dataclass(frozen=True, eq=False)
 class Sections:
+    """Some representers of a kernel, each with its centre and the order of its derivative."""
+
     points: Array
     orders: NDArray[np.int64]
 

@@ -37,7 +37,7 @@ _FEWEST_PROBES, _MOST_PROBES = 64, 500
 
 @dataclass(frozen=True, eq=False)
 class KernelSpace(Space):
-    """Its coordinates are a function's weights in the orthonormal `basis`, then the trend's."""
+    """A kernel's space. Its coordinates are weights in an orthonormal `basis`, then the trend's."""
 
     basis: Basis
 

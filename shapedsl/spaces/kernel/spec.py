@@ -121,8 +121,11 @@ class KernelSpec(SpaceSpec):
     @cached_property
     def order(self) -> int:
         """That of the highest derivative which the model reads."""
-        atoms = (atom for form in self.model.forms() for atom in form.atoms())
-        own = (a for a in atoms if isinstance(a, Evaluation) and a.member.function == self.name)
+        own = (
+            a
+            for a in self.model.atoms()
+            if isinstance(a, Evaluation) and a.member.function == self.name
+        )
         return max((sum(atom.order) for atom in own), default=0)
 
     @property
