@@ -1,6 +1,10 @@
 """Models written with Python's operators, and the language's built-in functions for them.
 
 A builder only writes text, which the checker reads.
+
+>>> from shapedsl.embedding import identity, predicted
+>>> predicted <= 0.9, [[2, 1], [1, 2]] >> identity
+(predicted <= 0.9, [[2, 1], [1, 2]] >> identity)
 """
 
 from collections.abc import Callable

@@ -11,9 +11,8 @@ from msgspec import Struct
 
 from shapedsl.diagnostics import Span
 from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormOf, SizeOf
-from shapedsl.listing.export import Export
+from shapedsl.listing.export import Export, Snapshot
 from shapedsl.listing.operators import OperatorKernel, OperatorKernels
-from shapedsl.listing.snapshot import Snapshot
 from shapedsl.lowering.conditions import centring
 from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange

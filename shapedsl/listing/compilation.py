@@ -9,9 +9,8 @@ import msgspec
 import numpy as np
 
 from shapedsl.listing.account import Account, account_of
-from shapedsl.listing.export import export
+from shapedsl.listing.export import Snapshot, export, final_program
 from shapedsl.listing.outline import outline, which_program
-from shapedsl.listing.snapshot import Snapshot, final_program
 from shapedsl.listing.typesetting import latex_document, plain_text
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
@@ -37,8 +36,8 @@ class Compilation:
         True
     """
 
-    def __init__(self, settled: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
-        self._settled, self._snapshot, self._export = settled, snapshot, export(snapshot)
+    def __init__(self, selected: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
+        self._selected, self._snapshot, self._export = selected, snapshot, export(snapshot)
         self._inputs = inputs
 
     def __str__(self) -> str:
@@ -50,7 +49,7 @@ class Compilation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the account with nothing abbreviated, in types that JSON can hold."""
-        problem = self._settled.problem
+        problem = self._selected.problem
         warnings = [found.to_json() for found in (*problem.model.warnings, *problem.warnings)]
         account: dict[str, Any] = msgspec.to_builtins(self._account, enc_hook=np.generic.item)
         return account | {"warnings": warnings}
@@ -63,7 +62,7 @@ class Compilation:
 
     def write_cbf(self, path: str | os.PathLike[str]) -> None:
         """Write the program to `path` in the Conic Benchmark Format: all of it, or nothing."""
-        model = self._settled.problem.model
+        model = self._selected.problem.model
         header = [
             f"Compiled by shapedsl from {model.source.name}",
             f"This is {which_program(self._snapshot.answer.status)}.",
@@ -74,11 +73,11 @@ class Compilation:
 
     @cached_property
     def _account(self) -> Account:
-        return account_of(self._snapshot, self._export, self._settled.hyperparameters)
+        return account_of(self._snapshot, self._export, self._selected.hyperparameters)
 
 
 def compile_problem(problem: Problem, options: Options, inputs: tuple[Path, ...]) -> Compilation:
     """`inputs` are the files that the problem came from, which writing must not overwrite."""
     solver = Solver(options.solver, options.seconds_left())
-    settled = select(problem, options)
-    return Compilation(settled, final_program(settled.problem, options, solver), inputs)
+    selected = select(problem, options)
+    return Compilation(selected, final_program(selected.problem, options, solver), inputs)

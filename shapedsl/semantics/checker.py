@@ -246,9 +246,8 @@ class _Checker:
             elif isinstance(node, tree.SetDecl):
                 scope.body_mentions[name] = scope.mentions([node.region])
             elif isinstance(node, tree.ParamDecl):
-                for found in self._each(
-                    [node], partial(constants.param, override=values.get(name))
-                ):
+                read = partial(constants.param, override=values.get(name))
+                for found in self._each([node], read):
                     params[name], scope.params[name] = found, found.value
                 if name not in params:
                     scope.failed.add(name)

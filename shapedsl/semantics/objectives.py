@@ -66,9 +66,8 @@ def extents(fits: Sequence[FitStatement]) -> dict[str, Box]:
     supplies: dict[str, list[list[Supply]]] = {}
     for fit in fits:
         for atom in algebra.open_evaluations(output.prediction for output in fit.outputs):
-            supplies.setdefault(atom.member.function, []).append(
-                [(fit.table, c) for c in atom.point]
-            )
+            point = [(fit.table, coordinate) for coordinate in atom.point]
+            supplies.setdefault(atom.member.function, []).append(point)
     sides = {
         name: [rows.range_of(dict.fromkeys(axis)) for axis in zip(*points, strict=True)]
         for name, points in supplies.items()

@@ -28,7 +28,7 @@ from shapedsl.studies.subject import Solution, Subject, bad_study, reason
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CAUTIONS = {
+_WARNINGS = {
     "flattened": "FLATTENED: the margins reduced the fit to its trend",
     "gap_missed": "short of the optimum",
 }
@@ -221,7 +221,7 @@ def compare(
     )
     held = splits(subject, holdout, folds, seed)
     resolve_solver(options.solver)
-    hyperparameters = subject.settled.hyperparameters
+    hyperparameters = subject.selection.hyperparameters
     solved = run_each(partial(_row, methods, subject), METHODS, options, "methods")
     rows = [replace(row, fit=solution.fit) if solution else row for row, solution in solved]
     rows = _with_held_out(rows, methods, held)
@@ -248,9 +248,9 @@ def _measured(method: str, run: Run) -> MethodResult:
     solution = run.solution
     outcome, measured = solution.outcome, solution.outcome.violations.values()
     verdicts = {check.verdict for check in solution.certificate.checks if check.hard}
-    caution = _CAUTIONS.get(outcome.status, "")
-    if caution and outcome.gap is not None:
-        caution += f", with a gap of {figure(outcome.gap, 2)}"
+    warning = _WARNINGS.get(outcome.status, "")
+    if warning and outcome.gap is not None:
+        warning += f", with a gap of {figure(outcome.gap, 2)}"
     return MethodResult(
         method,
         outcome.status,
@@ -263,7 +263,7 @@ def _measured(method: str, run: Run) -> MethodResult:
         violations=solution.fit.violations,
         multipliers=outcome.multipliers,
         thresholds=run.thresholds,
-        notes=tuple(filter(None, (run.note, caution))),
+        notes=tuple(filter(None, (run.note, warning))),
         error=reason(solution.failure) if solution.failure else None,
     )
 
@@ -271,20 +271,20 @@ def _measured(method: str, run: Run) -> MethodResult:
 def _with_held_out(
     rows: Sequence[MethodResult], methods: Methods, held: Sequence[Split]
 ) -> list[MethodResult]:
-    """Each split settles its own smoothness and tunes its own multipliers, from its own rows."""
-    settled = run_each(_settled, held, methods.options, "smoothness of the splits")
-    tasks = [(row.method, split) for row in rows if row.fit is not None for split in settled]
+    """Each split selects its own smoothness and tunes its own multipliers, from its own rows."""
+    selected = run_each(_selected, held, methods.options, "smoothness of the splits")
+    tasks = [(row.method, split) for row in rows if row.fit is not None for split in selected]
     results = run_each(partial(_held_sums, methods), tasks, methods.options, "held-out fits")
     found = [*zip(tasks, results, strict=True)]
     return [_pooled(row, [r for (method, _), r in found if method == row.method]) for row in rows]
 
 
-def _settled(split: Split) -> Split | str:
+def _selected(split: Split) -> Split | str:
     """The split, which now carries its smoothness to every method; or why it has none."""
     afresh = replace(split.training.options, started=time.time())
     split = replace(split, training=replace(split.training, options=afresh))
     try:
-        _ = split.training.settled
+        _ = split.training.selection
     except ShapeError as error:
         return reason(error)
     return split

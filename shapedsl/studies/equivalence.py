@@ -74,7 +74,7 @@ class Equivalence:
 @progress("checking Theorem 1")
 def check_equivalence(subject: Subject, options: Options, multipliers: Any) -> Equivalence:
     """Penalties written in the model become thresholds too; alone, they need no `multipliers`."""
-    problem, solver = subject.settled.problem, Solver(options.solver, options.seconds_left())
+    problem, solver = subject.selection.problem, Solver(options.solver, options.seconds_left())
     written = [c.name for c in problem.model.constraints if c.penalty is not None]
     if not written:
         subject.require_names()

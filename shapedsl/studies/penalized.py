@@ -71,7 +71,7 @@ class Penalized:
         self.subject, self.options, self.solver = subject, options, solver
         self.thresholds: Array | None = None
         self._workspace = Workspace(
-            subject.settled.problem, replace(options, method="penalty", multipliers=1.0)
+            subject.selection.problem, replace(options, method="penalty", multipliers=1.0)
         )
         refuse_contradiction(self._workspace, thorough=False)
         self._natural_indices = _natural_indices(self._workspace, subject.names)

@@ -1,11 +1,10 @@
-"""A bound model under study, with its smoothness settled once for every solve."""
+"""A bound model under study, with its smoothness selected once for every solve."""
 
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from shapedsl import selection as selection
 from shapedsl import solving
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
@@ -17,6 +16,7 @@ from shapedsl.model.options import Options
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.records import Record, record_solve
+from shapedsl.selection import Selection, select
 from shapedsl.solvers import Solver
 from shapedsl.studies import codes
 
@@ -65,8 +65,8 @@ class Subject:
     options: Options
 
     @cached_property
-    def settled(self) -> selection.Selection:
-        return selection.select(self.problem, self.options)
+    def selection(self) -> Selection:
+        return select(self.problem, self.options)
 
     @property
     def names(self) -> list[str]:
@@ -92,14 +92,14 @@ class Subject:
             raise ModelError(Diagnostic(codes.NOTHING_TO_PENALIZE, message, None, advice))
 
     def solve(self, options: Options, solver: Solver, problem: Problem | None = None) -> Solution:
-        """Solve the settled problem, or a variant of it."""
-        problem = problem or self.settled.problem
+        """Solve the problem with its smoothness selected, or a variant of it."""
+        problem = problem or self.selection.problem
         started, before = time.perf_counter(), solver.solves
         solved = solving.prove_in_time(solving.find(problem, options, solver, options.halfway()))
         return self.solution(solved, time.perf_counter() - started, solver.solves - before)
 
     def solution(self, solved: solving.Solved, seconds: float, solves: int) -> Solution:
-        outcome = replace(self.settled.describe(solved, seconds).outcome, solves=solves)
+        outcome = replace(self.selection.describe(solved, seconds).outcome, solves=solves)
         record = record_solve(self.problem, self.facts, solved.estimate, outcome, self.file)
         return Solution(record, solved.certificate, solved.failure)
 

@@ -76,7 +76,7 @@ def test_cells_that_were_split_after_the_best_program_are_not_listed(monkeypatch
         assert refine(search).workspace.covers[0].split_all(10_000)
         return search
 
-    monkeypatch.setattr("shapedsl.listing.snapshot.refine", run_and_split)
+    monkeypatch.setattr("shapedsl.listing.export.refine", run_and_split)
     assert covers(model.compile().to_dict()) == expected
 
 
