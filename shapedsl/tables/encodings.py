@@ -25,18 +25,16 @@ def find_encoding(content: Content, options: ReadOptions) -> str:
         # A file may not fit in memory, and past its start only what is not ASCII is evidence.
         blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
         sample = [next(blocks, b""), *islice(filterfalse(bytes.isascii, blocks), _MOST_BLOCKS)]
-    found, kind = _detect(b"".join(sample))
-    stated = options.encoding or (options.hint("encoding") if found in (WINDOWS, None) else None)
+    found, _ = _detect(b"".join(sample))
     if found in _MARKED:
-        return str(found)
-    if (encoding := stated or found) is None:
-        fault = f"is not a text file ({kind})"
-    elif not options.encoding and _NULL in (start := sample[0].decode(encoding, "ignore")):
+        return found
+    hint = options.hint("encoding") if found in (WINDOWS, None) else None
+    encoding = options.encoding or hint or found or "utf-8"
+    if not options.encoding and _NULL in (start := sample[0].decode(encoding, "ignore")):
         fault = f"holds null bytes (line {_line_of(start, _NULL)}), so it is not a text file"
-    else:
-        return encoding
-    advice = "a table is text such as CSV, a workbook, or Parquet; for text, give its `encoding`"
-    raise _refusal(f"{content.label} {fault}", advice, content.span)
+        advice = "a table is text, a workbook or Parquet; for text, give its `encoding`"
+        raise _refusal(f"{content.label} {fault}", advice, content.span)
+    return encoding
 
 
 def read_lines(content: Content, encoding: str) -> Iterator[str]:

@@ -68,3 +68,8 @@ def test_a_model_is_utf8(tmp_path, encoding):
     path.write_bytes(text.encode(encoding))
     with pytest.raises(shapedsl.ModelError, match=f"E305.*line 1.*may be {encoding}"):
         shapedsl.load(path)
+
+
+@pytest.mark.parametrize("cell", ["\x1a", "a\x1fb", "é\x1b"])
+def test_control_characters_do_not_make_a_table_binary(table, cell):
+    assert cells(table(f"x,k\n1,{cell}z\n".encode()))[1] == ["1", f"{cell}z"]

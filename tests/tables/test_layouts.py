@@ -106,7 +106,7 @@ def test_lookalikes_are_read_as_meant(table, content, name, expected):
         (text(below=[f"{sum(X)},{sum(Y)}"]), r"(?s)row 7 .*`x`: .* sums .*footer = 1"),
         ("x_1,X1,x,Y,y_\n1,2,3,4,5\n", "did you mean `Y` or `y_`"),
         (b"x,y\n1,2\n\x81,3\n", r"not UTF-8 or Windows-1252 text \(line 3\)"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", r"not a text file \(image/png\)"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", r"null bytes \(line 3\)"),
         (b"\x1f\x8b\x08", "compressed"),
         (b"PK\x03\x04rest", "cannot read .* as a workbook"),
         (b"PAR1\x15rest", "cannot read .* as Parquet"),
