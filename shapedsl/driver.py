@@ -119,7 +119,7 @@ def validate(model: CheckedModel) -> None:
     if any(isinstance(base, UserKernel) for kernel in written for base in base_kernels(kernel)):
         from shapedsl import kernels
 
-        kernels.vet(model)
+        kernels.validate(model)
 
 
 def _bound(model: CheckedModel, facts: Facts) -> Bound:

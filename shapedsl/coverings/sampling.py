@@ -13,7 +13,7 @@ from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Functionals, Slot, Term
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.program.cone_program import Sparse
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 
 def jets(
@@ -69,14 +69,14 @@ def cones_at(piece: Piece, cone: MatrixCone, points: Array) -> Functionals:
     return cone.rows([at_points(entry, points) for entry in piece.entries])
 
 
-def least_at(piece: Piece, cone: MatrixCone, points: Array, trial: Trial) -> Array:
-    """A trial's g at each point; for a matrix, its least eigenvalue."""
-    entries = trial.all_values([at_points(entry, points) for entry in piece.entries])
+def least_at(piece: Piece, cone: MatrixCone, points: Array, iterate: Iterate) -> Array:
+    """An iterate's g at each point; for a matrix, its least eigenvalue."""
+    entries = iterate.all_values([at_points(entry, points) for entry in piece.entries])
     return cone.least(np.stack(entries, axis=-1) @ cone.packing.T)
 
 
-def sample(piece: Piece, cone: MatrixCone, cells: Cells, trial: Trial) -> tuple[Array, Array]:
-    """Points spread over each cell, as (cells, points, axes), and a trial's g at them.
+def sample(piece: Piece, cone: MatrixCone, cells: Cells, iterate: Iterate) -> tuple[Array, Array]:
+    """Points spread over each cell, as (cells, points, axes), and an iterate's g at them.
 
     It is infinite at those that could not be brought inside the cuts.
     """
@@ -84,5 +84,5 @@ def sample(piece: Piece, cone: MatrixCone, cells: Cells, trial: Trial) -> tuple[
     spread = cells.nodes(lattice({1: 9, 2: 5}.get(axes, 3), axes))
     points = piece.cuts.pulled_inside(spread, cells)
     nodes = Nodes.shared(points) if axes > 1 else Nodes.apart(points)
-    values = least_at(piece, cone, nodes.points, trial)[nodes.index]
+    values = least_at(piece, cone, nodes.points, iterate)[nodes.index]
     return points, np.where(piece.cuts.contain(points), values, np.inf) if piece.cuts else values

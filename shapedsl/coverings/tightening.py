@@ -20,7 +20,7 @@ from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array, apply
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.spaces.interface import Spaces
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _BISECTIONS = 24
 
@@ -63,22 +63,22 @@ class Tightening:
         """Where each cone stands."""
         return self.cells.nodes(self.stencil.fractions).reshape(len(self), -1)
 
-    def coefficients(self, trial: Trial) -> Array:
-        """A trial's packed cones before any margin or lift, as (cells, rows, width)."""
-        samples = trial.all_values([entry.samples for entry in self.entries])
+    def coefficients(self, iterate: Iterate) -> Array:
+        """An iterate's packed cones before any margin or lift, as (cells, rows, width)."""
+        samples = iterate.all_values([entry.samples for entry in self.entries])
         return np.stack([_mixed(self.stencil, s) for s in samples], axis=-1) @ self.cone.packing.T
 
-    def deductions(self, trial: Trial) -> Array:
+    def deductions(self, iterate: Iterate) -> Array:
         """What the margins take from `coefficients`."""
         sizes = np.zeros((*self.lifts.shape, self.cone.width))
         for e, entry in enumerate(self.entries):
             for key, eta in entry.margins.items():
-                sizes[..., e] += eta * (trial.scalar(key)[0] if key else 1.0)
+                sizes[..., e] += eta * (iterate.scalar(key)[0] if key else 1.0)
         return sizes @ self.cone.dominating.T
 
-    def least(self, trial: Trial) -> Array:
-        """How far inside each cone a trial is, as (cells, rows)."""
-        return self.cone.least(self.coefficients(trial) - self.deductions(trial)) + self.lifts
+    def least(self, iterate: Iterate) -> Array:
+        """How far inside each cone an iterate is, as (cells, rows)."""
+        return self.cone.least(self.coefficients(iterate) - self.deductions(iterate)) + self.lifts
 
     def lifted(self, least: Array) -> Tightening:
         """With the μ that do most for the lowest of these values on each cell."""

@@ -12,9 +12,9 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.outcome import Activity, Contact
 from shapedsl.program.cone_program import Mask
 from shapedsl.refine.cover import Cover
-from shapedsl.refine.posing import Attempt
+from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 # An interior-point solver leaves every dual positive; one that matters moves the objective.
 _LEAST_EFFECT = 1e-6
@@ -35,16 +35,16 @@ class Push:
     cover: Cover | None
 
 
-def pushes(workspace: Workspace, relaxed: Attempt) -> Iterator[Push]:
-    assembled, trial = relaxed.posed.assembled, relaxed.trial
-    covers = {r: cover for cover, own in relaxed.posed.rows.items() for r in own}
+def pushes(workspace: Workspace, relaxed: SolveResult) -> Iterator[Push]:
+    assembled, iterate = relaxed.subproblem.assembled, relaxed.iterate
+    covers = {r: cover for cover, own in relaxed.subproblem.rows.items() for r in own}
     least = _LEAST_EFFECT * max(abs(relaxed.answer.objective), assembled.program.negligible)
     for requirement, packed in assembled.duals(relaxed.answer).items():
-        soft, cone = requirement in relaxed.posed.softened.slacked, requirement.matrix
+        soft, cone = requirement in relaxed.subproblem.softened.slacked, requirement.matrix
         written = requirement.points or requirement in covers or soft
         if cone and written and requirement.origin.constraint and len(packed):
             duals = np.abs(cone.pushes(packed))
-            values = np.abs(cone.least(trial.values(requirement.rows).reshape(len(duals), -1)))
+            values = np.abs(cone.least(iterate.values(requirement.rows).reshape(len(duals), -1)))
             sizes = np.maximum(workspace.scales.of_cones(requirement.rows, cone), values.max())
             effects = duals * sizes
             matters = (effects > 1e-3 * effects.max()) & (values <= 1e-4 * sizes)
@@ -53,7 +53,9 @@ def pushes(workspace: Workspace, relaxed: Attempt) -> Iterator[Push]:
                 yield Push(requirement, cone, duals * matters, price, covers.get(requirement))
 
 
-def activity(workspace: Workspace, relaxed: Attempt | None, fitted: Trial) -> tuple[Activity, ...]:
+def activity(
+    workspace: Workspace, relaxed: SolveResult | None, fitted: Iterate
+) -> tuple[Activity, ...]:
     found = list(pushes(workspace, relaxed)) if relaxed else []
     result = []
     for constraint in workspace.problem.model.constraints:
@@ -66,10 +68,10 @@ def activity(workspace: Workspace, relaxed: Attempt | None, fitted: Trial) -> tu
     return tuple(result)
 
 
-def _contacts(push: Push, relaxed: Attempt | None, fitted: Trial) -> list[Contact]:
+def _contacts(push: Push, relaxed: SolveResult | None, fitted: Iterate) -> list[Contact]:
     label, binding, points = push.requirement.origin.label, push.duals > 0, push.requirement.points
     if push.cover and relaxed:
-        piece, places = push.cover.piece, relaxed.posed.places[push.cover]
+        piece, places = push.cover.piece, relaxed.subproblem.places[push.cover]
         held = {axis.name: (value, value) for axis, value in piece.held.items()}
         runs = _stretches(push.cover, places, binding, fitted)
         return [
@@ -94,7 +96,7 @@ def _contacts(push: Push, relaxed: Attempt | None, fitted: Trial) -> list[Contac
     ]
 
 
-def _stretches(cover: Cover, places: Array, binding: Mask, fitted: Trial) -> list[Array]:
+def _stretches(cover: Cover, places: Array, binding: Mask, fitted: Iterate) -> list[Array]:
     """Binding points, grouped where g stays near zero between them; in several axes, as one."""
     if len(cover.piece.axes) > 1:
         return [places[binding]]

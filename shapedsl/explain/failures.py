@@ -7,11 +7,11 @@ import numpy as np
 
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveError, Span
-from shapedsl.explain.cautions import NO_ROOM, far_input, wide_response
+from shapedsl.explain.warnings import NO_ROOM, far_input, wide_response
 from shapedsl.functionals.rows import diagonal
 from shapedsl.functionals.sites import sites
 from shapedsl.lowering.conditions import finite_conditions
-from shapedsl.lowering.stretches import exact_integrals, find_stretch
+from shapedsl.lowering.plateaus import exact_integrals, find_plateau
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel, Constraint, Part
 from shapedsl.model.forms import Evaluation, Norm, Variable
@@ -42,9 +42,9 @@ def explain(search: Search) -> ShapeError:
     if search.status == "unbounded" and not workspace.statement.nonnegative:
         return _unbounded(workspace, search.solver)
     refuse_contradiction(workspace, thorough=True)
-    if stretch := workspace.stretch:
+    if plateau := workspace.plateau:
         message = (
-            f"no margin fits: no contradiction was found, but {stretch}, "
+            f"no margin fits: no contradiction was found, but {plateau}, "
             "so this kernel cannot be fitted under"
         )
         names = _forcing(workspace)
@@ -88,7 +88,7 @@ def _forcing(workspace: Workspace) -> list[str]:
     def forces(names: Collection[str]) -> bool:
         kept = [r for r in conditions if r.origin.constraint in ("", *names)]
         pieces = [piece for piece in workspace.hard_pieces if piece.constraint.name in names]
-        return find_stretch(kept, pieces, scales, spaces) is not None
+        return find_plateau(kept, pieces, scales, spaces) is not None
 
     return minimal_subset(_names(workspace.problem.model), forces)
 
@@ -113,7 +113,7 @@ def _subset_search(search: Search, names: Collection[str], goal: Goal) -> Search
         thresholds=_for_some(workspace.options.thresholds, names),
     )
     subset = Workspace(replace(workspace.problem, model=model), options)
-    return refine(Search(subset, search.solver, cushion=0.0), goal)
+    return refine(Search(subset, search.solver, backoff=0.0), goal)
 
 
 def _for_some(given: PerConstraint | None, names: Collection[str]) -> PerConstraint | None:

@@ -4,17 +4,17 @@ import numpy as np
 
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.activity import activity
-from shapedsl.explain.cautions import contradicted_by_data, flattened, missed_gap, unanchored
 from shapedsl.explain.violations import quadrature_error, violation
+from shapedsl.explain.warnings import contradicted_by_data, flattened, missed_gap, unanchored
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.outcome import Outcome, Status, Violation
 from shapedsl.refine import codes
 from shapedsl.refine.cancellation import rounding_cost
 from shapedsl.refine.search import Search
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 
-def report(search: Search, trial: Trial, certificate: Certificate) -> Outcome:
+def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcome:
     workspace, best = search.workspace, search.best
     assert best is not None
     model = workspace.problem.model
@@ -22,31 +22,31 @@ def report(search: Search, trial: Trial, certificate: Certificate) -> Outcome:
     violations = {
         c.name: Violation()
         if checks[c.name].verdict == "proved"
-        else violation(c, trial, workspace.scales, checks[c.name].tolerance)
+        else violation(c, iterate, workspace.scales, checks[c.name].tolerance)
         for c in model.constraints
     }
     # The program overstates each C; the objective is that of the true integrals.
-    loss = best.answer.objective - float(trial.values(best.posed.softened.penalty)[0])
-    error = quadrature_error(trial, workspace.scales)
+    loss = best.answer.objective - float(iterate.values(best.subproblem.softened.penalty)[0])
+    error = quadrature_error(iterate, workspace.scales)
     loss += error
     priced = {n: s.multiplier for n, s in workspace.plan.softenings.items() if s.multiplier}
     objective = loss + sum(price * violations[name].index for name, price in priced.items())
 
     least = workspace.options.gap * abs(objective) / 10
-    blur = rounding_cost(trial, best.posed.assembled.statement.losses, least)
+    blur = rounding_cost(iterate, best.subproblem.assembled.statement.losses, least)
     lower = min(search.bounds.lower - 4 * abs(error) - blur, objective)
     size, bounded = abs(objective), bool(np.isfinite(lower))
     met = size > 0 and objective - lower <= workspace.options.gap * size
     if not met and size <= search.negligible(best):
         # An objective of zero has no size of its own.
-        size, met = best.posed.assembled.program.natural or 1.0, search.gap_is_met
+        size, met = best.subproblem.assembled.program.natural or 1.0, search.gap_is_met
     gap = (objective - lower) / size
     status: Status = "optimal" if met else "flattened" if flattened(search) else "gap_missed"
     warnings = [] if met else [missed_gap(search, gap if bounded else None)]
     warnings += [*unanchored(search), *contradicted_by_data(search)]
     for reason in search.solver.fallbacks:
         warnings.append(Diagnostic(codes.FELL_BACK, f"Clarabel was used, because {reason}"))
-    sign, aside = -1 if model.maximizes else 1, best.posed.assembled.statement.set_aside
+    sign, aside = -1 if model.maximizes else 1, best.subproblem.assembled.statement.set_aside
     return Outcome(
         status=status,
         method=workspace.options.method,
@@ -59,7 +59,7 @@ def report(search: Search, trial: Trial, certificate: Certificate) -> Outcome:
             dict.fromkeys(filter(None, (search.solver.integer_name, search.solver.name)))
         ),
         seconds=0.0,
-        activity=activity(workspace, search.relaxed, trial),
+        activity=activity(workspace, search.relaxed, iterate),
         loss=sign * (loss + aside),
         violations=violations,
         multipliers=_multipliers(search),
@@ -83,12 +83,15 @@ def _distance_bound(search: Search, objective: float) -> float | None:
 
 
 def _multipliers(search: Search) -> dict[str, float]:
-    attempt = search.relaxed or search.best
-    assert attempt is not None
-    duals, found = attempt.posed.assembled.duals(attempt.answer), {}
+    result = search.relaxed or search.best
+    assert result is not None
+    duals, found = result.subproblem.assembled.duals(result.answer), {}
     for name, softening in search.workspace.plan.softenings.items():
         if softening.multiplier is not None:
             found[name] = softening.multiplier
-        elif name in attempt.posed.softened.limits and not attempt.posed.assembled.program.integers:
-            found[name] = max(0.0, float(duals[attempt.posed.softened.limits[name]][0]))
+        elif (
+            name in result.subproblem.softened.limits
+            and not result.subproblem.assembled.program.integers
+        ):
+            found[name] = max(0.0, float(duals[result.subproblem.softened.limits[name]][0]))
     return found

@@ -24,16 +24,18 @@ from shapedsl.model.formulas import BINARY, ONE, UNARY, Array, Number, apply
 from shapedsl.model.outcome import Violation
 from shapedsl.model.regions import Box, Region
 from shapedsl.spaces.interface import kinks
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _MOST_NODES = 200_000
 _DEEPEST, _DEEPEST_BY_A_CUT = 16, 4
 _MOST_AXES_WITH_CELLS = 4
 
 
-def violation(constraint: Constraint, trial: Trial, scales: Scales, tolerance: float) -> Violation:
+def violation(
+    constraint: Constraint, iterate: Iterate, scales: Scales, tolerance: float
+) -> Violation:
     """Failures within `tolerance` count towards C, but not towards the share violated."""
-    measurer = _Measurer(trial, scales)
+    measurer = _Measurer(iterate, scales)
     index = worst = failing = total = 0.0
     for part in constraint.parts:
         if part.is_finite:
@@ -54,9 +56,9 @@ def violation(constraint: Constraint, trial: Trial, scales: Scales, tolerance: f
     return Violation(index, worst, failing / total if total else 0.0)
 
 
-def quadrature_error(trial: Trial, scales: Scales) -> float:
+def quadrature_error(iterate: Iterate, scales: Scales) -> float:
     """How much the objective rises when its integrals with kinks in them get another rule."""
-    measurer, once, change = _Measurer(trial, scales), Points({}, 1), 0.0
+    measurer, once, change = _Measurer(iterate, scales), Points({}, 1), 0.0
     for objective in scales.problem.model.objectives:
         for atom, coefficient in objective.form.terms:
             if isinstance(atom, Aggregate) and isinstance(atom.domain, Region):
@@ -80,9 +82,9 @@ def _unevenly_parted(region: Region) -> Iterator[Region]:
 class _Measurer:
     """The values of forms, and the shortfalls of pieces, at one solution."""
 
-    def __init__(self, trial: Trial, scales: Scales) -> None:
-        self._trial = trial
-        self._lowerer = ExpressionLowerer(scales, trial.spaces, Origin(""))
+    def __init__(self, iterate: Iterate, scales: Scales) -> None:
+        self._iterate = iterate
+        self._lowerer = ExpressionLowerer(scales, iterate.spaces, Origin(""))
 
     def values(self, form: Form, points: Points) -> Array:
         parts = (points.evaluate(c) * self._atom(atom, points) for atom, c in form.terms)
@@ -90,14 +92,14 @@ class _Measurer:
 
     def shortfalls(self, piece: Piece) -> tuple[Array, Array]:
         """max(0, −g) at some nodes, and their weights. Cells are halved around each root of g."""
-        scalars = dict(self._trial.scalars)
+        scalars = dict(self._iterate.scalars)
         for atom, _ in piece.scalars:
             scalars[atom] = np.atleast_1d(self._atom(atom, Points({}, 1)))
-        trial, axes = replace(self._trial, scalars=scalars), len(piece.axes)
+        iterate, axes = replace(self._iterate, scalars=scalars), len(piece.axes)
         cone = MatrixCone(np.ones(piece.part.size))
 
         def amounts_at(points: Array) -> Array:
-            return np.maximum(-least_at(piece, cone, points, trial), 0)
+            return np.maximum(-least_at(piece, cone, points, iterate), 0)
 
         if not axes:
             return amounts_at(np.zeros((1, 0))), np.zeros(1)
@@ -114,7 +116,7 @@ class _Measurer:
         for depth in range(_DEEPEST):
             cells = cells[piece.cuts.meet(cells)]
             nodes = Nodes.shared(cells.nodes(fractions))
-            values = least_at(piece, cone, nodes.points, trial)[nodes.index]
+            values = least_at(piece, cone, nodes.points, iterate)[nodes.index]
             # A dip can hide between nodes wherever g is small beside its own variation.
             unsure = np.abs(values).min(axis=1) < np.ptp(values, axis=1)
             crossed = piece.cuts.cross(cells)
@@ -135,7 +137,7 @@ class _Measurer:
         return amounts, weights * piece.depth
 
     def _first_cells(self, piece: Piece, nodes: int) -> Cells:
-        spaces, axes = self._trial.spaces, len(piece.axes)
+        spaces, axes = self._iterate.spaces, len(piece.axes)
         most = max(2, int((_MOST_NODES / 4 / nodes) ** (1 / axes)))
         spans = (piece.upper - piece.lower) / piece.length_scales(spaces)
         counts = np.clip(np.ceil(16 * spans), min(most, 128 if axes == 1 else 16), most).astype(int)
@@ -146,7 +148,7 @@ class _Measurer:
     def _atom(self, atom: Atom, points: Points) -> Array:
         if isinstance(atom, Norm):
             parts = norm_parts(self._lowerer.model, atom.members)
-            norms = [self._trial.scalar(NormOf(part)) for part in parts]
+            norms = [self._iterate.scalar(NormOf(part)) for part in parts]
             return np.asarray(np.linalg.norm(norms))
         if isinstance(atom, Aggregate):
             inner, weights = self._lowerer.weighted_points(atom)
@@ -154,7 +156,7 @@ class _Measurer:
             extremes = {"min": body.min(), "max": body.max()}
             return np.asarray(extremes.get(atom.kind, weights @ body))
         if not isinstance(atom, Nonlinear):
-            return self._trial.values(self._lowerer.lower(Form(((atom, ONE),)), points))
+            return self._iterate.values(self._lowerer.lower(Form(((atom, ONE),)), points))
         operands = [self.values(operand, points) for operand in atom.operands]
         with np.errstate(all="ignore"):
             if atom.exponent is not None:

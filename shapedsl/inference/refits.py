@@ -16,13 +16,13 @@ from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Answer, ConeProgram
 from shapedsl.records import codes
-from shapedsl.refine.cover import Allowance
+from shapedsl.refine.cover import ErrorBudget
 from shapedsl.refine.loop import refine
-from shapedsl.refine.posing import Attempt
-from shapedsl.refine.search import FIRST_CUSHION, Search
+from shapedsl.refine.search import FIRST_BACKOFF, Search
+from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
-from shapedsl.solving.proving import REPAIR_CUSHIONS, repair
+from shapedsl.solving.proving import REPAIR_BACKOFFS, repair
 from shapedsl.solving.searching import find
 from shapedsl.verify import certify
 
@@ -45,19 +45,19 @@ class _Perturbing(Solver):
         super().__init__()
         self._noise, self._seed, self._inner = noise, seed, inner
 
-    def solve(self, program: ConeProgram, guess: Array | None, cushion: float = 0.0) -> Answer:
-        return self._inner.solve(self._noise.perturbed(program, self._seed), guess, cushion)
+    def solve(self, program: ConeProgram, guess: Array | None, backoff: float = 0.0) -> Answer:
+        return self._inner.solve(self._noise.perturbed(program, self._seed), guess, backoff)
 
 
 class Refitter:
     """A compiled problem to draw from. Once made, a refit depends on nothing but its seed."""
 
-    def __init__(self, workspace: Workspace, start: Attempt, solver: Solver) -> None:
+    def __init__(self, workspace: Workspace, start: SolveResult, solver: Solver) -> None:
         self._workspace, self._start = workspace, start
-        fitted = start.posed.assembled
+        fitted = start.subproblem.assembled
         if workspace.spaces is not fitted.spaces:
             workspace.use(fitted.spaces)
-        observed = observe(workspace, self._start.trial)
+        observed = observe(workspace, self._start.iterate)
         self._noise = measure(observed, workspace.assembler, fitted)
         by_row = (source.loss for source in self._noise.sources)
         squared = (loss for loss in workspace.statement.losses if loss.function.is_quadratic)
@@ -69,17 +69,21 @@ class Refitter:
         """None where no solution is found, or none is proved."""
         inner = Solver(self._workspace.options.solver, deadline.seconds_left)
         solver = _Perturbing(self._noise, seed, inner)
-        return _proved(self._workspace, self._attempt(solver), solver)
+        return _proved(self._workspace, self._solved(solver), solver)
 
-    def _attempt(self, solver: Solver) -> Attempt:
+    def _solved(self, solver: Solver) -> SolveResult:
         start = self._start
-        if all(own.is_whole and not cover.piece.cuts for cover, own in start.posed.sets.items()):
-            program = start.posed.assembled.program
-            return Attempt(start.posed, solver.solve(program, start.answer.x, FIRST_CUSHION))
-        return self._workspace.tighten(solver, [start], FIRST_CUSHION, {})
+        if all(
+            own.is_whole and not cover.piece.cuts for cover, own in start.subproblem.sets.items()
+        ):
+            program = start.subproblem.assembled.program
+            return SolveResult(
+                start.subproblem, solver.solve(program, start.answer.x, FIRST_BACKOFF)
+            )
+        return self._workspace.tighten(solver, [start], FIRST_BACKOFF, {})
 
     def _pose(self, solver: Solver) -> None:
-        start = self._workspace.tighten(solver, [self._start], FIRST_CUSHION, {})
+        start = self._workspace.tighten(solver, [self._start], FIRST_BACKOFF, {})
         if start.answer.status != "optimal":
             raise _unsolved(solver)
         self._start = start
@@ -88,11 +92,11 @@ class Refitter:
         """The covers are fine only where the fit binds, and a draw may bind elsewhere."""
         workspace, refined = self._workspace, False
         for pilot in range(_PILOTS if workspace.tightened_covers else 0):
-            attempt = self._attempt(_Perturbing(self._noise, [pilot], solver))
-            for cover in workspace.tightened_covers if attempt.answer.status == "optimal" else ():
+            result = self._solved(_Perturbing(self._noise, [pilot], solver))
+            for cover in workspace.tightened_covers if result.answer.status == "optimal" else ():
                 most = min(workspace.most_cells(cover), 2 * len(cover.cells))
-                value = 0.1 * np.sqrt(workspace.options.gap) * cover.size_in(attempt.trial)
-                refined |= cover.refine(attempt.trial, Allowance(value, np.inf, most))
+                value = 0.1 * np.sqrt(workspace.options.gap) * cover.size_in(result.iterate)
+                refined |= cover.refine(result.iterate, ErrorBudget(value, np.inf, most))
         if refined:
             self._pose(solver)
 
@@ -135,20 +139,20 @@ def _searches(problem: Problem, options: Options, solver: Solver) -> Iterator[Se
         yield refine(Search(Workspace(problem, options, coarseness), solver))
 
 
-def _proved(workspace: Workspace, attempt: Attempt, solver: Solver) -> Refit | None:
-    if attempt.answer.status != "optimal":
+def _proved(workspace: Workspace, result: SolveResult, solver: Solver) -> Refit | None:
+    if result.answer.status != "optimal":
         return None
-    search = Search(workspace, solver, best=attempt)
+    search = Search(workspace, solver, best=result)
     lacking: dict[str, float] = {}
     assert search.best is not None
-    for cushion in (None, *REPAIR_CUSHIONS):
-        if cushion and not repair(search, cushion, lacking):
+    for backoff in (None, *REPAIR_BACKOFFS):
+        if backoff and not repair(search, backoff, lacking):
             continue
-        estimate = workspace.estimate(search.best.trial)
+        estimate = workspace.estimate(search.best.iterate)
         checks = certify(workspace.written, estimate).checks
         unproved = [c for c in checks if c.verdict != "proved" and workspace.plan.promises(c.name)]
         if not unproved:
-            return Refit(estimate, cushion is not None)
+            return Refit(estimate, backoff is not None)
         lacking |= {
             c.name: 2 * (lacking.get(c.name, 0) + c.residual) for c in unproved if c.residual
         }

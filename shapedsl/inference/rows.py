@@ -18,7 +18,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
 from shapedsl.program.matrix import totals
 from shapedsl.refine.workspace import Workspace
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _RUN = 16_384
 
@@ -67,7 +67,7 @@ class FittedRows:
         return np.full(len(residuals), _density_at_zero(residuals))
 
 
-def observe(workspace: Workspace, trial: Trial) -> list[FittedRows]:
+def observe(workspace: Workspace, iterate: Iterate) -> list[FittedRows]:
     problem, found = workspace.problem, []
     outputs = [(fit.table, output) for fit in problem.model.fits for output in fit.outputs]
     losses = lower_objective(workspace.scales, workspace.spaces, merge=False).losses
@@ -75,7 +75,7 @@ def observe(workspace: Workspace, trial: Trial) -> list[FittedRows]:
         loss = workspace.fenced(written).loss
         weights = Points.of(problem, Rows(table)).evaluate(output.weight)
         places, share = np.flatnonzero(weights > 0), len(weights) / problem.row_count(table)
-        values = loss.at(trial)
+        values = loss.at(iterate)
         found.append(FittedRows(loss, table, places, len(weights), share, weights[places], values))
     return found
 

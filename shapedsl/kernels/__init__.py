@@ -5,6 +5,6 @@ SymPy is imported only for display, and for periodic, polynomial and users' kern
 
 from shapedsl.kernels.function import kernel_function
 from shapedsl.kernels.interface import KernelFunction
-from shapedsl.kernels.vetting import vet
+from shapedsl.kernels.validation import validate
 
-__all__ = ["KernelFunction", "kernel_function", "vet"]
+__all__ = ["KernelFunction", "kernel_function", "validate"]

@@ -1,4 +1,4 @@
-"""The account of a posed program, by the statements that it came from.
+"""The account of a subproblem program, by the statements that it came from.
 
 The fields of its records are the keys of its JSON.
 """
@@ -156,7 +156,7 @@ class ConstraintRecord(Struct, frozen=True):
 
 
 class Totals(Struct, frozen=True):
-    """The size of the program, as posed and as exported."""
+    """The size of the program, as subproblem and as exported."""
 
     unknowns: int
     integers: int
@@ -184,7 +184,7 @@ class Account(Struct, frozen=True):
 
 def account_of(snapshot: Snapshot, export: Export, settings: Mapping[str, object]) -> Account:
     """`settings` are the hyperparameters, as a solve reports them."""
-    model, assembled = snapshot.workspace.problem.model, snapshot.posed.assembled
+    model, assembled = snapshot.workspace.problem.model, snapshot.subproblem.assembled
     kernels = OperatorKernels(model, assembled.spaces)
     constraints = [_constraint(snapshot, c, kernels) for c in model.constraints]
     program, form = assembled.program, export.form
@@ -220,7 +220,7 @@ def _written(span: Span | None, text: str | None = None) -> Written:
 
 def _function(snapshot: Snapshot, function: Function, settings: object) -> FunctionRecord:
     assert isinstance(settings, Mapping)
-    space = snapshot.posed.assembled.spaces[function.name]
+    space = snapshot.subproblem.assembled.spaces[function.name]
     arguments, members, norm = function.arguments, [*map(str, function.members)], None
     if isinstance(system := space.kernel, LinearSystem):
         states = system.states[:-1] if system.drift else system.states
@@ -259,7 +259,7 @@ def _objective(snapshot: Snapshot) -> ObjectiveRecord:
         losses = [LossRecord(output.label, _loss_text(output.loss), rows) for output in fit.outputs]
         terms.append(TermRecord(_written(fit.span, model.implied_fit), losses))
     terms += [TermRecord(_written(objective.span), []) for objective in model.objectives]
-    statement = snapshot.posed.assembled.statement
+    statement = snapshot.subproblem.assembled.statement
     sign = -1 if model.maximizes else 1
     return ObjectiveRecord(
         "maximize" if model.maximizes else "minimize",
@@ -283,7 +283,7 @@ def _constraint(
         if treatment == "dropped" or (treatment == "soft" and plan.is_free(constraint.name)):
             parts.append(PartRecord(part.label, "dropped", [], []))
             continue
-        covers = [cover for cover in snapshot.posed.rows if cover.piece.part is part]
+        covers = [cover for cover in snapshot.subproblem.rows if cover.piece.part is part]
         names = kernels.of(part, [cover.piece for cover in covers])
         parts.append(
             PartRecord(part.label, treatment, names, [_cover(snapshot, c) for c in covers])
@@ -301,12 +301,12 @@ def _constraint(
 
 
 def _cover(snapshot: Snapshot, cover: Cover) -> CoverRecord:
-    posed, axes = snapshot.posed, [axis.name for axis in cover.piece.axes]
-    given = sum(len(r.rows) // r.width for r in posed.rows[cover])
-    if cover not in posed.sets:
-        points = posed.places[cover].tolist()
+    subproblem, axes = snapshot.subproblem, [axis.name for axis in cover.piece.axes]
+    given = sum(len(r.rows) // r.width for r in subproblem.rows[cover])
+    if cover not in subproblem.sets:
+        points = subproblem.places[cover].tolist()
         return CoverRecord(axes, "sampled points", given, given, 0, [], [], [], points)
-    model, tightening = snapshot.workspace.problem.model, posed.sets[cover].tightening
+    model, tightening = snapshot.workspace.problem.model, subproblem.sets[cover].tightening
     margins = [Margin(_factor(model, key), eta.tolist()) for key, eta in tightening.margins.items()]
     lower, upper = tightening.cells.lower.tolist(), tightening.cells.upper.tolist()
     scheme = str(cover.scheme)
@@ -339,7 +339,7 @@ def _combination_text(combination: Combination) -> str:
 def _implied_equalities(snapshot: Snapshot, constraint: Constraint) -> Iterator[ImpliedEquality]:
     """Those that touching adds under labels of their own, and the inequalities that it pins."""
     relations = {part.label: part.relation for part in constraint.parts}
-    for requirement in snapshot.posed.assembled.requirements:
+    for requirement in snapshot.subproblem.assembled.requirements:
         origin, rows = requirement.origin, requirement.rows
         if requirement.cone != "zero" or origin.constraint != constraint.name:
             continue
@@ -356,13 +356,13 @@ def _points(snapshot: Snapshot, rows: Functionals) -> list[list[float]]:
     if not rows.terms:
         return []
     term = rows.terms[0]
-    kernel = snapshot.posed.assembled.spaces[term.member.function].kernel
+    kernel = snapshot.subproblem.assembled.spaces[term.member.function].kernel
     points = term.points[:, :1] if isinstance(kernel, LinearSystem) else term.points
     return list(np.unique(points, axis=0).tolist())
 
 
 def _cones_of(snapshot: Snapshot, constraint: str) -> list[Cones]:
-    assembled = snapshot.posed.assembled
+    assembled = snapshot.subproblem.assembled
     traced = zip(assembled.program.blocks, assembled.origins, strict=True)
     return _cones(block for block, origin in traced if origin.constraint == constraint)
 

@@ -1,4 +1,4 @@
-"""The program that a solve ends with: as it was posed, and as other solvers get it."""
+"""The program that a solve ends with: as it was subproblem, and as other solvers get it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,18 +15,18 @@ from shapedsl.program.conditioning import condition
 from shapedsl.program.cone_program import Answer
 from shapedsl.program.standard_form import StandardForm, standard_form
 from shapedsl.refine.loop import refine
-from shapedsl.refine.posing import Posed
 from shapedsl.refine.search import Search
+from shapedsl.refine.subproblems import Subproblem
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A posed program and its answer. Without a solution it is the first tightened program."""
+    """A subproblem program and its answer. Without a solution it is the first tightened program."""
 
     workspace: Workspace
-    posed: Posed
+    subproblem: Subproblem
     answer: Answer
 
 
@@ -39,7 +39,7 @@ def final_program(problem: Problem, options: Options, solver: Solver) -> Snapsho
         return Snapshot(workspace, workspace.pose(tightened=True), Answer("infeasible"))
     search = refine(Search(workspace, solver))
     if search.best is not None:
-        return Snapshot(workspace, search.best.posed, search.best.answer)
+        return Snapshot(workspace, search.best.subproblem, search.best.answer)
     fresh = Workspace(problem, options)
     status = "failed" if search.status == "optimal" else search.status
     return Snapshot(fresh, fresh.pose(tightened=True), Answer(status))
@@ -67,7 +67,7 @@ class Export:
 
 
 def export(snapshot: Snapshot) -> Export:
-    assembled, answer = snapshot.posed.assembled, snapshot.answer
+    assembled, answer = snapshot.subproblem.assembled, snapshot.answer
     model, program, scale = snapshot.workspace.problem.model, assembled.program, 1.0
     conditioned = condition(program, 0.0, answer.x if answer.status == "optimal" else None)
     # Where the equalities rule out every solution, or fix every unknown, they stay as rows.

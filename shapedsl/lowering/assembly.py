@@ -30,7 +30,7 @@ from shapedsl.model.losses import SQUARED
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock, Sparse
 from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
 from shapedsl.spaces.interface import Space, Spaces
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 # Shares of the objective's natural size below which a solver cannot tell it from zero.
 _NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7
@@ -50,24 +50,24 @@ class Assembled:
     slots: dict[Slot, range]
     levels: Mapping[str, float]
 
-    def trial(self, x: Array) -> Trial:
+    def iterate(self, x: Array) -> Iterate:
         coordinates = {member: x[run.start : run.stop] for member, run in self.members.items()}
         scalars = {slot: x[run.start : run.stop] for slot, run in self.slots.items()}
-        return Trial(self.spaces, coordinates, scalars)
+        return Iterate(self.spaces, coordinates, scalars)
 
-    def guess(self, trial: Trial | None) -> Array | None:
+    def guess(self, iterate: Iterate | None) -> Array | None:
         """An earlier solution in this program's unknowns, where its bases have only grown."""
-        if trial is None:
+        if iterate is None:
             return self._at_levels()
         x = np.zeros(self.program.size)
         for member, run in self.members.items():
-            old, new = trial.spaces[member.function], self.spaces[member.function]
-            if (coordinates := new.embedded(old, trial.coordinates[member])) is None:
+            old, new = iterate.spaces[member.function], self.spaces[member.function]
+            if (coordinates := new.embedded(old, iterate.coordinates[member])) is None:
                 return self._at_levels()
             x[run.start : run.stop] = coordinates
         for slot, run in self.slots.items():
-            if isinstance(slot, Magnitude) or slot in trial.scalars:
-                x[run.start : run.stop] = trial.scalar(slot)
+            if isinstance(slot, Magnitude) or slot in iterate.scalars:
+                x[run.start : run.stop] = iterate.scalar(slot)
         return x
 
     def _at_levels(self) -> Array | None:
@@ -80,17 +80,17 @@ class Assembled:
     def duals(self, answer: Answer) -> dict[Requirement, Array]:
         return dict(zip(self.requirements, answer.duals, strict=False))
 
-    def pulls(self, answer: Answer) -> Iterator[tuple[Term, Array]]:
+    def gradients(self, answer: Answer) -> Iterator[tuple[Term, Array]]:
         """Each term, with the Lagrangian's derivative in its value at each of its points."""
-        trial, statement = self.trial(answer.x), self.statement
-        pulled = [(statement.linear, np.ones(1))]
-        pulled += [(r.rows, -dual) for r, dual in self.duals(answer).items()]
+        iterate, statement = self.iterate(answer.x), self.statement
+        weighted = [(statement.linear, np.ones(1))]
+        weighted += [(r.rows, -dual) for r, dual in self.duals(answer).items()]
         for loss, slopes in zip(statement.losses, answer.slopes, strict=False):
             if loss.function.is_quadratic:
-                residuals = loss.net_targets - trial.values(loss.values)[loss.index]
+                residuals = loss.net_targets - iterate.values(loss.values)[loss.index]
                 slopes = -2 * totals(loss.index, loss.weights * residuals, len(loss.values))
-            pulled.append((loss.values, slopes))
-        return ((term, term.weights.T @ pull) for rows, pull in pulled for term in rows.terms)
+            weighted.append((loss.values, slopes))
+        return ((term, term.weights.T @ own) for rows, own in weighted for term in rows.terms)
 
 
 class Assembler:
@@ -130,7 +130,7 @@ class Assembler:
                 r.rows.offset,
                 r.width,
                 r.exponent,
-                cushioned=r.promised,
+                backs_off=r.promised,
                 lazy=r.lazy,
             )
             for r in requirements

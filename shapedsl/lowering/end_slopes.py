@@ -59,7 +59,7 @@ def _rows(
         elif isinstance(atom, Variable):
             row[-1] += number(factor) * estimate.variables[atom]
         else:
-            return []  # The solver's cushion has to serve, and the verifier says if it does.
+            return []  # The solver's backoff has to serve, and the verifier says if it does.
     return [row, -row] if part.relation == "==" else [row]
 
 

@@ -8,7 +8,7 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked, Smooth
 from shapedsl.model.responses import fences
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _NEWTON_STEPS = 8
 
@@ -29,11 +29,11 @@ class Fenced:
     # How near to a moved target the loss stays straight.
     clearance: float = 0.0
 
-    def is_reached_by(self, trial: Trial) -> bool:
+    def is_reached_by(self, iterate: Iterate) -> bool:
         if not self.set_aside:
             return False
         loss, moved = self.loss, np.flatnonzero(self.excess)
-        misses = loss.targets[moved] - trial.values(loss.values.take(loss.index[moved]))
+        misses = loss.targets[moved] - iterate.values(loss.values.take(loss.index[moved]))
         return bool(np.any(misses * np.sign(self.excess[moved]) < self.clearance))
 
 

@@ -15,7 +15,7 @@ from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Loss
 from shapedsl.program.cone_program import Cone, Indices
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,9 @@ class LossTerm:
         """For a loss of the residual, the targets that need no offsets."""
         return self.targets if self.offsets is None else self.targets - self.offsets
 
-    def at(self, trial: Trial) -> Array:
-        """A trial's value for each target."""
-        values = trial.values(self.values)[self.index]
+    def at(self, iterate: Iterate) -> Array:
+        """An iterate's value for each target."""
+        values = iterate.values(self.values)[self.index]
         return values if self.offsets is None else values + self.offsets
 
 

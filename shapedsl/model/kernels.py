@@ -94,14 +94,14 @@ class LinearSystem:
 
     A whole trajectory is one function of two arguments: the time, and the number of an output.
     The states come first and then the controls, so k((s, i), (t, j)) is entry (i, j) of the LQ
-    kernel K(s, t). Only states have sections. A control is what drives them: that of the
-    section at (t, j) is (Bᵀ·exp((t − s)Aᵀ))[:, j] at times s < t, and zero after; at `end` it
+    kernel K(s, t). Only states have representers. A control is what drives them: that of the
+    representer at (t, j) is (Bᵀ·exp((t − s)Aᵀ))[:, j] at times s < t, and zero after; at `end` it
     takes its limit from the left. The output's number is always a constant, and never derived.
 
     With `drift`, the dynamics have a constant term: a last state, named "1", has rate zero, and
     is held at one by the lowering. The kernel never stands in a sum or a product.
 
-    With a `working_norm`, the sections are those of that norm: A − BF takes the place of A, and
+    With a `working_norm`, the representers are those of that norm: A − BF takes the place of A, and
     the control gains −Fx. The trajectories are the same, and `norm` in a model keeps its meaning.
     """
 

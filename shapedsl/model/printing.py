@@ -15,16 +15,14 @@ from shapedsl.model.formulas import (
     Reduction,
     apply,
 )
+from shapedsl.model.kernel_words import KERNEL_WORDS
 from shapedsl.model.kernels import (
-    Gaussian,
+    BaseKernel,
     Kernel,
     KernelProduct,
     KernelSum,
-    Linear,
     LinearSystem,
     Matern,
-    Periodic,
-    Polynomial,
     ScaledKernel,
     UserKernel,
 )
@@ -130,31 +128,19 @@ def _kernel_factor(kernel: Kernel, arguments: Sequence[str]) -> str:
     return f"({text})" if isinstance(kernel, KernelSum | ScaledKernel) else text
 
 
-def _name_and_settings(
-    kernel: Gaussian | Matern | Periodic | Linear | Polynomial | UserKernel,
-) -> tuple[str, dict[str, str]]:
-    """A setting that is left to be chosen has empty text."""
-    if isinstance(kernel, Gaussian):
-        return "gaussian", {"bandwidth": _per_axis(kernel.bandwidth)}
-    if isinstance(kernel, Matern):
-        if kernel.nu == 0.5:
-            return "laplace", {"bandwidth": _per_axis(kernel.bandwidth)}
-        nu = "" if kernel.nu is None else number_text(kernel.nu)
-        return "matern", {"nu": nu, "bandwidth": _per_axis(kernel.bandwidth)}
-    if isinstance(kernel, Periodic):
-        period, bandwidth = _per_axis(kernel.period), _per_axis(kernel.bandwidth)
-        return "periodic", {"period": period, "bandwidth": bandwidth}
-    if isinstance(kernel, Linear):
-        return "linear", {}
-    if isinstance(kernel, Polynomial):
-        return "polynomial", {"degree": str(kernel.degree)}
-    return kernel.name, {key: formula_text(value) for key, value in kernel.settings}
+def _name_and_settings(kernel: BaseKernel) -> tuple[str, dict[str, str]]:
+    """A built-in kernel's word is its class's name. A setting that is left free has empty text."""
+    if isinstance(kernel, UserKernel):
+        return kernel.name, {key: formula_text(value) for key, value in kernel.settings}
+    is_laplace = isinstance(kernel, Matern) and kernel.nu == 0.5
+    word = "laplace" if is_laplace else type(kernel).__name__.lower()
+    return word, {key: _setting_text(getattr(kernel, key)) for key in KERNEL_WORDS[word].settings}
 
 
-def _per_axis(values: tuple[Formula, ...] | None) -> str:
-    if values is None:
-        return ""
-    texts = [*map(formula_text, values)]
+def _setting_text(value: tuple[Formula, ...] | float | None) -> str:
+    if not isinstance(value, tuple):
+        return "" if value is None else number_text(float(value))
+    texts = [*map(formula_text, value)]
     return texts[0] if len(set(texts)) == 1 else _one_or_tuple(texts)
 
 

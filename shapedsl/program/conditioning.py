@@ -25,12 +25,12 @@ _CENTRE_RIDGE = 1e-9  # Keeps the centre tame where the model has no ridge.
 
 
 class Rewrite(NamedTuple):
-    """A block over y, the rows that it keeps, what each was divided by, and its cushion."""
+    """A block over y, the rows that it keeps, what each was divided by, and its backoff."""
 
     block: Block
     kept: Indices
     scales: Array
-    cushions: Array
+    backoffs: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Conditioned:
         duals, eased = [np.zeros(len(block.offset)) for block in self.original.blocks], 0.0
         for dual, rewrite, solved in zip(duals, self.rewrites, answer.duals, strict=True):
             dual[rewrite.kept] = solved * scale / rewrite.scales
-            eased += float(rewrite.cushions @ solved)
+            eased += float(rewrite.backoffs @ solved)
         slopes = [s * scale / unit for s, unit in zip(answer.slopes, self.loss_scales, strict=True)]
         fill_duals(self.original, duals, slopes)
         objective = self.original.objective(x)
@@ -60,7 +60,7 @@ class Conditioned:
         return Answer(answer.status, x, objective, bound, tuple(duals), tuple(slopes))
 
 
-def condition(program: ConeProgram, cushion: float, guess: Array | None) -> Conditioned | None:
+def condition(program: ConeProgram, backoff: float, guess: Array | None) -> Conditioned | None:
     """Condition around a guess at the solution. None means that the equalities rule it out."""
     eliminated = eliminate(program)
     if eliminated is None:
@@ -84,7 +84,7 @@ def condition(program: ConeProgram, cushion: float, guess: Array | None) -> Cond
 
     rewrites = []
     for block, natural in zip(program.blocks, naturals, strict=True):
-        rewrite = _rewrite_block(block, natural, program, centre, free, transform, cushion)
+        rewrite = _rewrite_block(block, natural, program, centre, free, transform, backoff)
         if rewrite is None:
             return None
         rewrites.append(rewrite)
@@ -279,7 +279,7 @@ def _rewrite_block(
     centre: Array,
     free: Substitution,
     transform: Substitution,
-    cushion: float,
+    backoff: float,
 ) -> Rewrite | None:
     """None means that the equalities break one of the rows."""
     if is_eliminated(block, program):
@@ -299,11 +299,11 @@ def _rewrite_block(
     else:
         largest = np.maximum(sizes, np.abs(values)).reshape(-1, block.width).max(axis=1)
         sizes = np.repeat(np.where(largest > 0, largest, 1), block.width)
-    cushions = np.zeros(len(kept))
-    if block.cushioned and block.cone in _SYMMETRIC:
-        cushions = cushion * np.tile(block.interior, len(kept) // block.width)
-    offset = values / sizes - cushions
+    backoffs = np.zeros(len(kept))
+    if block.backs_off and block.cone in _SYMMETRIC:
+        backoffs = backoff * np.tile(block.interior, len(kept) // block.width)
+    offset = values / sizes - backoffs
     # A row that is far from binding must not set the scale of the solver's tolerances.
     shrink = np.maximum(1, offset) if block.cone == "nonneg" else np.ones(len(kept))
     rewritten = replace(block, matrix=matrix.scaled(1 / (sizes * shrink)), offset=offset / shrink)
-    return Rewrite(rewritten, kept, sizes * shrink, cushions / shrink)
+    return Rewrite(rewritten, kept, sizes * shrink, backoffs / shrink)

@@ -28,7 +28,7 @@ class Block:
     p the `exponent`. "psd" is a positive semidefinite matrix: its upper triangle row by row, with
     the entries off the diagonal multiplied by √2.
 
-    The solver keeps a `cushioned` block strictly inside its cone, by more than its own tolerance.
+    The solver keeps a `backs_off` block strictly inside its cone, by more than its own tolerance.
     A `lazy` block has a cover's rows: many that are alike, of which few bind.
     """
 
@@ -37,7 +37,7 @@ class Block:
     offset: Array
     width: int = 1
     exponent: float = 0.0
-    cushioned: bool = False
+    backs_off: bool = False
     lazy: bool = False
 
     def values(self, x: Array) -> Array:

@@ -38,7 +38,7 @@ def prove(
     facts = gather(tuple(constraints), tables, used) if tables else record.facts.copy()
     problem = with_constraints(record.problem, constraints, facts)
     # A proof rests on the kernel being positive definite, which a file cannot vouch for.
-    kernels.vet(problem.model)
+    kernels.validate(problem.model)
     # Left to itself, the verifier checks the variables' ranges too.
     chosen = None if text is None else problem.model.constraints
     return verify.certify(problem, record.estimate, chosen), (*warnings, *problem.warnings)

@@ -11,7 +11,7 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.certificate import Check
 from shapedsl.program.cone_program import Block
 from shapedsl.program.matrix import Matrix, Panel
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 # Rounding follows the coefficients only roughly, so a cap aims this far below what is allowed.
 _SPARE = 3.0
@@ -20,15 +20,15 @@ _LOWEST_CAP = 100.0
 _EPSILON = float(np.finfo(float).eps)
 
 
-def caps_for(checks: list[Check], trial: Trial, scales: Scales) -> dict[str, float]:
+def caps_for(checks: list[Check], iterate: Iterate, scales: Scales) -> dict[str, float]:
     """For each function behind a blurred check, a bound on the length of its coefficients."""
     excesses = {check.name: excess for check in checks if (excess := _excess(check)) > 1}
     caps: dict[str, float] = {}
     for constraint in (c for c in scales.problem.model.constraints if c.name in excesses):
         forms = (form for part in constraint.parts for form in part.forms)
         for name in {member.function for form in forms for member in form.members()}:
-            members, space = scales.problem.model.function(name).members, trial.spaces[name]
-            longest = max(np.linalg.norm(space.summands @ trial.coordinates[m]) for m in members)
+            members, space = scales.problem.model.function(name).members, iterate.spaces[name]
+            longest = max(np.linalg.norm(space.summands @ iterate.coordinates[m]) for m in members)
             cap = max(
                 longest / (_SPARE * excesses[constraint.name]), _LOWEST_CAP * scales.of_norm(name)
             )
@@ -59,12 +59,12 @@ def _cones(assembled: Assembled, caps: Mapping[str, float]) -> Iterator[Block]:
             yield Block("soc", matrix, np.eye(len(rows))[0], len(rows))
 
 
-def rounding_cost(trial: Trial, losses: Iterable[LossTerm], least: float) -> float:
+def rounding_cost(iterate: Iterate, losses: Iterable[LossTerm], least: float) -> float:
     """About what the rounding of cancelling terms adds to the losses. Up to `least` is ignored."""
     blurs, total = {}, 0.0
-    for member in trial.coordinates:
-        space = trial.spaces[member.function]
-        terms = space.summands @ trial.coordinates[member]
+    for member in iterate.coordinates:
+        space = iterate.spaces[member.function]
+        terms = space.summands @ iterate.coordinates[member]
         blurs[member] = _EPSILON * space.amplitude * np.abs(terms).sum()
     for loss in losses:
         function, cells = loss.function, np.zeros(len(loss.values))
@@ -72,7 +72,7 @@ def rounding_cost(trial: Trial, losses: Iterable[LossTerm], least: float) -> flo
             cells += blurs[term.member] * abs(term.weights).sum(axis=1)
         blur = cells[loss.index]
         if function.of_residual and loss.weights @ function.cost(blur, loss.targets) > least:
-            values = loss.at(trial)
+            values = loss.at(iterate)
             low, own, high = (function.value(values + s * blur, loss.targets) for s in (-1, 0, 1))
             total += float(loss.weights @ ((low + high) / 2 - own))
     return max(total, 0.0)

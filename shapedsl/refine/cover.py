@@ -26,17 +26,17 @@ from shapedsl.refine.relaxation import (
     lattice_points,
 )
 from shapedsl.spaces.interface import Spaces, kinks
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _MOST_FIRST_CELLS = 256
 _MOST_SAMPLED = 1024
 _DEEPEST_SPLIT = 40
-# An early trial can be far from the solution, and ask for cells that no later one needs.
+# An early iterate can be far from the solution, and ask for cells that no later one needs.
 _FASTEST_GROWTH = 6
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ErrorBudget:
     """A cover's budget: how much of g it may give away on a cell that binds, and its most cells.
 
     For a softened piece, `index` is how much of C it may overstate in all.
@@ -125,9 +125,9 @@ class Cover:
             return np.vstack([self.relaxation.places, edges[:, None]])
         return self.cells.middles if self.treatment == "soft" else self.relaxation.places
 
-    def size_in(self, trial: Trial) -> float:
+    def size_in(self, iterate: Iterate) -> float:
         """How large g gets, or a tenth of its natural size if that is more."""
-        values = trial.values(cones_at(self.piece, self.cone, self.places))
+        values = iterate.values(cones_at(self.piece, self.cone, self.places))
         return max(float(np.abs(values).max(initial=0)), self.natural / 10)
 
     def follow_kinks(self, spaces: Spaces) -> None:
@@ -137,15 +137,15 @@ class Cover:
             edges = np.union1d(edges, self.piece.locate(0, kinks(spaces)))
             self.cells = self._within_cuts(Cells.grid([edges]))
 
-    def refine(self, trial: Trial, allowance: Allowance) -> bool:
-        """Split the cells whose rows would hold this trial back by more than the allowance."""
+    def refine(self, iterate: Iterate, budget: ErrorBudget) -> bool:
+        """Split the cells whose rows would hold this iterate back by more than their budget."""
         if self.is_fixed:
             return False
         settled, open_cells, before = [], self.cells, len(self.cells)
-        count, most = before, min(allowance.cells, _FASTEST_GROWTH * max(before, 64))
+        count, most = before, min(budget.cells, _FASTEST_GROWTH * max(before, 64))
         for _ in range(_DEEPEST_SPLIT):
             runs = chunks(len(open_cells), 4 * self.rows_per_cell * self.cone.width)
-            judged = [self._judge(trial, open_cells[run], allowance) for run in runs]
+            judged = [self._judge(iterate, open_cells[run], budget) for run in runs]
             excess, axes = (np.concatenate(part) for part in zip(*judged, strict=True))
             axes &= (excess > 1)[:, None]
             worst_first = np.argsort(-excess)
@@ -173,34 +173,36 @@ class Cover:
         self.cells = Cells.join([halves])
         return True
 
-    def _judge(self, trial: Trial, cells: Cells, allowance: Allowance) -> tuple[Array, Mask]:
+    def _judge(self, iterate: Iterate, cells: Cells, budget: ErrorBudget) -> tuple[Array, Mask]:
         """What each cell gives away, as a multiple of what it may, and the axes to blame."""
-        tightening = tighten(self.piece, self.cone, self.scheme, cells, trial.spaces, self.pins)
-        coefficients, deductions = tightening.coefficients(trial), tightening.deductions(trial)
+        tightening = tighten(self.piece, self.cone, self.scheme, cells, iterate.spaces, self.pins)
+        coefficients, deductions = tightening.coefficients(iterate), tightening.deductions(iterate)
         rows = self.cone.least(coefficients - deductions)
         rows = rows + self.fitted_to(tightening, rows).lifts
         axes = self._axes_to_blame(cells, coefficients, deductions) & cells.can_split
         if self.treatment == "soft":
-            return self._overstated(trial, cells, rows, allowance), axes
+            return self._overstated(iterate, cells, rows, budget), axes
         lowest, excess = rows.min(axis=1), np.zeros(len(cells))
-        if (low := lowest < allowance.value / 100).any():
-            least = sample(self.piece, self.cone, cells[low], trial)[1].min(axis=1)
-            # Where the trial itself is far out, the next one will differ by more than the cover.
-            allowed = np.maximum(allowance.value, -least / 4)
+        if (low := lowest < budget.value / 100).any():
+            least = sample(self.piece, self.cone, cells[low], iterate)[1].min(axis=1)
+            # Where the iterate itself is far out, the next one will differ by more than the cover.
+            allowed = np.maximum(budget.value, -least / 4)
             allowed = np.where((least > 0) & (lowest[low] < 0), allowed / 8, allowed)
             excess[low] = (least - lowest[low]) / allowed
         return excess, axes
 
-    def _overstated(self, trial: Trial, cells: Cells, rows: Array, allowance: Allowance) -> Array:
+    def _overstated(
+        self, iterate: Iterate, cells: Cells, rows: Array, budget: ErrorBudget
+    ) -> Array:
         averages, volumes = means(self.piece, self.cone, cells)
-        mean = self.cone.least(trial.values(averages).reshape(len(cells), -1))
+        mean = self.cone.least(iterate.values(averages).reshape(len(cells), -1))
         lowest, inside = rows.min(axis=1), volumes / cells.volumes
         overstated = np.maximum(-rows, 0).mean(axis=1) - inside * np.maximum(-mean, 0)
-        binding = np.abs(lowest) < 1e-2 * allowance.value
+        binding = np.abs(lowest) < 1e-2 * budget.value
         share = np.maximum(overstated, np.where(binding, (mean - lowest) / 8, 0))
-        by_index = share * cells.volumes * self.piece.depth / (allowance.index / 8)
-        excess = np.minimum(by_index, np.maximum(mean - lowest, overstated) / allowance.value)
-        return np.asarray(np.where(lowest < allowance.value, excess, 0))
+        by_index = share * cells.volumes * self.piece.depth / (budget.index / 8)
+        excess = np.minimum(by_index, np.maximum(mean - lowest, overstated) / budget.value)
+        return np.asarray(np.where(lowest < budget.value, excess, 0))
 
     def _axes_to_blame(self, cells: Cells, coefficients: Array, deductions: Array) -> Mask:
         """Coefficients undershoot along the axes on which g bends, and margins grow with width."""

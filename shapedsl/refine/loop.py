@@ -10,12 +10,12 @@ import numpy as np
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.parallel.display import report_progress
 from shapedsl.refine import policy
-from shapedsl.refine.cover import Allowance, Cover
+from shapedsl.refine.cover import Cover, ErrorBudget
 from shapedsl.refine.feasibility import shortage
 from shapedsl.refine.outside_basis import OutsideBasis
 from shapedsl.refine.policy import SHARE, RoundResult
-from shapedsl.refine.posing import Attempt
 from shapedsl.refine.search import Bounds, Goal, Search
+from shapedsl.refine.subproblems import SolveResult
 
 
 def refine(search: Search, goal: Goal = "gap", pause: float = np.inf) -> Search:
@@ -42,12 +42,12 @@ def refine(search: Search, goal: Goal = "gap", pause: float = np.inf) -> Search:
     return search
 
 
-def split_cells(search: Search, near: Attempt, allowances: Mapping[Cover, Allowance]) -> bool:
+def split_cells(search: Search, near: SolveResult, budgets: Mapping[Cover, ErrorBudget]) -> bool:
     """Split those that hold back this solution or the best. Returns whether there were any."""
     was_split = False
-    for cover, allowance in allowances.items():
-        for attempt in filter(None, (near, search.best)):
-            was_split |= cover.refine(attempt.trial, allowance)
+    for cover, own in budgets.items():
+        for result in filter(None, (near, search.best)):
+            was_split |= cover.refine(result.iterate, own)
     return was_split
 
 
@@ -59,15 +59,15 @@ def _round(search: Search, goal: Goal) -> bool:
     return _improve(search, relaxed) if relaxed else _recover(search)
 
 
-def _relax(search: Search) -> Attempt | None:
+def _relax(search: Search) -> SolveResult | None:
     workspace, solver = search.workspace, search.solver
-    cushion = 0.0 if workspace.tightened_covers else search.cushion
-    relaxed = workspace.relax(solver, search.relaxed or search.best, cushion)
-    while relaxed.answer.status == "optimal" and workspace.widen_fences(relaxed.trial):
+    backoff = 0.0 if workspace.tightened_covers else search.backoff
+    relaxed = workspace.relax(solver, search.relaxed or search.best, backoff)
+    while relaxed.answer.status == "optimal" and workspace.widen_fences(relaxed.iterate):
         # What was found so far is for another objective.
         search.best = search.relaxed = None
         search.bounds = Bounds(is_settled=search.bounds.is_settled)
-        relaxed = workspace.relax(solver, relaxed, cushion)
+        relaxed = workspace.relax(solver, relaxed, backoff)
     search.latest = relaxed.answer
     if relaxed.answer.status != "optimal":
         return None
@@ -75,12 +75,12 @@ def _relax(search: Search) -> Attempt | None:
     return relaxed
 
 
-def _improve(search: Search, relaxed: Attempt) -> bool:
+def _improve(search: Search, relaxed: SolveResult) -> bool:
     """Act on a fresh relaxed solution."""
     workspace, history, before = search.workspace, search.history, search.bounds.lower
     if not workspace.tightened_covers:
         search.consider(relaxed)
-    outside = OutsideBasis(relaxed.posed.assembled, relaxed.answer)
+    outside = OutsideBasis(relaxed.subproblem.assembled, relaxed.answer)
     gain = _raise_bounds(search, relaxed, outside)
     budget = search.budget(relaxed)
     # Before there is a solution, the gap is guessed to be a few budgets wide.
@@ -89,10 +89,10 @@ def _improve(search: Search, relaxed: Attempt) -> bool:
     if search.gap_is_met or policy.cells_are_the_limit(search, found):
         return False
 
-    allowances = policy.allowances(search, relaxed, budget)
-    was_cut = _cut_off(relaxed, allowances)
+    budgets = policy.error_budgets(search, relaxed, budget)
+    was_cut = _cut_off(relaxed, budgets)
     grew = gain > SHARE * budget and _grow(search, relaxed, outside)
-    if not allowances or search.gap_is_met:
+    if not budgets or search.gap_is_met:
         # A solve that was conditioned far from its answer is blunt; the next starts there.
         is_blunt = relaxed.answer.objective - relaxed.answer.bound > SHARE * budget
         return grew or (is_blunt and before == -np.inf)
@@ -100,22 +100,26 @@ def _improve(search: Search, relaxed: Attempt) -> bool:
         history.deferrals += 1
         return True
 
-    history.deferrals, was_split = 0, split_cells(search, relaxed, allowances)
-    if search.best and not was_split and search.best.posed.assembled.spaces is workspace.spaces:
+    history.deferrals, was_split = 0, split_cells(search, relaxed, budgets)
+    if (
+        search.best
+        and not was_split
+        and search.best.subproblem.assembled.spaces is workspace.spaces
+    ):
         # The tightened program would be the same as the last.
         if was_cut:
             return True
         history.strictness /= policy.STRICTER_AFTER_FAILURE
-        return split_cells(search, relaxed, policy.allowances(search, relaxed, budget))
-    spares = {cover: allowance.spare for cover, allowance in allowances.items()}
+        return split_cells(search, relaxed, policy.error_budgets(search, relaxed, budget))
+    spares = {cover: own.spare for cover, own in budgets.items()}
     return _tighten(search, relaxed, spares) or was_cut or grew
 
 
-def _raise_bounds(search: Search, relaxed: Attempt, outside: OutsideBasis) -> float:
+def _raise_bounds(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> float:
     """Take in a relaxed optimum. Returns how much a larger basis might lower it."""
     answer, bounds = relaxed.answer, search.bounds
     gain = outside.gain(negligible=search.budget(relaxed) / 10)
-    if relaxed.posed.assembled.program.integers and gain:
+    if relaxed.subproblem.assembled.program.integers and gain:
         gain = np.inf  # The duals speak only for these values of the integers.
     floor = 0.0 if search.workspace.statement.nonnegative else -np.inf
     bounds.basis, bounds.scope = max(answer.bound, floor), "rkhs"
@@ -131,7 +135,7 @@ def _raise_bounds(search: Search, relaxed: Attempt, outside: OutsideBasis) -> fl
     return 0.0 if bounds.is_settled else np.inf
 
 
-def _grow(search: Search, relaxed: Attempt, outside: OutsideBasis) -> bool:
+def _grow(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> bool:
     workspace, spaces = search.workspace, search.workspace.spaces
     if workspace.options.basis == "auto":
         # With nothing to hold the norm down, a finer cut would only chase noise.
@@ -143,21 +147,21 @@ def _grow(search: Search, relaxed: Attempt, outside: OutsideBasis) -> bool:
     return grew
 
 
-def _cut_off(relaxed: Attempt, allowances: Mapping[Cover, Allowance]) -> bool:
+def _cut_off(relaxed: SolveResult, budgets: Mapping[Cover, ErrorBudget]) -> bool:
     """Add the points at which the relaxed solution breaks the model by a tenth of the budget."""
     changed = False
-    for cover, allowance in allowances.items():
+    for cover, own in budgets.items():
         if cover.treatment == "hard":
             before, binding = cover.places, relaxed.binding(cover)
-            cover.relaxation.cut_off(relaxed.trial, cover.cells, -allowance.value / 10, binding)
+            cover.relaxation.cut_off(relaxed.iterate, cover.cells, -own.value / 10, binding)
             changed |= not np.array_equal(before, cover.places)
     return changed
 
 
-def _tighten(search: Search, relaxed: Attempt | None, spares: Mapping[Cover, float]) -> bool:
+def _tighten(search: Search, relaxed: SolveResult | None, spares: Mapping[Cover, float]) -> bool:
     history, near = search.history, [own for own in (relaxed, search.best) if own]
     history.tightenings += 1
-    tight = search.workspace.tighten(search.solver, near, search.cushion, spares)
+    tight = search.workspace.tighten(search.solver, near, search.backoff, spares)
     search.latest = tight.answer
     if search.status == "optimal":
         search.consider(tight)
@@ -175,7 +179,7 @@ def _recover(search: Search) -> bool:
     """Act on a relaxation without a solution."""
     workspace, status = search.workspace, search.status
     if status == "infeasible" or (status == "failed" and not search.best):
-        if workspace.stretch:
+        if workspace.plateau:
             return False
         found = shortage(workspace, search.solver, workspace.cut / policy.FINER_CUT)
         search.norm_needed = max(search.norm_needed, found.norm)

@@ -21,12 +21,12 @@ class OutsideBasis:
 
     def __init__(self, assembled: Assembled, answer: Answer) -> None:
         self._assembled, self._statement, self._answer = assembled, assembled.statement, answer
-        self._trial, spaces, program = (
-            assembled.trial(answer.x),
+        self._iterate, spaces, program = (
+            assembled.iterate(answer.x),
             assembled.spaces,
             assembled.program,
         )
-        self.coordinates = self._trial.coordinates
+        self.coordinates = self._iterate.coordinates
         self.size = max(abs(answer.objective), program.negligible) or 1.0
         self.variables: Mapping[Variable, float] = {
             s: program.scales[run[0]]
@@ -34,7 +34,7 @@ class OutsideBasis:
             if isinstance(s, Variable)
         }
         gradients: dict[Space, list[tuple[Term, Array]]] = {own: [] for own in spaces.values()}
-        for term, weights in assembled.pulls(answer):
+        for term, weights in assembled.gradients(answer):
             gradients[spaces[term.member.function]].append((term, weights))
         self._parts = {space: space.complement(own, self) for space, own in gradients.items()}
         # A loss of which only a sample is held leaves the rest unknown, but says where to grow.
@@ -119,9 +119,9 @@ class OutsideBasis:
             modulus = statement.moduli.get(member, 0.0)
             if modulus and np.isfinite(excess):
                 gain = min(gain, remainder**2 / (4 * modulus))
-                if NormOf(((member, 1.0),)) in self._trial.scalars:
+                if NormOf(((member, 1.0),)) in self._iterate.scalars:
                     # The norm's own cone takes up part of the gradient.
-                    norm = float(np.linalg.norm(self._trial.weights(member)))
+                    norm = float(np.linalg.norm(self._iterate.weights(member)))
                     gain = min(gain, excess * norm + excess**2 / (4 * modulus))
             total += gain
         return total

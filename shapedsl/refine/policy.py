@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapedsl.coverings.schemes import Ball
-from shapedsl.refine.cover import Allowance, Cover
-from shapedsl.refine.posing import Attempt
+from shapedsl.refine.cover import Cover, ErrorBudget
 from shapedsl.refine.search import Goal, Search, Stop
+from shapedsl.refine.subproblems import SolveResult
 
 SHARE = 1 / 3
 # A backstop. Each round about halves the cells that bind, and doubles give out near this depth.
@@ -64,7 +64,7 @@ def reason_to_stop(search: Search, goal: Goal, count: int, changed: bool) -> Sto
         return "stalled"
     if _dodges_a_contradiction(search):
         return "contradiction"
-    if history.tightenings and workspace.stretch:
+    if history.tightenings and workspace.plateau:
         return "no_room"
     if history.tightenings and is_spent(search):
         return "effort"
@@ -122,33 +122,36 @@ def growth_is_futile(search: Search) -> bool:
     return is_idle and search.workspace.is_inexhaustible
 
 
-def allowances(search: Search, near: Attempt, budget: float) -> dict[Cover, Allowance]:
+def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cover, ErrorBudget]:
     """What each cover may give away. Giving away ε of g costs about ε times the piece's duals."""
     workspace, strictness, found = search.workspace, search.history.strictness, {}
     for cover in (covers := workspace.tightened_covers):
         # Few covers use all of their shares, so those add in squares.
-        size, share = cover.size_in(near.trial), budget / np.sqrt(len(covers))
+        size, share = cover.size_in(near.iterate), budget / np.sqrt(len(covers))
         pressure, price = float(near.pushes(cover).sum()), _price_of_index(search, cover, near)
         value = _WIDEST_MARGIN * np.sqrt(workspace.options.gap) * size
         if pressure > 0 and share > 0:
             value = min(value, share / pressure)
         value = max(value * strictness, _NARROWEST_MARGIN * size)
         index = strictness * share / price if price > 0 < share else np.inf
-        found[cover] = Allowance(value, index, workspace.most_cells(cover))
+        found[cover] = ErrorBudget(value, index, workspace.most_cells(cover))
     return found
 
 
-def _price_of_index(search: Search, cover: Cover, near: Attempt) -> float:
+def _price_of_index(search: Search, cover: Cover, near: SolveResult) -> float:
     """That of a unit of a softened constraint's C."""
     if cover.treatment != "soft":
         return 0.0
     name = cover.origin.constraint
-    softening, limit = search.workspace.plan.softenings[name], near.posed.softened.limits.get(name)
+    softening, limit = (
+        search.workspace.plan.softenings[name],
+        near.subproblem.softened.limits.get(name),
+    )
     if limit is None:
         return softening.multiplier or 0.0
     # Even where the limit is slack, the cover must not overstate C by over a quarter of it.
     floor = search.budget(near) / (softening.threshold or 0.0)
-    return max(float(near.posed.assembled.duals(near.answer)[limit][0]), 4 * floor)
+    return max(float(near.subproblem.assembled.duals(near.answer)[limit][0]), 4 * floor)
 
 
 def _is_wide(search: Search) -> bool:

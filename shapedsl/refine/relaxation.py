@@ -13,7 +13,7 @@ from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array, varies
 from shapedsl.program.cone_program import Mask
 from shapedsl.spaces.interface import Spaces
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _MOST_NEW_POINTS = 150
 # In several axes, dips are looked for on at least and at most this many cells.
@@ -34,33 +34,33 @@ class PointRelaxation:
     def densify(self, cells: Cells) -> None:
         self._add(lattice_points(self._piece, cells, 3))
 
-    def cut_off(self, trial: Trial, cells: Cells, below: float, binding: Mask) -> None:
+    def cut_off(self, iterate: Iterate, cells: Cells, below: float, binding: Mask) -> None:
         """Add the points where g is locally least and under `below`.
 
         In several axes, points that do not bind make way for them.
         """
         if len(self._piece.axes) == 1:
-            nodes, values = sample(self._piece, self._cone, cells, trial)
+            nodes, values = sample(self._piece, self._cone, cells, iterate)
             first, _ = distinct_rows(nodes.reshape(-1, 1))
             points, values = nodes.reshape(-1, 1)[first], values.ravel()[first]
             padded = np.concatenate([[np.inf], values, [np.inf]])
             dips = np.flatnonzero((values < padded[:-2]) & (values <= padded[2:]))
             points, values = points[dips], values[dips]
         else:
-            points, values = self._lowest_in_cells(trial, cells)
+            points, values = self._lowest_in_cells(iterate, cells)
         most = max(_MOST_NEW_POINTS, int(binding.sum()))
         dips = np.argsort(values)[: min(most, int(np.sum(values < below)))]
         if len(dips) and len(self._piece.axes) > 1 and len(binding) == len(self.places):
-            room = self._cone.least(trial.values(self.rows()).reshape(-1, self._cone.width))
+            room = self._cone.least(iterate.values(self.rows()).reshape(-1, self._cone.width))
             self.places = self.places[np.argsort(np.where(binding, -np.inf, room))[: 3 * most]]
         self._add(points[dips])
 
-    def _lowest_in_cells(self, trial: Trial, cells: Cells) -> tuple[Array, Array]:
+    def _lowest_in_cells(self, iterate: Iterate, cells: Cells) -> tuple[Array, Array]:
         while len(cells) < _FEWEST_PROBED and cells.can_split.any():
             cells = cells.halved(cells.can_split)
             cells = cells[self._piece.cuts.meet(cells)]
         cells = cells[:: -(-len(cells) // _MOST_PROBED)]
-        nodes, values = sample(self._piece, self._cone, cells, trial)
+        nodes, values = sample(self._piece, self._cone, cells, iterate)
         lowest = np.arange(len(nodes)), values.argmin(axis=1)
         first, _ = distinct_rows(nodes[lowest])
         return nodes[lowest][first], values[lowest][first]
@@ -92,9 +92,9 @@ class MeanRelaxation:
     def densify(self, cells: Cells) -> None:
         self._spans = Cells.join([self._spans.halved(self._spans.can_split)])
 
-    def cut_off(self, trial: Trial, cells: Cells, below: float, binding: Mask) -> None:
+    def cut_off(self, iterate: Iterate, cells: Cells, below: float, binding: Mask) -> None:
         """Halve the spans whose dips would take most norm to fill."""
-        least = sample(self._piece, SCALAR, self._spans, trial)[1].min(axis=1)
+        least = sample(self._piece, SCALAR, self._spans, iterate)[1].min(axis=1)
         effort = np.where(least < below, least**2 / self._spans.widths[:, 0], 0)
         marked = (effort > 0.02 * effort.max())[:, None] & self._spans.can_split
         self._spans = Cells.join([self._spans.halved(marked)])

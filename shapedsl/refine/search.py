@@ -9,14 +9,14 @@ import numpy as np
 from shapedsl.model.forms import Norm
 from shapedsl.program.cone_program import Answer, Status
 from shapedsl.refine.contradictions import find_contradiction
-from shapedsl.refine.posing import Attempt
+from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 
 # How far inside its rows the solver aims, in its own units: just past its tolerance.
-FIRST_CUSHION = 1e-8
+FIRST_BACKOFF = 1e-8
 # A basis is orthonormal only to about this, so a bound on a norm needs as much room.
-_NORM_CUSHION = 1e-6
+_NORM_BACKOFF = 1e-6
 # Rounding can lift a bound of zero by this share of what is negligible.
 _ROUNDED_BOUND = 1e-7
 
@@ -73,10 +73,10 @@ class Search:
 
     workspace: Workspace
     solver: Solver
-    cushion: float = FIRST_CUSHION
+    backoff: float = FIRST_BACKOFF
     bounds: Bounds = field(default_factory=Bounds)
-    best: Attempt | None = None
-    relaxed: Attempt | None = None
+    best: SolveResult | None = None
+    relaxed: SolveResult | None = None
     latest: Answer = field(default_factory=lambda: Answer("failed"))
     norm_needed: float = 0.0
     stop: Stop | None = None
@@ -85,7 +85,7 @@ class Search:
     def __post_init__(self) -> None:
         parts = self.workspace.problem.model.parts
         if any(isinstance(atom, Norm) for part in parts for atom in part.form.atoms()):
-            self.cushion = max(self.cushion, min(_NORM_CUSHION, 1e-3 * self.workspace.options.gap))
+            self.backoff = max(self.backoff, min(_NORM_BACKOFF, 1e-3 * self.workspace.options.gap))
 
     @property
     def status(self) -> Status:
@@ -113,19 +113,19 @@ class Search:
     def is_contradictory(self) -> bool:
         return bool(find_contradiction(self.workspace, thorough=True))
 
-    def negligible(self, attempt: Attempt) -> float:
+    def negligible(self, result: SolveResult) -> float:
         """An objective up to this counts as zero."""
-        program = attempt.posed.assembled.program
+        program = result.subproblem.assembled.program
         # With no response to measure, sizes are guesses, and a positive bound overrules them.
         is_guess = not (self.workspace.problem.model.fits or program.least_scale)
         is_positive = self.bounds.rkhs > _ROUNDED_BOUND * program.negligible
         return 0.0 if is_guess and is_positive else program.negligible
 
-    def budget(self, attempt: Attempt) -> float:
+    def budget(self, result: SolveResult) -> float:
         """The width that meets the gap, for an objective like this one."""
-        size, negligible = abs(attempt.answer.objective), self.negligible(attempt)
+        size, negligible = abs(result.answer.objective), self.negligible(result)
         return negligible if size <= negligible else self.workspace.options.gap * size
 
-    def consider(self, attempt: Attempt) -> None:
-        if self.best is None or attempt.answer.objective <= self.best.answer.objective:
-            self.best = attempt
+    def consider(self, result: SolveResult) -> None:
+        if self.best is None or result.answer.objective <= self.best.answer.objective:
+            self.best = result

@@ -6,7 +6,7 @@ from shapedsl.coverings.tightening import Tightening
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 
 class WorkingSet:
@@ -55,11 +55,11 @@ class WorkingSet:
             nearest = tree.query((binding - low) / size)[1]
         self._admit(np.union1d(nearest, self._lowest(least, np.inf)))
 
-    def admit_broken(self, trial: Trial, tolerance: float) -> bool:
-        """Take in cones that a trial breaks. Returns whether there were any."""
+    def admit_broken(self, iterate: Iterate, tolerance: float) -> bool:
+        """Take in cones that an iterate breaks. Returns whether there were any."""
         if self.is_whole:
             return False
-        least = self.tightening.least(trial)
+        least = self.tightening.least(iterate)
         if not np.any(least.ravel()[self._left] < -tolerance):
             return False
         self._admit(self._lowest(least, self.spare / 2))

@@ -15,9 +15,9 @@ from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.end_slopes import with_end_slopes
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.loss_sizes import Fenced, fenced
+from shapedsl.lowering.plateaus import Plateau, exact_integrals, find_plateau
 from shapedsl.lowering.scales import natural_scales
 from shapedsl.lowering.statement import LossTerm
-from shapedsl.lowering.stretches import Stretch, exact_integrals, find_stretch
 from shapedsl.lowering.touching import find_touching
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.fitted import Estimate
@@ -28,12 +28,12 @@ from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
 from shapedsl.refine.cancellation import capped
 from shapedsl.refine.cover import Cover
-from shapedsl.refine.posing import Attempt, Posed, pose
+from shapedsl.refine.subproblems import SolveResult, Subproblem, pose
 from shapedsl.refine.working_set import WorkingSet
 from shapedsl.solvers import Solver
 from shapedsl.spaces.catalogue import first_spaces, specs
 from shapedsl.spaces.interface import Space, Spaces, Trouble, changed, kinks
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 # Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
 _CHEAP_STEP = 3e7
@@ -112,27 +112,27 @@ class Workspace:
         return next(filter(None, (s.advice.get(trouble) for s in self.spaces.values())), None)
 
     @cached_property
-    def stretch(self) -> Stretch | None:
+    def plateau(self) -> Plateau | None:
         """Where no margin can be met, however fine the cover."""
         exact = exact_integrals(self.scales, self.spaces, self.plan)
         conditions = [*self.statement.requirements, *exact]
-        return find_stretch(conditions, self.hard_pieces, self.scales, self.spaces)
+        return find_plateau(conditions, self.hard_pieces, self.scales, self.spaces)
 
     def coarsened(self, coarseness: float) -> "Workspace":
         """A fresh start, with shorter bases."""
         return Workspace(self.written, self.options, coarseness, self._near)
 
-    def estimate(self, trial: Trial) -> Estimate:
+    def estimate(self, iterate: Iterate) -> Estimate:
         """A solution, for the problem as written."""
-        estimate = at_levels(trial.estimate(), self._levels)
+        estimate = at_levels(iterate.estimate(), self._levels)
         return with_end_slopes(estimate, self.written.model, self.plan)
 
     def fenced(self, loss: LossTerm) -> Fenced:
         return fenced(loss, self._widening)
 
-    def widen_fences(self, trial: Trial) -> bool:
+    def widen_fences(self, iterate: Iterate) -> bool:
         """Move the fences out if a solution reaches one. Returns whether it did."""
-        if is_reached := any(own.is_reached_by(trial) for own in self._fenced):
+        if is_reached := any(own.is_reached_by(iterate) for own in self._fenced):
             self._widening *= _WIDENING
             self._restate()
         return is_reached
@@ -164,45 +164,49 @@ class Workspace:
         for cover in self._covers:
             cover.follow_kinks(spaces)
 
-    def pose(self, tightened: bool) -> Posed:
+    def pose(self, tightened: bool) -> Subproblem:
         """The tightened program, whose solutions obey the model, or the relaxed one."""
-        self._settle_basis()
+        self._match_representers()
         return self._pose(self._working_sets((), {}) if tightened else {})
 
-    def relax(self, solver: Solver, near: Attempt | None, cushion: float) -> Attempt:
-        return self._attempt(solver, self.pose(tightened=False), near, cushion)
+    def relax(self, solver: Solver, near: SolveResult | None, backoff: float) -> SolveResult:
+        return self._solved(solver, self.pose(tightened=False), near, backoff)
 
     def tighten(
-        self, solver: Solver, near: Sequence[Attempt], cushion: float, spares: Mapping[Cover, float]
-    ) -> Attempt:
+        self,
+        solver: Solver,
+        near: Sequence[SolveResult],
+        backoff: float,
+        spares: Mapping[Cover, float],
+    ) -> SolveResult:
         """Solve the tightened program, handing over only the cones that may bind.
 
         `near` has earlier solutions, the likeliest first, and `spares` what each cover can spare.
         """
-        self._settle_basis()
+        self._match_representers()
         sets, latest = self._working_sets(near, spares), next(iter(near), None)
         for _ in range(_MOST_BATCHES):
-            posed = self._pose(sets)
-            posed = replace(posed, assembled=capped(posed.assembled, self.caps))
-            attempt = self._attempt(solver, posed, latest, cushion)
-            status = attempt.answer.status
+            subproblem = self._pose(sets)
+            subproblem = replace(subproblem, assembled=capped(subproblem.assembled, self.caps))
+            result = self._solved(solver, subproblem, latest, backoff)
+            status = result.answer.status
             if status == "unbounded" and not all(own.is_whole for own in sets.values()):
                 for own in sets.values():
                     own.admit_spread()
                 continue
             if status in ("infeasible", "failed") and any(own.spare for own in sets.values()):
-                return self.tighten(solver, near, cushion, {})
+                return self.tighten(solver, near, backoff, {})
             if status != "optimal":
-                return attempt
-            latest, trial = attempt, attempt.trial
-            broken = [own.admit_broken(trial, _UNNOTICED * c.natural) for c, own in sets.items()]
+                return result
+            latest, iterate = result, result.iterate
+            broken = [own.admit_broken(iterate, _UNNOTICED * c.natural) for c, own in sets.items()]
             if not any(broken):
-                return attempt
-        unsettled = replace(attempt.answer, status="failed", detail="its rows did not settle")
-        return Attempt(attempt.posed, unsettled)
+                return result
+        unsettled = replace(result.answer, status="failed", detail="its rows did not settle")
+        return SolveResult(result.subproblem, unsettled)
 
     def _working_sets(
-        self, near: Sequence[Attempt], spares: Mapping[Cover, float]
+        self, near: Sequence[SolveResult], spares: Mapping[Cover, float]
     ) -> dict[Cover, WorkingSet]:
         offered = {cover: cover.tightening(self.spaces) for cover in self.tightened_covers}
         step = sum(self._step_cost(cover, len(whole)) for cover, whole in offered.items())
@@ -215,7 +219,7 @@ class Workspace:
             batch = max([100, *(self.spaces[m.function].size for m in cover.piece.members)])
             is_whole = is_cheap or len(tightening) <= 2 * batch
             if near and (cover.piece.cuts or not is_whole):
-                least = tightening.least(near[0].trial)
+                least = tightening.least(near[0].iterate)
                 tightening = cover.fitted_to(tightening, least)
                 least = least + tightening.lifts
             spare, is_soft = spares.get(cover, 0.0), cover.treatment == "soft"
@@ -233,20 +237,20 @@ class Workspace:
     def _step_cost(self, cover: Cover, cones: int) -> float:
         return float(cones * cover.cone.width * sizes.unknowns_read(cover, self.spaces) ** 2)
 
-    def _pose(self, sets: Mapping[Cover, WorkingSet]) -> Posed:
+    def _pose(self, sets: Mapping[Cover, WorkingSet]) -> Subproblem:
         return pose(self.assembler, self.statement, self.plan, self.scales, self.covers, sets)
 
-    def _attempt(
-        self, solver: Solver, posed: Posed, near: Attempt | None, cushion: float
-    ) -> Attempt:
-        for cover, own in posed.rows.items():
+    def _solved(
+        self, solver: Solver, subproblem: Subproblem, near: SolveResult | None, backoff: float
+    ) -> SolveResult:
+        for cover, own in subproblem.rows.items():
             self.effort += self._step_cost(cover, sum(len(r.rows) // r.width for r in own))
-        for cover, working in posed.sets.items():
+        for cover, working in subproblem.sets.items():
             # Checking every cone, and a share of refining, take a few passes over the kernel.
             read = sizes.unknowns_read(cover, self.spaces)
             self.effort += 4.0 * len(working.tightening) * cover.cone.width * read
-        guess = posed.assembled.guess(near.trial if near else None)
-        return Attempt(posed, solver.solve(posed.assembled.program, guess, cushion))
+        guess = subproblem.assembled.guess(near.iterate if near else None)
+        return SolveResult(subproblem, solver.solve(subproblem.assembled.program, guess, backoff))
 
     def _restate(self) -> Mapping[Piece, Pins]:
         written = state(self.scales, self.spaces, self.plan)
@@ -273,7 +277,7 @@ class Workspace:
 
         return changed(self.spaces, change)
 
-    def _settle_basis(self) -> None:
+    def _match_representers(self) -> None:
         if self.options.basis != "representer":
             return
         statement = self.statement
@@ -290,7 +294,7 @@ class Workspace:
 
 
 def first_cut(problem: Problem) -> float:
-    """The share of a section that must be new for it to join a basis."""
+    """The share of a representer that must be new for it to join a basis."""
     return 1e-9 if unregularized(problem) else 1e-12
 
 

@@ -13,7 +13,7 @@ from shapedsl.model.formulas import Array, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.selection.settings import default_settings, with_settings
-from shapedsl.selection.sketch import few_rows
+from shapedsl.selection.surrogate import few_rows
 from shapedsl.spaces.catalogue import first_spaces, specs
 
 # Multiples of a setting's natural size, the likeliest first so that it wins a tie.

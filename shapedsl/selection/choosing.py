@@ -21,7 +21,7 @@ from shapedsl.selection.observations import Working
 from shapedsl.selection.room import Room
 from shapedsl.selection.scoring import EvidenceScorer
 from shapedsl.selection.settings import Settings, default_settings
-from shapedsl.selection.sketch import Sketch, sketch_of
+from shapedsl.selection.surrogate import Surrogate, surrogate_of
 from shapedsl.spaces.catalogue import specs
 from shapedsl.spaces.spec import Candidate, Setting, SpaceSpec, rounded
 
@@ -46,9 +46,9 @@ def choose_settings(
     if not problem.model.fits or not any(map(_is_free, written)):
         return default_settings(problem.model)
     with np.errstate(all="ignore"):
-        sketch = sketch_of(levelled(without_copies(problem))[0])
-        state = _State(replace(sketch, is_modest=is_modest), written, room, deadline)
-        observed = state.sketch.observed
+        surrogate = surrogate_of(levelled(without_copies(problem))[0])
+        state = _State(replace(surrogate, is_modest=is_modest), written, room, deadline)
+        observed = state.surrogate.observed
         is_quadratic = all(own.loss.is_quadratic for own in observed)
         working = [own.first_guess() for own in observed]
         for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):
@@ -90,22 +90,22 @@ class _State:
     """The present candidate for each function."""
 
     def __init__(
-        self, sketch: Sketch, written: list[SpaceSpec], room: Room, deadline: Deadline
+        self, surrogate: Surrogate, written: list[SpaceSpec], room: Room, deadline: Deadline
     ) -> None:
         self._room, self._deadline = room, deadline
-        self._written, self._scalars = written, scalar_design(sketch)
-        self._designers = {spec.name: Designer(sketch, spec) for spec in written}
+        self._written, self._scalars = written, scalar_design(surrogate)
+        self._designers = {spec.name: Designer(surrogate, spec) for spec in written}
         self._chosen: dict[str, Candidate] = {}
         self._designs: dict[str, Design] = {}
-        self.sketch = sketch
-        weights = [observed.first_guess().weights for observed in sketch.observed]
+        self.surrogate = surrogate
+        weights = [observed.first_guess().weights for observed in surrogate.observed]
         for spec in written:
             name, first = spec.name, spec.default(_FIRST_SHARE)
             space = self._designers[name].coarse_space(first.kernel, first.trend)
             self._adopt(name, Candidate(space, 0.0, np.inf))
             design = self._designs[name]
             information = float(design.gram_diagonal(weights)[design.penalized].sum()) or 1.0
-            precision = sketch.precision(sketch.ridges[name])
+            precision = surrogate.precision(surrogate.ridges[name])
             least = information * (_FIRST_PRECISION if spec.ridge_is_open else 1e-10)
             self._chosen[name] = replace(self._chosen[name], precision=max(precision, least))
         self._centre()
@@ -113,9 +113,9 @@ class _State:
     def improve(self, spec: SpaceSpec, working: list[Working]) -> None:
         others = [name for name in self._chosen if name != spec.name]
         design, precisions = self._joined(others)
-        background = Background(self.sketch, working, design, precisions, spec.name)
+        background = Background(self.surrogate, working, design, precisions, spec.name)
         designer = self._designers[spec.name]
-        scorer = EvidenceScorer(self.sketch, designer, background, self._room, self._deadline)
+        scorer = EvidenceScorer(self.surrogate, designer, background, self._room, self._deadline)
         self._adopt(spec.name, scorer.choose())
         self._room.take(spec.name, self.settings()[spec.name].kernel)
 
@@ -125,9 +125,13 @@ class _State:
         for _ in range(2):
             regression = self._regression()
             x = regression.solve(x, self._deadline)
-            pairs = list(zip(self.sketch.observed, regression.rows(x), strict=True))
-            self.sketch = replace(self.sketch, observed=[o.resized(rows) for o, rows in pairs])
-        return [o.working(rows) for o, (_, rows) in zip(self.sketch.observed, pairs, strict=True)]
+            pairs = list(zip(self.surrogate.observed, regression.rows(x), strict=True))
+            self.surrogate = replace(
+                self.surrogate, observed=[o.resized(rows) for o, rows in pairs]
+            )
+        return [
+            o.working(rows) for o, (_, rows) in zip(self.surrogate.observed, pairs, strict=True)
+        ]
 
     def validate(self, options: Options) -> None:
         """Scale the chosen ridges, or failing those the chosen lengths, by held-out loss."""
@@ -148,7 +152,7 @@ class _State:
         settings = {}
         for spec in self._written:
             own = self._chosen[spec.name]
-            ridge = rounded(self.sketch.ridge(own.precision), 4) if spec.ridge_is_open else None
+            ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
             kernel = spec.default().kernel if spec.is_complete else own.space.kernel
             settings[spec.name] = Setting(kernel, own.space.trend, ridge)
         return settings
@@ -173,22 +177,22 @@ class _State:
         return Design.join(designs), np.concatenate([np.zeros(self._scalars.size), *own])
 
     def _regression(self) -> Regression:
-        slack = np.concatenate([[], *(rows.offset for rows in self.sketch.limits)])
-        return Regression(self.sketch.observed, *self._joined([*self._chosen]), slack)
+        slack = np.concatenate([[], *(rows.offset for rows in self.surrogate.limits)])
+        return Regression(self.surrogate.observed, *self._joined([*self._chosen]), slack)
 
     def _centre(self) -> None:
         """Move what constants and variables explain into the offsets: y may be far from zero."""
-        design, sketch = self._joined([*self._chosen])[0], self.sketch
+        design, surrogate = self._joined([*self._chosen])[0], self.surrogate
         design = design.only(~design.penalized & ~design.slopes)
-        working = [observed.first_guess() for observed in sketch.observed]
+        working = [observed.first_guess() for observed in surrogate.observed]
         gram, x = design.gram([own.weights for own in working]), np.zeros(design.size)
         inverse = np.linalg.pinv(gram, 1e-12, hermitian=True)
         for _ in range(2):
             misses = zip(working, design.values(x), strict=True)
             x += inverse @ design.combine([own.weights * (own.targets - v) for own, v in misses])
-        values = zip(sketch.observed, design.values(x), strict=True)
-        self.sketch = replace(
-            sketch,
+        values = zip(surrogate.observed, design.values(x), strict=True)
+        self.surrogate = replace(
+            surrogate,
             observed=[replace(observed, offsets=observed.on_rows(v)) for observed, v in values],
-            limits=[rows + m @ x for rows, m in zip(sketch.limits, design.limits, strict=True)],
+            limits=[rows + m @ x for rows, m in zip(surrogate.limits, design.limits, strict=True)],
         )

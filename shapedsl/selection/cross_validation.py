@@ -1,4 +1,4 @@
-"""Seeded cross-validation of a sketch's constrained fit, along a ladder of factors."""
+"""Seeded cross-validation of a surrogate's constrained fit, along a grid of factors."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A sketch's rows as matrices, in given spaces."""
+"""A surrogate's rows as matrices, in given spaces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
 from shapedsl.program.cone_program import Indices, Mask
-from shapedsl.selection.sketch import Sketch
+from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import Description, SpaceSpec
 
@@ -21,7 +21,7 @@ _FREE_SIZES = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Some unknowns' columns: in each output's cells, and in each of the sketch's limits.
+    """Some unknowns' columns: in each output's cells, and in each of the surrogate's limits.
 
     `blocks` has, for each output, the columns that it reads and its matrix on just those.
     The `penalized` columns are orthonormal in their function's norm. The rest are free, and are
@@ -78,11 +78,11 @@ class Design:
         return replace(self, blocks=[(own, m**2) for own, m in self.blocks]).combine(weights)
 
 
-def scalar_design(sketch: Sketch) -> Design:
+def scalar_design(surrogate: Surrogate) -> Design:
     """The columns of the unknowns that are not functions."""
-    every = [*(observed.values for observed in sketch.observed), *sketch.limits]
+    every = [*(observed.values for observed in surrogate.observed), *surrogate.limits]
     slots = dict.fromkeys(slot for rows in every for slot in rows.slots)
-    sizes = {slot: _FREE_SIZES * sketch.scales.of_slot(slot) for slot in slots}
+    sizes = {slot: _FREE_SIZES * surrogate.scales.of_slot(slot) for slot in slots}
 
     def matrix(rows: Functionals) -> Array:
         parts = (
@@ -94,7 +94,7 @@ def scalar_design(sketch: Sketch) -> Design:
         return np.hstack([np.zeros((len(rows), 0)), *parts])
 
     none = np.zeros(sum(map(len, sizes.values())), bool)
-    count, matrices = len(sketch.observed), [*map(matrix, every)]
+    count, matrices = len(surrogate.observed), [*map(matrix, every)]
     return Design([*map(_block, matrices[:count])], matrices[count:], none, none)
 
 
@@ -106,12 +106,12 @@ def _block(matrix: Array) -> tuple[Indices, Array]:
 class Designer:
     """The maker of one function's columns, in any space."""
 
-    def __init__(self, sketch: Sketch, spec: SpaceSpec) -> None:
+    def __init__(self, surrogate: Surrogate, spec: SpaceSpec) -> None:
         self.spec = spec
-        self.template, self.inputs = sketch.spaces[spec.name], sketch.inputs[spec.name]
-        self._unit = _FREE_SIZES * sketch.scales.values[spec.name]
-        self._rows = [*(observed.values for observed in sketch.observed), *sketch.limits]
-        self._outputs = len(sketch.observed)
+        self.template, self.inputs = surrogate.spaces[spec.name], surrogate.inputs[spec.name]
+        self._unit = _FREE_SIZES * surrogate.scales.values[spec.name]
+        self._rows = [*(observed.values for observed in surrogate.observed), *surrogate.limits]
+        self._outputs = len(surrogate.observed)
         members, coupling = spec.function.members, spec.function.coupling
         self._places = {member: place for place, member in enumerate(members)}
         self._mixing = np.eye(len(members))

@@ -15,7 +15,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.selection.designs import Design
 from shapedsl.selection.newton import FLAT, cholesky, shortest_step, whitened
 from shapedsl.selection.observations import Working
-from shapedsl.selection.sketch import Sketch
+from shapedsl.selection.surrogate import Surrogate
 
 # The data chose which constraints bind, so only part of the freedom that they remove is credited.
 _CREDIT = 0.6
@@ -28,7 +28,7 @@ class Background:
 
     def __init__(
         self,
-        sketch: Sketch,
+        surrogate: Surrogate,
         working: Sequence[Working],
         others: Design,
         precisions: Array,
@@ -37,7 +37,9 @@ class Background:
         self.others, self.weights = others, [own.weights for own in working]
         self.pulls = [own.weights * own.targets for own in working]
         gram = others.gram(self.weights)
-        sizes = (w.sum() * o.spread**2 for w, o in zip(self.weights, sketch.observed, strict=True))
+        sizes = (
+            w.sum() * o.spread**2 for w, o in zip(self.weights, surrogate.observed, strict=True)
+        )
         self.information = float(sum(sizes)) or 1.0
         flat = FLAT * np.maximum(np.diag(gram), self.information) * ~others.penalized
         self.root = cholesky(gram, precisions + flat)
@@ -48,15 +50,15 @@ class Background:
         self.squares = float(total - self.explained @ self.explained)
         self.least_squares = _EXACT * max(float(total), self.information)
         free = int(np.sum(~others.penalized & (np.diag(self.root) ** 2 > 10 * flat)))
-        self.count = sum(observed.count for observed in sketch.observed) - free
-        self.is_dispersed = not all(o.loss.has_unit_dispersion for o in sketch.observed)
+        self.count = sum(observed.count for observed in surrogate.observed) - free
+        self.is_dispersed = not all(o.loss.has_unit_dispersion for o in surrogate.observed)
         # Limits that also read other unknowns are left out: those could give way instead.
         self.own_limits = [
             i
-            for i, rows in enumerate(sketch.limits)
+            for i, rows in enumerate(surrogate.limits)
             if not rows.slots and {term.member.function for term in rows.terms} == {name}
         ]
-        self.slack = np.concatenate([[], *(sketch.limits[i].offset for i in self.own_limits)])
+        self.slack = np.concatenate([[], *(surrogate.limits[i].offset for i in self.own_limits)])
 
 
 @dataclass(frozen=True, eq=False)

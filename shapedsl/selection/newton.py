@@ -1,4 +1,4 @@
-"""The constrained fit of a sketch, by damped Newton steps projected on its limits."""
+"""The constrained fit of a surrogate, by damped Newton steps projected on its limits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -48,44 +48,44 @@ def tune_params(
     """The value of each tuned param, and any warning. `bind` gives the problem for some values."""
     Room(problem)  # Refuses what is too large.
     params = [param for param in problem.model.params if param.tuned]
-    trials = _Trials(bind, options, {param.name: param.value for param in params})
+    tuner = _Tuner(bind, options, {param.name: param.value for param in params})
     for param in params:
-        _require_tunable(param, problem, trials)
+        _require_tunable(param, problem, tuner)
     listed = [param for param in params if param.candidates]
-    ladders = {p.name: first_values(*trials.probes(p)) for p in params if not p.candidates}
-    trials.best |= {name: rounded(values[0], 4) for name, values in ladders.items()}
+    grids = {p.name: first_values(*tuner.probes(p)) for p in params if not p.candidates}
+    tuner.best |= {name: rounded(values[0], 4) for name, values in grids.items()}
     together = prod(len(param.candidates) for param in listed) <= _MOST_COMBINATIONS
     groups = [listed] * bool(listed) if together else [[param] for param in listed]
-    for _ in range(1 if len(groups) + len(ladders) == 1 else 2):
+    for _ in range(1 if len(groups) + len(grids) == 1 else 2):
         for group in groups:
             names, choices = [p.name for p in group], product(*(p.candidates for p in group))
-            trials.improve([dict(zip(names, values, strict=True)) for values in choices])
-        for name, values in ladders.items():
-            _search(trials, name, [*values])
-    return trials.best, trials.conclude(params)
+            tuner.improve([dict(zip(names, values, strict=True)) for values in choices])
+        for name, values in grids.items():
+            _search(tuner, name, [*values])
+    return tuner.best, tuner.conclude(params)
 
 
-def _search(trials: "_Trials", name: str, values: list[float]) -> None:
-    """Try a ladder, go on past an end that wins, and then narrow down beside the best."""
+def _search(tuner: "_Tuner", name: str, values: list[float]) -> None:
+    """Try a grid, go on past an end that wins, and then narrow down beside the best."""
 
     def attempt(more: Sequence[float]) -> int:
         tried.update(own := [rounded(value, 4) for value in more])
-        trials.improve([{name: value} for value in own])
-        return sorted(tried).index(trials.best[name])
+        tuner.improve([{name: value} for value in own])
+        return sorted(tried).index(tuner.best[name])
 
-    tried = {trials.best[name]}
+    tried = {tuner.best[name]}
     place = attempt(values)
     for _ in range(_MOST_EXTENSIONS):
         if place in (0, len(tried) - 1):
             end, beside = sorted(tried, reverse=place > 0)[:2]
             place = attempt([end * (end / beside)])
     for _ in range(_HALVINGS):
-        ladder = sorted(tried)
-        beside_best = ladder[max(place - 1, 0) : place + 2]
-        place = attempt([float(np.sqrt(ladder[place]) * np.sqrt(own)) for own in beside_best])
+        grid = sorted(tried)
+        beside_best = grid[max(place - 1, 0) : place + 2]
+        place = attempt([float(np.sqrt(grid[place]) * np.sqrt(own)) for own in beside_best])
 
 
-class _Trials:
+class _Tuner:
     """Held-out losses, each worked out once. Tuning may take half of the time limit."""
 
     def __init__(self, bind: Binder, options: Options, start: dict[str, float]) -> None:
@@ -154,13 +154,13 @@ class _Trials:
         return with_settings(problem, choose_settings(problem, self._options, self._deadline))
 
 
-def _require_tunable(param: Param, problem: Problem, trials: _Trials) -> None:
+def _require_tunable(param: Param, problem: Problem, tuner: _Tuner) -> None:
     fits = problem.model.fits
     if not fits:
         raise _refusal(param, "the model has no `fit` statement, so there are no rows to hold out")
     if min(len(problem.row_numbers[fit.table]) for fit in fits) < _FEWEST_ROWS:
         raise _refusal(param, f"holding rows out needs at least {_FEWEST_ROWS} of them")
-    first, second = (own.model for own in trials.probes(param))
+    first, second = (own.model for own in tuner.probes(param))
     if len(set(param.candidates)) != 1 and not _differ(first, second):
         raise _refusal(param, "nothing in the model depends on it")
     if _measures(first) != _measures(second):
@@ -211,11 +211,11 @@ def fold_loss(
 
 def _predictions(search: Search, output: Output, rows: Points) -> Array:
     assert search.best is not None
-    trial = search.best.trial
-    lowerer = ExpressionLowerer(search.workspace.scales, trial.spaces, Origin(output.label))
+    iterate = search.best.iterate
+    lowerer = ExpressionLowerer(search.workspace.scales, iterate.spaces, Origin(output.label))
     total = rows.evaluate(output.prediction.constant)
     for atom, coefficient in output.prediction.terms:
         points = Points({}, 1) if isinstance(atom, Aggregate) else rows
-        values = trial.values(lowerer.lower(Form(((atom, ONE),)), points))
+        values = iterate.values(lowerer.lower(Form(((atom, ONE),)), points))
         total = total + rows.evaluate(coefficient) * values
     return total

@@ -6,7 +6,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
 from shapedsl.refine.workspace import first_cut
 from shapedsl.selection.settings import Settings, default_settings, with_settings
-from shapedsl.selection.sketch import few_rows
+from shapedsl.selection.surrogate import few_rows
 from shapedsl.spaces.catalogue import first_spaces
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.spec import Description

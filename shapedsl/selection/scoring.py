@@ -11,7 +11,7 @@ from shapedsl.program.cone_program import Mask
 from shapedsl.selection.designs import Designer
 from shapedsl.selection.evidence import Background, Evidence, Scores
 from shapedsl.selection.room import Room
-from shapedsl.selection.sketch import Sketch
+from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import FAR, HOPELESS, NEXT_TO_NOTHING, UNTURNABLE, Candidate, Description
 
@@ -29,13 +29,13 @@ class EvidenceScorer:
 
     def __init__(
         self,
-        sketch: Sketch,
+        surrogate: Surrogate,
         designer: Designer,
         background: Background,
         room: Room,
         deadline: Deadline,
     ) -> None:
-        self._designer, self._sketch, self._spec = designer, sketch, designer.spec
+        self._designer, self._surrogate, self._spec = designer, surrogate, designer.spec
         self._background, self._room, self._deadline = background, room, deadline
         self.template, self.inputs = designer.template, designer.inputs
         self.is_constrained, self._heeds_constraints = bool(background.own_limits), True
@@ -96,14 +96,14 @@ class EvidenceScorer:
 
     def _allowed(self, evidence: Evidence, precisions: Array, plain: Scores) -> Mask:
         """A bound or a price on the norm acts as a ridge of at least some size."""
-        sketch, name = self._sketch, self._spec.name
+        surrogate, name = self._surrogate, self._spec.name
         widest = _WIDEST_PRIOR if self._background.is_dispersed else _WIDEST_LINKED_PRIOR
-        widest = _WIDEST_MODEST_PRIOR if sketch.is_modest else widest
+        widest = _WIDEST_MODEST_PRIOR if surrogate.is_modest else widest
         spreads = plain.dispersions / precisions * evidence.information
         allowed = spreads <= (widest / self.bulk**2) ** 2 * self._background.information
         norms = np.sqrt(plain.norms / len(self._spec.function.members))
-        allowed &= norms <= sketch.norms.get(name, np.inf)
-        allowed &= 2 * precisions * norms >= sketch.precision(sketch.prices.get(name, 0.0))
+        allowed &= norms <= surrogate.norms.get(name, np.inf)
+        allowed &= 2 * precisions * norms >= surrogate.precision(surrogate.prices.get(name, 0.0))
         allowed[0] = True
         return allowed
 
@@ -111,8 +111,8 @@ class EvidenceScorer:
         spec = self._spec
         shares = _FAR_PRECISIONS if self.bulk < FAR else _PRECISIONS
         grid = shares * (evidence.information or 1.0) / len(spec.function.members)
-        written = self._sketch.precision(self._sketch.ridges[spec.name])
-        is_held = spec.name in {*self._sketch.norms, *self._sketch.prices}
+        written = self._surrogate.precision(self._surrogate.ridges[spec.name])
+        is_held = spec.name in {*self._surrogate.norms, *self._surrogate.prices}
         if not spec.ridge_is_open and (written or not is_held):
             return np.array([max(written, grid[-1])])
         # With next to no residual freedom, noise cannot be told from signal.

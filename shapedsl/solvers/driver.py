@@ -61,33 +61,33 @@ class Solver:
         if self._deadline is not None:
             self._deadline -= max(seconds, 0.0)
 
-    def solve(self, program: ConeProgram, guess: Array | None, cushion: float = 0.0) -> Answer:
-        """Solve with the cushion, or without it where the rows leave no room for one."""
+    def solve(self, program: ConeProgram, guess: Array | None, backoff: float = 0.0) -> Answer:
+        """Solve with the backoff, or without it where the rows leave no room for one."""
         if self.out_of_time:
             return Answer("time_limit")
         if program.integers:
-            return self._solve_with_integers(program, guess, cushion)
-        answer = self._solve_with(self._asked, program, guess, cushion)
+            return self._solve_with_integers(program, guess, backoff)
+        answer = self._solve_with(self._asked, program, guess, backoff)
         passes_on = (self._asked, self._latest, answer.status) == ("auto", "dense", "failed")
         if not passes_on or sum(p.features.size for p in program.panels) > _MOST_GENERAL_ENTRIES:
             return answer
         self._fall_back(f"the dense solver failed on a program: {answer.detail}")
-        return self._solve_with(FALLBACK, program, guess, cushion)
+        return self._solve_with(FALLBACK, program, guess, backoff)
 
     def _fall_back(self, reason: str) -> None:
         if reason not in self.fallbacks:
             self.fallbacks.append(reason)
 
     def _solve_with(
-        self, name: str, program: ConeProgram, guess: Array | None, cushion: float
+        self, name: str, program: ConeProgram, guess: Array | None, backoff: float
     ) -> Answer:
-        answer = self._solve_near(name, program, guess, cushion)
-        if cushion and answer.status in ("infeasible", "failed"):
+        answer = self._solve_near(name, program, guess, backoff)
+        if backoff and answer.status in ("infeasible", "failed"):
             return self._solve_near(name, program, guess, 0.0)
         return answer
 
     def _solve_with_integers(
-        self, program: ConeProgram, guess: Array | None, cushion: float
+        self, program: ConeProgram, guess: Array | None, backoff: float
     ) -> Answer:
         """Search for the integers, then fix them and solve accurately for the rest."""
         if self._asked == "dense":
@@ -108,7 +108,7 @@ class Solver:
             candidates += [loose.x[chosen]] if loose.status == "optimal" else []
         near, answers = found.x if len(found.x) else loose.x if len(loose.x) else guess, []
         for values in map(np.array, dict.fromkeys(tuple(np.round(c) + 0.0) for c in candidates)):
-            answer = self.solve(confined(program, values, values), near, cushion)
+            answer = self.solve(confined(program, values, values), near, backoff)
             if answer.status == "optimal":
                 answer.x[chosen] = values
                 answers.append(answer)
@@ -160,13 +160,13 @@ class Solver:
         return now + (seconds if len(self._latest_integers) else max(seconds, left / 3))
 
     def _solve_near(
-        self, name: str, program: ConeProgram, guess: Array | None, cushion: float
+        self, name: str, program: ConeProgram, guess: Array | None, backoff: float
     ) -> Answer:
         """Solve, and solve again around the answer where the guess proves to have been poor."""
         best: Answer | None = None
         negligible = 0.0
         for attempt in range(3):
-            conditioned = condition(program, cushion, guess)
+            conditioned = condition(program, backoff, guess)
             if conditioned is None:
                 return Answer("infeasible", detail="the equalities cannot be met")
             inner = self._solve_checked(name, conditioned.program, guess is not None)

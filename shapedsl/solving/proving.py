@@ -19,16 +19,16 @@ from shapedsl.model.problem import Problem
 from shapedsl.parallel import progress
 from shapedsl.refine.cancellation import caps_for
 from shapedsl.refine.loop import refine, split_cells
-from shapedsl.refine.policy import allowances
-from shapedsl.refine.posing import Attempt
+from shapedsl.refine.policy import error_budgets
 from shapedsl.refine.search import Bounds, Search
+from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solving.searching import bare_trend, overflow_refused
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 from shapedsl.verify import certify
 
 # Ever further inside its rows, in the solver's units: each a hundred times the last.
-REPAIR_CUSHIONS = (1e-6, 1e-4)
+REPAIR_BACKOFFS = (1e-6, 1e-4)
 # Large coefficients cancel, and their rounding can break an equality; a shorter basis has smaller.
 _COARSENESS = (1.0, 1e2, 1e5)
 # By trial: the caps that are tried in turn, and the refinements of the covers under each.
@@ -66,7 +66,7 @@ def prove_in_time(search: Search) -> Solved:
                 later = prove(search)
                 solved = solved if later.failure and not solved.failure else later
     # With no room, only rounding decides whether a program finds a fit that then fails.
-    if solved.failure and search.workspace.stretch:
+    if solved.failure and search.workspace.plateau:
         raise explain(search)
     return solved
 
@@ -75,16 +75,16 @@ def prove_in_time(search: Search) -> Solved:
 def prove(first: Search) -> Solved:
     """The first of a search's solution and its repairs that the verifier accepts, or the last."""
     problem, proof_seconds, faults = first.workspace.written, 0.0, _Faults()
-    for search, trial in _candidates(first, faults):
-        estimate, started = search.workspace.estimate(trial), time.perf_counter()
+    for search, iterate in _candidates(first, faults):
+        estimate, started = search.workspace.estimate(iterate), time.perf_counter()
         certificate = certify(problem, estimate)
         proof_seconds += time.perf_counter() - started
         promised = (c for c in certificate.checks if search.workspace.plan.promises(c.name))
         if not (unproved := [check for check in promised if check.verdict != "proved"]):
             break
-        faults.note(unproved, trial, search.workspace)
+        faults.note(unproved, iterate, search.workspace)
     with allowing(None):
-        outcome = replace(report(search, trial, certificate), proof_seconds=proof_seconds)
+        outcome = replace(report(search, iterate, certificate), proof_seconds=proof_seconds)
     if not unproved:
         return Solved(problem, estimate, outcome, certificate, None, faults.was_blurred)
     if search.solver.out_of_time:  # With more time, a repair might have succeeded.
@@ -106,8 +106,8 @@ class _Faults:
     caps: dict[str, float] = field(default_factory=dict)
     was_blurred: bool = False
 
-    def note(self, unproved: list[Check], trial: Trial, workspace: Workspace) -> None:
-        self.caps |= caps_for(unproved, trial, workspace.scales)
+    def note(self, unproved: list[Check], iterate: Iterate, workspace: Workspace) -> None:
+        self.caps |= caps_for(unproved, iterate, workspace.scales)
         self.was_blurred |= bool(self.caps)
         integrating = {
             constraint.name
@@ -119,21 +119,21 @@ class _Faults:
             self.lacking[check.name] = 2 * (self.lacking.get(check.name, 0) + (check.residual or 0))
 
 
-def repair(search: Search, cushion: float, lacking: Mapping[str, float]) -> bool:
+def repair(search: Search, backoff: float, lacking: Mapping[str, float]) -> bool:
     """Solve the best program again, further inside its rows. Returns whether that worked.
 
     The finite inequalities of each constraint in `lacking` are tightened by that amount.
     """
     assert search.best is not None
-    posed = search.best.posed
-    program, blocks = posed.assembled.program, list(posed.assembled.program.blocks)
-    for i, r in enumerate(posed.assembled.requirements):
+    subproblem = search.best.subproblem
+    program, blocks = subproblem.assembled.program, list(subproblem.assembled.program.blocks)
+    for i, r in enumerate(subproblem.assembled.requirements):
         if r.cone == "nonneg" and r.points and r.origin.constraint in lacking:
             blocks[i] = replace(blocks[i], offset=r.rows.offset - lacking[r.origin.constraint])
     program = replace(program, blocks=tuple(blocks))
-    answer = search.solver.solve(program, search.best.answer.x, cushion)
+    answer = search.solver.solve(program, search.best.answer.x, backoff)
     if answer.status == "optimal":
-        search.best = Attempt(posed, answer)
+        search.best = SolveResult(subproblem, answer)
     return answer.status == "optimal"
 
 
@@ -144,52 +144,52 @@ def _cap(search: Search, caps: Mapping[str, float]) -> bool:
     workspace.caps |= caps
     search.best, latest = None, before
     for _ in range(_CAPPED_ROUNDS):
-        latest = workspace.tighten(search.solver, [latest], search.cushion, {})
+        latest = workspace.tighten(search.solver, [latest], search.backoff, {})
         if latest.answer.status != "optimal":
             break
         search.consider(latest)
         # The covers are fine only where the earlier solution bound.
-        budgets = allowances(search, latest, search.budget(latest))
+        budgets = error_budgets(search, latest, search.budget(latest))
         if search.gap_is_met or not split_cells(search, latest, budgets):
             break
     search.best = search.best or before
     return search.best is not before
 
 
-def _candidates(first: Search, faults: _Faults) -> Iterator[tuple[Search, Trial]]:
+def _candidates(first: Search, faults: _Faults) -> Iterator[tuple[Search, Iterate]]:
     """The solution, then ever more cautious ones, for as long as the caller notes faults."""
     search, solver = first, first.solver
     for coarseness in _COARSENESS:
         if coarseness > 1:
             workspace = first.workspace.coarsened(coarseness)
             search = refine(Search(workspace, solver, bounds=Bounds(first.bounds.rkhs)))
-        for cushion in (None, *REPAIR_CUSHIONS):
-            if cushion and solver.out_of_time:
+        for backoff in (None, *REPAIR_BACKOFFS):
+            if backoff and solver.out_of_time:
                 return
-            if search.best and (not cushion or repair(search, cushion, faults.lacking)):
-                yield search, search.best.trial
-                if (snapped := _without_noise(search.best.trial, search.workspace)) is not None:
+            if search.best and (not backoff or repair(search, backoff, faults.lacking)):
+                yield search, search.best.iterate
+                if (snapped := _without_noise(search.best.iterate, search.workspace)) is not None:
                     yield search, snapped
-            if first.workspace.stretch and (bare := bare_trend(first)) and bare.best:
-                yield bare, bare.best.trial
-        # A cushion costs less than a cap, and is enough for a bound.
+            if first.workspace.plateau and (bare := bare_trend(first)) and bare.best:
+                yield bare, bare.best.iterate
+        # A backoff costs less than a cap, and is enough for a bound.
         for _ in range(_MOST_CAPS):
             if search.best and faults.caps and _cap(search, faults.caps):
-                yield search, search.best.trial
+                yield search, search.best.iterate
         faults.caps.clear()
         if solver.out_of_time or not first.workspace.spaces:
             return
 
 
-def _without_noise(trial: Trial, workspace: Workspace) -> Trial | None:
+def _without_noise(iterate: Iterate, workspace: Workspace) -> Iterate | None:
     """Where constraints leave only a bare trend, the solver's noise is all that breaks them."""
     coordinates, changed = {}, False
-    for member, values in trial.coordinates.items():
-        name, space = member.function, trial.spaces[member.function]
+    for member, values in iterate.coordinates.items():
+        name, space = member.function, iterate.spaces[member.function]
         trend = space.trend_rows @ values
         noise = trend * (np.abs(trend) < 1e-6 * workspace.scales.values[name])
-        is_bare = np.linalg.norm(trial.weights(member)) < 1e-6 * workspace.scales.of_norm(name)
+        is_bare = np.linalg.norm(iterate.weights(member)) < 1e-6 * workspace.scales.of_norm(name)
         bare, whole = space.null_space @ (trend - noise), values - space.null_space @ noise
         coordinates[member] = bare if is_bare else whole
         changed |= not np.array_equal(coordinates[member], values)
-    return replace(trial, coordinates=coordinates) if changed else None
+    return replace(iterate, coordinates=coordinates) if changed else None

@@ -42,9 +42,9 @@ def find(problem: Problem, options: Options, solver: Solver, pause: float = math
     """A search that found a solution, and is paused if it could not end by the time `pause`."""
     search = Search(workspace := Workspace(problem, options), solver)
     refuse_contradiction(workspace, thorough=False)
-    stretch = workspace.stretch
+    plateau = workspace.plateau
     is_local = any(space.is_local for space in workspace.spaces.values())
-    if stretch and stretch.is_partial(workspace.problem) and not is_local:
+    if plateau and plateau.is_partial(workspace.problem) and not is_local:
         # Only a bare trend can obey the model, and that is no fit to data.
         if not problem.model.fits and (found := bare_trend(search)) and found.gap_is_met:
             return found
@@ -52,7 +52,7 @@ def find(problem: Problem, options: Options, solver: Solver, pause: float = math
     refine(search, pause=pause)
     is_refined = options.cells is None and options.tightening == "auto"
     is_stuck = search.best is None and search.status not in ("unbounded", "time_limit")
-    if is_stuck and (is_refined or stretch):
+    if is_stuck and (is_refined or plateau):
         search = bare_trend(search) or search
     if search.best is None:
         raise explain(search)
@@ -69,7 +69,7 @@ def bare_trend(search: Search) -> Search | None:
     if search.relaxed:
         bare.relaxed = search.relaxed
         bare.bounds = replace(search.bounds, is_settled=bare.bounds.is_settled)
-    elif not search.workspace.stretch:
+    elif not search.workspace.plateau:
         # A bound over an empty basis says nothing of the model.
         bare.bounds.scope = "rkhs"
     return bare if bare.best else None
@@ -85,7 +85,7 @@ def _recentred(search: Search, pause: float) -> Search | None:
         return None
     if model.fits and not (model.objectives and abs(objective) <= search.negligible(best)):
         return None  # A fit is measured from its responses already.
-    closer = Workspace(workspace.written, options, near=workspace.estimate(best.trial))
+    closer = Workspace(workspace.written, options, near=workspace.estimate(best.iterate))
     sizes = workspace.scales.values
     if not any(own < _SHRINKAGE * sizes[name] for name, own in closer.scales.values.items()):
         return None

@@ -9,11 +9,12 @@ from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.kernel.spec import KernelSpec
 from shapedsl.spaces.spec import SpaceSpec
 
+# By the type of a function's `kernel`. Every other type is a kernel proper.
+SPECS: dict[type, type[SpaceSpec]] = {LinearSystem: ControlSpec}
+
 
 def spec_of(model: CheckedModel, function: Function) -> SpaceSpec:
-    if isinstance(function.kernel, LinearSystem):
-        return ControlSpec(model, function)
-    return KernelSpec(model, function)
+    return SPECS.get(type(function.kernel), KernelSpec)(model, function)
 
 
 def specs(model: CheckedModel) -> list[SpaceSpec]:

@@ -1,8 +1,8 @@
 """A fitted function at work. Prediction needs only this, which loads no solver and no SciPy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,9 +58,15 @@ class _KernelSum:
         return values
 
 
+# By the type of an expansion's `kernel`. Every other type is a kernel proper.
+FITTED: dict[type, Callable[[Any], FittedSpace]] = {
+    LinearSystem: lambda fitted: _KernelSum(fitted, trajectory_kernel(fitted.kernel))
+}
+
+
 def space_of(fitted: Expansion) -> FittedSpace:
-    if isinstance(fitted.kernel, LinearSystem):
-        return _KernelSum(fitted, trajectory_kernel(fitted.kernel))
+    if make := FITTED.get(type(fitted.kernel)):
+        return make(fitted)
     return _KernelSum(fitted, kernel_function(fitted.kernel, len(fitted.origin)))
 
 

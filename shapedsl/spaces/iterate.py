@@ -13,7 +13,7 @@ from shapedsl.spaces.interface import Spaces
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Iterate:
     """A value for each unknown: the members' coordinates in their spaces, and the scalars."""
 
     spaces: Spaces

@@ -183,7 +183,7 @@ class Penalized:
             self.loss_of(solution),
             {name: outcome.violations[name].index for name in multipliers},
             outcome.objective,
-            solution.slack + search.best.posed.assembled.program.negligible,
+            solution.slack + search.best.subproblem.assembled.program.negligible,
             solves=solves,
             seconds=seconds,
             solution=solution,

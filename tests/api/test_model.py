@@ -117,3 +117,22 @@ def test_a_saved_fit_needs_no_solver(tmp_path):
     shapedsl.parse(FIT + "f increasing").solve(DATA).save(tmp_path / "a.fit")
     code = f"fit = shapedsl.load_fit({str(tmp_path / 'a.fit')!r}); fit.predict({{'x': [1]}})"
     assert "cvxpy" not in imported_by(code + "; assert fit.certificate.proved")
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "advice"),
+    [
+        ("solve", {"time_limt": 3}, "did you mean `time_limit`"),
+        ("compile", {"started": 0}, "the options are method, gap"),
+        ("path", {"method": "hard"}, "the options are gap, solver"),
+    ],
+)
+def test_an_option_that_a_call_does_not_take_is_refused(call, options, advice):
+    with pytest.raises(shapedsl.ModelError, match=f"(?s)E500.*no option.*{advice}"):
+        getattr(shapedsl.parse(FIT), call)(DATA, **options)
+
+
+def test_numbers_that_overflow_in_the_program_are_an_error():
+    text = "function f(x) kernel polynomial(9); minimize 1e50 * f(1e30)^2 + norm(f); f(1) == 1e50"
+    with pytest.raises(shapedsl.SolveError, match=r"E531.*overflow"):
+        shapedsl.parse(text).solve()

@@ -16,7 +16,7 @@ from shapedsl.functionals.matrices import SCALAR
 from shapedsl.lowering.conditions import region_pieces
 from shapedsl.spaces.catalogue import first_spaces
 from shapedsl.spaces.interface import kinks
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 from tests import oracle
 from tests.harness import problem_of
 
@@ -40,11 +40,11 @@ class Inequality:
         after = np.searchsorted(edges, point[0])
         return edges[[after - 1]], edges[[after]]
 
-    def trial(self, vector):
+    def iterate(self, vector):
         sizes = [self.spaces[member.function].size for member in self.members]
         *parts, rest = np.split(vector, np.cumsum(sizes))
         scalars = dict(zip(self.variables, rest[:, None], strict=True))
-        return Trial(self.spaces, dict(zip(self.members, parts, strict=True)), scalars)
+        return Iterate(self.spaces, dict(zip(self.members, parts, strict=True)), scalars)
 
     def gradient(self, rows):
         """The rows' linear part, margins aside, as (rows, unknowns)."""
@@ -60,9 +60,9 @@ class Inequality:
         marks = [np.arange(space.size) < space.rank for space in spaces]
         return np.concatenate([*marks, np.zeros(len(self.variables), bool)])
 
-    def true_values(self, trial, points):
+    def true_values(self, iterate, points):
         place = dict(zip(self.piece.axes, points.T, strict=True))
-        return oracle.form_values(self.piece.part.form, self.problem, trial.estimate(), place)
+        return oracle.form_values(self.piece.part.form, self.problem, iterate.estimate(), place)
 
 
 class Tightened:
@@ -90,8 +90,8 @@ class Tightened:
 
     def room(self, vector):
         """g less the blend of the rows at each point, g less the least row, and g's size."""
-        trial = self.inequality.trial(vector)
-        rows, true = trial.values(self.rows), self.inequality.true_values(trial, self.points)
+        iterate = self.inequality.iterate(vector)
+        rows, true = iterate.values(self.rows), self.inequality.true_values(iterate, self.points)
         return true - self.blend @ rows, true - rows.min(), float(np.abs(true).max())
 
 

@@ -228,5 +228,5 @@ def test_a_difference_of_members_pays_for_the_norm_of_the_difference():
     half = np.random.default_rng(0).normal(size=inequality.spaces["f"].size)
     for scheme in (Ball(), Hermite(2)):
         cell = Tightened(inequality, scheme, [0.2], [0.6], lattice(3, 1))
-        rows = inequality.trial(np.concatenate([half, half])).values(cell.rows)
+        rows = inequality.iterate(np.concatenate([half, half])).values(cell.rows)
         assert rows == pytest.approx(0, abs=1e-9)

@@ -2,12 +2,14 @@
 
 import doctest
 import importlib
+import inspect
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import shapedsl
+from shapedsl.fits.functions import FittedFunction
 from tests.docs.pages import CHECKOUT
 
 MODULES = sorted(
@@ -34,3 +36,21 @@ def test_the_examples_run(name, names, tmp_path, monkeypatch):
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     failed, tried = doctest.testmod(importlib.import_module(name), globs=names, optionflags=flags)
     assert tried and not failed
+
+
+def public_callables():
+    """The package's own names, and the methods of its main classes."""
+    found = {name: getattr(shapedsl, name) for name in shapedsl.__all__ if name[0] != "_"}
+    for owner in (shapedsl.Model, shapedsl.Fit, FittedFunction):
+        methods = inspect.getmembers(owner, inspect.isfunction)
+        found |= {f"{owner.__name__}.{name}": own for name, own in methods if name[0] != "_"}
+    return found
+
+
+@pytest.mark.parametrize("name", public_callables())
+def test_help_gives_an_example_and_names_each_parameter(name):
+    own = public_callables()[name]
+    text = inspect.getdoc(own)
+    assert ">>> " in text
+    if inspect.isfunction(own):
+        assert [p for p in inspect.signature(own).parameters if p not in f"self {text}"] == []

@@ -55,21 +55,29 @@ def test_edges_include_the_required_ones_without_slivers():
 def sampled(left):
     """An inequality, a function, a cell, and g at the cell's Gauss nodes, with their weights."""
     inequality = Inequality(f"function f(x) kernel gaussian(0.3) trend linear\n{left} on [0, 1]")
-    trial = inequality.trial(np.random.default_rng(0).normal(size=inequality.spaces["f"].size))
+    iterate = inequality.iterate(np.random.default_rng(0).normal(size=inequality.spaces["f"].size))
     nodes, weights = np.polynomial.legendre.leggauss(20)
     t = (nodes + 1) / 2
-    g = inequality.true_values(trial, 0.4 + 0.05 * t[:, None]).astype(float)
-    return inequality.piece, trial, Cells(np.array([[0.4]]), np.array([[0.45]])), t, g * weights / 2
+    g = inequality.true_values(iterate, 0.4 + 0.05 * t[:, None]).astype(float)
+    return (
+        inequality.piece,
+        iterate,
+        Cells(np.array([[0.4]]), np.array([[0.45]])),
+        t,
+        g * weights / 2,
+    )
 
 
 @pytest.mark.parametrize("left", ["df >= x^2", "d2f(1 - 2 * x) + df >= f(0.2)", "x * df >= f"])
 def test_means_are_those_of_g(left):
-    piece, trial, cell, _, weighted = sampled(left)
-    assert trial.values(means(piece, SCALAR, cell)[0]) == pytest.approx([weighted.sum()], rel=1e-7)
+    piece, iterate, cell, _, weighted = sampled(left)
+    assert iterate.values(means(piece, SCALAR, cell)[0]) == pytest.approx(
+        [weighted.sum()], rel=1e-7
+    )
 
 
 def test_moments_are_means_under_bernstein_weights():
-    piece, trial, cell, t, weighted = sampled("d3f(1 - 2 * x) - 3 * d4f >= 0")
-    found = [trial.values(rows)[0] for rows in moments(piece, 0, cell, degree=2)]
+    piece, iterate, cell, t, weighted = sampled("d3f(1 - 2 * x) - 3 * d4f >= 0")
+    found = [iterate.values(rows)[0] for rows in moments(piece, 0, cell, degree=2)]
     expected = 3 * np.array([(1 - t) ** 2, 2 * t * (1 - t), t**2]) @ weighted
     assert found == pytest.approx(expected, rel=1e-6)

@@ -8,7 +8,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.kernels import kernel_function
 from shapedsl.model import kernels as k
 from shapedsl.model.formulas import Number
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 
 WIDTHS = (Number(0.7), Number(1.3))
 BELL, LINE = k.Gaussian((0, 1), WIDTHS), k.Matern((1,), WIDTHS[:1], 2.5)
@@ -41,7 +41,7 @@ def test_matrices_lie_in_the_interval_bounds(name, shift):
 def test_sides_blocks_and_mixed_sections_agree_with_pairs(name):
     rng, function = np.random.default_rng(1), kernel_function(KERNELS[name], 2)
     x, y = rng.integers(0, 9, (700, 2)) / 8, rng.integers(0, 9, (40, 2)) / 8
-    sections = Sections(y, np.array([[0, 0], [0, 1]] * 20))
+    sections = Representers(y, np.array([[0, 0], [0, 1]] * 20))
     side, weights = x + rng.choice([-0.2, 0, 0.01], x.shape), rng.normal(size=40)
     orders = [(0, 5), (0, 6)]
     expected = np.empty((2, 700, 40))

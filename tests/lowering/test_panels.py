@@ -7,7 +7,7 @@ from scipy import sparse
 from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.lowering.panels import Features
 from shapedsl.spaces.catalogue import first_spaces
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 from tests.harness import problem_of
 
 POINTS = np.linspace(0, 1, 40)[:, None]
@@ -30,9 +30,11 @@ def test_panels_give_the_values_of_the_functions(family, rows):
         for member in members
         for order in (0, 1)
     )
-    trial = Trial(spaces, {m: rng.normal(size=spaces["q"].size) for m in members}, {})
-    found = sum(own @ trial.coordinates[m] for m, own in Features(spaces).of(terms, False).items())
-    np.testing.assert_allclose(found, trial.values(Functionals(np.zeros(rows), terms)), atol=1e-8)
+    iterate = Iterate(spaces, {m: rng.normal(size=spaces["q"].size) for m in members}, {})
+    found = sum(
+        own @ iterate.coordinates[m] for m, own in Features(spaces).of(terms, False).items()
+    )
+    np.testing.assert_allclose(found, iterate.values(Functionals(np.zeros(rows), terms)), atol=1e-8)
 
 
 def test_members_on_the_same_points_share_their_features(family):

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from shapedsl.model.losses import Smooth
+from shapedsl.model.checked import LossClause, Output
+from shapedsl.model.forms import Form
+from shapedsl.model.formulas import Column, Number
+from shapedsl.model.losses import LOSSES, Smooth
 from shapedsl.program.cbf import Notes, cbf_lines
 from shapedsl.program.standard_form import standard_form
 from tests.listing.conic import read_cbf
@@ -47,3 +50,18 @@ def test_the_exported_cones_give_the_loss(name, tmp_path):
     (tmp_path / "loss.cbf").write_text("\n".join(lines) + "\n")
     expected = own.function.value(VALUES, TARGETS).mean()
     assert read_cbf(tmp_path / "loss.cbf").optimum() == pytest.approx(expected, rel=1e-6)
+
+
+def test_every_loss_is_tested():
+    assert set(LOSSES) - set(PARAMETERS) == {"absolute"}  # It is twice a pinball loss.
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("absolute", 1 * 3 + 2 * 1), ("density", -np.log(4) - 2 * np.log(4e-6))],
+)
+def test_held_out_loss_is_weighted_and_finite(name, expected):
+    weight = Column("data", "w")
+    output = Output("y", Number(1.0), Form(), LossClause(name), weight)
+    found = output.held_out(np.array([4.0, 0.0]), {weight: np.array([1.0, 2.0])})
+    assert found == pytest.approx((expected, 3))

@@ -112,17 +112,17 @@ def test_duals_are_the_prices_of_the_rows(solver):
 
 
 @pytest.mark.parametrize("name", ["vertex", "disc", "eigenvalue"])
-def test_a_cushion_keeps_the_answer_strictly_inside(solver, name):
+def test_a_backoff_keeps_the_answer_strictly_inside(solver, name):
     posed, best = SOLVED[name]
     (rows,) = posed.blocks
-    answer = solver.solve(replace(posed, blocks=(replace(rows, cushioned=True),)), None, 1e-8)
+    answer = solver.solve(replace(posed, blocks=(replace(rows, backs_off=True),)), None, 1e-8)
     assert rows.shortfall(answer.x).max() < -5e-9
     assert answer.bound <= best + 1e-8 < answer.objective + 1e-8 < best + 1e-5
 
 
-def test_a_cushion_is_given_up_where_there_is_no_room(solver):
+def test_a_backoff_is_given_up_where_there_is_no_room(solver):
     posed, best = SOLVED["no interior"]
-    posed = replace(posed, blocks=(replace(posed.blocks[0], cushioned=True),))
+    posed = replace(posed, blocks=(replace(posed.blocks[0], backs_off=True),))
     assert solver.solve(posed, None, 1e-4).objective == pytest.approx(best, rel=1e-7)
 
 

@@ -45,10 +45,10 @@ def test_random_programs(seed):
 def test_the_programs_of_random_models(seed, monkeypatch):
     solve, compared = Solver.solve, []
 
-    def both(solver, posed, guess, cushion=0.0):
-        found = solve(solver, posed, guess, cushion)
+    def both(solver, posed, guess, backoff=0.0):
+        found = solve(solver, posed, guess, backoff)
         if len(compared) < 2:
-            compared.append((found, solve(Solver("clarabel"), posed, guess, cushion)))
+            compared.append((found, solve(Solver("clarabel"), posed, guess, backoff)))
         return found
 
     monkeypatch.setattr(Solver, "solve", both)

@@ -7,7 +7,7 @@ import pytest
 
 import shapedsl
 from shapedsl.solvers import Solver
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 from tests import oracle
 from tests.harness import GAUSSIAN, broken_on_grid, expansion_of, noisy, problem_of, solve
 
@@ -17,17 +17,17 @@ RISING = GAUSSIAN + "rising: f increasing"
 
 def tilt_fits(monkeypatch, count):
     """Take 0.01 off the slope of the first `count` fits, on their way to the verifier."""
-    estimate, calls = Trial.estimate, []
+    estimate, calls = Iterate.estimate, []
 
-    def tilted(trial):
-        found = estimate(trial)
+    def tilted(iterate):
+        found = estimate(iterate)
         calls.append(found)
         if len(calls) > count:
             return found
         functions = {m: replace(e, slopes=e.slopes - 0.01) for m, e in found.functions.items()}
         return replace(found, functions=functions)
 
-    monkeypatch.setattr(Trial, "estimate", tilted)
+    monkeypatch.setattr(Iterate, "estimate", tilted)
     return calls
 
 
@@ -41,12 +41,12 @@ def assert_falls_at_its_witness(fit):
 
 @pytest.mark.parametrize("constraint", ["f(0.9) <= 0.6", "f <= 0.6 on rows", "f <= 0.6"])
 def test_a_solver_that_falls_just_short_is_made_up_for(constraint, monkeypatch):
-    text, exact_solve, cushions = GAUSSIAN + constraint, Solver.solve, []
+    text, exact_solve, backoffs = GAUSSIAN + constraint, Solver.solve, []
     best = solve(text, WAVY).objective
 
-    def sloppy(solver, program, start, cushion=0.0):
-        cushions.append(cushion)
-        return exact_solve(solver, program, start, cushion - 5e-7)
+    def sloppy(solver, program, start, backoff=0.0):
+        backoffs.append(backoff)
+        return exact_solve(solver, program, start, backoff - 5e-7)
 
     monkeypatch.setattr(Solver, "solve", sloppy)
     fit = solve(text, WAVY)
@@ -54,7 +54,7 @@ def test_a_solver_that_falls_just_short_is_made_up_for(constraint, monkeypatch):
     assert broken_on_grid(problem_of(text, WAVY), fit, 5001) == []
     assert fit.objective == pytest.approx(best, rel=1e-3)
     if constraint != "f <= 0.6":  # A cover's own margins may absorb the shortfall.
-        assert max(cushions) > 5e-7
+        assert max(backoffs) > 5e-7
 
 
 def test_a_fit_that_the_verifier_refuses_is_solved_again(monkeypatch):

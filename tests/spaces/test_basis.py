@@ -6,7 +6,7 @@ import pytest
 from shapedsl.enclosures import Interval
 from shapedsl.kernels import kernel_function
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 from tests.harness import GAUSSIAN, expansion_of, noisy, problem_of, solve
 from tests.refine.dense_grid import Radial
 
@@ -17,7 +17,7 @@ GRID = np.linspace(0, 1, 101)
 def basis_of(radial, most=25):
     model = problem_of(f"function f(x) kernel {radial}; minimize norm(f); f(0) == 1").model
     empty = Basis.empty(kernel_function(model.function("f").kernel, 1))
-    return empty.grown(Sections.at(GRID[:, None]), most, 1e-8)
+    return empty.grown(Representers.at(GRID[:, None]), most, 1e-8)
 
 
 def features(radial, basis, x, order=0):
@@ -33,7 +33,7 @@ def test_the_basis_is_orthonormal(radial):
     assert basis.norm_factor == pytest.approx(1, abs=1e-6)
 
 
-def test_a_smooth_kernels_basis_stops_once_it_spans_every_section():
+def test_a_smooth_kernels_basis_stops_once_it_spans_every_representer():
     radial, between = KERNELS[0], np.linspace(0, 1, 333)
     basis = basis_of(radial, most=100)
     phi = features(radial, basis, between)
@@ -43,7 +43,7 @@ def test_a_smooth_kernels_basis_stops_once_it_spans_every_section():
 
 def test_growing_keeps_the_earlier_vectors():
     small = basis_of(KERNELS[1], most=10)
-    large = small.grown(Sections.at(GRID[:, None]), 7, 1e-8)
+    large = small.grown(Representers.at(GRID[:, None]), 7, 1e-8)
     assert (small.rank, large.rank) == (10, 17)
     kept = features(KERNELS[1], large, GRID)[:, :10]
     assert kept == pytest.approx(features(KERNELS[1], small, GRID), abs=1e-12)
@@ -68,7 +68,7 @@ def test_the_size_of_a_fit_does_not_grow_with_the_rows():
     assert all(len(expansion_of(fit).coefficients) < 40 for fit in fits)
 
 
-def test_sections_that_are_offered_again_add_no_vector_of_rounding():
-    """With no cut, all that is left of a centre's section is rounding, and it must not count."""
+def test_representers_that_are_offered_again_add_no_vector_of_rounding():
+    """With no cut, what is left of a centre's representer is rounding, and must not count."""
     basis = basis_of(KERNELS[1], most=101)
     assert basis.grown(basis.centres, 101, 0.0).rank == basis.rank

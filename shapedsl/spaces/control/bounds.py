@@ -1,4 +1,4 @@
-"""Bounds on a linear system's sections over intervals of time.
+"""Bounds on a linear system's representers over intervals of time.
 
 They are computed in floating point with an allowance for rounding. They size the solver's
 margins; the proof does not rest on them.
@@ -23,7 +23,7 @@ def branch_bounds(
     seeds: Array,
     before: bool,
 ) -> Interval:
-    """A derivative of each section, over times that all lie before its centre, or all after."""
+    """A derivative of each representer, over times that all lie before its centre, or all after."""
     if not system.readers(order).any():
         return Interval.point(np.zeros(len(outputs)))
     size, side = system.size, np.full(len(outputs), before)

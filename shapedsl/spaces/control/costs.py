@@ -14,7 +14,7 @@ from shapedsl.spaces.codes import BEYOND_REACH
 from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.control.working_norms import growth, with_working_norm
 
-# Sections that grow by exp of more than this cancel to rounding, or overflow when squared.
+# Representers that grow by exp of more than this cancel to rounding, or overflow when squared.
 _MOST_STEERED_GROWTH, _MOST_GROWTH = 16.0, 100.0
 # The verifier steps through each one, and gives up past this many.
 _MOST_TIME_CONSTANTS = 20_000

@@ -118,7 +118,7 @@ class TrajectoryKernel(KernelFunction):
         side: Array | None,
         weights: Array | None,
     ) -> None:
-        """Between two centres, all sections are known from their phases at those two.
+        """Between two centres, all representers are known from their phases at those two.
 
         So a point needs three exponentials, however many centres there are.
         """
@@ -148,8 +148,8 @@ class TrajectoryKernel(KernelFunction):
                     low, high = edges[knot + (not before) :][:2] - start
                     if high > 0 and max(low, 0) < min(high, len(rows)):
                         run = slice(max(low, 0), high)
-                        sections = carried if weights is None else carried @ weights
-                        result[:, rows[run]] += readers[:, run] @ sections
+                        representers = carried if weights is None else carried @ weights
+                        result[:, rows[run]] += readers[:, run] @ representers
 
     def _readers(
         self, alphas: Sequence[Order], times: Array, outputs: Outputs, knots: Array, before: bool
@@ -174,7 +174,7 @@ class TrajectoryKernel(KernelFunction):
 
     def _refuse_two_controls(self, first: Array, second: Array) -> None:
         if np.any((first >= self._system.size) & (second >= self._system.size)):
-            raise ValueError("a control has no section, so two controls have no kernel value")
+            raise ValueError("a control has no representer, so two controls have no kernel value")
 
     def _order(self, order: Sequence[int]) -> Order:
         if (checked := super()._order(order))[1]:
@@ -185,7 +185,7 @@ class TrajectoryKernel(KernelFunction):
 def _sweep(
     leaps: Array, places: Outputs, seeds: Array, backward: bool
 ) -> Iterator[tuple[int, Array]]:
-    """At each knot, the states of the sections up to it, or the costates of those from it on."""
+    """At each knot, the states of the representers up to it, or the costates of those after."""
     order = np.argsort(places, kind="stable")
     starts = np.searchsorted(places[order], np.arange(len(leaps) + 2))
     carried = np.zeros(seeds.T.shape)

@@ -69,14 +69,14 @@ class Ledger:
         rates, gains = np.pad(system.open_rates, added), np.pad(system.gains, (added, (0, 0)))
         return DeviationCost(rates, gains, self.times, curvatures, slopes, *points)
 
-    def add_pull(self, points: Array, pull: Array) -> bool:
+    def add_gradient(self, points: Array, gradient: Array) -> bool:
         """Returns whether that was possible: a control can take no force at a point."""
         times, outputs = points[:, 0], self._outputs(points)
         if (cells := cells_of(times)) is not None and np.ptp(outputs) == 0:
-            steps, values = self._densities(cells, pull, _STEP_NODES)
+            steps, values = self._densities(cells, gradient, _STEP_NODES)
             np.add.at(self._slopes[:, outputs[0]], steps, values)
         elif (outputs < self.size).all():
-            np.add.at(self.point_slopes, (self._places(times), outputs), pull)
+            np.add.at(self.point_slopes, (self._places(times), outputs), gradient)
         else:
             return False
         return True

@@ -20,7 +20,7 @@ from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.control.steering import Steering, steering
 from shapedsl.spaces.control.working_norms import output_sizes
 from shapedsl.spaces.interface import MOST_RANK, Complement, Lagrangian, Laws, Space, Trouble
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 from shapedsl.spaces.kernel.seeds import thinned
 from shapedsl.spaces.kernel.space import KernelComplement, KernelSpace, growth_step
 from shapedsl.spaces.spec import Setting, SpaceSpec
@@ -51,8 +51,8 @@ class ControlSpec(SpaceSpec):
         system = working_system(problem, self.function, self._system)
         space = ControlSpace.around(sites, trajectory_kernel(system), self.function.trend or "none")
         space = replace(space, free_controls=free_controls(problem, system))
-        named = [Sections.at(thinned(site.points)) for site in sites if not site.over_region]
-        read = space.of_states(Sections.join(named, 2))
+        named = [Representers.at(thinned(site.points)) for site in sites if not site.over_region]
+        read = space.of_states(Representers.join(named, 2))
         for offered in (space.states(1), read, space.states(_FIRST_TIMES)):
             space = space.grown(offered, MOST_RANK // 8, max(cut, 1e-10))
         return space
@@ -85,12 +85,12 @@ class ControlSpace(KernelSpace):
 
     noun, is_local, is_inexhaustible, has_modulus = "trajectory", True, True, False
 
-    def states(self, times: int | Array) -> Sections:
+    def states(self, times: int | Array) -> Representers:
         """Every state at these times, or at so many evenly spaced ones from the start."""
         at = self._times(times) if isinstance(times, int) else times
-        return Sections.at(tensor([at, np.arange(float(len(self.kernel.states)))]))
+        return Representers.at(tensor([at, np.arange(float(len(self.kernel.states)))]))
 
-    def of_states(self, offered: Sections) -> Sections:
+    def of_states(self, offered: Representers) -> Representers:
         return offered[self._is_state(offered.points)]
 
     def conditions(self, member: Member) -> Iterator[tuple[str, Functionals]]:
@@ -135,12 +135,16 @@ class ControlSpace(KernelSpace):
         if found := steering(self, self.kernel, self.states(_LAW_TIMES).points, gradient, whole):
             return _Steered(self, member, found)
         entries = [
-            (member, self.of_states(Sections.at(t.points, t.order)), own[self._is_state(t.points)])
+            (
+                member,
+                self.of_states(Representers.at(t.points, t.order)),
+                own[self._is_state(t.points)],
+            )
             for t, own in gradient
         ]
         return _Unbounded(self, entries)
 
-    def _representers(self, terms: Sequence[Term]) -> list[Sections]:
+    def _representers(self, terms: Sequence[Term]) -> list[Representers]:
         return [self.states(1), *map(self.of_states, super()._representers(terms))]
 
     def _is_state(self, points: Array) -> Mask:

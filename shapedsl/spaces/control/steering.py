@@ -62,19 +62,19 @@ def steering(
     space: KernelSpace,
     kernel: LinearSystem,
     sampled: Array,
-    pulls: Sequence[tuple[Term, Array]],
+    gradients: Sequence[tuple[Term, Array]],
     whole: Lagrangian,
 ) -> Steering | None:
     """None where some control is free on some stretch, or is read in a way that is not known."""
-    system, member, centres = System(kernel), pulls[0][0].member, space.basis.centres.points
+    system, member, centres = System(kernel), gradients[0][0].member, space.basis.centres.points
     marks = [centres[:, 0], np.linspace(system.start, system.end, 65)]
-    for times in (term.points[:, 0] for term, _ in pulls):
+    for times in (term.points[:, 0] for term, _ in gradients):
         marks.append(times if (cells := cells_of(times)) is None else cells.ravel())
     variables = [*whole.variables] if len(whole.variables) <= _MOST_VARIABLES else []
     ledger = Ledger(system, member, variables, np.concatenate(marks))
     if len(ledger.times) * (2 * (ledger.size + POWERS)) ** 2 > _MOST_ENTRIES:
         return None
-    if not all(ledger.add_pull(term.points, pull) for term, pull in pulls):
+    if not all(ledger.add_gradient(term.points, gradient) for term, gradient in gradients):
         return None
     kicks = np.abs(ledger.point_slopes)
     for rows, weights in whole.squares():

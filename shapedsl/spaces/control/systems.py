@@ -1,7 +1,7 @@
-"""The sections of a linear system's kernel, as solutions of one differential equation.
+"""The representers of a linear system's kernel, as solutions of one differential equation.
 
-A section is a state x with a costate λ. Their pair z, its phase, obeys z′ = Hz with
-H = [[A, BBᵀ], [0, −Aᵀ]], and the control is Bᵀλ. Before the section's own time t,
+A representer is a state x with a costate λ. Their pair z, its phase, obeys z′ = Hz with
+H = [[A, BBᵀ], [0, −Aᵀ]], and the control is Bᵀλ. Before the representer's own time t,
 λ(s) = exp((t − s)Aᵀ)·λ(t) and x(s) = P(s)·λ(s), where P(s) = K(s, s). After it, λ is zero and x
 coasts. Every exponential so runs in its stable direction.
 
@@ -61,7 +61,7 @@ class System:
         return np.asarray((carried + gramian)[places])
 
     def seeds(self, times: Array, outputs: Outputs, order: int) -> tuple[Array, Array]:
-        """Each section's costate just before its own time, and its state just after."""
+        """Each representer's costate just before its own time, and its state just after."""
         rows = self.readers(order)[outputs]
         costate = rows[:, : self.size]
         return costate, applied(self.diagonal(times), costate) + rows[:, self.size :]
@@ -69,7 +69,7 @@ class System:
     def phases(
         self, times: Array, centres: Array, seeds: Array, before: Mask
     ) -> tuple[Array, Array]:
-        """Each section's phase on one branch, and the sizes of the terms summed for it."""
+        """Each representer's phase on one branch, and the sizes of the terms summed for it."""
         lags = np.where(before, centres - times, times - centres)
         transition = self.flow.transitions(lags)
         transition[before] = transition[before].swapaxes(1, 2)

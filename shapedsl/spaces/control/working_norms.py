@@ -1,4 +1,4 @@
-"""A norm for a linear system's trajectories in which its sections are well conditioned."""
+"""A norm for a linear system's trajectories in which its representers are well conditioned."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _SAMPLED_TIMES = 17
 
 
 def growth(kernel: LinearSystem) -> float:
-    """The logarithm of how much the sections' fastest mode grows over the interval."""
+    """The logarithm of how much the representers' fastest mode grows over the interval."""
     system = System(kernel)
     return float(np.linalg.eigvals(system.rates).real.max() * (system.end - system.start))
 

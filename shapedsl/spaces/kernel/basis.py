@@ -1,4 +1,4 @@
-"""An orthonormal basis for the span of some sections, so that ‖f‖ is the norm of f's weights."""
+"""An orthonormal basis for the span of some representers: ‖f‖ is the norm of f's weights."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.functionals.arrays import chunks
 from shapedsl.kernels import KernelFunction
 from shapedsl.model.formulas import Array
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 
 _EPS = float(np.finfo(float).eps)
 # A basis vector with coefficients past this size would be mostly rounding error.
@@ -24,33 +24,39 @@ _TAYLOR_TERMS = 4
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The basis functions are the `centres`' sections times the columns of `transform`."""
+    """The basis functions are the `centres`' representers times the columns of `transform`."""
 
     kernel: KernelFunction
-    centres: Sections
+    centres: Representers
     transform: Array
 
     @staticmethod
     def empty(kernel: KernelFunction) -> Basis:
-        return Basis(kernel, Sections.join([], kernel.arity), np.zeros((0, 0)))
+        return Basis(kernel, Representers.join([], kernel.arity), np.zeros((0, 0)))
 
     @staticmethod
-    def spanning(kernel: KernelFunction, sections: Sections) -> Basis:
-        """Every section is a centre; only directions lost to rounding are left out."""
-        gram = sections.gram(kernel, sections)
+    def spanning(kernel: KernelFunction, representers: Representers) -> Basis:
+        """Every representer is a centre; only directions lost to rounding are left out."""
+        gram = representers.gram(kernel, representers)
         norms = np.sqrt(np.diag(gram))
-        sections, gram, norms = sections[norms > 0], gram[norms > 0][:, norms > 0], norms[norms > 0]
+        representers, gram, norms = (
+            representers[norms > 0],
+            gram[norms > 0][:, norms > 0],
+            norms[norms > 0],
+        )
         values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
         kept = values > 100 * _EPS * values.max(initial=0)
-        return Basis(kernel, sections, vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None])
+        return Basis(
+            kernel, representers, vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None]
+        )
 
     @property
     def rank(self) -> int:
         return int(self.transform.shape[1])
 
-    def project(self, sections: Sections) -> Array:
-        """Each section's coordinates in the basis, as (sections, rank)."""
-        return sections.gram(self.kernel, self.centres) @ self.transform
+    def project(self, representers: Representers) -> Array:
+        """Each representer's coordinates in the basis, as (representers, rank)."""
+        return representers.gram(self.kernel, self.centres) @ self.transform
 
     @cached_property
     def norm_factor(self) -> float:
@@ -97,7 +103,7 @@ class Basis:
         return np.asarray(bound + np.linalg.norm(slop @ np.abs(self.transform), axis=1))
 
     def grown(
-        self, candidates: Sections, most: int, cut: float, targets: Array | None = None
+        self, candidates: Representers, most: int, cut: float, targets: Array | None = None
     ) -> Basis:
         """Add up to `most` centres by pivoted Cholesky, while one has a share over `cut` left.
 
@@ -140,7 +146,7 @@ class Basis:
             column = candidates.values(self.kernel, order, candidates.points[[pivot]])[0]
             products = np.concatenate([crossed[pivot], column[chosen]])
             gram[count, :count] = gram[:count, count] = products
-            # What seems left of a section may be only the basis's rounding, and that compounds.
+            # What seems left of a representer may be only the basis's rounding, and that compounds.
             readings = gram[: count + 1, : count + 1] @ vector
             overlap = np.linalg.norm(readings[:count] @ transform[:count, :rank])
             if abs(vector @ readings - 1) + overlap > _WORST_SKEW:
@@ -154,5 +160,5 @@ class Basis:
             rank, count = rank + 1, count + 1
         if not chosen:
             return self
-        centres = Sections.join([self.centres, candidates[chosen]], candidates.points.shape[1])
+        centres = Representers.join([self.centres, candidates[chosen]], candidates.points.shape[1])
         return Basis(self.kernel, centres, transform[:count, :rank])

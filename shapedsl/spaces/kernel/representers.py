@@ -1,4 +1,4 @@
-"""Sections of a kernel: the functions ∂_y^order k(·, y) that reproduce values and derivatives."""
+"""Representers: the functions ∂_y^order k(·, y) that reproduce values and derivatives."""
 
 from __future__ import annotations
 
@@ -15,31 +15,33 @@ from shapedsl.program.cone_program import Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
-class Sections:
+class Representers:
     """Some representers of a kernel, each with its centre and the order of its derivative."""
 
     points: Array
     orders: NDArray[np.int64]
 
     @staticmethod
-    def at(points: Array, order: Sequence[int] | None = None) -> Sections:
+    def at(points: Array, order: Sequence[int] | None = None) -> Representers:
         orders = np.zeros(points.shape, np.int64)
         orders[:] = 0 if order is None else order
-        return Sections(points, orders)
+        return Representers(points, orders)
 
     @staticmethod
-    def join(parts: Sequence[Sections], arity: int) -> Sections:
-        parts = [Sections.at(np.zeros((0, arity))), *parts]
-        return Sections(np.vstack([p.points for p in parts]), np.vstack([p.orders for p in parts]))
+    def join(parts: Sequence[Representers], arity: int) -> Representers:
+        parts = [Representers.at(np.zeros((0, arity))), *parts]
+        return Representers(
+            np.vstack([p.points for p in parts]), np.vstack([p.orders for p in parts])
+        )
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, chosen: Indices | Mask | slice | list[int]) -> Sections:
-        return Sections(self.points[chosen], self.orders[chosen])
+    def __getitem__(self, chosen: Indices | Mask | slice | list[int]) -> Representers:
+        return Representers(self.points[chosen], self.orders[chosen])
 
-    def distinct(self) -> tuple[Sections, Indices]:
-        """The distinct sections, and where each of these is among them."""
+    def distinct(self) -> tuple[Representers, Indices]:
+        """The distinct representers, and where each of these is among them."""
         first, inverse = distinct_rows(np.hstack([self.orders, self.points]))
         return self[first], inverse
 
@@ -54,7 +56,7 @@ class Sections:
     def values(
         self, kernel: KernelFunction, order: tuple[int, ...], x: Array, side: Array | None = None
     ) -> Array:
-        """Each section's derivative at each point, as (points, sections)."""
+        """Each representer's derivative at each point, as (points, representers)."""
         return np.asarray(self.derivatives(kernel, [order], x, side)[0])
 
     def derivatives(
@@ -65,9 +67,9 @@ class Sections:
         side: Array | None = None,
         weights: Array | None = None,
     ) -> Array:
-        """The `values` of several orders, which share their work, as (orders, points, sections).
+        """The `values` of several orders at once, as (orders, points, representers).
 
-        With `weights`, (sections,) or (sections, r), they are multiplied by those and never held.
+        With `weights`, a row for each representer, they are multiplied by those and never held.
         """
         groups = list(self.by_order())
         if len(groups) == 1:
@@ -84,7 +86,7 @@ class Sections:
                 result[:, rows, columns] = kernel.matrices(orders, x[rows], own, y, near)
         return result
 
-    def gram(self, kernel: KernelFunction, other: Sections) -> Array:
+    def gram(self, kernel: KernelFunction, other: Representers) -> Array:
         result = np.empty((len(self), len(other)))
         for order, rows in self.by_order():
             result[rows] = other.values(kernel, order, self.points[rows])

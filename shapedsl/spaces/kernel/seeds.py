@@ -13,7 +13,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Kernel, Polynomial, UserKernel, base_kernels
 from shapedsl.spaces.interface import MOST_RANK, Space
 from shapedsl.spaces.kernel.basis import Basis
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 from shapedsl.spaces.kernel.space import KernelSpace
 
 _MOST_CANDIDATES = 1500
@@ -34,13 +34,13 @@ def seeded(space: KernelSpace, found: list[Site], cut: float, fineness: float) -
         if (degree + 1) ** arity <= _MOST_CANDIDATES:
             # Derivatives at the origin are the monomials: exact, however large the inputs are.
             orders = [o for o in product(range(degree + 1), repeat=arity) if sum(o) <= degree]
-            monomials = Sections(np.zeros((len(orders), arity)), np.array(orders))
+            monomials = Representers(np.zeros((len(orders), arity)), np.array(orders))
             return space.grown(monomials, MOST_RANK, cut)
 
-    conditions = [Sections.at(thinned(s.points), s.order) for s in found if s.is_condition]
+    conditions = [Representers.at(thinned(s.points), s.order) for s in found if s.is_condition]
     values = [_lattice(s.points) if s.over_region else thinned(s.points) for s in found]
     if kernel.is_rough:
-        space = space.grown(Sections.join(conditions, arity), MOST_RANK // 2, max(cut, 1e-10))
+        space = space.grown(Representers.join(conditions, arity), MOST_RANK // 2, max(cut, 1e-10))
     elif kernel.is_stationary and not any(isinstance(base, UserKernel) for base in bases):
         # Centres outside supply the derivatives at the edge that values inside give poorly.
         reach = np.where(np.isfinite(kernel.length_scales), kernel.length_scales, 0.0)
@@ -54,7 +54,7 @@ def seeded(space: KernelSpace, found: list[Site], cut: float, fineness: float) -
         # Without centres off a flat region, every slope across it is zero, and has no room.
         reach = np.where(flat, kernel.length_scales, 0.0)
         values.append(_lattice(np.array([low - reach, high + reach])))
-    offered = Sections.join([*map(Sections.at, values), *conditions], arity).distinct()[0]
+    offered = Representers.join([*map(Representers.at, values), *conditions], arity).distinct()[0]
     offered = offered[:: 1 + len(offered) // (10 * _MOST_CANDIDATES)]
     most = int(fineness * _FIRST_ROUGH_RANK) * arity if kernel.is_rough else _FIRST_SMOOTH_RANK
     return space.grown(offered, most, cut)
@@ -92,7 +92,7 @@ def reduced(
     centres, root = pivots[:kept] - 1, np.tril(factor[:kept, :kept])
     transform = sizes[centres, None] * (lapack.dtrtri(root, lower=1)[0].T if kept else root)
     left = float(factor[kept, kept]) ** 2 if kept < rank else 0.0
-    basis = Basis(function, Sections.at(pool[centres]), transform)
+    basis = Basis(function, Representers.at(pool[centres]), transform)
     return KernelSpace(kernel, template.trend, template.origin, template.widths, basis), left
 
 

@@ -26,7 +26,7 @@ from shapedsl.spaces.codes import TOO_LARGE
 from shapedsl.spaces.interface import MOST_RANK, Complement, Lagrangian, Space
 from shapedsl.spaces.kernel.basis import Basis
 from shapedsl.spaces.kernel.modulus import modulus
-from shapedsl.spaces.kernel.representers import Sections
+from shapedsl.spaces.kernel.representers import Representers
 
 _MOST_REPRESENTERS = 4000
 _ROUNDING = 4 * float(np.finfo(float).eps)
@@ -51,7 +51,9 @@ class KernelSpace(Space):
         widths = np.where(high > low, high - low, fallback)
         return cls(kernel.kernel, trend, (low + high) / 2, widths, Basis.empty(kernel))
 
-    def grown(self, offered: Sections, most: int, cut: float, aims: Array | None = None) -> Self:
+    def grown(
+        self, offered: Representers, most: int, cut: float, aims: Array | None = None
+    ) -> Self:
         """As `Basis.grown`."""
         basis = self.basis.grown(offered, most, cut, aims)
         return self if basis is self.basis else replace(self, basis=basis)
@@ -165,11 +167,11 @@ class KernelSpace(Space):
     def complement(self, gradient: Sequence[tuple[Term, Array]], whole: Lagrangian) -> Complement:
         if self.is_finite_rank or not gradient:
             return Complement(self)
-        entries = [(t.member, Sections.at(t.points, t.order), own) for t, own in gradient]
+        entries = [(t.member, Representers.at(t.points, t.order), own) for t, own in gradient]
         return KernelComplement(self, entries)
 
     def representing(self, terms: Sequence[Term], cut: float | None) -> Space:
-        read = Sections.join(self._representers(terms), len(self.origin)).distinct()[0]
+        read = Representers.join(self._representers(terms), len(self.origin)).distinct()[0]
         if cut is not None:
             return self.grown(read, MOST_RANK // 2, cut)
         if len(read) > _MOST_REPRESENTERS:
@@ -189,8 +191,8 @@ class KernelSpace(Space):
             return None
         return np.insert(coordinates, old.rank, np.zeros(self.rank - old.rank))
 
-    def _representers(self, terms: Sequence[Term]) -> list[Sections]:
-        return [Sections.at(term.points, term.order) for term in terms]
+    def _representers(self, terms: Sequence[Term]) -> list[Representers]:
+        return [Representers.at(term.points, term.order) for term in terms]
 
 
 def growth_step(space: Space) -> int:
@@ -205,11 +207,15 @@ class KernelComplement(Complement):
     its projection on the basis entered the solve.
     """
 
-    def __init__(self, space: KernelSpace, entries: list[tuple[Member, Sections, Array]]) -> None:
+    def __init__(
+        self, space: KernelSpace, entries: list[tuple[Member, Representers, Array]]
+    ) -> None:
         super().__init__(space)
         self._space, basis = space, space.basis
         self._members = members = list(dict.fromkeys(member for member, _, _ in entries))
-        self._read, places = Sections.join([s for _, s, _ in entries], len(space.origin)).distinct()
+        self._read, places = Representers.join(
+            [s for _, s, _ in entries], len(space.origin)
+        ).distinct()
         self._weights = np.zeros((len(self._read), len(members)))
         owners = np.concatenate([np.full(len(s), members.index(m)) for m, s, _ in entries])
         np.add.at(self._weights, (places, owners), np.concatenate([own for _, _, own in entries]))
@@ -257,7 +263,7 @@ class KernelComplement(Complement):
         self._outside, inside = outside, np.linalg.norm(self._projection, axis=0)
         self.norms = dict(zip(self._members, zip(inside, outside, strict=True), strict=True))
 
-    def _probed(self) -> tuple[Sections, Array]:
+    def _probed(self) -> tuple[Representers, Array]:
         """A few of very many representers, and their inner products with the remainder."""
         basis, read = self._space.basis, self._read
         count = int(np.clip(_MOST_READ**2 // len(read), _FEWEST_PROBES, _MOST_PROBES))

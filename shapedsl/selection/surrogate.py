@@ -1,6 +1,6 @@
 """A cheap likeness of a model: binned rows, and its hard constraints at a few points.
 
-It is stated without a basis, so that one sketch serves every candidate kernel. It only guides the
+It is stated without a basis, so that one surrogate serves every candidate space. It only guides the
 choice, and no guarantee rests on it.
 """
 
@@ -37,7 +37,7 @@ _SHARE, _WIDE_SHARE = 1 / 16, 1 / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class Surrogate:
     """The `observed` losses add up to `mass` times the objective's, on a `share` of the rows.
 
     Every row of `limits` is to be nonnegative. `ridges`, `norms` and `prices` are each function's
@@ -66,7 +66,7 @@ class Sketch:
         return precision / self.precision(1.0)
 
 
-def sketch_of(problem: Problem) -> Sketch:
+def surrogate_of(problem: Problem) -> Surrogate:
     written = specs(problem.model)
     first = {o.name: o.default(_SHARE if o.arity == 1 else _WIDE_SHARE) for o in written}
     few = with_settings(few_rows(problem), first)
@@ -76,7 +76,7 @@ def sketch_of(problem: Problem) -> Sketch:
         spaces |= {o.name: full[o.name] for o in written if o.is_complete}
     scales = natural_scales(few, spaces)
     statement = state(scales, spaces, Plan.of(few.model, Options()))
-    lowerer = ExpressionLowerer(scales, spaces, Origin("sketch"))
+    lowerer = ExpressionLowerer(scales, spaces, Origin("surrogate"))
     observed, mass, share = observe(problem, lowerer, [*statement.losses])
     observed = [o.with_spread(float(np.mean(scales.of_rows(o.values))) or 1.0) for o in observed]
     inputs = {f.name: _inputs(f, observed) for f in few.model.functions}
@@ -84,7 +84,7 @@ def sketch_of(problem: Problem) -> Sketch:
     ridges = {f.name: _written_ridge(few, f, statement) for f in few.model.functions}
     norms = {member.function: limit for member, limit in statement.norm_limits.items()}
     prices = {member.function: price for member, price in statement.norm_prices.items()}
-    return Sketch(observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces)
+    return Surrogate(observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces)
 
 
 def few_rows(problem: Problem) -> Problem:

@@ -31,7 +31,7 @@ _INSIDE = 0.381966
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class Plateau:
     """A box of a piece, on which its g must be zero."""
 
     piece: Piece
@@ -72,9 +72,9 @@ def exact_integrals(scales: Scales, spaces: Spaces, plan: Plan) -> list[Requirem
     return finite_conditions(scales, spaces, plan, ExactLowerer)[0]
 
 
-def find_stretch(
+def find_plateau(
     requirements: Sequence[Requirement], pieces: Sequence[Piece], scales: Scales, spaces: Spaces
-) -> Stretch | None:
+) -> Plateau | None:
     """g ≥ 0 vanishes between named points if its mean must, and on an integral if its nodes do."""
     pieces = [piece for piece in pieces if len(piece.forms) == 1]
     lines = [piece for piece in pieces if len(piece.axes) == 1 and not piece.cuts]
@@ -93,7 +93,7 @@ def find_stretch(
             first = int(flat.argmax())
             last = first + int(np.append(flat[first:], False).argmin()) - 1
             boxes = probe.boxes if probe.is_joint else probe.boxes[first : last + 1]
-            return Stretch(probe.piece, boxes.lower.min(axis=0), boxes.upper.max(axis=0))
+            return Plateau(probe.piece, boxes.lower.min(axis=0), boxes.upper.max(axis=0))
     return None
 
 

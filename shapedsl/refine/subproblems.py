@@ -16,13 +16,13 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer, Mask
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.working_set import WorkingSet
-from shapedsl.spaces.iterate import Trial
+from shapedsl.spaces.iterate import Iterate
 
 _NORM_ROUNDING = 2e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Posed:
+class Subproblem:
     """A program, with the requirements that stand for each cover in it.
 
     A cover is either tightened, and has its working set in `sets`, or relaxed, and has one
@@ -37,20 +37,20 @@ class Posed:
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
+class SolveResult:
     """A program with the solver's answer to it."""
 
-    posed: Posed
+    subproblem: Subproblem
     answer: Answer
 
     @cached_property
-    def trial(self) -> Trial:
-        return self.posed.assembled.trial(self.answer.x)
+    def iterate(self) -> Iterate:
+        return self.subproblem.assembled.iterate(self.answer.x)
 
     def pushes(self, cover: Cover) -> Array:
         """What the objective would gain for each unit that g were raised by, cone by cone."""
-        duals = self.posed.assembled.duals(self.answer)
-        own = [duals[requirement] for requirement in self.posed.rows.get(cover, ())]
+        duals = self.subproblem.assembled.duals(self.answer)
+        own = [duals[requirement] for requirement in self.subproblem.rows.get(cover, ())]
         return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
 
     def binding(self, cover: Cover) -> Mask:
@@ -59,8 +59,8 @@ class Attempt:
         return np.asarray(pushes > 1e-4 * pushes.max(initial=0))
 
     def binding_places(self, cover: Cover) -> Array:
-        binding, working = self.binding(cover), self.posed.sets.get(cover)
-        places = self.posed.places.get(cover, cover.places[:0])
+        binding, working = self.binding(cover), self.subproblem.sets.get(cover)
+        places = self.subproblem.places.get(cover, cover.places[:0])
         if working is not None:
             places = working.tightening.places[working.chosen[: len(binding)]]
         return np.asarray(places[binding])
@@ -73,7 +73,7 @@ def pose(
     scales: Scales,
     covers: Sequence[Cover],
     sets: Mapping[Cover, WorkingSet],
-) -> Posed:
+) -> Subproblem:
     rows: dict[Cover, list[Requirement]] = {cover: [] for cover in covers}
     soft: list[tuple[Cover, Shortfall]] = []
     for cover in covers:
@@ -92,7 +92,7 @@ def pose(
     if sets:
         statement = replace(statement, requirements=tuple(map(_wary, statement.requirements)))
     assembled = assembler.assemble(statement, extra, softened.penalty)
-    return Posed(assembled, rows, sets, places, softened)
+    return Subproblem(assembled, rows, sets, places, softened)
 
 
 def _wary(requirement: Requirement) -> Requirement:

@@ -5,7 +5,7 @@ import pytest
 
 from shapedsl import ModelError, semantics
 from shapedsl.diagnostics import Source
-from shapedsl.kernels import vet
+from shapedsl.kernels import validate
 
 ON_UNIT = "function f(x) kernel k; minimize norm(f); f >= 1 on [0, 1]"
 IN_PLANE = "function f(x, z) kernel k; minimize norm(f); f >= 1 on [0, 1]^2"
@@ -15,7 +15,7 @@ AWAITING_DATA = "function f(x) kernel k; fit y ~ f(x)"
 def complaints(body, rest=ON_UNIT):
     model = semantics.check(Source("m.shape", f"kernel k(a, b) = {body}\n{rest}"))
     try:
-        vet(model)
+        validate(model)
     except ModelError as error:
         return error.diagnostics
     return ()
@@ -118,9 +118,9 @@ def test_settings_that_await_data_are_skipped():
     text = (
         "kernel k(a, b, s) = exp(-dist(a, b)^4 / s); function f(x) kernel k(s = {}); fit y ~ f(x)"
     )
-    vet(semantics.check(Source("m.shape", text.format("max(x)"))))
+    validate(semantics.check(Source("m.shape", text.format("max(x)"))))
     with pytest.raises(ModelError, match="not positive definite"):
-        vet(semantics.check(Source("m.shape", text.format("2"))))
+        validate(semantics.check(Source("m.shape", text.format("2"))))
 
 
 def test_a_model_with_no_users_kernel_loads_no_sympy():
@@ -128,7 +128,7 @@ def test_a_model_with_no_users_kernel_loads_no_sympy():
 import sys
 from shapedsl import kernels, semantics
 from shapedsl.diagnostics import Source
-kernels.vet(semantics.check(Source("m", "function f(x) kernel gaussian(1); fit y ~ f(x)")))
+kernels.validate(semantics.check(Source("m", "function f(x) kernel gaussian(1); fit y ~ f(x)")))
 sys.exit("sympy" in sys.modules or "scipy" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

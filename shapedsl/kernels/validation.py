@@ -28,13 +28,13 @@ _TRIAL_SIZES = (0.25, 1.0, 10.0, 1e3, 1e6, 1e9)
 _SMALL_TRIAL_SIZE = 1e-3
 
 
-def vet(model: CheckedModel) -> None:
+def validate(model: CheckedModel) -> None:
     """Raise one ModelError with everything found wrong. Settings that await data are skipped."""
     found: list[Diagnostic] = []
     for function in model.functions:
         for kernel in base_kernels(function.kernel) if function.kernel else ():
             if isinstance(kernel, UserKernel) and _is_known(kernel.body):
-                found.extend(_vet_kernel(model, function, kernel))
+                found.extend(_faults_of(model, function, kernel))
     if found:
         raise ModelError(*dict.fromkeys(found))
 
@@ -43,9 +43,7 @@ def _is_known(formula: Formula) -> bool:
     return all(isinstance(leaf, Number | Argument) for leaf in leaves(formula))
 
 
-def _vet_kernel(
-    model: CheckedModel, function: Function, kernel: UserKernel
-) -> Iterator[Diagnostic]:
+def _faults_of(model: CheckedModel, function: Function, kernel: UserKernel) -> Iterator[Diagnostic]:
     uses = [use for use in model.evaluations() if use[0].member.function == function.name]
     alone = dataclasses.replace(kernel, axes=tuple(range(len(kernel.axes))))
     places = [_place(evaluation, domain) for evaluation, domain, _ in uses]

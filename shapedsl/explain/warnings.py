@@ -39,7 +39,7 @@ def flattened(search: Search) -> list[str]:
     """The functions that the margins, rather than the constraints, reduced to their trend."""
     if not (search.best and search.relaxed) or search.gap_is_met:
         return []
-    tight, loose = search.best.trial, search.relaxed.trial
+    tight, loose = search.best.iterate, search.relaxed.iterate
     norms = {NormOf(((member, 1.0),)) for member in tight.coordinates}
     norms |= {slot for slot in tight.scalars if isinstance(slot, NormOf)}
     names = set()
@@ -52,8 +52,8 @@ def flattened(search: Search) -> list[str]:
 
 def missed_gap(search: Search, gap: float | None) -> Diagnostic:
     options, flat = search.workspace.options, flattened(search)
-    if stretch := search.workspace.stretch:
-        advice = f"{stretch}: {NO_ROOM}"
+    if plateau := search.workspace.plateau:
+        advice = f"{plateau}: {NO_ROOM}"
     elif outlier := far_input(search.workspace):
         advice = outlier
     elif search.workspace.caps or search.gap_is_met:
@@ -165,7 +165,7 @@ def _ran_away(search: Search) -> list[Diagnostic]:
     ):
         return []
     for loss in (loss for loss in statement.losses if loss.function.may_diverge):
-        values = search.best.trial.values(loss.values)[loss.index]
+        values = search.best.iterate.values(loss.values)[loss.index]
         if (
             np.abs(values - np.median(values) * (loss.function.link == "log")).max()
             > _FAR_IN_LINK_UNITS
@@ -205,7 +205,7 @@ def _costly_inequalities(search: Search) -> list[Diagnostic]:
     # to be within a few times its natural size. That spares most models a second solve.
     sizes = (workspace.scales.of_cones(push.requirement.rows, push.cone) for push in found)
     most = _FURTHEST_BREAK * sum(float(p.duals @ s) for p, s in zip(found, sizes, strict=True))
-    negligible = relaxed.posed.assembled.program.negligible
+    negligible = relaxed.subproblem.assembled.program.negligible
     if objective <= negligible or most < _PLAIN_SHARE * (flat - objective):
         return []
     free_options = replace(
@@ -223,7 +223,7 @@ def _costly_inequalities(search: Search) -> list[Diagnostic]:
     blame = dict.fromkeys((push.requirement.origin.constraint for push in found), 0.0)
     for push in found:
         broken = -push.cone.least(
-            free.trial.values(push.requirement.rows).reshape(len(push.duals), -1)
+            free.iterate.values(push.requirement.rows).reshape(len(push.duals), -1)
         )
         blame[push.requirement.origin.constraint] += float(push.duals @ broken)
     return [
