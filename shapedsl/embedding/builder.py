@@ -36,25 +36,10 @@ class ModelBuilder:
     Example:
         >>> from shapedsl.embedding import ModelBuilder, norm
         >>> m = ModelBuilder()
-        >>> m.data("sales.csv", skip=1)
-        >>> m.kernel("cauchy", ["a", "b", "s"], "1 / (1 + dist(a, b)^2 / s^2)")
-        >>> f = m.function("f", "x", kernel="cauchy(s = 2)")
-        >>> gap = m.let("gap", f - m.column("price (EUR)")[1])
-        >>> m.require(gap >= m.param("least", 0.5), on=m.region("S", (0, 1)))
-        >>> m.minimize(norm(f))
-        >>> m.maximize(f(0))
-        >>> m.extrapolate("linear")
+        >>> m.minimize(norm(m.function("f", "x", kernel="gaussian(1)")))
         >>> print(m)
-        data "sales.csv" (skip = 1)
-        kernel cauchy(a, b, s) = 1 / (1 + dist(a, b)^2 / s^2)
-        function f(x) kernel cauchy(s = 2)
-        let gap = f - `price (EUR)`[1]
-        param least = 0.5
-        set S = [0, 1]
-        gap >= least on S
+        function f(x) kernel gaussian(1)
         minimize norm(f)
-        maximize f(0)
-        extrapolate linear
     """
 
     def __init__(self, text: str = "") -> None:
@@ -80,6 +65,9 @@ class ModelBuilder:
         """Declare the table at `path`, which can be replaced when solving.
 
         A second table needs a `name`. `options` say how to read it, as in `sheet="a"` or `skip=1`.
+
+        >>> (m := shapedsl.Model()).data("sales.csv", skip=1); print(m)
+        data "sales.csv" (skip = 1)
         """
         parts = [] if name is None else [spelling.name(name)]
         if path is not None or name is None:
@@ -89,7 +77,11 @@ class ModelBuilder:
         self._write(f"data {' = '.join(parts)}" + (written and f" ({written})"))
 
     def column(self, name: str, *, table: str | None = None) -> Expression:
-        """Return the column `name`, of the named `table` if there are several."""
+        """Return the column `name`, of the named `table` if there are several.
+
+        >>> 2 * shapedsl.Model().column("price (EUR)")
+        2 * `price (EUR)`
+        """
         prefix = "" if table is None else f"{spelling.name(table)}."
         return Expression(prefix + spelling.column(name))
 
@@ -97,6 +89,9 @@ class ModelBuilder:
         """Declare and return the constant `name`, which can be replaced when solving.
 
         `value` is a number. A list of candidates, or "auto", is tuned.
+
+        >>> r = (m := shapedsl.Model()).param("r", [0.1, 0.5]); print(m)
+        param r in {0.1, 0.5}
         """
         if isinstance(value, str) and value == "auto":
             definition = "= auto"
@@ -109,12 +104,20 @@ class ModelBuilder:
         return Expression(name)
 
     def region(self, name: str, region: object) -> RegionExpression:
-        """Give `name` to a `region`, written as for `require`, and return it."""
+        """Give `name` to a `region`, written as for `require`, and return it.
+
+        >>> s = (m := shapedsl.Model()).region("S", (0, 1)); print(m)
+        set S = [0, 1]
+        """
         self._write(f"set {spelling.name(name)} = {region_text(region)}")
         return RegionExpression(name)
 
     def kernel(self, name: str, parameters: Sequence[str], body: str) -> None:
-        """Define the kernel `name` by the text `body`. Two points lead its `parameters`."""
+        """Define the kernel `name` by the text `body`. Two points lead its `parameters`.
+
+        >>> (m := shapedsl.Model()).kernel("k", ["a", "b"], "exp(-dist(a, b))"); print(m)
+        kernel k(a, b) = exp(-dist(a, b))
+        """
         head = f"{spelling.name(name)}({spelling.listed(parameters, spelling.name)})"
         self._write(f"kernel {head} = {spelling.fragment(body, 'a kernel')}")
 
@@ -182,7 +185,12 @@ class ModelBuilder:
         return tuple(Expression(name, args=args) for name in (*states, *controls))
 
     def dynamics(self, equation: Condition | str, *more: Condition | str) -> None:
-        """Give one equation for each state's derivative. `trajectory` has an example."""
+        """Give one equation for each state's derivative.
+
+        >>> x, u = (m := shapedsl.Model()).trajectory("x", on=(0, 1), control="u")
+        >>> m.dynamics(x.diff() == u); str(m).splitlines()[-1]
+        'dynamics diff(x, t) == u'
+        """
         equations = (part for condition in (equation, *more) for part in condition_parts(condition))
         self._write(f"dynamics {', '.join(equations)}")
 
@@ -212,7 +220,11 @@ class ModelBuilder:
         return Expression(name, indices=indices)
 
     def let(self, name: str, body: object, *arguments: str | Expression) -> Expression:
-        """Give `name` to the expression `body`, as a function of any `arguments`, and return it."""
+        """Give `name` to the expression `body`, as a function of any `arguments`, and return it.
+
+        >>> half = (m := shapedsl.Model()).let("half", m.column("y") / 2); print(m)
+        let half = y / 2
+        """
         parameters, args = _parameters(arguments)
         self._write(f"let {spelling.name(name)}{parameters} = {expression_text(body)}")
         return Expression(name, args=args)
@@ -261,15 +273,29 @@ class ModelBuilder:
         self._write(head, weight=weight, ridge=ridge)
 
     def minimize(self, objective: object) -> None:
-        """Add `objective`, a convex expression, to what is minimized."""
+        """Add `objective`, a convex expression, to what is minimized.
+
+        >>> (m := shapedsl.Model()).minimize(m.variable("a", lower=2))
+        >>> round(m.solve().objective, 3)
+        2.0
+        """
         self._write(f"minimize {expression_text(objective)}")
 
     def maximize(self, objective: object) -> None:
-        """Subtract `objective`, a concave expression, from what is minimized."""
+        """Subtract `objective`, a concave expression, from what is minimized.
+
+        >>> (m := shapedsl.Model()).maximize(m.variable("a", upper=3))
+        >>> round(m.solve().objective, 3)
+        3.0
+        """
         self._write(f"maximize {expression_text(objective)}")
 
     def extrapolate(self, manner: str) -> None:
-        """Continue one-argument functions past their data. `manner` is "constant" or "linear"."""
+        """Continue one-argument functions past their data. `manner` is "constant" or "linear".
+
+        >>> (m := shapedsl.Model()).extrapolate("linear"); print(m)
+        extrapolate linear
+        """
         self._write(f"extrapolate {spelling.name(manner)}")
 
     def require(
