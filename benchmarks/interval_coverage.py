@@ -17,7 +17,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import shapedsl
-from shapedsl.inference import noise, refits, settings
+from shapedsl.inference import drawing, noise, refits
 from shapedsl.model.certificate import Certificate
 
 GRID = np.linspace(0.02, 0.98, 49)
@@ -104,7 +104,7 @@ def main():
     print("| Truth | Coverage, % | Worst seventh, % | Mean width | CPU ms a draw |")
     print("|---" * 5 + "|")
     with ExitStack() as patches:
-        patches.enter_context(mock.patch.object(settings, "UNDERSMOOTHING", args.undersmoothing))
+        patches.enter_context(mock.patch.object(drawing, "UNDERSMOOTHING", args.undersmoothing))
         if args.skip_proofs:
             patches.enter_context(mock.patch.object(refits, "certify", lambda *_: Certificate(())))
         if args.no_prior:

@@ -185,7 +185,7 @@ class ModelBuilder:
         return tuple(Expression(name, args=args) for name in (*states, *controls))
 
     def dynamics(self, equation: Condition | str, *more: Condition | str) -> None:
-        """Give one equation for each state's derivative.
+        """Give an `equation` for one state's derivative, and `more` for the other states'.
 
         >>> x, u = (m := shapedsl.Model()).trajectory("x", on=(0, 1), control="u")
         >>> m.dynamics(x.diff() == u); str(m).splitlines()[-1]

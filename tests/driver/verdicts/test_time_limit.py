@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import shapedsl
-from shapedsl import api, solving
+from shapedsl import driver
 from shapedsl.kernels import nodes
-from shapedsl.refine import search
+from shapedsl.refine import loop
 from shapedsl.selection import choosing
-from shapedsl.selection import scoring as ladders
+from shapedsl.selection.scoring import EvidenceScorer
+from shapedsl.solving import proving
 from shapedsl.verify import verdicts
 from tests.harness import noisy, solve
 
@@ -42,13 +43,13 @@ def clock(monkeypatch):
 
 
 def test_reading_counts(clock):
-    clock.charge(api, "gather", 120)
+    clock.charge(driver, "gather", 120)
     with pytest.raises(shapedsl.SolveError, match=r"E532.*100 s"):
         solve(RISING, WAVY, time_limit=100)
 
 
-def test_choosing_stops_in_the_middle_of_a_ladder_and_leaves_time_for_a_fit(clock):
-    clock.charge(ladders.Ladders, "_weigh", 20)
+def test_choosing_stops_in_the_middle_of_a_grid_and_leaves_time_for_a_fit(clock):
+    clock.charge(EvidenceScorer, "score", 20)
     assert solve(RISING, WAVY, time_limit=100).certificate.proved
     assert clock.spent == 40
 
@@ -71,8 +72,8 @@ def test_the_derivatives_of_a_dear_kernel_are_broken_off(clock):
 
 @pytest.mark.parametrize("proof", [30, 45])
 def test_refinement_leaves_time_for_the_proof(clock, proof):
-    clock.charge(search.Search, "_tighten", 26)
-    clock.charge(solving, "certify", proof)
+    clock.charge(loop, "_tighten", 26)
+    clock.charge(proving, "certify", proof)
     fit = solve(ROUGH, WAVY, time_limit=100, gap=1e-12)
     assert fit.certificate.proved and clock.spent <= 120
     assert fit.status == "gap_missed" and "time limit" in fit.warnings[0].suggestion
@@ -80,7 +81,7 @@ def test_refinement_leaves_time_for_the_proof(clock, proof):
 
 @pytest.mark.parametrize("kernel", ["", "kernel gaussian(0.2)"])
 def test_too_many_curves_are_refused_before_any_is_chosen(kernel, monkeypatch):
-    monkeypatch.delattr(choosing, "sketch_of")
+    monkeypatch.delattr(choosing, "surrogate_of")
     x = np.linspace(0, 1, 1500)
     data = {"x": x, "y": x, "g": np.arange(1500) % 500}
     with pytest.raises(shapedsl.ModelError, match=r"E511.*coefficients"):
