@@ -97,7 +97,7 @@ def main():
     parser.add_argument("--draws", type=int, default=39)
     parser.add_argument("--skip-proofs", action="store_true", help="of the draws, to save time")
     parser.add_argument("--no-prior", action="store_true", help="leave the ridge's centre at zero")
-    parser.add_argument("--undersmoothing", type=float, default=settings.UNDERSMOOTHING)
+    parser.add_argument("--undersmoothing", type=float, default=drawing.UNDERSMOOTHING)
     args = parser.parse_args()
     # The grid may reach just past the data.
     warnings.filterwarnings("ignore", r"warning\[W601\]")

@@ -46,13 +46,12 @@ def run(source: Source, tables: Tables, params: Params, options: Options) -> tup
     """From a model's text and its tables to a proved solution."""
     model = check(source, tables, params)
     bound = tune(bind(model, tables), params, options)
-    started = time.perf_counter()
-    selection = select(bound, options)
+    selection = first = select(bound, options)
     search = solve(selection, options)
     solved = prove(search)
     if solved.was_blurred and solved.outcome.status != "optimal":
         selection, solved = _more_modest(bound, options, selection, solved)
-    return bound, selection.describe(solved, time.perf_counter() - started)
+    return bound, selection.describe(solved, time.perf_counter() - first.started)
 
 
 def check(source: Source, tables: Tables | None, params: Params) -> CheckedModel:

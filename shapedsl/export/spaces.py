@@ -46,7 +46,7 @@ def function_value(
     at: Sequence[Traced],
     needed: Traced,
 ) -> Traced:
-    """As `spaces.evaluate_continued`, in the rows where `needed` holds."""
+    """As `evaluate_continued`, in the rows where `needed` holds."""
     value_at = _GRAPHS.get(type(expansion.kernel), _kernel_value)
     if beyond is None:
         return value_at(expansion, order, at, needed)

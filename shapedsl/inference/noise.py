@@ -157,7 +157,7 @@ def _source(own: FittedRows, used: float) -> NoiseSource:
         raise DataError(Diagnostic(codes.NO_INTERVALS, message, loss.origin.span, advice))
     if loss.function.is_quadratic:
         return NoiseSource(own, "tilt", sandwich * inflation, left, inflation)
-    if not loss.function.is_likelihood:
+    if not (loss.function.is_likelihood and loss.function.link):
         return NoiseSource(own, "weights", sandwich * inflation, np.inf, inflation)
     return NoiseSource(own, "targets", pearson, left, inflation)
 

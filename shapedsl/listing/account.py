@@ -1,4 +1,4 @@
-"""The account of a subproblem program, by the statements that it came from.
+"""The account of a program, by the statements that it came from.
 
 The fields of its records are the keys of its JSON.
 """
@@ -156,7 +156,7 @@ class ConstraintRecord(Struct, frozen=True):
 
 
 class Totals(Struct, frozen=True):
-    """The size of the program, as subproblem and as exported."""
+    """The size of the program, as posed and as exported."""
 
     unknowns: int
     integers: int

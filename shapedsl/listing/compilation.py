@@ -24,16 +24,8 @@ class Compilation:
     """The cone program that `solve` ends with. `str()` gives a readable account of it.
 
     Example:
-        >>> compiled = model.compile(data)
-        >>> print(compiled)
+        >>> print(model.compile(data))
         Program...
-        >>> compiled.to_dict()["constraints"][0]["name"]
-        'rising'
-        >>> "documentclass" in compiled.latex()
-        True
-        >>> compiled.write_cbf("program.cbf")
-        >>> compiled.to_cvxpy().is_dcp()
-        True
     """
 
     def __init__(self, selected: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
@@ -44,24 +36,39 @@ class Compilation:
         return plain_text(outline(self._account))
 
     def latex(self) -> str:
-        """Return the account as a complete LaTeX document."""
+        """Return the account as a complete LaTeX document.
+
+        >>> "documentclass" in model.compile(data).latex()
+        True
+        """
         return latex_document(outline(self._account))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the account with nothing abbreviated, in types that JSON can hold."""
+        """Return the account with nothing abbreviated, in types that JSON can hold.
+
+        >>> model.compile(data).to_dict()["constraints"][0]["name"]
+        'rising'
+        """
         problem = self._selected.problem
         warnings = [found.to_json() for found in (*problem.model.warnings, *problem.warnings)]
         account: dict[str, Any] = msgspec.to_builtins(self._account, enc_hook=np.generic.item)
         return account | {"warnings": warnings}
 
     def to_cvxpy(self) -> Any:
-        """Return a `cvxpy.Problem` whose optimum is the model's, in its units and sense."""
+        """Return a `cvxpy.Problem` whose optimum is the model's, in its units and sense.
+
+        >>> model.compile(data).to_cvxpy().is_dcp()
+        True
+        """
         from shapedsl.solvers.cvxpy_backend import to_cvxpy
 
         return to_cvxpy(self._export.form, self._export.scale, self._export.maximize)
 
     def write_cbf(self, path: str | os.PathLike[str]) -> None:
-        """Write the program to `path` in the Conic Benchmark Format: all of it, or nothing."""
+        """Write the program to `path` in the Conic Benchmark Format: all of it, or nothing.
+
+        >>> model.compile(data).write_cbf("program.cbf")
+        """
         model = self._selected.problem.model
         header = [
             f"Compiled by shapedsl from {model.source.name}",

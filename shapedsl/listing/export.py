@@ -1,4 +1,4 @@
-"""The program that a solve ends with: as it was subproblem, and as other solvers get it."""
+"""The program that a solve ends with: as it was posed, and as other solvers get it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from shapedsl.solvers import Solver
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A subproblem program and its answer. Without a solution it is the first tightened program."""
+    """A program and its answer. Without a solution it is the first tightened program."""
 
     workspace: Workspace
     subproblem: Subproblem

@@ -13,7 +13,7 @@ from shapedsl.refine import policy
 from shapedsl.refine.cover import Cover, ErrorBudget
 from shapedsl.refine.feasibility import shortage
 from shapedsl.refine.outside_basis import OutsideBasis
-from shapedsl.refine.policy import SHARE, RoundResult
+from shapedsl.refine.policy import COVERS_SHARE, SHARE, TRIFLE, RoundResult
 from shapedsl.refine.search import Bounds, Goal, Search
 from shapedsl.refine.subproblems import SolveResult
 
@@ -83,8 +83,7 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
     outside = OutsideBasis(relaxed.subproblem.assembled, relaxed.answer)
     gain = _raise_bounds(search, relaxed, outside)
     budget = search.budget(relaxed)
-    # Before there is a solution, the gap is guessed to be a few budgets wide.
-    width = search.width if search.best else 4 * budget
+    width = search.width if search.best else policy.FIRST_WIDTH * budget
     found = RoundResult(budget, width, search.bounds.lower - before, gain)
     if search.gap_is_met or policy.cells_are_the_limit(search, found):
         return False
@@ -118,7 +117,7 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
 def _raise_bounds(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> float:
     """Take in a relaxed optimum. Returns how much a larger basis might lower it."""
     answer, bounds = relaxed.answer, search.bounds
-    gain = outside.gain(negligible=search.budget(relaxed) / 10)
+    gain = outside.gain(negligible=TRIFLE * search.budget(relaxed))
     if relaxed.subproblem.assembled.program.integers and gain:
         gain = np.inf  # The duals speak only for these values of the integers.
     floor = 0.0 if search.workspace.statement.nonnegative else -np.inf
@@ -148,12 +147,12 @@ def _grow(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> bool:
 
 
 def _cut_off(relaxed: SolveResult, budgets: Mapping[Cover, ErrorBudget]) -> bool:
-    """Add the points at which the relaxed solution breaks the model by a tenth of the budget."""
+    """Add the points at which the relaxed solution breaks the model by more than a trifle."""
     changed = False
     for cover, own in budgets.items():
         if cover.treatment == "hard":
             before, binding = cover.places, relaxed.binding(cover)
-            cover.relaxation.cut_off(relaxed.iterate, cover.cells, -own.value / 10, binding)
+            cover.relaxation.cut_off(relaxed.iterate, cover.cells, -TRIFLE * own.value, binding)
             changed |= not np.array_equal(before, cover.places)
     return changed
 
@@ -165,7 +164,7 @@ def _tighten(search: Search, relaxed: SolveResult | None, spares: Mapping[Cover,
     search.latest = tight.answer
     if search.status == "optimal":
         search.consider(tight)
-        if tight.answer.objective - search.bounds.basis > search.budget(tight) / 2:
+        if tight.answer.objective - search.bounds.basis > COVERS_SHARE * search.budget(tight):
             history.strictness /= policy.STRICTER_AFTER_EXCESS
         return True
     if search.status not in ("infeasible", "failed"):

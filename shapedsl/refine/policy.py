@@ -16,6 +16,12 @@ from shapedsl.refine.search import Goal, Search, Stop
 from shapedsl.refine.subproblems import SolveResult
 
 SHARE = 1 / 3
+# What is below this share of a budget is not worth any work.
+TRIFLE = 1 / 10
+# The covers may take this share before they are held to more, as they get what the others leave.
+COVERS_SHARE = 1 / 2
+# By trial. Before there is a solution, the gap is taken to be so many budgets wide.
+FIRST_WIDTH = 4
 # A backstop. Each round about halves the cells that bind, and doubles give out near this depth.
 _MOST_ROUNDS = 40
 # By trial, for one axis and for several, where a tightened solve costs far more than a relaxed one.
@@ -96,7 +102,7 @@ def cells_are_the_limit(search: Search, found: RoundResult) -> bool:
     """Whether the user fixed the cells, and all else explains under a tenth of the gap."""
     is_fixed = any(cover.is_fixed for cover in search.workspace.tightened_covers)
     rest = found.rise + found.gain + found.budget
-    return bool(search.best) and is_fixed and found.width > 10 * rest
+    return bool(search.best) and is_fixed and rest < TRIFLE * found.width
 
 
 def should_defer(search: Search, found: RoundResult) -> bool:

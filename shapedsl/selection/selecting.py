@@ -1,5 +1,6 @@
 """The selection of every free hyperparameter, and the statements that would write it down."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
 from shapedsl.selection.settings import Settings, with_settings
+from shapedsl.solving.searching import overflow_refused
 from shapedsl.spaces.catalogue import specs
 from shapedsl.spaces.spec import Setting, SpaceSpec
 from shapedsl.syntax import parse, tree
@@ -24,6 +26,7 @@ class Selection:
 
     problem: Problem
     hyperparameters: Mapping[str, object]
+    started: float  # By the performance counter.
 
     def describe(self, solved: solving.Solved, seconds: float) -> solving.Solved:
         """A solve of this problem, with the choices and earlier warnings in its outcome."""
@@ -37,12 +40,16 @@ class Selection:
         return replace(solved, outcome=outcome)
 
 
+@overflow_refused()
 def select(problem: Problem, options: Options, is_modest: bool = False) -> Selection:
     """Choose what the model leaves free. The choice is the same for every method."""
+    started = time.perf_counter()
     refuse_partial_identities(problem)
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
     settings = choose_settings(problem, options, deadline, is_modest)
-    return Selection(with_settings(problem, settings), hyperparameters(problem.model, settings))
+    return Selection(
+        with_settings(problem, settings), hyperparameters(problem.model, settings), started
+    )
 
 
 def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object]:

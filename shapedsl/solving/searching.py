@@ -30,7 +30,7 @@ def overflow_refused() -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except OverflowError:
+    except (OverflowError, np.linalg.LinAlgError):
         message = "the model's numbers overflow in its program"
         advice = "choose units in which its coefficients and intervals are nearer to 1"
         raise SolveError(Diagnostic(codes.SOLVER_FAILED, message, None, advice)) from None

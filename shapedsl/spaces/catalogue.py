@@ -1,9 +1,11 @@
 """Which kind of space each function has."""
 
+from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import leaders, sites
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
+from shapedsl.spaces import codes
 from shapedsl.spaces.control.space import ControlSpec
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.kernel.spec import KernelSpec
@@ -28,4 +30,7 @@ def first_spaces(problem: Problem, cut: float, fineness: float = 1) -> Spaces:
         shared = [site for other, led in leader.items() if led == name for site in found[other]]
         spec = spec_of(problem.model, problem.model.function(name))
         spaces[name] = spec.first_space(problem, shared, cut, fineness)
+        for order in (own.order for own in shared if not spaces[name].admits(own.order)):
+            message = f"the model takes a derivative of order {sum(order)}, which `{name}` lacks"
+            raise ModelError(Diagnostic(codes.TOO_ROUGH, message, spec.function.span))
     return {name: spaces[led] for name, led in leader.items()}

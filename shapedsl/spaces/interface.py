@@ -37,8 +37,9 @@ Trouble: TypeAlias = Literal[
 class Space(ABC):
     """The finite-dimensional space in which a function is sought, with its norm.
 
-    `kernel` is its description in the model. The norm is blind to the `trend`: a constant, then a
-    rise over each of `widths`, measured from `origin`. The model reads it within those widths.
+    `kernel` is its description in the model. The norm must be blind to exactly the `trend`, which
+    selection varies: a constant, then a rise over each of `widths`, measured from `origin`. The
+    model reads the function within those widths.
     """
 
     kernel: Kernel

@@ -176,7 +176,11 @@ class Comparison:
         return dict(strict_json(report))
 
     def plot(self) -> "Figure":
-        """Return a Matplotlib figure of each method's fit, figures and slack."""
+        """Return a Matplotlib figure of each method's fit, figures and slack.
+
+        >>> model.compare(data, multipliers=1).plot()
+        <Picture ...>
+        """
         require_matplotlib()
         from shapedsl.studies.plots import plot_comparison
 

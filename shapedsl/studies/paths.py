@@ -83,7 +83,11 @@ class PenaltyPath:
         return dict(strict_json(report))
 
     def plot(self) -> "Figure":
-        """Return a Matplotlib figure of loss and violation against each multiplier."""
+        """Return a Matplotlib figure of loss and violation against each multiplier.
+
+        >>> model.path(data, multipliers=[0.1, 1]).plot()
+        <Picture ...>
+        """
         require_matplotlib()
         from shapedsl.studies.plots import plot_path
 

@@ -16,6 +16,8 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 # A table has too few words to tell other code pages apart, so those need the option.
 _UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", WINDOWS)
 _BLOCK_BYTES, _MOST_BLOCKS = 4096, 4096
+# Control characters that tables use, from DOS's end mark to the separators, are no sign of binary.
+_BLANKED = bytes.maketrans(b"\f\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 7)
 _NULL, _REPLACED = "\0", "\ufffd"
 
 
@@ -25,7 +27,7 @@ def find_encoding(content: Content, options: ReadOptions) -> str:
         # A file may not fit in memory, and past its start only what is not ASCII is evidence.
         blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
         sample = [next(blocks, b""), *islice(filterfalse(bytes.isascii, blocks), _MOST_BLOCKS)]
-    found, _ = _detect(b"".join(sample))
+    found, _ = _detect(b"".join(sample).translate(_BLANKED))
     if found in _MARKED:
         return found
     hint = options.hint("encoding") if found in (WINDOWS, None) else None

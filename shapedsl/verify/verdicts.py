@@ -12,7 +12,7 @@ from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.checked import Constraint, Part, VariableRange
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.fitted import Estimate
-from shapedsl.model.forms import Form
+from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
@@ -107,6 +107,9 @@ def _check_part(
     encloser, tolerance, blur = Encloser(fit, Budget(budget)), 0.0, Blur()
     try:
         checkpoint()
+        for atom in (atom for form in part.forms for atom in form.atoms()):
+            if isinstance(atom, Evaluation) and not fit.function(atom.member).admits(atom.order):
+                raise UndecidedError(f"{atom.member} has no derivative of order {sum(atom.order)}")
         tolerance, balance = tolerance_of(part, encloser)
         if isinstance(gauge, Part):
             tolerance = tolerance_of(gauge, Encloser(fit, Budget(budget)))[0]

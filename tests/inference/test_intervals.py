@@ -8,6 +8,7 @@ import shapedsl
 from shapedsl import DataError, ModelError, ShapeWarning, SolveError
 from shapedsl.inference import bootstrap, drawing, draws_for, refits
 from shapedsl.model.certificate import Certificate
+from shapedsl.model.losses import LOSSES, Squared
 
 RNG = np.random.default_rng(0)
 X = np.linspace(0, 1, 60)
@@ -144,3 +145,18 @@ def test_a_chosen_ridge_is_kept_where_a_weaker_one_defeats_the_proofs(monkeypatc
     )
     with pytest.warns(ShapeWarning, match="W632"):
         fit.intervals(GRID, 0.5, draws=3)
+
+
+def test_a_new_loss_without_a_link_has_intervals_that_move_with_the_response(monkeypatch):
+    class Halved(Squared):
+        name, is_quadratic, factor = "halved", False, 0.5
+
+    monkeypatch.setitem(LOSSES, Halved.name, Halved)
+    x = np.linspace(0, 1, 40)
+    y = x + np.random.default_rng(0).normal(0, 0.1, 40)
+    model = shapedsl.parse("function f(x) kernel gaussian(1); fit y ~ f(x) loss halved ridge 1e-3")
+    low, high = (
+        model.solve({"x": x, "y": y + shift}).intervals({"x": [0.5]}, 0.8, draws=9)
+        for shift in (-3, 7)
+    )
+    assert np.array(high) == pytest.approx(np.array(low) + 10, abs=1e-3)

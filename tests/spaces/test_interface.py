@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
+from shapedsl import ModelError
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.kernel_words import KERNEL_WORDS, KernelEntry
 from shapedsl.spaces.catalogue import SPECS
@@ -22,6 +23,9 @@ from tests.verify.spaces.test_interface import EnclosedRamps
 
 KNOTS = np.linspace(0, 1, 9)
 BENDS = np.diff(np.eye(len(KNOTS)), 2, axis=0)
+# What the trend leaves out has a norm too: the whole rise, and then the first value.
+PENALTIES = {"linear": BENDS, "constant": np.vstack([BENDS, np.eye(9)[8] - np.eye(9)[0]])}
+PENALTIES["none"] = np.vstack([PENALTIES["constant"], np.eye(9)[0]])
 DATA = noisy(lambda x: x + 0.3 * np.sin(9 * x))
 
 
@@ -36,7 +40,10 @@ class HatSpace(Space):
     """Its coordinates are the values at the knots."""
 
     is_local, length_scales, breakpoints = True, np.array([np.inf]), KNOTS[:, None]
-    penalty = sparse.csr_array(BENDS)
+
+    @cached_property
+    def penalty(self):
+        return sparse.csr_array(PENALTIES[self.trend])
 
     @cached_property
     def null_space(self):
@@ -55,7 +62,7 @@ class HatSpace(Space):
 
     def remainder(self, order, boxes):
         middles = (boxes.lower + boxes.upper) / 2
-        basis = np.linalg.pinv(BENDS)
+        basis = np.linalg.pinv(PENALTIES[self.trend])
         ends = (self.features(order, end, middles) @ basis for end in (boxes.lower, boxes.upper))
         return np.maximum(*(np.linalg.norm(end, axis=1) for end in ends))
 
@@ -66,7 +73,7 @@ class HatSpace(Space):
 
 class HatSpec(SpaceSpec):
     def first_space(self, problem, sites, cut, fineness):
-        return HatSpace(self.function.kernel, "linear", np.array([0.5]), np.ones(1))
+        return HatSpace(self.function.kernel, self.function.trend, np.array([0.5]), np.ones(1))
 
 
 class FittedHats:
@@ -93,22 +100,28 @@ def _listed(monkeypatch):
     monkeypatch.setitem(SPACES, Hats, EnclosedRamps)
 
 
-def best_rising(ridge):
+def best_rising(trend, ridge):
     """The least objective and its values, as a start plus rises that are not negative."""
     hats = np.column_stack([np.interp(DATA["x"], KNOTS, own) for own in np.eye(9)])
     scale, sums = np.sqrt(len(hats)), np.tri(9)
-    design = np.vstack([hats / scale, np.sqrt(ridge) * BENDS]) @ sums
-    targets = np.append(DATA["y"] / scale, np.zeros(7))
+    design = np.vstack([hats / scale, np.sqrt(ridge) * PENALTIES[trend]]) @ sums
+    targets = np.append(DATA["y"] / scale, np.zeros(len(PENALTIES[trend])))
     found = optimize.lsq_linear(design, targets, ([-np.inf, *[0] * 8], np.inf), "bvls")
     return 2 * found.cost, sums @ found.x
 
 
 @pytest.mark.parametrize("ridge", ["ridge 1e-3", ""])
-def test_a_rising_fit_is_the_best_and_is_proved(ridge):
-    text = f"function f(x) kernel hats trend linear; fit y ~ f(x) {ridge}; f increasing"
+@pytest.mark.parametrize("trend", PENALTIES)
+def test_a_rising_fit_is_the_best_and_is_proved(trend, ridge):
+    text = f"function f(x) kernel hats trend {trend}; fit y ~ f(x) {ridge}; f increasing"
     fit = solve(text, DATA)
-    objective, values = best_rising(fit.hyperparameters["f"]["ridge"])
+    objective, values = best_rising(trend, fit.hyperparameters["f"]["ridge"])
     assert (fit.status, fit.certificate.proved) == ("optimal", True)
     assert fit.objective == pytest.approx(objective, rel=1e-6)
     assert fit["f"](KNOTS) == pytest.approx(values, abs=1e-4)
     assert "hats" in fit.summary()
+
+
+def test_a_derivative_that_the_space_lacks_is_refused():
+    with pytest.raises(ModelError, match=r"E216.*order 2"):
+        solve("function f(x) kernel hats; fit y ~ f(x); f convex", DATA)

@@ -71,5 +71,6 @@ def test_a_model_is_utf8(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("cell", ["\x1a", "a\x1fb", "é\x1b"])
-def test_control_characters_do_not_make_a_table_binary(table, cell):
-    assert cells(table(f"x,k\n1,{cell}z\n".encode()))[1] == ["1", f"{cell}z"]
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_control_characters_do_not_make_a_table_binary(table, cell, encoding):
+    assert cells(table(f"x,k\n1,{cell}z\n".encode(encoding)))[1] == ["1", f"{cell}z"]

@@ -83,6 +83,9 @@ class EnclosedTrajectory(EnclosedFunction):
     def breakpoints(self, axis: int) -> Array:
         return np.empty(0) if axis else self.nodes
 
+    def admits(self, order: Index) -> bool:
+        return True  # Each enclosure refuses all but the states and controls themselves.
+
     def jumps(self, atom: Evaluation, axes: Sequence[Argument]) -> bool:
         is_control = varies(atom.point[0]) and atom.point[1] not in self._numbers[: self.count]
         if is_control and tuple(axes) != atom.point[:1]:

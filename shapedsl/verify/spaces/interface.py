@@ -54,6 +54,10 @@ class EnclosedFunction(ABC):
     def _models(self, patches: Patches, order: Index, accuracy: float) -> Polynomials:
         """Enclose a derivative of the rest, unless it vanishes, on boxes."""
 
+    def admits(self, order: Index) -> bool:
+        """Whether this derivative exists: each lower one is continuous across the breakpoints."""
+        return not any(order)
+
     def vanishes(self, order: Index) -> bool:
         """Whether this derivative of the rest is plainly zero."""
         return False

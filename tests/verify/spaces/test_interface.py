@@ -18,6 +18,12 @@ class Ramps:
 
 
 class EnclosedRamps(EnclosedFunction):
+    def admits(self, order):
+        return order[0] <= 1
+
+    def vanishes(self, order):
+        return order[0] > 1
+
     def breakpoints(self, axis):
         return self.landmarks[:, 0]
 
@@ -74,3 +80,8 @@ def test_predictions_that_cancel_leave_the_verdict_unknown():
     step = expansion(Ramps(), [0.5, 0.5 + 2.0**-40], [2.0**40, -(2.0**40)])
     found = check(step, form(at(0.9), constant=1e-6 - 1), None)
     assert (of_formula(found), found.verdict) == ("proved", "unknown")
+
+
+def test_a_derivative_that_exists_only_between_the_breakpoints_is_not_proved():
+    found = check(MESA, form(at(order=2)))
+    assert found.verdict == "unknown" and "no derivative of order 2" in found.reason

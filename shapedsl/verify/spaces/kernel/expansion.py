@@ -101,6 +101,9 @@ class EnclosedExpansion(EnclosedFunction):
             parts.append(part if size.lo == size.hi == 1 else part.scaled(size))
         return sum(parts[1:], parts[0])
 
+    def admits(self, order: Index) -> bool:
+        return True  # Each enclosure refuses the centres at which it does not exist.
+
     def _require_derivative(self, patches: Patches, order: Index) -> None:
         """Refuse a derivative that jumps, or does not exist, at a centre on one of the patches."""
         if sum(order) > HIGHEST_ORDER:
