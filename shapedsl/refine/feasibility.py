@@ -20,13 +20,11 @@ _REACH = 1e4
 class Shortage:
     """How far the spaces fall short. Norms below `norm` cannot do; it is 0 if nothing is known.
 
-    `spaces` have the directions added that would do most to change that. `slack` is by how much the
-    present ones miss, in natural sizes.
+    `spaces` have the directions added that would do most to change that.
     """
 
     norm: float
     spaces: Spaces
-    slack: float = np.inf
 
 
 def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
@@ -59,4 +57,4 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
     norm = min([proven / escape if escape else np.inf, *limits.values()]) if proven else 0.0
     if workspace.options.basis != "auto" or (proven and norm >= min(limits.values(), default=0)):
         return Shortage(norm, workspace.spaces)
-    return Shortage(norm, outside.grown_spaces(cut), proven)
+    return Shortage(norm, outside.grown_spaces(cut))

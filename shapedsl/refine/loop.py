@@ -105,11 +105,7 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
         and not was_split
         and search.best.subproblem.assembled.spaces is workspace.spaces
     ):
-        # The tightened program would be the same as the last.
-        if was_cut:
-            return True
-        history.strictness /= policy.STRICTER_AFTER_FAILURE
-        return split_cells(search, relaxed, policy.error_budgets(search, relaxed, budget))
+        return was_cut  # The tightened program would be the same as the last.
     spares = {cover: own.spare for cover, own in budgets.items()}
     return _tighten(search, relaxed, spares) or was_cut or grew
 
@@ -165,13 +161,8 @@ def _tighten(search: Search, relaxed: SolveResult | None, spares: Mapping[Cover,
     if search.status == "optimal":
         search.consider(tight)
         if tight.answer.objective - search.bounds.basis > COVERS_SHARE * search.budget(tight):
-            history.strictness /= policy.STRICTER_AFTER_EXCESS
-        return True
-    if search.status not in ("infeasible", "failed"):
-        return False
-    history.failed_tightenings += 1
-    history.strictness /= policy.STRICTER_AFTER_FAILURE
-    return search.workspace.split_widest() and policy.may_tighten_again(search)
+            history.strictness /= policy.STRICTER
+    return search.status == "optimal"
 
 
 def _recover(search: Search) -> bool:
@@ -182,8 +173,7 @@ def _recover(search: Search) -> bool:
             return False
         found = shortage(workspace, search.solver, workspace.cut / policy.FINER_CUT)
         search.norm_needed = max(search.norm_needed, found.norm)
-        search.history.slacks.append(found.slack)
-        if not policy.growth_is_futile(search) and workspace.enlarge(found.spaces):
+        if workspace.enlarge(found.spaces):
             return True
         if status == "infeasible" or found.norm:
             search.relaxed = search.relaxed if search.best else None
@@ -193,7 +183,8 @@ def _recover(search: Search) -> bool:
     if status not in ("unbounded", "failed") or not covers or not _tighten(search, None, {}):
         return False
     before = sum(len(cover.places) for cover in covers)
-    workspace.split_widest()
     for cover in covers:
+        # With no solution to say where, most of the room is kept for when there is one.
+        cover.split_all(workspace.most_cells(cover) // 8)
         cover.relaxation.densify(cover.cells)
     return sum(len(cover.places) for cover in covers) > before

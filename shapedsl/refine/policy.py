@@ -28,14 +28,10 @@ _MOST_ROUNDS = 40
 _MOST_IDLE_ROUNDS, _MOST_DEFERRALS = (5, 2), (3, 12)
 # By trial. A round that leaves more than this share of the gap is idle.
 _PROGRESS = 0.9
-# Each failure quarters the error budget, so this many take it to a four-thousandth.
-_MOST_FAILED_TIGHTENINGS = 6
-# By trial. So many growths must close a twentieth of the shortage between them.
-_MOST_IDLE_GROWTHS, _NEARER = 3, 0.95
 # Products of a Newton step: about a minute's work. It stands in for a time limit.
 _MOST_EFFORT = 3e10
-# Margins fall at least with the square of the width, so these are about one halving of a cell.
-STRICTER_AFTER_EXCESS, STRICTER_AFTER_FAILURE = 3, 4
+# Margins fall at least with the square of the width, so this is about one halving of a cell.
+STRICTER = 3
 # By trial. Growth that the duals ask for may use a cut so much finer than the first basis did.
 FINER_CUT = 30
 # Near its least a loss is quadratic, so a fit may move by the gap's root. This is a share of that.
@@ -115,17 +111,6 @@ def should_defer(search: Search, found: RoundResult) -> bool:
     else:
         points_are_gaining = is_wide and is_patient and found.rise > found.budget / 2
     return basis_is_gaining or (found.was_cut and points_are_gaining)
-
-
-def may_tighten_again(search: Search) -> bool:
-    return search.history.failed_tightenings < _MOST_FAILED_TIGHTENINGS
-
-
-def growth_is_futile(search: Search) -> bool:
-    """A basis that never runs out grows towards feasibility only while that closes the shortage."""
-    slacks = search.history.slacks[-_MOST_IDLE_GROWTHS - 1 :]
-    is_idle = len(slacks) > _MOST_IDLE_GROWTHS and slacks[-1] > _NEARER * slacks[0] > 0
-    return is_idle and search.workspace.is_inexhaustible
 
 
 def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cover, ErrorBudget]:

@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shapedsl.model.forms import Norm
 from shapedsl.program.cone_program import Answer, Status
 from shapedsl.refine.contradictions import find_contradiction
 from shapedsl.refine.subproblems import SolveResult
@@ -15,8 +14,6 @@ from shapedsl.solvers import Solver
 
 # How far inside its rows the solver aims, in its own units: just past its tolerance.
 FIRST_BACKOFF = 1e-8
-# A basis is orthonormal only to about this, so a bound on a norm needs as much room.
-_NORM_BACKOFF = 1e-6
 # Rounding can lift a bound of zero by this share of what is negligible.
 _ROUNDED_BOUND = 1e-7
 
@@ -52,15 +49,12 @@ class History:
     # Multiplies every cover's error budget. It falls when a tightening disappoints.
     strictness: float = 1.0
     tightenings: int = 0
-    failed_tightenings: int = 0
     deferrals: int = 0
     # The narrowest that the gap has been, and the rounds since it last closed much.
     narrowest: float = np.inf
     idle_rounds: int = 0
     # The relaxed objective before the basis last grew.
     before_growth: float = np.inf
-    # By how much each basis missed the constraints, while none could meet them.
-    slacks: list[float] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -81,11 +75,6 @@ class Search:
     norm_needed: float = 0.0
     stop: Stop | None = None
     history: History = field(default_factory=History)
-
-    def __post_init__(self) -> None:
-        parts = self.workspace.problem.model.parts
-        if any(isinstance(atom, Norm) for part in parts for atom in part.form.atoms()):
-            self.backoff = max(self.backoff, min(_NORM_BACKOFF, 1e-3 * self.workspace.options.gap))
 
     @property
     def status(self) -> Status:

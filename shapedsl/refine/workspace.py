@@ -151,11 +151,6 @@ class Workspace:
             self.use(spaces)
         return is_new
 
-    def split_widest(self) -> bool:
-        """Refine with no solution to say where, keeping most of the room for when there is one."""
-        split = [cover.split_all(self.most_cells(cover) // 8) for cover in self.tightened_covers]
-        return any(split)
-
     def use(self, spaces: Spaces) -> None:
         self.spaces, self.assembler = spaces, Assembler(self.scales, spaces)
         atoms = self.problem.model.atoms()
@@ -194,8 +189,6 @@ class Workspace:
                 for own in sets.values():
                     own.admit_spread()
                 continue
-            if status in ("infeasible", "failed") and any(own.spare for own in sets.values()):
-                return self.tighten(solver, near, backoff, {})
             if status != "optimal":
                 return result
             latest, iterate = result, result.iterate

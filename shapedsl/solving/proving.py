@@ -30,7 +30,7 @@ from shapedsl.verify import certify
 # Ever further inside its rows, in the solver's units: each a hundred times the last.
 REPAIR_BACKOFFS = (1e-6, 1e-4)
 # Large coefficients cancel, and their rounding can break an equality; a shorter basis has smaller.
-_COARSENESS = (1.0, 1e2, 1e5)
+_COARSENESS = (1.0, 1e5)
 # By trial: the caps that are tried in turn, and the refinements of the covers under each.
 _MOST_CAPS, _CAPPED_ROUNDS = 2, 3
 # A refined fit may take so many times as long to prove as an early one.
