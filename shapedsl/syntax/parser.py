@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
@@ -33,6 +34,8 @@ class Parsed:
     errors: tuple[Diagnostic, ...]
 
 
+# A model is read when it is loaded, when its tables are found, and when it is checked with them.
+@lru_cache(maxsize=4)
 def parse(source: Source) -> Parsed:
     """Raises ModelError only for text that is no model, or too long or faulty to read through."""
     _refuse_other_files(source)
