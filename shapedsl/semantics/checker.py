@@ -91,7 +91,7 @@ def admit_constraints(
     found = checker.extra_constraints(extra, checker.model(params))
     statements = (*checker.statements, *syntax.parse(extra).statements)
     misread = misreadings.bounds_before_links(statements, top_context(checker.scope))
-    checker.scope.report.add(*(d for d in misread if d.span and d.span.source is extra))
+    checker.scope.report.add(*(d for d in misread if d.span and d.span.source == extra))
     checker.scope.report.raise_errors()
     return found
 

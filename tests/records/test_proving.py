@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 from shapedsl import DataError, ModelError, ShapeWarning
@@ -75,3 +76,12 @@ def test_a_variable_s_range_counts_for_the_model_but_not_for_new_text():
     fit = handmade("variable b in [0, 1]; fit y ~ f(x) + b * z")
     assert [check.verdict for check in fit.certificate.checks] == ["violated"]
     assert fit.verify("f decreasing").proved
+
+
+def test_a_misread_bound_is_refused_each_time_that_it_is_put():
+    x = np.linspace(0, 1, 20)
+    text = "function f(x) kernel gaussian(1); fit y ~ f(x) loss logistic ridge 1e-2"
+    fit = shapedsl.parse(text).solve({"x": x, "y": x})
+    for _ in range(2):
+        with pytest.raises(shapedsl.ModelError, match="E234"):
+            fit.verify("0 <= f <= 1")
