@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+import shapedsl
 from shapedsl import DataError, ModelError, ShapeWarning
 from tests.fits.handmade import DATA, handmade
 
