@@ -150,12 +150,13 @@ class Model(ModelBuilder):
             >>> "rising" in str(model.compile(data))
             True
         """
-        subject = self._subject(data, params, Options.of(options))
+        bound = self._tuned(data, params, chosen := Options.of(options))
         from shapedsl import fits, listing, records
 
-        fits.warn_caller(subject.warnings)
-        inputs = records.files_read(subject.problem.model, self._path, subject.facts)
-        return listing.compile_problem(subject.problem, subject.options, inputs)
+        problem = bound.problem
+        fits.warn_caller((*problem.model.warnings, *problem.warnings))
+        inputs = records.files_read(problem.model, self._path, bound.facts)
+        return listing.compile_problem(problem, chosen, inputs)
 
     def path(
         self,
@@ -276,8 +277,11 @@ class Model(ModelBuilder):
         tables = self._tables(data)
         return driver.bind(driver.check(self._source(), tables, _params(params)), tables)
 
+    def _tuned(self, data: object, params: Params | None, options: Options) -> driver.Bound:
+        return driver.tune(self._bind(data, params), _params(params), options)
+
     def _subject(self, data: object, params: Params | None, options: Options) -> "Subject":
-        bound = driver.tune(self._bind(data, params), _params(params), options)
+        bound = self._tuned(data, params, options)
         from shapedsl.studies import Subject
 
         return Subject(bound.written, bound.problem, bound.facts, self._path, options)

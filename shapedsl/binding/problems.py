@@ -1,11 +1,11 @@
 """From a checked model and its tables to a problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shapedsl.binding import codes
 from shapedsl.binding.constraints import check_predicted, mistaken_years, without_idle_bounds
-from shapedsl.binding.facts import Facts, gather
+from shapedsl.binding.facts import Facts
 from shapedsl.binding.horizons import check_times
 from shapedsl.binding.rows import check_magnitudes, check_rows
 from shapedsl.binding.settings import check_settings, check_sizes
@@ -13,16 +13,10 @@ from shapedsl.binding.spreads import measure_responses
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Constraint
 from shapedsl.model.problem import Problem
-from shapedsl.tables import Table
-
-
-def bind(model: CheckedModel, tables: Mapping[str, Table]) -> Problem:
-    """Drop incomplete rows, fill in what the model reads from the data, and check the result."""
-    return bind_facts(model, gather(model, tables))
 
 
 def bind_facts(model: CheckedModel, facts: Facts) -> Problem:
-    """Bind a model to what `gather` read for it."""
+    """Fill in what the model reads from the facts that `gather` found, and check the result."""
     check_predicted(model.constraints, facts)
     bound = facts.fill(model)
     check_settings(bound)

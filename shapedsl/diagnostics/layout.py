@@ -25,8 +25,10 @@ def aligned(rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> list[s
 
 def display_width(text: str) -> int:
     """The columns that it takes in a terminal."""
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(character)) for character in text)
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )
 
 
 def _padded(text: str, width: int) -> str:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from shapedsl.diagnostics.layout import display_width
+
 _EXCERPT_WIDTH = 120
 
 
@@ -108,13 +110,9 @@ def _excerpt(span: Span) -> list[str]:
     skipped = max(0, span.column - 1 - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
     line = line[skipped : skipped + _EXCERPT_WIDTH]
     start = span.column - 1 - skipped
-    carets = "^" * max(1, _width(line[start : start + span.end - span.start]))
+    carets = "^" * max(1, display_width(line[start : start + span.end - span.start]))
     number = str(span.line)
-    return [f"  {number} | {line}", f"  {' ' * len(number)} | {' ' * _width(line[:start])}{carets}"]
-
-
-def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
-        for c in text
-    )
+    return [
+        f"  {number} | {line}",
+        f"  {' ' * len(number)} | {' ' * display_width(line[:start])}{carets}",
+    ]

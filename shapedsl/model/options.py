@@ -94,7 +94,8 @@ class Options:
     def of(given: Mapping[str, Any], only: Sequence[str] = ()) -> "Options":
         """From a caller's keywords, which may be limited to `only` some."""
         names = only or [own.name for own in fields(Options) if own.compare]
-        for name in sorted(given.keys() - set(names)):
+        if unknown := given.keys() - set(names):
+            name = min(unknown)
             advice = did_you_mean(name, names) or f"the options are {', '.join(names)}"
             raise bad_option(f"there is no option `{name}` here", advice)
         return Options(**given)

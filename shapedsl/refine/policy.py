@@ -1,8 +1,8 @@
-"""The decisions of a refinement. Each reads the search, and none solves anything.
+"""The decisions of a refinement, with their constants.
 
-The gap's budget has three takers: the finite basis, the solver and the covers. Each may have a
-third unchallenged. Counts and factors marked "by trial" were set on the example and random models;
-they trade time against the gap that is reached, and no verdict rests on them.
+The gap's budget has three takers: the finite basis, the solver and the covers. The first two may
+each have a `SHARE` unchallenged. Counts and factors marked "by trial" were found by experiment.
+They trade time against the gap that is reached, and no verdict rests on them.
 """
 
 import time

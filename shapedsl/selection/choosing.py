@@ -117,7 +117,7 @@ class _State:
         designer = self._designers[spec.name]
         scorer = EvidenceScorer(self.surrogate, designer, background, self._room, self._deadline)
         self._adopt(spec.name, scorer.choose())
-        self._room.take(spec.name, self.settings()[spec.name].kernel)
+        self._room.take(spec.name, self._setting(spec).kernel)
 
     def relinearized(self) -> list[Working]:
         """Least squares that match the losses at the present candidates' constrained fit."""
@@ -149,13 +149,13 @@ class _State:
         self._scale(start, factor, by_ridge)
 
     def settings(self) -> Settings:
-        settings = {}
-        for spec in self._written:
-            own = self._chosen[spec.name]
-            ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
-            kernel = spec.default().kernel if spec.is_complete else own.space.kernel
-            settings[spec.name] = Setting(kernel, own.space.trend, ridge)
-        return settings
+        return {spec.name: self._setting(spec) for spec in self._written}
+
+    def _setting(self, spec: SpaceSpec) -> Setting:
+        own = self._chosen[spec.name]
+        ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
+        kernel = spec.default().kernel if spec.is_complete else own.space.kernel
+        return Setting(kernel, own.space.trend, ridge)
 
     def _scale(self, start: dict[str, Candidate], factor: float, by_ridge: bool) -> None:
         for spec in self._written:

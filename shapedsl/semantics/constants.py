@@ -158,7 +158,6 @@ def _value_set(written: tree.Expr, context: Context) -> tuple[IndexValue, ...]:
         raise error(codes.BAD_VALUE, f"`{node.text}` does not list any values", node.span, advice)
     if len(node.items) > MAX_FAMILY:
         raise too_many
-        raise too_many
     values = each(lambda item: context.label(item, "a listed value"), node.items)
     for position, (item, found) in enumerate(zip(node.items, values, strict=True)):
         if found in values[:position]:

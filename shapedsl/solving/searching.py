@@ -80,7 +80,7 @@ def _recentred(search: Search, pause: float) -> Search | None:
     best, workspace = search.best, search.workspace
     assert best is not None
     objective, options, model = best.answer.objective, workspace.options, workspace.problem.model
-    is_met = objective - search.bounds.lower <= options.gap * abs(objective)
+    is_met = search.width <= options.gap * abs(objective)
     if is_met or search.stop == "paused" or search.solver.out_of_time:
         return None
     if model.fits and not (model.objectives and abs(objective) <= search.negligible(best)):

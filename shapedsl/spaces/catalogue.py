@@ -30,7 +30,7 @@ def first_spaces(problem: Problem, cut: float, fineness: float = 1) -> Spaces:
         shared = [site for other, led in leader.items() if led == name for site in found[other]]
         spec = spec_of(problem.model, problem.model.function(name))
         spaces[name] = spec.first_space(problem, shared, cut, fineness)
-        for order in (own.order for own in shared if not spaces[name].admits(own.order)):
-            message = f"the model takes a derivative of order {sum(order)}, which `{name}` lacks"
+        if lacking := [sum(own.order) for own in shared if not spaces[name].admits(own.order)]:
+            message = f"the model takes a derivative of order {lacking[0]}, which `{name}` lacks"
             raise ModelError(Diagnostic(codes.TOO_ROUGH, message, spec.function.span))
     return {name: spaces[led] for name, led in leader.items()}

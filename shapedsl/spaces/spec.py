@@ -93,7 +93,7 @@ class SpaceSpec(ABC):
     def ridge_is_open(self) -> bool:
         """Whether it is fitted, with neither a ridge nor a word about its norm."""
         fits = [fit for fit in self.model.fits if set(self.function.members) & set(fit.members)]
-        norms = (a for form in self.model.forms() for a in form.atoms() if isinstance(a, Norm))
+        norms = (a for a in self.model.atoms() if isinstance(a, Norm))
         mentioned = any(m.function == self.name for norm in norms for m in norm.members)
         return bool(fits) and all(fit.ridge is None for fit in fits) and not mentioned
 

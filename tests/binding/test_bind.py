@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shapedsl import DataError, ModelError, semantics
-from shapedsl.binding import bind, walk
+from shapedsl.binding import bind_facts, gather, walk
 from shapedsl.diagnostics import Source
 from shapedsl.model.formulas import Cell, Column, Number, Reduction
 from shapedsl.tables import open_table
@@ -15,7 +15,8 @@ SYSTEM = "trajectory s(t) on [0, max(x)] control u(t); dynamics s' == mean(y) * 
 def bound(text, tables=None, **changes):
     tables = {k: open_table(v, k) for k, v in (tables or {"data": DATA | changes}).items()}
     schema = {name: table.names for name, table in tables.items()}
-    return bind(semantics.check(Source("m.shape", text), None, schema), tables)
+    model = semantics.check(Source("m.shape", text), None, schema)
+    return bind_facts(model, gather(model, tables))
 
 
 def corners(problem):
