@@ -14,7 +14,15 @@ from shapedsl.model import checked
 from shapedsl.model.definiteness import is_positive_definite
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Array, Formula, Number, Operation, Values, evaluate, number
-from shapedsl.model.kernels import Gaussian, LinearSystem, Matern, Periodic, ScaledKernel
+from shapedsl.model.kernels import (
+    Gaussian,
+    LinearSystem,
+    Matern,
+    Periodic,
+    PriorTerm,
+    ScaledKernel,
+    Spline,
+)
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
 
@@ -87,6 +95,8 @@ def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
             message = f"with this data and this `extrapolate`, no function has {node.label}"
             advice = "keep the constraint to a region, as with `on K`"
             yield Diagnostic(codes.BAD_SETTING, message, span, advice)
+        case Spline():
+            yield from _misplaced_knots(node, span)
         case Region():
             yield from _empty_boxes(node, span)
         case checked.Function(coupling=tuple() as matrix) if not is_positive_definite(matrix):
@@ -106,6 +116,15 @@ def _settings(node: object, has_data: bool = True) -> Iterator[_Entries]:
     match node:
         case Gaussian() | Matern() | Periodic():
             yield _Entries("a bandwidth", node.bandwidth or (), _LENGTHS, _POSITIVE)
+        case Spline():
+            for knots in filter(None, node.knots):
+                yield from _ends(knots[0], knots[-1])
+        case PriorTerm():
+            sizes = [node.multiple, *chain(*node.roughness)]
+            yield _Entries("a size in the prior", map(Number, sizes), _VALUES, _POSITIVE)
+            for warp in node.warps:
+                yield _Entries("a warp's centre", map(Number, warp[::2]), _PLACES)
+                yield _Entries("a warp's scale", map(Number, warp[1::2]), _VALUES, _POSITIVE)
         case ScaledKernel():
             yield _Entries("a kernel's multiple", [node.factor], _VALUES, _POSITIVE)
         case LinearSystem():
@@ -140,6 +159,22 @@ def _ends(lower: Formula, upper: Formula) -> Iterator[_Entries]:
     if isinstance(lower, Number) and isinstance(upper, Number):
         length = Number(upper.value - lower.value)
         yield _Entries("the interval's length", [length], (_LENGTHS[0], math.inf))
+
+
+def _misplaced_knots(spline: Spline, span: Span | None) -> Iterator[Diagnostic]:
+    """A knot may repeat up to the degree, which keeps the spline continuous."""
+    for knots in (np.array([*map(number, own)]) for own in spline.knots if own):
+        places, counts = np.unique(knots, return_counts=True)
+        allowed = np.where((knots[0] < places) & (places < knots[-1]), spline.degree or 3, 1)
+        if (falls := np.flatnonzero(~(np.diff(knots) >= 0))).size:
+            before, after = knots[falls[0] : falls[0] + 2]
+            message = f"knots must rise, but here {after:.6g} follows {before:.6g}"
+            yield Diagnostic(codes.BAD_SETTING, message, span)
+        elif (counts > allowed).any():
+            place = (counts > allowed).argmax()
+            message = f"the knot {places[place]:.6g} is given {counts[place]} times"
+            advice = "give each end once, and an inner knot at most as often as the degree"
+            yield Diagnostic(codes.BAD_SETTING, message, span, advice)
 
 
 def _empty_boxes(region: Region, span: Span | None) -> Iterator[Diagnostic]:

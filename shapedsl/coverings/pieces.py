@@ -16,7 +16,7 @@ from shapedsl.enclosures import Interval
 from shapedsl.functionals.rows import Combination
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Variable
-from shapedsl.model.formula_calculus import affine_in_one_argument
+from shapedsl.model.formula_calculus import affine_in_one_argument, degree_in
 from shapedsl.model.formulas import (
     ONE,
     Argument,
@@ -67,7 +67,8 @@ class Piece:
     """One affine inequality on a box with width along every axis. `held` has the other axes.
 
     `forms` has g, or the entries of a matrix g as in `Part`. `leaders` maps each function to the
-    first of those that share its space.
+    first of those that share its space. If `is_sided`, a derivative may jump at a knot, so points
+    read it from the side of the box's middle.
     """
 
     constraint: Constraint
@@ -81,6 +82,7 @@ class Piece:
     # The box's measure along the axes that g does not vary on.
     depth: float = 1.0
     cut_formulas: tuple[Formula, ...] = ()
+    is_sided: bool = False
 
     @property
     def form(self) -> Form:
@@ -154,6 +156,28 @@ class Piece:
                 if feed := operand.fed_by(axis):
                     lengths[j] = min(lengths[j], own[feed[0]] / abs(feed[1]))
         return lengths
+
+    def degrees(self, spaces: Spaces) -> tuple[int, ...] | None:
+        """Those of g and the cuts along each axis, if between breakpoints they are polynomials."""
+        found = []
+        for axis in self.axes:
+            known = [*(f.constant for f in self.forms), *(c for _, c in self.scalars)]
+            degrees = [degree_in(formula, axis) for formula in (*known, *self.cut_formulas)]
+            for operand in self.operands:
+                feed, own = operand.fed_by(axis), spaces[operand.function].degree
+                for coefficient, order in operand.operator:
+                    if own is None or (factor := degree_in(coefficient, axis)) is None:
+                        return None
+                    degrees.append(factor + (max(own - order[feed[0]], 0) if feed else 0))
+            if None in degrees or not self.operands:
+                return None
+            found.append(max(filter(None, degrees), default=0))
+        return tuple(found)
+
+    def edges(self, points: Mapping[str, Array]) -> list[Array]:
+        """Along each axis, its ends and where it reads given points of its functions."""
+        ends = enumerate(zip(self.lower, self.upper, strict=True))
+        return [np.union1d(own, self.locate(axis, points)) for axis, own in ends]
 
     def restricted(self, held: Mapping[Argument, float]) -> Piece:
         """The piece on a face, or on a slice, of its box."""

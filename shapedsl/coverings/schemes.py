@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from math import comb, factorial
+from math import comb, factorial, prod
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,9 @@ from shapedsl.coverings.pieces import Piece
 from shapedsl.functionals.cells import Cells, Nodes, tensor
 from shapedsl.model.formulas import Array
 from shapedsl.spaces.interface import Spaces
+
+# Past this degree, coefficients that are found from values lose too many digits.
+_HIGHEST_DEGREE = 12
 
 # Points at which g is known to vanish, each with the number of derivatives, from the 0th, that do.
 Pins: TypeAlias = Mapping[tuple[float, ...], int]
@@ -30,13 +33,14 @@ class Stencil:
 
     A cell's rows are its samples times the Kronecker product of `factors`, which are each
     (cells, rows, samples). `errors[axis]`, as (cells, rows), multiplies a bound on g's derivative
-    of `order` along that axis. `fractions` says where in its cell each row stands.
+    of `order` along that axis; an exact scheme has no order. `fractions` says where in its cell
+    each row stands.
     """
 
     nodes: Nodes
     jet_count: int
     factors: tuple[Array, ...]
-    order: int
+    order: int | None
     errors: tuple[Array, ...]
     fractions: Array
 
@@ -122,11 +126,39 @@ class Lobatto:
         return Stencil(nodes, 1, factors, self.order, errors, places)
 
 
-Scheme: TypeAlias = Ball | Hermite | Lobatto
+@dataclass(frozen=True)
+class Bernstein:
+    """The scheme for a g that is a polynomial on each cell: its coefficients, with no margin."""
+
+    degrees: tuple[int, ...]
+
+    def rows_per_cell(self, axes: int) -> int:
+        return prod(degree + 1 for degree in self.degrees)
+
+    def __str__(self) -> str:
+        return "Bernstein coefficients, with no remainder"
+
+    def nodes(self, cells: Cells) -> Array:
+        """The points that settle it, as (cells, nodes, axes). Its mean is a mean of theirs."""
+        return cells.nodes(tensor([*map(_chebyshev, self.degrees)]))
+
+    def stencil(self, cells: Cells) -> Stencil:
+        factors = []
+        for j, degree in enumerate(self.degrees):
+            along, meant = Cells(cells.lower[:, [j]], cells.upper[:, [j]]), _chebyshev(degree)
+            actual = (along.nodes(meant[:, None])[..., 0] - along.lower) / along.widths
+            factors.append(_bernstein_of_values(np.where(along.can_split, actual, meant), degree))
+        places = tensor([np.linspace(0, 1, degree + 1) for degree in self.degrees])
+        return Stencil(Nodes.apart(self.nodes(cells)), 1, tuple(factors), None, (), places)
+
+
+Scheme: TypeAlias = Ball | Hermite | Lobatto | Bernstein
 
 
 def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
     """The highest order that the spaces allow, with the paper's balls as a last resort."""
+    if (degrees := piece.degrees(spaces)) is not None and max(degrees) <= _HIGHEST_DEGREE:
+        return Bernstein(degrees)
 
     def allows(order: int) -> bool:
         return all(
@@ -144,6 +176,13 @@ def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
         highest = max(4 if rough else 3, *pins.values(), 0)
         choices = [Hermite(contact) for contact in range(highest, 0, -1)]
     return next((scheme for scheme in choices if allows(scheme.order)), Ball())
+
+
+@cache
+def _chebyshev(degree: int) -> Array:
+    """The Chebyshev–Lobatto nodes of [0, 1], or for a constant its middle."""
+    angles = np.linspace(0, np.pi, degree + 1) if degree else np.array([np.pi / 2])
+    return np.round((1 - np.cos(angles)) / 2, 12)
 
 
 @cache

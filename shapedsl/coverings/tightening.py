@@ -11,9 +11,9 @@ from scipy import sparse
 from shapedsl.coverings.coefficients import localize
 from shapedsl.coverings.margins import Margins, ball_bound, derivative_bound, replacement_bound
 from shapedsl.coverings.pieces import Piece
-from shapedsl.coverings.sampling import jets
+from shapedsl.coverings.sampling import at_points, jets
 from shapedsl.coverings.schemes import Pins, Scheme, Stencil
-from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.cells import Cells, Nodes
 from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Functionals, Magnitude, Slot
 from shapedsl.model.forms import Form
@@ -140,6 +140,10 @@ def _entry(
 ) -> _Entry:
     """Off a matrix's diagonal an error of either sign counts, so that is not `one_sided`."""
     nodes, count, order = stencil.nodes.by_cell, stencil.jet_count, stencil.order
+    is_apart = count > 1 or piece.is_sided
+    sides = cells.middles.repeat(nodes.shape[1], axis=0) if is_apart else None
+    if order is None:
+        return _Entry(at_points(piece, stencil.nodes.points, sides=sides), {})
     formulas = {c for operand in piece.operands for c, _ in operand.operator}
     formulas |= {c for _, c in piece.scalars}
     coefficients = {c: localize(piece, c, cells, nodes, count, order) for c in formulas}
@@ -157,10 +161,8 @@ def _entry(
         for key, bound in bounds.items():
             margins[key] = margins.get(key, 0) + bound[:, None] * error
 
-    sides = cells.middles.repeat(nodes.shape[1], axis=0) if count > 1 else None
-    samples = jets(
-        piece, stencil.nodes, range(count), lambda c: coefficients[c].jets, constant.jets, sides
-    )
+    read = Nodes.apart(nodes) if is_apart else stencil.nodes
+    samples = jets(piece, read, range(count), lambda c: coefficients[c].jets, constant.jets, sides)
     if pins and order:
         # What is pinned is zero by an equality: leaving it out keeps its rounding out of the rows.
         pinned = np.zeros(constant.jets.shape, bool)

@@ -10,7 +10,7 @@ from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveE
 from shapedsl.explain.warnings import NO_ROOM, far_input, wide_response
 from shapedsl.functionals.rows import diagonal
 from shapedsl.functionals.sites import sites
-from shapedsl.lowering.conditions import finite_conditions
+from shapedsl.lowering.conditions import finite_conditions, is_of_splines
 from shapedsl.lowering.plateaus import exact_integrals, find_plateau
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel, Constraint, Part
@@ -253,7 +253,7 @@ def refuse_partial_identities(problem: Problem) -> None:
         for constraint in hard
         for part in constraint.parts
         if part.relation == "==" and not part.is_finite and part.reach == "region"
-        if isinstance(part.domain, Region)
+        if isinstance(part.domain, Region) and not is_of_splines(part, problem.model)
     ]
     read = sites(problem) if identities else {}
     for constraint, part, region in identities:
@@ -290,8 +290,8 @@ def _refusal(constraint: Constraint, part: Part, reading: str) -> InfeasibleErro
         f"there meets it everywhere, and the model also reads {reading}"
     )
     advice = (
-        "write a narrow band, as in `-0.01 <= left - right <= 0.01 on …`; "
-        "or, if it is to hold everywhere, leave `on` out"
+        "leave the kernel out, since a spline can meet it; write a narrow band, as in "
+        "`-0.01 <= left - right <= 0.01 on …`; or, if it is to hold everywhere, leave `on` out"
     )
     diagnostic = Diagnostic(codes.PARTIAL_IDENTITY, message, constraint.span, advice)
     return InfeasibleError(diagnostic, conflict=[constraint.name], cause="space")

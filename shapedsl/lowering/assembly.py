@@ -298,7 +298,11 @@ class Assembler:
 
     def _ridge(self, combination: Combination, ridge: float, size: int) -> LossBlock:
         rank, penalty = self._space(combination).rank, self._space(combination).penalty
-        design = Matrix((rank, size), (), self._combined(combination, penalty))
+        if sparse.issparse(penalty):
+            design = Matrix((rank, size), (), self._combined(combination, penalty))
+        else:
+            panels = (Panel(self._members[m].start, factor * penalty) for m, factor in combination)
+            design = Matrix((rank, size), tuple(panels))
         return LossBlock(SQUARED, design, np.arange(rank), np.zeros(rank), np.full(rank, ridge))
 
     def _epigraph(self, slot: Magnitude, slots: dict[Slot, range], size: int) -> Block:

@@ -7,7 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.coverings.pieces import Piece, pieces_of
+from shapedsl.coverings.sampling import at_points
+from shapedsl.coverings.schemes import Bernstein
 from shapedsl.functionals.arrays import distinct_rows
+from shapedsl.functionals.cells import Cells
 from shapedsl.functionals.matrices import SCALAR
 from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.functionals.sites import Points, leaders
@@ -23,7 +26,7 @@ from shapedsl.model.formulas import ONE, Number, number
 from shapedsl.model.freedom import Convention, Freedom, has_several_terms
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
-from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.interface import Spaces, kinks
 
 _ONCE = Points({}, 1)
 
@@ -32,7 +35,14 @@ def region_pieces(model: CheckedModel) -> list[Piece]:
     """The pieces of every constraint that are more than a point."""
     leader = leaders(model)
     parts = ((c, part) for c in model.constraints for part in c.parts if not part.is_finite)
-    return [piece for c, part in parts for piece in pieces_of(c, part, leader) if piece.axes]
+    splines = {member for f in model.functions if f.is_spline for member in f.members}
+    pieces = (piece for c, part in parts for piece in pieces_of(c, part, leader) if piece.axes)
+    return [replace(p, is_sided=True) if splines.intersection(p.members) else p for p in pieces]
+
+
+def is_of_splines(part: Part, model: CheckedModel) -> bool:
+    members = part.form.members()
+    return bool(members) and all(model.function(member.function).is_spline for member in members)
 
 
 def state(scales: Scales, spaces: Spaces, plan: Plan) -> Statement:
@@ -44,7 +54,11 @@ def state(scales: Scales, spaces: Spaces, plan: Plan) -> Statement:
         for part in (p for p in constraint.parts if plan.treatment(constraint, p) == "hard"):
             for member, limit in _norm_limits(part):
                 limits[member] = min(limit * reach(model, member), limits.get(member, np.inf))
-            if part.relation == "==" and not part.is_finite:
+            if part.relation != "==" or part.is_finite:
+                continue
+            if is_of_splines(part, model):
+                requirements += _on_spans(constraint, part, model, spaces)
+            else:
                 identity = _identity(scales, spaces, part, Origin.of(constraint, part))
                 if _spans_constants(spaces, identity):
                     requirements.append(_at_scattered_points(identity, spaces))
@@ -91,7 +105,8 @@ def finite_conditions(
                 )
                 # Lone points beside the boxes add nothing to an integral, but must hold if hard.
                 lone = tuple(box for box in domain.boxes if box.is_point)
-                if not lone or treatment == "soft" or part.relation == "==":
+                is_identity = part.relation == "==" and not is_of_splines(part, problem.model)
+                if not lone or treatment == "soft" or is_identity:
                     continue
                 domain = replace(domain, boxes=lone)
             points, lowerer = Points.of(problem, domain), lowering(scales, spaces, origin)
@@ -115,6 +130,24 @@ def _own_conditions(model: CheckedModel, spaces: Spaces) -> Iterator[Requirement
         for member in function.members:
             for label, rows in spaces[function.name].conditions(member):
                 yield Requirement("zero", rows, Origin(label, function.span))
+
+
+def _on_spans(
+    constraint: Constraint, part: Part, model: CheckedModel, spaces: Spaces
+) -> Iterator[Requirement]:
+    """An equality of splines holds on a cell if it does at the points that settle a polynomial."""
+    origin = Origin.of(constraint, part)
+    for piece in pieces_of(constraint, part, leaders(model))[
+        ::2
+    ]:  # The others are their negatives.
+        degrees, cells = piece.degrees(spaces), Cells.grid(piece.edges(kinks(spaces)))
+        assert degrees is not None
+        cells = cells[piece.cuts.meet(cells)] if piece.cuts else cells
+        nodes = Bernstein(degrees).nodes(cells)
+        points, sides = np.vstack([*nodes]), cells.middles.repeat(nodes.shape[1], axis=0)
+        where = Points.along(piece.axes, points)
+        rows = at_points(piece, points, sides=sides)
+        yield replace(Requirement.inequality(SCALAR, rows, origin, points=where), cone="zero")
 
 
 def _identity(scales: Scales, spaces: Spaces, part: Part, origin: Origin) -> Identity:

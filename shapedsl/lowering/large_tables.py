@@ -2,7 +2,8 @@
 
 Where one smooth function of one argument is fitted, narrow bins of rows are each replaced by
 three weighted rows: the Gauss rule of the bin's own inputs. The loss is then the same for every
-function that is quadratic on each bin, and the bins are so narrow that all nearly are.
+function that is quadratic on each bin, and the bins are so narrow that all nearly are. A spline's
+bins are its spans, with a row more than its degree, which is exact.
 """
 
 from collections.abc import Iterator
@@ -19,9 +20,9 @@ from shapedsl.model.formulas import Array, Number
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
-from shapedsl.spaces.interface import Spaces
+from shapedsl.spaces.interface import Spaces, kinks
 
-_NODES = 3
+_NODES, _MOST_NODES = 3, 6
 _BINS_PER_LENGTH = 24
 _FEWEST_BINS, _MOST_BINS = 128, 1600
 # The error follows the third derivative, which a rough kernel lets grow far larger.
@@ -75,27 +76,32 @@ def binned_loss(
         return None
     name = atom.member.function
     space, extent = spaces[name], problem.model.function(name).extent
-    if extent is None or not space.admits((atom.order[0] + 2,)):
+    if extent is None or np.array_equal(*extent.corners()):
         return None
     (low,), (high,) = extent.corners()
     bins = max(_FEWEST_BINS, _BINS_PER_LENGTH * (high - low) / space.length_scales[0])
-    if bins > _MOST_BINS or low == high:
+    nodes = _NODES if space.degree is None else max(space.degree + 1 - atom.order[0], 1)
+    is_smooth = space.is_local or space.admits((atom.order[0] + 2,))
+    if bins > _MOST_BINS or nodes > _MOST_NODES or not is_smooth:
         return None
 
     def columns(rows: Points) -> tuple[Array, Array, Array]:
         targets = rows.evaluate(output.response) - rows.evaluate(output.prediction.constant)
         return rows.evaluate(atom.point[0]), targets, rows.evaluate(output.weight)
 
-    bins = int(min(bins * (_FINER_IF_ROUGH if space.is_rough else 1), _MOST_BINS) + 1e-3)
     inputs, targets, weights = columns(Points.of(problem, Rows(fit.table)))
-    level, width = float(targets.mean()), (high - low) / bins
-    grid = _Grid(bins, (inputs - low) / width, weights)
-    sums = _Sums(grid.count)
+    grid: _Grid | _Spans
+    if space.is_local:
+        grid = _Spans(np.unique(np.clip(kinks({name: space})[name], low, high)))
+    else:
+        bins = int(min(bins * (_FINER_IF_ROUGH if space.is_rough else 1), _MOST_BINS) + 1e-3)
+        grid = _Grid(low, high, bins, inputs, weights)
+    level, sums = float(targets.mean()), _Sums(grid.count, nodes)
     for rows in row_runs(problem, fit.table):
         inputs, targets, weights = columns(rows)
-        sums.add(grid.cut((inputs - low) / width), targets - level, weights)
+        sums.add(grid.cut(inputs), targets - level, weights)
     places, means, weights, spread = sums.gauss_rules()
-    weights, points = weights / 2, np.clip(low + width * grid.uncut(places), low, high)[:, None]
+    weights, points = weights / 2, np.clip(grid.uncut(places), low, high)[:, None]
     term = Term(atom.member, atom.order, points, diagonal(np.full(len(points), factor.value)))
     # Each row comes twice, so that what the bins leave unexplained stays in the loss.
     return LossTerm(
@@ -108,33 +114,49 @@ def binned_loss(
     )
 
 
+class _Spans:
+    """Bins between given edges. Places are counted in bins."""
+
+    def __init__(self, edges: Array) -> None:
+        self._edges, self._places, self.count = edges, np.arange(len(edges)), len(edges) - 1
+
+    def cut(self, inputs: Array) -> Array:
+        return np.asarray(np.interp(inputs, self._edges, self._places))
+
+    def uncut(self, places: Array) -> Array:
+        return np.asarray(np.interp(places, self._places, self._edges))
+
+
 class _Grid:
     """Even bins, each cut evenly by its share of the weight. Places are counted in bins."""
 
-    def __init__(self, bins: int, places: Array, weights: Array) -> None:
+    def __init__(self, low: float, high: float, bins: int, inputs: Array, weights: Array) -> None:
+        self._low, self._width = low, (high - low) / bins
+        places = (inputs - low) / self._width
         held = np.bincount(np.clip(places.astype(np.intp), 0, bins - 1), weights, bins)
         cuts = held / (held.sum() or 1) * min(bins / 2, _MOST_CUTS)
         self._starts = np.cumsum([0, *np.maximum(cuts.astype(np.intp), 1)])
         self._edges = np.arange(bins + 1)
         self.count = int(self._starts[-1])
 
-    def cut(self, places: Array) -> Array:
+    def cut(self, inputs: Array) -> Array:
+        places = (inputs - self._low) / self._width
         if self.count == self._edges[-1]:
             return places
         bins = np.clip(places.astype(np.intp), 0, self._edges[-2])
         return np.asarray(self._starts[bins] + (places - bins) * np.diff(self._starts)[bins])
 
     def uncut(self, places: Array) -> Array:
-        if self.count == self._edges[-1]:
-            return places
-        return np.asarray(np.interp(places, self._starts, self._edges))
+        if self.count != self._edges[-1]:
+            places = np.interp(places, self._starts, self._edges)
+        return self._low + self._width * places
 
 
 class _Sums:
     """The moments of each bin: Σ w·tᵏ and Σ w·y·tᵏ, with t running from −1 to 1 across it."""
 
-    def __init__(self, bins: int) -> None:
-        self._inputs, self._targets = np.zeros((bins, 2 * _NODES)), np.zeros((bins, _NODES))
+    def __init__(self, bins: int, nodes: int) -> None:
+        self._inputs, self._targets = np.zeros((bins, 2 * nodes)), np.zeros((bins, nodes))
         self._squares = 0.0
 
     def add(self, places: Array, targets: Array, weights: Array) -> None:
@@ -149,14 +171,15 @@ class _Sums:
 
     def gauss_rules(self) -> tuple[Array, Array, Array, float]:
         """Places in bins, targets, weights that sum to one, and the size of what is left."""
-        powers = np.add.outer(np.arange(_NODES), np.arange(_NODES))
+        nodes = self._targets.shape[1]
+        powers = np.add.outer(np.arange(nodes), np.arange(nodes))
         values, vectors = np.linalg.eigh(self._inputs[:, powers])
         # A bin with fewer distinct inputs than nodes has fewer orthonormal polynomials.
         real = values > 1e-12 * values[:, -1:]
         basis = vectors * np.where(real, 1 / np.sqrt(np.where(real, values, 1)), 0)[:, None]
         t, turns = np.linalg.eigh(basis.mT @ self._inputs[:, powers + 1] @ basis)
         cardinal = basis @ turns
-        roots = np.einsum("bk,bkj->bj", self._inputs[:, :_NODES], cardinal)
+        roots = np.einsum("bk,bkj->bj", self._inputs[:, :nodes], cardinal)
         shares = np.einsum("bk,bkj->bj", self._targets, cardinal)
         kept, total = roots**2 > 1e-14 * self._inputs[:, :1], float(self._inputs[:, 0].sum())
         places = np.arange(len(t))[:, None] + (np.clip(t, -1, 1) + 1) / 2

@@ -76,7 +76,8 @@ def find_plateau(
     requirements: Sequence[Requirement], pieces: Sequence[Piece], scales: Scales, spaces: Spaces
 ) -> Plateau | None:
     """g ≥ 0 vanishes between named points if its mean must, and on an integral if its nodes do."""
-    pieces = [piece for piece in pieces if len(piece.forms) == 1]
+    # A spline can be flat there.
+    pieces = [p for p in pieces if len(p.forms) == 1 and p.degrees(spaces) is None]
     lines = [piece for piece in pieces if len(piece.axes) == 1 and not piece.cuts]
     named = points_named_by(requirements, lines)
     rows = [r.rows for r in requirements if r.cone == "nonneg" and r.promised]

@@ -67,7 +67,7 @@ def _resolution(axis: Argument, body: Form, spaces: Spaces) -> tuple[float, Arra
             if isinstance(atom, Evaluation) and line and line[0] == axis:
                 name, slope, shift = atom.member.function, number(line[1]), number(line[2])
                 length = min(length, spaces[name].length_scales[position] / abs(slope))
-                breaks += [(known[name][:, 0] - shift) / slope] if name in known else []
+                breaks += [(known[name][:, position] - shift) / slope] if name in known else []
     return length, np.concatenate(breaks)
 
 

@@ -20,7 +20,7 @@ from shapedsl.lowering.landmarks import landmarks
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Indices, Mask
+from shapedsl.program.cone_program import Indices, Mask, Sparse
 from shapedsl.spaces.interface import Spaces
 
 _DEEPEST_CONTACT = 4
@@ -104,8 +104,7 @@ def named_grid(piece: Piece, named: dict[str, Array], most: int) -> list[Array]:
     """Along each axis of a piece, its ends and the named coordinates between them."""
     grid = []
     per_axis = max(2, int(most ** (1 / len(piece.axes))))
-    for axis, ends in enumerate(zip(piece.lower, piece.upper, strict=True)):
-        places = np.union1d(ends, piece.locate(axis, named))
+    for places in piece.edges(named):
         chosen = np.linspace(0, len(places) - 1, min(per_axis, len(places))).round().astype(int)
         grid.append(places[chosen])
     return grid
@@ -208,13 +207,18 @@ def without_room(
     if not inequalities:
         return []
     matrix, offset = free_rows([*inequalities, *equalities], scales)
-    count, unknowns = int(ends[-1]), matrix.shape[1]
+    return np.split(tight_rows(matrix, offset, int(ends[-1])), ends[:-1])
+
+
+def tight_rows(matrix: Sparse, offset: Array, count: int) -> Mask:
+    """The first `count` rows are ≥ 0 and the rest are 0. Which of the first must be 0 too?"""
+    unknowns = matrix.shape[1]
     if matrix.shape[0] * unknowns <= _MOST_DENSE_ENTRIES:
         # Most models have a direction that raises every row, which spares the linear program.
         dense, wanted = matrix.toarray(), np.arange(len(offset)) < count
         moved = dense @ np.linalg.lstsq(dense, wanted, 1e-8)[0]
         if moved[:count].min(initial=1) > 1e-3 and np.abs(moved[count:]).max(initial=0) < 1e-13:
-            return np.split(np.zeros(count, bool), ends[:-1])
+            return np.zeros(count, bool)
 
     from scipy import optimize
 
@@ -228,5 +232,4 @@ def without_room(
         b_eq=np.zeros(len(offset) - count),
         bounds=[(None, None)] * unknowns + [(1, 1 / _LEAST_ROOM)] + [(0, 1)] * count,
     )
-    pinned = result.x[-count:] < 0.5 if result.status == 0 else np.zeros(count, bool)
-    return np.split(pinned, ends[:-1])
+    return np.asarray(result.x[-count:] < 0.5) if result.status == 0 else np.zeros(count, bool)

@@ -19,7 +19,7 @@ from shapedsl.model.forms import (
     Variable,
 )
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
-from shapedsl.model.kernels import Kernel
+from shapedsl.model.kernels import Kernel, is_spline
 from shapedsl.model.links import LinkedBound
 from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
 from shapedsl.model.regions import Box, Domain, Region, Rows
@@ -89,6 +89,10 @@ class Function:
     span: Span | None = field(default=None, compare=False)
     coupling: tuple[tuple[Formula, ...], ...] | None = None
     extrapolation: Extrapolation | None = None
+
+    @property
+    def is_spline(self) -> bool:
+        return is_spline(self.kernel, len(self.arguments))
 
 
 @dataclass(frozen=True)
@@ -303,12 +307,14 @@ class CheckedModel:
         """Each evaluation, with what it runs over and the statement that it is in."""
         for fit in self.fits:
             for output in fit.outputs:
-                yield from ((*own, fit) for own in _evaluations(output.prediction, Rows(fit.table)))
+                yield from (
+                    (*own, fit) for own in evaluations_in(output.prediction, Rows(fit.table))
+                )
         for objective in self.objectives:
-            yield from ((*own, objective) for own in _evaluations(objective.form, None))
+            yield from ((*own, objective) for own in evaluations_in(objective.form, None))
         for constraint in self.constraints:
             for part in constraint.parts:
-                found = (own for form in part.forms for own in _evaluations(form, part.domain))
+                found = (own for form in part.forms for own in evaluations_in(form, part.domain))
                 yield from ((*own, constraint) for own in found)
 
     def forms(self) -> Iterator[Form]:
@@ -319,12 +325,13 @@ class CheckedModel:
             yield from (form for part in constraint.parts for form in part.forms)
 
 
-def _evaluations(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
+def evaluations_in(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
+    """Each evaluation in a form, with what it runs over."""
     for atom, _ in form.terms:
         if isinstance(atom, Evaluation):
             yield atom, domain
         elif isinstance(atom, Aggregate):
-            yield from _evaluations(atom.body, atom.domain)
+            yield from evaluations_in(atom.body, atom.domain)
         elif isinstance(atom, Nonlinear):
             for operand in atom.operands:
-                yield from _evaluations(operand, domain)
+                yield from evaluations_in(operand, domain)

@@ -19,6 +19,8 @@ class Expansion:
     f(x) = constant + slopes·(x − origin) + Σⱼ coefficients[j] · ∂_y^orders[j] k(x, centres[j]).
     Everything is in the data's units, and the doubles are exact: the function is this formula
     in real arithmetic. `centres` and `orders` are (terms, arguments); the kernel is complete.
+    A `Spline` has no centres: its sum is Σⱼ coefficients[j] · Bⱼ(x), over the products of its
+    B-splines with the last argument fastest, and its end polynomials go on beyond its knots.
     `end_slopes` are those of a linear continuation, to the left and to the right.
     """
 

@@ -66,3 +66,20 @@ def affine_in_one_argument(formula: Formula) -> tuple[Argument, Formula, Formula
         return None
     shift = substitute(formula, lambda leaf: ZERO if leaf == argument else leaf)
     return None if varies(shift) else (argument, slope, shift)
+
+
+def degree_in(formula: Formula, axis: Argument) -> int | None:
+    """A formula's degree as a polynomial in an axis, as written. None if it is not one."""
+    if not isinstance(formula, Operation):
+        return int(formula == axis)
+    degrees = [own for part in formula.operands if (own := degree_in(part, axis)) is not None]
+    if len(degrees) < len(formula.operands):
+        return None
+    if not any(degrees) or formula.name in ("add", "sub", "neg"):
+        return max(degrees)
+    if formula.name == "mul" or (formula.name == "div" and not degrees[1]):
+        return sum(degrees)
+    match formula:
+        case Operation("pow", (_, Number(power))) if power >= 0 and not power % 1:
+            return degrees[0] * int(power)
+    return None

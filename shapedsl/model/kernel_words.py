@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shapedsl.model.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Polynomial
+from shapedsl.model.kernels import Gaussian, Kernel, Linear, Matern, Periodic, Polynomial, Spline
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class KernelEntry:
 
 
 KERNEL_WORDS = {
+    "spline": KernelEntry(
+        "Piecewise polynomials, with what is left out chosen from the data. The default.",
+        Spline,
+        ("degree", "knots", "prior"),
+    ),
     "gaussian": KernelEntry(
         "exp(−r²/2), with r the distance in bandwidths.", Gaussian, ("bandwidth",)
     ),

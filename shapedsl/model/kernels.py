@@ -74,6 +74,44 @@ class UserKernel:
     span: Span | None = field(default=None, compare=False, repr=False)
 
 
+MOST_SPLINE_ARGUMENTS = 3
+
+
+@dataclass(frozen=True)
+class PriorTerm:
+    """One term of a spline's prior: a `multiple` of a product over the arguments.
+
+    Along each, the order is 0 for a constant, 1 for a line, and 2 or 3 for a curve whose derivative
+    of that order is white noise. A warp has a centre and a scale for each logarithm in the
+    coordinate along which that is measured. A roughness multiplies the noise's variance, at even
+    steps through the knots. Either may be empty.
+    """
+
+    multiple: float
+    orders: tuple[int, ...]
+    warps: tuple[tuple[float, ...], ...]
+    roughness: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Tensor products of B-splines, with the kernel B(a)ᵀΣB(b) for the covariance Σ of a `prior`.
+
+    Each argument has its `knots`, ends included, or none where they are left to be placed. `counts`
+    then says how many, unless it is 0. A spline reads every argument, and stands in no sum.
+    """
+
+    axes: tuple[int, ...]
+    degree: int | None
+    counts: tuple[int, ...]
+    knots: tuple[tuple[Formula, ...], ...]
+    prior: tuple[PriorTerm, ...] = ()
+
+    @staticmethod
+    def blank(arity: int) -> Spline:
+        return Spline(tuple(range(arity)), None, (0,) * arity, ((),) * arity)
+
+
 @dataclass(frozen=True)
 class WorkingNorm:
     """The norm ‖x‖² = Σᵢ (xᵢ(start)/start_spreads[i])² + Σⱼ ∫((u + Fx)ⱼ/control_spreads[j])²."""
@@ -151,7 +189,7 @@ class ScaledKernel:
 
 
 BaseKernel: TypeAlias = (
-    Gaussian | Matern | Periodic | Linear | Polynomial | UserKernel | LinearSystem
+    Gaussian | Matern | Periodic | Linear | Polynomial | UserKernel | LinearSystem | Spline
 )
 Kernel: TypeAlias = BaseKernel | KernelSum | KernelProduct | ScaledKernel
 
@@ -179,5 +217,11 @@ def is_complete(kernel: Kernel | None) -> bool:
     return kernel is not None and not any(
         (isinstance(base, Gaussian | Matern | Periodic) and base.bandwidth is None)
         or (isinstance(base, Matern) and base.nu is None)
+        or (isinstance(base, Spline) and not base.prior)
         for base in base_kernels(kernel)
     )
+
+
+def is_spline(kernel: Kernel | None, arity: int) -> bool:
+    """Whether a function with this kernel clause, or with none, has a spline space."""
+    return isinstance(kernel, Spline)

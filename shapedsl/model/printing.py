@@ -23,7 +23,9 @@ from shapedsl.model.kernels import (
     KernelSum,
     LinearSystem,
     Matern,
+    PriorTerm,
     ScaledKernel,
+    Spline,
     UserKernel,
 )
 from shapedsl.model.levels import indicated
@@ -132,9 +134,32 @@ def _name_and_settings(kernel: BaseKernel) -> tuple[str, dict[str, str]]:
     """A built-in kernel's word is its class's name. A setting that is left free has empty text."""
     if isinstance(kernel, UserKernel):
         return kernel.name, {key: formula_text(value) for key, value in kernel.settings}
+    if isinstance(kernel, Spline):
+        return "spline", _spline_settings(kernel)
     is_laplace = isinstance(kernel, Matern) and kernel.nu == 0.5
     word = "laplace" if is_laplace else type(kernel).__name__.lower()
     return word, {key: _setting_text(getattr(kernel, key)) for key in KERNEL_WORDS[word].settings}
+
+
+def _spline_settings(spline: Spline) -> dict[str, str]:
+    knots = [
+        f"[{', '.join(map(formula_text, own))}]" if own else str(count)
+        for own, count in zip(spline.knots, spline.counts, strict=True)
+    ]
+    return {
+        "degree": _setting_text(spline.degree),
+        "knots": "" if "0" in knots else _one_or_tuple(knots),
+        "prior": " + ".join(map(_term_text, spline.prior)),
+    }
+
+
+def _term_text(term: PriorTerm) -> str:
+    settings = [f"order = {_one_or_tuple([*map(str, term.orders)])}"]
+    for name, lists in (("warp", term.warps), ("roughness", term.roughness)):
+        texts = [f"[{', '.join(map(number_text, own))}]" for own in lists]
+        settings += [f"{name} = {_one_or_tuple(texts)}"] * any(lists)
+    multiple = f"{number_text(term.multiple)} * " * (term.multiple != 1)
+    return f"{multiple}term({', '.join(settings)})"
 
 
 def _setting_text(value: tuple[Formula, ...] | float | None) -> str:

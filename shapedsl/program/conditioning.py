@@ -20,6 +20,7 @@ from shapedsl.program.substitution import Substitution
 # Sizes and directions are judged on so many rows of a cover, and of a loss.
 _SAMPLED_ROWS, _SAMPLED_TARGETS = 500, 2000
 _SYMMETRIC = ("nonneg", "soc", "psd")
+_ROUNDING = 2.0**-48
 _FAR = 1e4  # In natural sizes.
 _CENTRE_RIDGE = 1e-9  # Keeps the centre tame where the model has no ridge.
 
@@ -301,7 +302,10 @@ def _rewrite_block(
         sizes = np.repeat(np.where(largest > 0, largest, 1), block.width)
     backoffs = np.zeros(len(kept))
     if block.backs_off and block.cone in _SYMMETRIC:
-        backoffs = backoff * np.tile(block.interior, len(kept) // block.width)
+        # Rounding the answer to doubles must not take it out of its cone.
+        rounding = _ROUNDING * (natural + block.matrix.row_norms(centre))[kept] / sizes
+        depths = np.maximum(backoff, rounding.reshape(-1, block.width).max(axis=1, initial=0))
+        backoffs = np.outer(depths * bool(backoff), block.interior).ravel()
     offset = values / sizes - backoffs
     # A row that is far from binding must not set the scale of the solver's tolerances.
     shrink = np.maximum(1, offset) if block.cone == "nonneg" else np.ones(len(kept))

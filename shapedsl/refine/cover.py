@@ -7,7 +7,7 @@ import numpy as np
 from shapedsl.coverings.moments import hat_means, means
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import at_points, cones_at, sample
-from shapedsl.coverings.schemes import Ball, Lobatto, Pins, Scheme, choose_scheme
+from shapedsl.coverings.schemes import Ball, Bernstein, Lobatto, Pins, Scheme, choose_scheme
 from shapedsl.coverings.tightening import Tightening, tighten
 from shapedsl.functionals.arrays import chunks
 from shapedsl.functionals.cells import LINE_NODES, Cells, edges_through, scattered
@@ -79,6 +79,7 @@ class Cover:
         if treatment == "soft" and self.scheme == Lobatto(3):
             self.scheme = Lobatto(2)  # Every broken row has a slack, and the cells end up small.
         self._lengths = piece.length_scales(spaces)
+        self._knots = _knots(piece, spaces)
         natural = self._grid(_natural_counts(piece, spaces))
         entries = [at_points(entry, natural.middles) for entry in piece.entries]
         self.cone = scales.cone_of(entries, balanced=treatment != "soft")
@@ -87,7 +88,7 @@ class Cover:
         self.relaxation: Relaxation = (
             PointRelaxation(piece, self.cone, self._sampled_points(), pins)
             if treatment == "sampled"
-            else first_relaxation(piece, self.cone, natural, spaces, pins)
+            else first_relaxation(piece, self.cone, natural, self.scheme, spaces, pins)
         )
         # A cheap control lets a state bulge between any points, but not on average.
         self._has_hats = treatment == "hard" and can_bulge(piece, spaces)
@@ -132,7 +133,7 @@ class Cover:
 
     def follow_kinks(self, spaces: Spaces) -> None:
         """g must be analytic inside each cell, so breakpoints become edges."""
-        if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball):
+        if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball | Bernstein):
             edges = np.union1d(self.cells.lower, self.cells.upper)
             edges = np.union1d(edges, self.piece.locate(0, kinks(spaces)))
             self.cells = self._within_cuts(Cells.grid([edges]))
@@ -207,16 +208,19 @@ class Cover:
     def _axes_to_blame(self, cells: Cells, coefficients: Array, deductions: Array) -> Mask:
         """Coefficients undershoot along the axes on which g bends, and margins grow with width."""
         relative, count = self._relative_widths(cells), len(cells)
-        if not isinstance(self.scheme, Lobatto):
-            return relative > 0.7
         axes = len(self.piece.axes)
-        net = coefficients.reshape(count, *[max(self.scheme.degree, 2) + 1] * axes, -1)
-        bends = [np.abs(np.diff(net, 2, 1 + j)).reshape(count, -1).max(axis=1) for j in range(axes)]
-        shares = relative**self.scheme.order
+        if isinstance(self.scheme, Lobatto):
+            degrees, shares = (max(self.scheme.degree, 2),) * axes, relative**self.scheme.order
+        elif isinstance(self.scheme, Bernstein) and axes > 1:
+            degrees, shares = self.scheme.degrees, relative
+        else:
+            return relative > 0.7
+        net = coefficients.reshape(count, *(degree + 1 for degree in degrees), -1)
+        bends = (np.abs(np.diff(net, 2, 1 + j)).reshape(count, -1) for j in range(axes))
         margins = (
             np.abs(deductions).max(axis=(1, 2))[:, None] * shares / shares.sum(axis=1)[:, None]
         )
-        blame = np.column_stack(bends) / 3 + margins
+        blame = np.column_stack([own.max(axis=1, initial=0) for own in bends]) / 3 + margins
         # Beside a cut, and for a softened piece, even a straight g loses by a cell's size.
         straight = self.piece.cuts.cross(cells) | (self.treatment == "soft")
         by_width = straight[:, None] & (relative > 0.7)
@@ -245,7 +249,10 @@ class Cover:
         pinned = np.reshape(list(self.pins), (-1, len(counts)))
         pinned = pinned[: 0 if isinstance(self.scheme, Ball) else None]
         ends = zip(self.piece.lower, self.piece.upper, counts, pinned.T, strict=True)
-        return self._within_cuts(Cells.grid([edges_through(*axis) for axis in ends]))
+        edges = [edges_through(*axis) for axis in ends]
+        if self._knots and not isinstance(self.scheme, Ball):
+            edges = [*map(np.union1d, edges, self.piece.edges(self._knots))]
+        return self._within_cuts(Cells.grid(edges))
 
 
 def first_counts(piece: Piece, spaces: Spaces, options: Options) -> list[int]:
@@ -253,8 +260,16 @@ def first_counts(piece: Piece, spaces: Spaces, options: Options) -> list[int]:
     return _fixed_counts(piece, options) if options.cells else _natural_counts(piece, spaces)
 
 
+def _knots(piece: Piece, spaces: Spaces) -> dict[str, Array]:
+    """Those of the piece's splines."""
+    own = {member.function: spaces[member.function] for member in piece.members}
+    return kinks({name: space for name, space in own.items() if space.is_local})
+
+
 def _natural_counts(piece: Piece, spaces: Spaces) -> list[int]:
     axes = len(piece.axes)
+    if piece.degrees(spaces) is not None:
+        return [1] * axes  # The knots cut it up.
     least, density = (8, 2) if axes == 1 else (4, 2) if axes == 2 else (2, 1)
     most = max(least, int(_MOST_FIRST_CELLS ** (1 / axes)))
     spans = (piece.upper - piece.lower) / piece.length_scales(spaces)

@@ -5,7 +5,7 @@ import numpy as np
 from shapedsl.coverings.moments import has_exact_means, means
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import cones_at, sample
-from shapedsl.coverings.schemes import Pins
+from shapedsl.coverings.schemes import Bernstein, Pins, Scheme
 from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.cells import Cells, lattice
 from shapedsl.functionals.matrices import SCALAR, MatrixCone
@@ -104,9 +104,11 @@ Relaxation = PointRelaxation | MeanRelaxation
 
 
 def first_relaxation(
-    piece: Piece, cone: MatrixCone, cells: Cells, spaces: Spaces, pins: Pins
+    piece: Piece, cone: MatrixCone, cells: Cells, scheme: Scheme, spaces: Spaces, pins: Pins
 ) -> Relaxation:
     axes = len(piece.axes)
+    if isinstance(scheme, Bernstein) and not piece.cuts:
+        return PointRelaxation(piece, cone, scheme.nodes(cells).reshape(-1, axes), pins)
     if axes > 1:
         per_axis = 3 if len(cells) * 2**axes <= _MOST_NEW_POINTS else 2
         return PointRelaxation(piece, cone, lattice_points(piece, cells, per_axis), pins)

@@ -16,13 +16,15 @@ from shapedsl.lowering.end_slopes import with_end_slopes
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.loss_sizes import Fenced, fenced
 from shapedsl.lowering.plateaus import Plateau, exact_integrals, find_plateau
+from shapedsl.lowering.room import may_lack_room, with_forced_rows
 from shapedsl.lowering.scales import natural_scales
+from shapedsl.lowering.snapping import snapped
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.lowering.touching import find_touching
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate, Norm
-from shapedsl.model.formulas import ZERO
+from shapedsl.model.formulas import ZERO, varies
 from shapedsl.model.options import Options, PerConstraint
 from shapedsl.model.problem import Problem
 from shapedsl.refine import sizes
@@ -76,6 +78,7 @@ class Workspace:
         pieces = region_pieces(problem.model)
         treated = [(piece, self.plan.treatment(piece.constraint, piece.part)) for piece in pieces]
         self.hard_pieces = [piece for piece, treatment in treated if treatment == "hard"]
+        self._may_lack_room, self._lacks_room = may_lack_room(problem.model), False
         # A hard identity binds coordinates, and needs no cover.
         treated = [
             (piece, treatment)
@@ -114,6 +117,8 @@ class Workspace:
     @cached_property
     def plateau(self) -> Plateau | None:
         """Where no margin can be met, however fine the cover."""
+        if all(piece.degrees(self.spaces) for piece in self.hard_pieces):
+            return None  # A spline can be flat on any stretch.
         exact = exact_integrals(self.scales, self.spaces, self.plan)
         conditions = [*self.statement.requirements, *exact]
         return find_plateau(conditions, self.hard_pieces, self.scales, self.spaces)
@@ -124,6 +129,8 @@ class Workspace:
 
     def estimate(self, iterate: Iterate) -> Estimate:
         """A solution, for the problem as written."""
+        if self._lacks_room or any(part.relation == "==" for part in self.problem.model.parts):
+            iterate = snapped(iterate, self.scales)
         estimate = at_levels(iterate.estimate(), self._levels)
         return with_end_slopes(estimate, self.written.model, self.plan)
 
@@ -242,12 +249,21 @@ class Workspace:
             # Checking every cone, and a share of refining, take a few passes over the kernel.
             read = sizes.unknowns_read(cover, self.spaces)
             self.effort += 4.0 * len(working.tightening) * cover.cone.width * read
+        if self._may_lack_room and (reduced := with_forced_rows(subproblem.assembled)):
+            subproblem, self._lacks_room = replace(subproblem, assembled=reduced), True
         guess = subproblem.assembled.guess(near.iterate if near else None)
         return SolveResult(subproblem, solver.solve(subproblem.assembled.program, guess, backoff))
 
+    def _is_plain(self, piece: Piece) -> bool:
+        factors = (factor for form in piece.forms for _, factor in form.terms)
+        is_fixed = not any(map(varies, (*factors, *(form.constant for form in piece.forms))))
+        return is_fixed and piece.degrees(self.spaces) is not None
+
     def _restate(self) -> Mapping[Piece, Pins]:
         written = state(self.scales, self.spaces, self.plan)
-        touching = find_touching(written.requirements, self.hard_pieces, self.scales, self.spaces)
+        # A spline's plain rows show in the program itself where they have no room.
+        pieces = [] if all(map(self._is_plain, self.hard_pieces)) else self.hard_pieces
+        touching = find_touching(written.requirements, pieces, self.scales, self.spaces)
         self._fenced = [*map(self.fenced, written.losses)]
         self.statement = replace(
             written,

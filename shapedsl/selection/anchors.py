@@ -24,7 +24,7 @@ _OTHERS = 10.0 ** np.array([0, -0.5, 0.5, -1, 1, -2, 2, -3])
 
 def first_values(at_one: Problem, at_two: Problem) -> Array:
     """From the model with the param at 1 and at 2, which shows what the param sets."""
-    few, doubled = (with_settings(few_rows(p), default_settings(p.model)) for p in (at_one, at_two))
+    few, doubled = (with_settings(few_rows(p), default_settings(p)) for p in (at_one, at_two))
     spaces = first_spaces(few, 0.9)
     scales = natural_scales(few, spaces)
     losses = lower_objective(scales, spaces).losses

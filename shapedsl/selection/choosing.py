@@ -44,7 +44,7 @@ def choose_settings(
     problem = _without_runaway_slopes(problem)
     written = specs(problem.model)
     if not problem.model.fits or not any(map(_is_free, written)):
-        return default_settings(problem.model)
+        return default_settings(problem)
     with np.errstate(all="ignore"):
         surrogate = surrogate_of(levelled(without_copies(problem))[0])
         state = _State(replace(surrogate, is_modest=is_modest), written, room, deadline)
@@ -100,7 +100,7 @@ class _State:
         self.surrogate = surrogate
         weights = [observed.first_guess().weights for observed in surrogate.observed]
         for spec in written:
-            name, first = spec.name, spec.default(_FIRST_SHARE)
+            name, first = spec.name, spec.default(surrogate.scales.problem, _FIRST_SHARE)
             space = self._designers[name].coarse_space(first.kernel, first.trend)
             self._adopt(name, Candidate(space, 0.0, np.inf))
             design = self._designs[name]
@@ -154,7 +154,11 @@ class _State:
     def _setting(self, spec: SpaceSpec) -> Setting:
         own = self._chosen[spec.name]
         ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
-        kernel = spec.default().kernel if spec.is_complete else own.space.kernel
+        kernel = (
+            spec.default(self.surrogate.scales.problem).kernel
+            if spec.is_complete
+            else own.space.kernel
+        )
         return Setting(kernel, own.space.trend, ridge)
 
     def _scale(self, start: dict[str, Candidate], factor: float, by_ridge: bool) -> None:

@@ -18,7 +18,7 @@ class Room:
     def __init__(self, problem: Problem) -> None:
         sizes.refuse_large_model(problem.model)
         self._problem, self._is_ample = problem, sizes.has_room_for_any(problem.model)
-        self._settings = default_settings(problem.model)
+        self._settings = default_settings(problem)
         if not self._is_ample:
             self._problem = few_rows(problem)
             sizes.refuse_large_spaces(problem.model, self._spaces(self._settings))

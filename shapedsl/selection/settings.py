@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from shapedsl.model.checked import CheckedModel, Objective
+from shapedsl.model.checked import Objective
 from shapedsl.model.forms import Form, Nonlinear, Norm
 from shapedsl.model.formulas import ONE, ZERO, Number
 from shapedsl.model.problem import Problem
@@ -31,6 +31,6 @@ def with_settings(problem: Problem, settings: Settings) -> Problem:
     )
 
 
-def default_settings(model: CheckedModel) -> dict[str, Setting]:
+def default_settings(problem: Problem) -> dict[str, Setting]:
     """Each function's setting with its free lengths as long as its data."""
-    return {spec.name: spec.default() for spec in specs(model)}
+    return {spec.name: spec.default(problem) for spec in specs(problem.model)}

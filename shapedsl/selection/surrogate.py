@@ -68,7 +68,7 @@ class Surrogate:
 
 def surrogate_of(problem: Problem) -> Surrogate:
     written = specs(problem.model)
-    first = {o.name: o.default(_SHARE if o.arity == 1 else _WIDE_SHARE) for o in written}
+    first = {o.name: o.default(problem, _SHARE if o.arity == 1 else _WIDE_SHARE) for o in written}
     few = with_settings(few_rows(problem), first)
     spaces = dict(first_spaces(few, 0.9))
     if any(spec.is_complete for spec in written):

@@ -9,8 +9,9 @@ from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import Constraint, Part, always_met
 from shapedsl.model.definiteness import is_semidefinite
 from shapedsl.model.forms import Atom, Evaluation, Form, Nonlinear, Variable
+from shapedsl.model.formula_calculus import degree_in
 from shapedsl.model.formulas import ZERO, Argument, Formula, varies
-from shapedsl.model.kernels import is_complete
+from shapedsl.model.kernels import is_complete, is_spline
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import algebra, codes, matrices, predicted, regions, rows
@@ -248,10 +249,31 @@ def _affine_advice(part: Part, atom: Atom, place: Span) -> str:
 
 
 def _check_identity(part: Part, region: Region, scope: Scope, span: Span) -> None:
-    """The combination then lies in one space, where it can be zero exactly and everywhere."""
-    if obstacle := _obstacle_in_form(part, region) or _obstacle_in_spaces(part, scope):
+    """The combination must lie in one space: of splines on a span, or of a kernel everywhere."""
+    names = {member.function for member in part.form.members()}
+    if names and all(is_spline(scope.kernels.get(n), len(scope.arguments_of(n))) for n in names):
+        obstacle = _obstacle_in_spline(part, region)
+    else:
+        obstacle = _obstacle_in_form(part, region) or _obstacle_in_spaces(part, scope)
+    if obstacle:
         message = f"this equality cannot be made to hold at every point of a region: {obstacle}"
         raise error(codes.CONTINUOUS_EQUALITY, message, span, _BAND)
+
+
+def _obstacle_in_spline(part: Part, region: Region) -> str | None:
+    terms = [(atom, factor) for atom, factor in part.form.terms if isinstance(atom, Evaluation)]
+    if any(not isinstance(atom, Evaluation | Variable) for atom, _ in part.form.terms):
+        return "it has a sum, a mean or an integral in it"
+    if any(varies(factor) for _, factor in terms):
+        return "a function's coefficient varies with the point"
+    if any(varies(x) and not isinstance(x, Argument) for atom, _ in terms for x in atom.point):
+        return "a function is taken at a shifted or scaled point"
+    if len({sum(atom.order) for atom, _ in terms if any(map(varies, atom.point))}) > 1:
+        return "it ties derivatives of different orders, as no spline does"
+    formulas = (part.form.constant, *(factor for _, factor in part.form.terms))
+    if any(degree_in(formula, axis) is None for formula in formulas for axis in region.axes):
+        return "a term is not a polynomial, and a spline is one between its knots"
+    return None
 
 
 def _obstacle_in_form(part: Part, region: Region) -> str | None:

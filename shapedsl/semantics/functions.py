@@ -18,6 +18,8 @@ from shapedsl.semantics.context import Context
 from shapedsl.semantics.operations import ELEMENTARY
 from shapedsl.semantics.report import Report, counted, each, error, listing
 from shapedsl.semantics.scope import Mentions, Scope
+from shapedsl.semantics.settings import head_name, match_settings
+from shapedsl.semantics.splines import read_spline
 from shapedsl.syntax import tree
 
 _TRENDS: tuple[Trend, ...] = ("none", "constant", "linear")
@@ -37,16 +39,18 @@ def function(node: tree.FunctionDecl, context: Context) -> Function:
     own = frozenset(arguments) - scope.declarations.keys()
     context = replace(context, mentions=Mentions((name,), (name,), own))
     with report.catching():
-        trend = _trend(node.trend) if node.trend else "constant" if node.kernel else None
+        trend = _trend(node.trend) if node.trend else None
     with report.catching():
         coupling = _coupling(node, node.coupling, context) if node.coupling else None
     with report.catching():
         if node.kernel:
-            scope.kernels[name] = KernelReader(name, context).kernel(node.kernel)
+            scope.kernels[name] = KernelReader(name, context).whole(node.kernel)
         _check_kernel_is_settled(node, scope)
         members = tuple(Member(name, index) for index in scope.members_of(node))
     report.raise_errors()
     kernel, extent = scope.kernels.get(name), scope.extents.get(name)
+    if kernel is not None and (is_complete(kernel) or not isinstance(kernel, kernels.Spline)):
+        trend = trend or "constant"
     scope.trends[name] = trend
     return Function(name, arguments, members, kernel, trend, extent, node.span, coupling)
 
@@ -120,42 +124,13 @@ def _coupling(
 
 def _check_kernel_is_settled(node: tree.FunctionDecl, scope: Scope) -> None:
     name = node.name.name
-    if name in scope.extents or name in scope.unsettled or is_complete(scope.kernels.get(name)):
+    kernel, arity = scope.kernels.get(name), len(scope.arguments_of(name))
+    is_known = is_complete(kernel) or kernels.is_spline(kernel, arity)
+    if name in scope.extents or name in scope.unsettled or is_known:
         return
     message = f"`{name}` is in no fit, so there is no data to choose its kernel from"
     advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`, or use it in a fit"
     raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
-
-
-def match_settings(
-    node: tree.Expr, owner: str, positional: Sequence[str], named: Sequence[str] = ()
-) -> dict[str, tree.Expr]:
-    """The settings given in a call, by position or by name; none for a bare name."""
-    if not isinstance(node, tree.Call):
-        return {}
-    names = [*positional, *named]
-    if len(node.operands) > len(positional):
-        takes = listing(positional) if positional else "no setting"
-        message, place = f"`{owner}` takes {takes}", node.operands[len(positional)].span
-        hint = "one bandwidth per argument is written `(10, 0.5)`"
-        raise error(codes.WRONG_OPERANDS, message, place, hint if "bandwidth" in names else None)
-    given = dict(zip(positional, node.operands, strict=False))
-    for setting in node.settings:
-        name = setting.name.name
-        if name in given:
-            raise error(codes.WRONG_OPERANDS, f"`{name}` is given twice", setting.span)
-        if name not in names:
-            advice = did_you_mean(name, names) or (f"it takes {listing(names)}" if names else None)
-            message = f"`{owner}` has no setting `{name}`"
-            raise error(codes.UNKNOWN_NAME, message, setting.name.span, advice)
-        given[name] = setting.value
-    return given
-
-
-def head_name(node: tree.SyntaxNode) -> tree.Name | None:
-    """`name` in `name` or `name(…)`."""
-    head = node.callee if isinstance(node, tree.Call) else node
-    return head if isinstance(head, tree.Name) else None
 
 
 def user_kernel_body(
@@ -197,6 +172,13 @@ class KernelReader:
     function: str
     context: Context
 
+    def whole(self, node: tree.Expr) -> Kernel:
+        head, scope = head_name(node), self.context.scope
+        if head and head.name == "spline" and not scope.named(head, tree.KernelDecl):
+            arity = len(scope.arguments_of(self.function))
+            return read_spline(node, KERNEL_WORDS["spline"].settings, arity, self.context)
+        return self.kernel(node)
+
     def kernel(self, node: tree.Expr) -> Kernel:
         if isinstance(node, tree.SumExpr):
             if "-" in node.signs:
@@ -209,6 +191,10 @@ class KernelReader:
         head, scope = head_name(node), self.context.scope
         if declared := scope.named(head, tree.KernelDecl):
             return self._users(declared, node)
+        if head and head.name == "spline":
+            message = "a spline cannot be added to a kernel, multiplied or scaled"
+            advice = "write it alone, and add another function to the fit"
+            raise error(codes.MISPLACED, message, node.span, advice)
         if head and head.name in KERNEL_WORDS:
             return self._builtin(head.name, node)
         known = [*KERNEL_WORDS, *scope.declared(tree.KernelDecl)]

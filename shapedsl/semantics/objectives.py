@@ -15,10 +15,11 @@ from shapedsl.model.regions import Box, Region
 from shapedsl.semantics import algebra, codes, labels, regions, rows, terms
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
-from shapedsl.semantics.functions import check_smoothness, head_name, match_settings
+from shapedsl.semantics.functions import check_smoothness
 from shapedsl.semantics.outputs import check_outputs
 from shapedsl.semantics.report import Report, error, listing
 from shapedsl.semantics.scope import Fitted, Scope, Supply
+from shapedsl.semantics.settings import head_name, match_settings
 from shapedsl.syntax import tree
 
 _Index = tuple[IndexValue, ...]

@@ -10,12 +10,15 @@ from shapedsl.spaces.control.space import ControlSpec
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.kernel.spec import KernelSpec
 from shapedsl.spaces.spec import SpaceSpec
+from shapedsl.spaces.spline.spec import SplineSpec
 
 # By the type of a function's `kernel`. Every other type is a kernel proper.
 SPECS: dict[type, type[SpaceSpec]] = {LinearSystem: ControlSpec}
 
 
 def spec_of(model: CheckedModel, function: Function) -> SpaceSpec:
+    if function.is_spline:
+        return SplineSpec(model, function)
     return SPECS.get(type(function.kernel), KernelSpec)(model, function)
 
 

@@ -14,8 +14,9 @@ from shapedsl.kernels.interface import KernelFunction
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.fitted import Continuation, Estimate, Expansion, continuation_of
 from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.kernels import LinearSystem, Spline
 from shapedsl.spaces.control.kernel import trajectory_kernel
+from shapedsl.spaces.spline.basis import Basis
 
 
 class FittedSpace(Protocol):
@@ -58,9 +59,32 @@ class _KernelSum:
         return values
 
 
+class _BSplines:
+    """A weighted sum of B-splines."""
+
+    is_rough = True
+
+    def __init__(self, fitted: Expansion) -> None:
+        assert isinstance(fitted.kernel, Spline)
+        self._fitted, self._basis = fitted, Basis.of(fitted.kernel)
+        self.breakpoints = self._basis.breakpoints
+        self.length_scales = np.full(len(fitted.origin), np.inf)
+
+    def admits(self, order: Sequence[int]) -> bool:
+        return self._basis.admits(order)
+
+    def derivatives(
+        self, points: Array, orders: Sequence[Sequence[int]], side: Array | None = None
+    ) -> Array:
+        fitted, evaluate = self._fitted, self._basis.evaluate
+        sums = [evaluate(fitted.coefficients, order, points, side) for order in orders]
+        return np.array([_trend(fitted, points, tuple(order)) for order in orders]) + sums
+
+
 # By the type of an expansion's `kernel`. Every other type is a kernel proper.
 FITTED: dict[type, Callable[[Any], FittedSpace]] = {
-    LinearSystem: lambda fitted: _KernelSum(fitted, trajectory_kernel(fitted.kernel))
+    LinearSystem: lambda fitted: _KernelSum(fitted, trajectory_kernel(fitted.kernel)),
+    Spline: _BSplines,
 }
 
 

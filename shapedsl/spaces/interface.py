@@ -60,7 +60,7 @@ class Space(ABC):
 
     @property
     @abstractmethod
-    def penalty(self) -> Sparse:
+    def penalty(self) -> Array | Sparse:
         """The matrix P, of full row rank, for which a function's norm is ‖P @ coordinates‖."""
 
     @property
@@ -109,10 +109,14 @@ class Space(ABC):
             features[:, 1:] = np.array(order) / self.widths
         return features[:, : self.trend_size]
 
+    @cached_property
+    def whitening(self) -> Array:
+        """The coordinates of a basis that is orthonormal in the norm, then those of the trend."""
+        penalty = self.penalty @ np.eye(self.size)
+        return np.hstack([np.linalg.pinv(penalty), self.null_space])
+
     def whitened_features(self, order: Order, points: Array) -> Array:
-        """The features of a basis that is orthonormal in the norm, then those of the trend."""
-        basis = np.hstack([np.linalg.pinv(self.penalty.toarray()), self.null_space])
-        return np.asarray(self.features(order, points) @ basis)
+        return np.asarray(self.features(order, points) @ self.whitening)
 
     def summed_features(self, term: Term, weights: Sparse) -> Array | Sparse:
         """`weights` times the term's features, where each row reads many points."""
@@ -151,13 +155,18 @@ class Space(ABC):
         """
 
     @property
+    def degree(self) -> int | None:
+        """That of its functions in each argument, if between breakpoints they are polynomials."""
+        return None
+
+    @property
     def is_rough(self) -> bool:
         """Whether its functions have only so many derivatives."""
         return self.breakpoints is not None
 
     @property
     def breakpoints(self) -> Array | None:
-        """The points between which its functions are analytic, if they run along one argument."""
+        """For each argument, a column of the places between which its functions are analytic."""
         return None
 
     def trend_bound(self, order: tuple[int, ...], boxes: Interval) -> Array:

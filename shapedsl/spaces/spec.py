@@ -8,12 +8,12 @@ from typing import Protocol, TypeAlias
 
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import CheckedModel, Function, Trend
-from shapedsl.model.forms import Norm
+from shapedsl.model.forms import Evaluation, Norm
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.printing import kernel_text
 from shapedsl.model.problem import Problem
-from shapedsl.spaces.interface import Space
+from shapedsl.spaces.interface import Order, Space
 
 # What a model writes after `kernel`. Outside this package it is only passed on.
 Description: TypeAlias = Kernel
@@ -97,6 +97,13 @@ class SpaceSpec(ABC):
         mentioned = any(m.function == self.name for norm in norms for m in norm.members)
         return bool(fits) and all(fit.ridge is None for fit in fits) and not mentioned
 
+    @cached_property
+    def orders(self) -> Order:
+        """The highest derivative that the model reads along each argument."""
+        read = (a for a in self.model.atoms() if isinstance(a, Evaluation))
+        own = (atom.order for atom in read if atom.member.function == self.name)
+        return tuple(map(max, zip((0,) * self.arity, *own, strict=True)))
+
     @property
     def label(self) -> str:
         """What a model writes inside `norm` to mean this function."""
@@ -111,7 +118,7 @@ class SpaceSpec(ABC):
         """Whether the objective holds the norm down without naming it."""
         return False
 
-    def default(self, share: float = 1.0) -> Setting:
+    def default(self, problem: Problem, share: float = 1.0) -> Setting:
         """A setting whose free lengths are this share of the data's range."""
         assert self.function.kernel is not None
         return Setting(self.function.kernel, self.function.trend or "linear")

@@ -26,6 +26,7 @@ _KINDS: dict[str, type[Kernel]] = {
     "polynomial": kernels.Polynomial,
     "user": UserKernel,
     "system": LinearSystem,
+    "spline": kernels.Spline,
     "sum": kernels.KernelSum,
     "product": kernels.KernelProduct,
     "scaled": kernels.ScaledKernel,

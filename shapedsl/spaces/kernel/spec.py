@@ -68,7 +68,7 @@ class KernelSpec(SpaceSpec):
     def is_complete(self) -> bool:
         return is_complete(self.function.kernel)
 
-    def default(self, share: float = 1.0) -> Setting:
+    def default(self, problem: Problem, share: float = 1.0) -> Setting:
         return Setting(self.kernel(share), self.function.trend or "linear")
 
     def search(self, scorer: Scorer) -> Callable[[Trend], Candidate]:

@@ -1,0 +1,45 @@
+"""Spline coefficients that equalities make equal, made so to the last bit.
+
+Equalities hold only to rounding. A plateau must be exactly flat for `increasing` to need no
+tolerance, and exactly at its bound for a prediction there to be that number.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapedsl.lowering.scales import Scales
+from shapedsl.model.forms import Evaluation
+from shapedsl.model.formulas import Array, Number
+from shapedsl.spaces.iterate import Iterate
+
+# In a function's natural size: far above an elimination's rounding, and far below any tolerance.
+_SAME = 2.0**-39
+
+
+def snapped(iterate: Iterate, scales: Scales) -> Iterate:
+    """With each run of nearly equal coefficients at one value, a written one if it is there."""
+    model, coordinates = scales.problem.model, dict(iterate.coordinates)
+    for function in (own for own in model.functions if iterate.spaces[own.name].is_local):
+        written = []
+        for part in model.parts:
+            match part.form.terms, part.form.constant:
+                case ((Evaluation(member, order), Number(factor)),), Number(constant):
+                    if member.function == function.name and factor and not any(order):
+                        written.append(-constant / factor + 0.0)
+        own = np.array([coordinates[member] for member in function.members])
+        merged = _merged(np.append(written, own), _SAME * scales.values[function.name])
+        rows = merged[len(written) :].reshape(own.shape)
+        coordinates.update(zip(function.members, rows, strict=True))
+    return replace(iterate, coordinates=coordinates)
+
+
+def _merged(values: Array, reach: float) -> Array:
+    """Each value replaced by the first of those that steps within `reach` join it to."""
+    order = np.argsort(values)
+    is_new = np.append(True, np.diff(values[order]) > reach)
+    merged = np.empty_like(values)
+    merged[order] = values[np.minimum.reduceat(order, np.flatnonzero(is_new))][
+        np.cumsum(is_new) - 1
+    ]
+    return merged

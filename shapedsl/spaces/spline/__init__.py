@@ -1,0 +1,1 @@
+"""Spaces of piecewise polynomials, in one to three arguments."""

@@ -1,0 +1,110 @@
+"""A spline as written, with its degree, knots and prior perhaps left to be chosen."""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from shapedsl.functionals.sites import Site
+from shapedsl.model.formulas import Array, Number, number
+from shapedsl.model.kernels import PriorTerm, Spline, is_complete
+from shapedsl.model.problem import Problem
+from shapedsl.spaces.interface import Space
+from shapedsl.spaces.spec import Setting, SpaceSpec
+from shapedsl.spaces.spline import knots
+from shapedsl.spaces.spline.knots import Readings
+from shapedsl.spaces.spline.space import SplineSpace
+
+# About what gives a rough factor a variance of one, as a written kernel has.
+UNIT_MULTIPLE = 400.0
+# The coefficients that all of a model's splines may start with, and one spline on its own.
+_SHARED_ROOM, _MOST_SIZES = 3000, (2000, 900, 1000)
+
+
+class SplineSpec(SpaceSpec):
+    """A function with `kernel spline`, or one of up to three arguments with no kernel."""
+
+    def first_space(
+        self, problem: Problem, sites: list[Site], cut: float, fineness: float
+    ) -> Space:
+        assert self.function.trend is not None
+        return SplineSpace.of(self.written, self.function.trend)
+
+    @cached_property
+    def written(self) -> Spline:
+        kernel = self.function.kernel
+        return kernel if isinstance(kernel, Spline) else Spline.blank(self.arity)
+
+    @property
+    def is_complete(self) -> bool:
+        return is_complete(self.written)
+
+    @cached_property
+    def tied(self) -> set[str]:
+        """The functions that equalities on regions tie it to. They must bend at the same knots."""
+        names, parts = {self.name}, self.model.parts
+        groups = [
+            {member.function for member in part.form.members()}
+            for part in parts
+            if part.relation == "==" and not part.is_finite
+        ]
+        for group in groups * len(groups):
+            names |= group if group & names else set()
+        return {name for name in names if len(self.model.function(name).arguments) == self.arity}
+
+    @property
+    def most_size(self) -> int:
+        """The most coefficients that a choice may give each member."""
+        return min(_SHARED_ROOM // len(self.model.members), _MOST_SIZES[self.arity - 1])
+
+    def default(self, problem: Problem, share: float = 1.0) -> Setting:
+        """The knots to start from, and the prior whose norm measures curvature alone."""
+        written, readings = self.written, Readings.of(problem, self.tied)
+        degree = written.degree or max(3, max(self.orders) + 1)
+        counts = knots.span_counts(readings, self.arity, self.most_size)
+        most = max(int(self.most_size ** (1 / self.arity)) - degree + 1, 2)
+        found = []
+        for axis, (own, count) in enumerate(zip(written.knots, written.counts, strict=True)):
+            ends = readings.ends(axis)
+            if own:
+                found.append(
+                    _reaching(np.array([*map(number, own)]), ends if readings.reach else None)
+                )
+            elif count:
+                inner = knots.spread(readings, axis, count - 1, ends)[1:-1]
+                found.append(knots.apart(np.concatenate([ends[:1], inner, ends[1:]])))
+            else:
+                room = most if self.arity == 1 else min(most, 2 * counts[axis] + 2)
+                found.append(
+                    knots.placed(readings, axis, counts[axis], room, degree, self.orders[axis])
+                )
+        spline = replace(with_knots(written, found), degree=degree)
+        return Setting(
+            spline if spline.prior else replace(spline, prior=self._bending()),
+            self.function.trend or "linear",
+        )
+
+    def _bending(self) -> tuple[PriorTerm, ...]:
+        """In one argument with a linear trend, the squared norm is a multiple of ∫f″²."""
+        plain, sizes = ((),) * self.arity, (1.0, 12.0, UNIT_MULTIPLE)
+        least = {"none": 0, "constant": 1}.get(self.function.trend or "linear", 2)
+        return tuple(
+            PriorTerm(float(np.prod([sizes[k] for k in orders])), orders, plain, plain)
+            for orders in product(range(3), repeat=self.arity)
+            if sum(orders) >= least
+        )
+
+
+def with_knots(spline: Spline, found: list[Array]) -> Spline:
+    listed = tuple(tuple(map(Number, own.tolist())) for own in found)
+    return replace(spline, counts=(0,) * len(listed), knots=listed)
+
+
+def _reaching(written: Array, ends: Array | None) -> Array:
+    """With a further knot at each end that the model reads beyond."""
+    if ends is None:
+        return written
+    return np.concatenate(
+        [ends[:1][ends[:1] < written[0]], written, ends[1:][ends[1:] > written[-1]]]
+    )
