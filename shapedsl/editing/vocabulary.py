@@ -85,6 +85,7 @@ EXTRAPOLATIONS = _words(
     {
         "constant": "Outside its interval, a function keeps its value at the nearer end.",
         "linear": "Outside its interval, a function follows its tangent at the nearer end.",
+        "none": "Outside its interval, a function is its bare formula, and keeps no shape.",
     }
 )
 FUNCTIONS = _words(

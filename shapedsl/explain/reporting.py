@@ -65,6 +65,7 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
         multipliers=_multipliers(search),
         solves=search.solver.solves,
         warnings=tuple(warnings),
+        whole_line=tuple(n for n, c in checks.items() if c.whole_line and c.verdict == "proved"),
     )
 
 

@@ -21,7 +21,6 @@ from shapedsl.export.graph import (
     traced,
 )
 from shapedsl.export.spaces import function_value
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, Operation, varies
 from shapedsl.model.levels import indicated, labelled_columns
@@ -160,9 +159,8 @@ class _Tracer:
         factor, at = self._formula(coefficient), [*map(self._formula, atom.point)]
         # A group's curve is needed in that group's rows only.
         needed = ~apply("equal", factor, 0) if labelled_columns(coefficient) else ALWAYS
-        beyond = continuation_of(self._record.model, atom.member)
         fitted = self._record.estimate.functions[atom.member]
-        value = function_value(fitted, beyond, atom.order, at, needed)
+        value = function_value(fitted, atom.order, at, needed)
         return apply("where", needed, apply("mul", factor, value), 0)
 
     def _formula(self, formula: Formula) -> Traced:
@@ -206,7 +204,7 @@ def _preface(record: Record, inputs: Sequence[Input], outputs: Sequence[str]) ->
     source = record.model.source
     lines = [
         f"Exported by shapedsl from a fit of {source.name}, with status {record.outcome.status}.",
-        "A shape is promised only on its constraint's region, and nothing here warns outside it.",
+        "A shape is promised where the fit's summary says, and nothing here warns elsewhere.",
         "A date is given in days since 1970-01-01.",
         "",
         "Inputs:",

@@ -13,7 +13,6 @@ from shapedsl.export import codes, running
 from shapedsl.export.evaluator import Evaluator, Input, evaluator_of
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Array, Column, evaluate
 from shapedsl.records import Record, predict
@@ -130,7 +129,7 @@ def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
             drawn[:] = [*random.uniform(low, high, _ROWS - 2), low, high]
             if breaks:
                 drawn[: len(turns)] = breaks[0][turns % len(breaks[0])]
-            if joints := [*_joints(record, atoms, own[0], (low, high))]:
+            if joints := [*filter(np.isfinite, _joints(record, atoms, own[0], (low, high)))]:
                 past = np.ptp(joints) * random.uniform(0, 0.1, _ROWS_BEYOND)
                 sides = np.r_[min(joints) - past, max(joints) + past]
                 drawn[len(turns) : len(turns) + len(sides)] = random.permutation(sides)
@@ -181,8 +180,9 @@ def _joints(
 ) -> Iterator[float]:
     """Where continuations start along the column. Under a transform, its `ends` stand in."""
     for atom in (atom for atom in atoms if column in columns_in(atom.point)):
-        if beyond := continuation_of(record.model, atom.member):
-            yield from (beyond.lower, beyond.upper) if atom.point == (column,) else ends
+        if beyond := record.continuation(atom.member):
+            axis = atom.point.index(column) if column in atom.point else None
+            yield from ends if axis is None else (beyond.lower[axis], beyond.upper[axis])
 
 
 def _range(breaks: Sequence[Array]) -> tuple[float, float]:

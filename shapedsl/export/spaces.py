@@ -4,6 +4,7 @@ A kernel's terms are derived by the code that solves. A state or a control becom
 pieces, which are short enough to be exact to rounding.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -27,11 +28,11 @@ from shapedsl.kernels.interface import Order
 from shapedsl.kernels.nodes import Differentiator
 from shapedsl.kernels.pairs import Pair
 from shapedsl.kernels.polynomials import RADIUS, Quotient
-from shapedsl.model.fitted import Continuation, Expansion
+from shapedsl.model.fitted import Expansion, Tail
 from shapedsl.model.formulas import Argument, Array, Formula
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.records.trajectories import horizon_of
-from shapedsl.spaces.fitted import FittedSpace, space_of
+from shapedsl.spaces.fitted import FittedSpace, evaluate_expansion, space_of
 
 _QUADRATURE_NODES = 20
 # On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
@@ -40,27 +41,29 @@ _MOST_PIECES = 20_000
 
 
 def function_value(
-    expansion: Expansion,
-    beyond: Continuation | None,
-    order: Order,
-    at: Sequence[Traced],
-    needed: Traced,
+    expansion: Expansion, order: Order, at: Sequence[Traced], needed: Traced
 ) -> Traced:
     """As `evaluate_continued`, in the rows where `needed` holds."""
     value_at = _GRAPHS.get(type(expansion.kernel), _kernel_value)
-    if beyond is None:
+    if (beyond := expansion.continuation) is None:
         return value_at(expansion, order, at, needed)
-    nearest = clip(at[0], beyond.lower, beyond.upper)
-    value, excess = value_at(expansion, order, [nearest], needed), at[0] - nearest
-    is_within = apply("equal", excess, 0)
-    degree = int(beyond.kind == "linear")
-    if order[0] > degree:
-        return apply("where", is_within, value, 0)
-    if not degree:
-        return value
-    assert expansion.end_slopes is not None
-    slope = apply("where", apply("at_most", excess, 0), *expansion.end_slopes)
-    return apply("where", is_within, value, slope) if order[0] else value + slope * excess
+    box = zip(at, beyond.lower, beyond.upper, strict=True)
+    nearest = [clip(x, low, high) if high < math.inf else x for x, low, high in box]
+    value = inner = value_at(expansion, order, nearest, needed)
+    for axis in np.flatnonzero(order):
+        value = apply("where", apply("equal", at[axis], nearest[axis]), value, 0)
+    for outwards, joint, tail in beyond.sides() if sum(order) < 2 else ():
+        if tail == Tail():
+            continue
+        start = constant(evaluate_expansion(expansion, [[joint]])[0]) if any(order) else inner
+        nodes = [(joint, start), *((place, constant(height)) for place, height in tail.stops)]
+        steps = [(b[0] - a[0], b[1] - a[1]) for a, b in itertools.pairwise(nodes)]
+        steps.append((1.0, constant(tail.slope)))
+        for (place, height), (run, rise) in zip(nodes, steps, strict=True):
+            is_before = apply("at_most", *(at[0], place)[::outwards])
+            line = rise / run if any(order) else height + rise * ((at[0] - place) / run)
+            value = apply("where", is_before, value, line)
+    return value
 
 
 def _kernel_value(

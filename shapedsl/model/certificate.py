@@ -17,8 +17,9 @@ class Check:
     Where violated, the constraint fails by at least `amount` at `witness`, which maps argument
     names to values (or "row" to a row number, and is empty for a single condition).
     `part` labels the deciding part, and `reason` says why a verdict is unknown.
-    `whole_line` tells whether the verdict is about the whole line or only a region. It is None
-    unless the statement runs over a continued function.
+    `whole_line` tells whether the verdict is about the whole line, along every argument, or only
+    a region. It is None unless the statement runs over a continued function. The figures are for
+    the whole line only under a written `extrapolate`.
     `rounding` is a bound on the rounding of predictions, as a multiple of the most that the
     constraint can bear. Above 1 the verdict is unknown, though the exact formula obeys it.
     """

@@ -78,6 +78,8 @@ class Function:
     `extent` is the box spanned by the points at which fits apply it; None where none does.
     `coupling` is a symmetric positive definite matrix M over the members: their kernel is k·M.
     That changes only their `Norm`, and with it their ridge.
+    `extrapolation` is what an `extrapolate` asks. In a model with none, a function that
+    `is_continued` gets its continuation once it is fitted.
     """
 
     name: str
@@ -89,6 +91,7 @@ class Function:
     span: Span | None = field(default=None, compare=False)
     coupling: tuple[tuple[Formula, ...], ...] | None = None
     extrapolation: Extrapolation | None = None
+    is_continued: bool = field(default=False, compare=False)
 
     @property
     def is_spline(self) -> bool:
@@ -243,7 +246,10 @@ def always_met(label: str) -> Part:
 
 @dataclass(frozen=True)
 class Constraint:
-    """One statement. `text` is its source without the name; `penalty` or `within` soften it."""
+    """One statement. `text` is its source without the name; `penalty` or `within` soften it.
+
+    One that `may_extend` is imposed on its region, and claimed beyond it only if that is proved.
+    """
 
     name: str
     parts: tuple[Part, ...]
@@ -251,6 +257,7 @@ class Constraint:
     within: Formula | None = None
     text: str = field(default="", compare=False)
     span: Span | None = field(default=None, compare=False)
+    may_extend: bool = field(default=False, compare=False)
 
     @property
     def is_soft(self) -> bool:

@@ -2,14 +2,54 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shapedsl.model.checked import CheckedModel, ExtrapolationKind
 from shapedsl.model.forms import Member, Variable
-from shapedsl.model.formulas import Array, number
+from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Kernel
+
+ContinuationKind: TypeAlias = Literal["constant", "linear", "tangent"]
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A broken line that leaves a joint at the function's value there.
+
+    It passes through the `stops`, each a place and a height, in their order away from the joint.
+    After the last it has this `slope`. At a stop, its slope is the one from the joint's side.
+    """
+
+    slope: float = 0.0
+    stops: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """How a function goes on outside the box between its joints, `lower` and `upper`.
+
+    If "constant", it has its value at the nearest point of the box, which is endless along a
+    periodic argument. Otherwise it has one argument, and follows its `tails` to the left and to
+    the right. Those of "linear" are the tangents, and those of "tangent" may bend away from them.
+    At a joint, the derivatives are those from inside.
+    """
+
+    kind: ContinuationKind
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+    tails: tuple[Tail, Tail] = (Tail(), Tail())
+
+    def sides(self, axis: int = 0) -> tuple[tuple[int, float, Tail], ...]:
+        """For the left and the right: the sign of a step outwards, the joint, and the tail."""
+        return (-1, self.lower[axis], self.tails[0]), (1, self.upper[axis], self.tails[1])
+
+    def kinks(self, axis: int = 0) -> list[float]:
+        """The joints and the stops along an argument."""
+        stops = (place for tail in self.tails for place, _ in tail.stops)
+        ends = (self.lower[axis], self.upper[axis])
+        return sorted(place for place in (*ends, *stops) if np.isfinite(place))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +61,7 @@ class Expansion:
     in real arithmetic. `centres` and `orders` are (terms, arguments); the kernel is complete.
     A `Spline` has no centres: its sum is Σⱼ coefficients[j] · Bⱼ(x), over the products of its
     B-splines with the last argument fastest, and its end polynomials go on beyond its knots.
-    `end_slopes` are those of a linear continuation, to the left and to the right.
+    With a `continuation`, the formula is the function only between the joints.
     """
 
     kernel: Kernel
@@ -31,28 +71,7 @@ class Expansion:
     constant: float
     slopes: Array
     origin: Array
-    end_slopes: tuple[float, float] | None = None
-
-
-@dataclass(frozen=True)
-class Continuation:
-    """How a function of one argument goes on beyond its joints.
-
-    With c the point of [lower, upper] nearest to x, a continued function of one argument is
-    f(c) if "constant", and f(c) + s·(x − c) if "linear", where f is its expansion and s the end
-    slope on that side. At a joint, its derivatives are the expansion's.
-    """
-
-    kind: ExtrapolationKind
-    lower: float
-    upper: float
-
-
-def continuation_of(model: CheckedModel, member: Member) -> Continuation | None:
-    """From a bound model. None where the function is its expansion everywhere."""
-    if (rule := model.function(member.function).extrapolation) is None:
-        return None
-    return Continuation(rule.kind, number(rule.lower), number(rule.upper))
+    continuation: Continuation | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from shapedsl.diagnostics import Span
-from shapedsl.model.formulas import Argument, Array, Formula, number
+from shapedsl.model.formulas import Argument, Array, Formula, Operation, number
 
 
 @dataclass(frozen=True)
@@ -225,3 +225,19 @@ def is_complete(kernel: Kernel | None) -> bool:
 def is_spline(kernel: Kernel | None, arity: int) -> bool:
     """Whether a function with this kernel clause, or with none, has a spline space."""
     return isinstance(kernel, Spline)
+
+
+def periodic_axes(kernel: Kernel) -> list[int]:
+    """The arguments along which some part repeats. In a user's kernel, a sine is taken for that."""
+
+    def has_wave(formula: Formula) -> bool:
+        if not isinstance(formula, Operation):
+            return False
+        return formula.name in ("sin", "cos") or any(map(has_wave, formula.operands))
+
+    return [
+        axis
+        for base in base_kernels(kernel)
+        if isinstance(base, Periodic) or (isinstance(base, UserKernel) and has_wave(base.body))
+        for axis in base.axes
+    ]

@@ -58,7 +58,8 @@ class Outcome:
     `hyperparameters` maps each function to its "kernel" and "trend" as model text, its
     "bandwidth" and "ridge" as numbers where it has them, and the list of those "chosen" from
     the data. `loss` is the objective less the penalties. `multipliers` has the λ of each softened
-    constraint: as given, or the dual of its threshold.
+    constraint: as given, or the dual of its threshold. `whole_line` names the constraints that
+    were proved to hold however far from the data.
     """
 
     status: Status
@@ -78,3 +79,4 @@ class Outcome:
     multipliers: Mapping[str, float] = field(default_factory=dict)
     solves: int = 0
     warnings: tuple[Diagnostic, ...] = ()
+    whole_line: tuple[str, ...] = ()

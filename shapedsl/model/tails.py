@@ -8,11 +8,24 @@ that the next derivative is told to go.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from shapedsl.model.checked import CheckedModel, Extrapolation, ExtrapolationKind, Part
-from shapedsl.model.forms import Atom, Evaluation, Form, Member
+import numpy as np
+
+from shapedsl.model.checked import Extrapolation, ExtrapolationKind, Part
+from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formula_calculus import differentiate
-from shapedsl.model.formulas import ZERO, Argument, Formula, Number, apply, substitute, varies
-from shapedsl.model.regions import Box, Region
+from shapedsl.model.formulas import (
+    ZERO,
+    Argument,
+    Array,
+    Formula,
+    Number,
+    Values,
+    apply,
+    evaluate,
+    substitute,
+    varies,
+)
+from shapedsl.model.regions import Box, Domain, Region
 
 DEGREES: dict[ExtrapolationKind, int] = {"constant": 0, "linear": 1}
 _HIGHEST_ORDER = 2
@@ -22,6 +35,14 @@ def moving(forms: Iterable[Form]) -> list[Evaluation]:
     """The evaluations whose point runs."""
     atoms = (atom for form in forms for atom, _ in form.terms)
     return [a for a in atoms if isinstance(a, Evaluation) and any(map(varies, a.point))]
+
+
+def points_read(atom: Evaluation, domain: Domain | None, columns: Values) -> Array:
+    """By row, where a bound evaluation reads its function: on boxes, the images of their ends."""
+    if isinstance(domain, Region):
+        ends = np.array([end for box in domain.boxes for end in box.corners()])
+        columns = dict(zip(domain.axes, ends.T, strict=True))
+    return np.column_stack(np.broadcast_arrays(*(evaluate(x, columns) for x in atom.point)))
 
 
 def obstacle(part: Part, kind: ExtrapolationKind) -> str | None:
@@ -60,7 +81,7 @@ def end_conditions(part: Part, rule: Extrapolation) -> Iterator[Part]:
     assert isinstance(part.domain, Region)
     (axis,), degree = part.domain.axes, DEGREES[rule.kind]
     for side, joint, outwards in (("left", rule.lower, -1.0), ("right", rule.upper, 1.0)):
-        start, rate, jump = _at_joint(part.form, axis, degree)
+        start, rate, jump = at_joint(part.form, axis, degree)
         conditions = [
             (rate, outwards, f"far to the {side}"),
             (jump, -outwards, f"across the {side} joint"),
@@ -74,33 +95,7 @@ def end_conditions(part: Part, rule: Extrapolation) -> Iterator[Part]:
                 yield replace(part, form=placed, domain=None, label=label, reach="end")
 
 
-def slope_conditions(part: Part, rule: Extrapolation) -> Iterator[Part]:
-    """What a part with no `obstacle` asks of linear tails' slopes, written as those at the joints.
-
-    Any failure of these adds up with distance, so they can have no tolerance.
-    """
-    assert isinstance(part.domain, Region)
-    (axis,) = part.domain.axes
-    start, rate, _ = _at_joint(part.form, axis, DEGREES[rule.kind])
-    bounds_slopes = all(any(atom.order) for atom in moving([start]))
-    for side, joint, outwards in (("left", rule.lower, -1.0), ("right", rule.upper, 1.0)):
-        for form, sign in [(rate, outwards), *[(start, 1.0)] * bounds_slopes]:
-            if rule.kind == "linear" and moving([form]):
-                placed = _placed(form, axis, joint, Number(sign))
-                label = f"{part.label} far to the {side}"
-                yield Part(placed, part.relation, None, label, reach="end")
-
-
-def end_slope(atom: Atom, model: CheckedModel) -> tuple[Member, int] | None:
-    """In an end condition: the member and side, 0 or 1, whose linear tail's slope an atom is."""
-    if isinstance(atom, Evaluation) and atom.order == (1,):
-        rule = model.function(atom.member.function).extrapolation
-        if rule and rule.kind == "linear" and atom.point[0] in (rule.lower, rule.upper):
-            return atom.member, int(atom.point[0] == rule.upper)
-    return None
-
-
-def _at_joint(form: Form, axis: Argument, degree: int) -> tuple[Form, Form, Form]:
+def at_joint(form: Form, axis: Argument, degree: int) -> tuple[Form, Form, Form]:
     """The form just beyond a joint, its slope there, and what jumps to zero under its top terms."""
     start: list[tuple[Atom, Formula]] = []
     rate: list[tuple[Atom, Formula]] = []

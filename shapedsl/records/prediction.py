@@ -203,7 +203,8 @@ def _outside(
         if isinstance(atom, Evaluation) and not horizon_of(fitted[atom.member].kernel):
             is_read = evaluate(coefficient, columns) != 0 if labelled_columns(coefficient) else True
             for name, beyond in coverage(atom.member).outside(points_of(atom, columns, count)):
-                yield name, beyond & is_read
+                if name not in record.outcome.whole_line:
+                    yield name, beyond & is_read
 
 
 def _warnings(unpromised: _Tally, untimely: _Tally, total: int) -> Iterator[Diagnostic]:

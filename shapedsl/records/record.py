@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Output
-from shapedsl.model.fitted import Estimate
+from shapedsl.model.fitted import Continuation, Estimate
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import ONE, Column, Formula, Reduction
 from shapedsl.model.levels import indicator
@@ -93,6 +93,9 @@ class Record:
 
     def space(self, member: Member) -> FittedSpace:
         return space_of(self.estimate.functions[member])
+
+    def continuation(self, member: Member) -> Continuation | None:
+        return self.estimate.functions[member].continuation
 
     def seen_levels(self, column: Column) -> dict[float | str, int]:
         """The levels that some row of the fit had, with their places in the column's."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from shapedsl.binding import walk
 from shapedsl.diagnostics import Diagnostic, ModelError
-from shapedsl.model.fitted import Estimate, Expansion, continuation_of
+from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import Array, Values, evaluate
 from shapedsl.model.levels import labelled_columns
@@ -87,8 +87,7 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
             defined = np.isfinite(points).all(axis=1)
             result = np.full(count, np.nan)
             if defined.any():
-                beyond = continuation_of(record.model, member)
-                result[defined] = evaluate_continued(expansion, beyond, points[defined], order)
+                result[defined] = evaluate_continued(expansion, points[defined], order)
             return result
         case Aggregate("sum" | "mean" as kind, Rows(table), body):
             rows = len(record.facts.kept_rows(table, None))

@@ -12,7 +12,7 @@ from shapedsl.coverings.schemes import Ball, Pins
 from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.conditions import region_pieces, state
-from shapedsl.lowering.end_slopes import with_end_slopes
+from shapedsl.lowering.continuation import continued
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.loss_sizes import Fenced, fenced
 from shapedsl.lowering.plateaus import Plateau, exact_integrals, find_plateau
@@ -132,7 +132,7 @@ class Workspace:
         if self._lacks_room or any(part.relation == "==" for part in self.problem.model.parts):
             iterate = snapped(iterate, self.scales)
         estimate = at_levels(iterate.estimate(), self._levels)
-        return with_end_slopes(estimate, self.written.model, self.plan)
+        return continued(estimate, self.written, self.plan)
 
     def fenced(self, loss: LossTerm) -> Fenced:
         return fenced(loss, self._widening)

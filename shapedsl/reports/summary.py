@@ -1,5 +1,6 @@
 """A fit in words and small tables. Our own text is ASCII, so that any console shows it."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from shapedsl.binding import columns_in
@@ -7,7 +8,6 @@ from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
 from shapedsl.model.levels import labelled_columns
@@ -139,9 +139,18 @@ def _function_row(function: Function, settings: object) -> Sequence[str]:
 def _continuation_lines(record: Record) -> list[tuple[str, str]]:
     lines = []
     for function in record.model.functions:
-        if beyond := continuation_of(record.model, function.members[0]):
-            ends = f"[{figure(beyond.lower, 12)}, {figure(beyond.upper, 12)}]"
-            lines.append(("extrapolation", f"{function.name} is {beyond.kind} outside {ends}"))
+        if beyond := record.continuation(function.members[0]):
+            box = zip(beyond.lower, beyond.upper, function.arguments, strict=True)
+            sides = (
+                f"[{figure(low, 12)}, {figure(high, 12)}]" if high < math.inf else f"(any {name})"
+                for low, high, name in box
+            )
+            manner = f"is {beyond.kind}"
+            if beyond.kind == "tangent":
+                members = filter(None, map(record.continuation, function.members))
+                is_cut = any(tail.stops for own in members for tail in own.tails)
+                manner = "follows its tangents" + ", up to its bounds," * is_cut
+            lines.append(("extrapolation", f"{function.name} {manner} outside {' * '.join(sides)}"))
     return lines
 
 

@@ -168,7 +168,9 @@ class _Checker:
             implied_fit=scope.implied_fit,
             labelled=tuple(scope.labelled.values()),
         )
-        if kinds:
+        if not kinds:
+            model = extrapolation.by_default(model, self._unplaced)
+        elif kinds[0]:
             span, context = manners[0].span, top_context(scope)
             model = extrapolation.extrapolated(model, kinds[0], self._unplaced, span, context)
         return replace(model, warnings=scope.report.of_severity("warning"))
@@ -185,6 +187,8 @@ class _Checker:
             message = "there is no constraint on the model's unknowns here to check"
             span = statements[0].span if statements else None
             raise error(codes.ONLY_CONSTRAINTS, message, span, advice)
+        if not self._written(tree.ExtrapolateStmt):
+            return tuple(replace(c, may_extend=c.name in self._unplaced) for c in found)
         extended = partial(extrapolation.over_the_line, functions=model.functions, scope=scope)
         return tuple(extended(c) if c.name in self._unplaced else c for c in found)
 

@@ -1,4 +1,4 @@
-"""`extrapolate`: each function's joints, and the constraints that reach over the whole line."""
+"""Which functions are continued. Under `extrapolate`, their joints and end conditions too."""
 
 import math
 from collections import defaultdict
@@ -30,16 +30,30 @@ from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
 
-def read_kind(node: tree.ExtrapolateStmt, first: tree.ExtrapolateStmt) -> ExtrapolationKind:
+def read_kind(node: tree.ExtrapolateStmt, first: tree.ExtrapolateStmt) -> ExtrapolationKind | None:
+    """None for `extrapolate none`."""
     if node is not first:
         message = f"the model has an `extrapolate` on line {first.span.line} already"
         raise error(codes.DECLARED_TWICE, message, node.span, "one serves every function")
-    word, kinds = node.manner.name, get_args(ExtrapolationKind)
+    word, kinds = node.manner.name, (*get_args(ExtrapolationKind), "none")
     if word not in kinds:
-        advice = did_you_mean(word, kinds) or "write `constant` or `linear`"
+        advice = did_you_mean(word, kinds) or "write `constant`, `linear` or `none`"
         message = f"`{word}` is not a way to extrapolate"
         raise error(codes.BAD_EXTRAPOLATION, message, node.manner.span, advice)
-    return cast(ExtrapolationKind, word)
+    return None if word == "none" else cast(ExtrapolationKind, word)
+
+
+def by_default(model: CheckedModel, unplaced: Set[str]) -> CheckedModel:
+    """A model with no `extrapolate`, marked for what goes on beyond the data."""
+    constraints = tuple(replace(c, may_extend=c.name in unplaced) for c in model.constraints)
+    parts = (part for c in constraints if c.may_extend for part in c.parts if not part.is_finite)
+    shaped = {name for part in parts for name in _functions_moved(part)}
+    # These have no values outside their regions.
+    ending = {TRAJECTORY, *(m.function for fit in model.fits if fit.support for m in fit.members)}
+    chosen = {f.name for f in model.functions if f.kernel is None or f.is_spline}
+    names = (chosen | shaped) - ending
+    functions = tuple(replace(f, is_continued=f.name in names) for f in model.functions)
+    return replace(model, functions=functions, constraints=constraints)
 
 
 def extrapolated(
@@ -153,7 +167,6 @@ def _rules(
 
 
 def _declared_k(function: Function, context: Context) -> Sequence[Box]:
-    """The pieces of a `set K` of one axis, whether or not a constraint uses it."""
     """The pieces of a `set K` of one axis, whether or not a constraint uses it."""
     declared = context.scope.declarations.get("K")
     if not isinstance(declared, tree.SetDecl) or regions.is_rows(None, context.scope):

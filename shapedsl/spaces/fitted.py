@@ -12,8 +12,8 @@ from shapedsl.kernels import codes
 from shapedsl.kernels.function import kernel_function
 from shapedsl.kernels.interface import KernelFunction
 from shapedsl.model.checked import CheckedModel
-from shapedsl.model.fitted import Continuation, Estimate, Expansion, continuation_of
-from shapedsl.model.formulas import Array
+from shapedsl.model.fitted import Continuation, Estimate, Expansion, Tail
+from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import LinearSystem, Spline
 from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.spline.basis import Basis
@@ -103,38 +103,44 @@ def evaluate_expansion(
 
 
 def evaluate_continued(
-    expansion: Expansion,
-    continuation: Continuation | None,
-    points: ArrayLike,
-    order: Sequence[int] | None = None,
+    expansion: Expansion, points: ArrayLike, order: Sequence[int] | None = None
 ) -> Array:
-    """As `evaluate_expansion`, for the function that goes on beyond its joints as told."""
-    if continuation is None:
+    """As `evaluate_expansion`, for the function that goes on beyond its joints."""
+    if (beyond := expansion.continuation) is None:
         return evaluate_expansion(expansion, points, order)
-    at = np.asarray(points, dtype=float)
-    nearest = np.clip(at, continuation.lower, continuation.upper)
-    values, beyond = evaluate_expansion(expansion, nearest, order), (at - nearest)[:, 0]
-    degree, times = int(continuation.kind == "linear"), sum(order or ())
-    if times > degree:
-        return np.where(beyond == 0, values, 0.0)
-    if degree:
-        assert expansion.end_slopes is not None
-        slopes = np.where(beyond < 0, *expansion.end_slopes)
-        return np.where(beyond == 0, values, slopes if times else values + slopes * beyond)
+    at, times = np.asarray(points, dtype=float), sum(order or ())
+    nearest = np.clip(at, beyond.lower, beyond.upper)
+    values = evaluate_expansion(expansion, nearest, order)
+    if order and times:
+        values[(at != nearest)[:, np.nonzero(order)[0]].any(axis=1)] = 0.0
+    for outwards, joint, tail in beyond.sides() if times < 2 else ():
+        if tail != Tail() and (rows := outwards * at[:, 0] > outwards * joint).any():
+            start = evaluate_expansion(expansion, [[joint]])[0] if times else values[rows][0]
+            places, heights = np.array([(joint, start), *tail.stops]).T
+            piece = np.searchsorted(outwards * places[1:], outwards * at[rows, 0])
+            rises = np.append(np.diff(heights), tail.slope)[piece]
+            runs = np.append(np.diff(places), 1.0)[piece]
+            shares = (at[rows, 0] - places[piece]) / runs
+            values[rows] = rises / runs if times else heights[piece] + rises * shares
     return values
 
 
 def with_tangents(estimate: Estimate, model: CheckedModel) -> Estimate:
-    """With each linear continuation's end slopes set to the expansion's slopes at its joints."""
+    """With the continuations that an `extrapolate` asks for, at the expansions' own slopes."""
     functions = dict(estimate.functions)
     for member, expansion in functions.items():
-        if (beyond := continuation_of(model, member)) and beyond.kind == "linear":
-            if not space_of(expansion).admits((1,)):
-                message = "`extrapolate linear` needs a slope, and the function's kernel has a kink"
-                advice = "use `extrapolate constant`, or a smoother kernel"
-                raise ModelError(Diagnostic(codes.TOO_ROUGH, message, suggestion=advice))
-            left, right = evaluate_expansion(expansion, [[beyond.lower], [beyond.upper]], (1,))
-            functions[member] = replace(expansion, end_slopes=(float(left), float(right)))
+        if rule := model.function(member.function).extrapolation:
+            beyond = Continuation(rule.kind, (number(rule.lower),), (number(rule.upper),))
+            if rule.kind == "linear":
+                if not space_of(expansion).admits((1,)):
+                    message = (
+                        "`extrapolate linear` needs a slope, and the function's kernel has a kink"
+                    )
+                    advice = "use `extrapolate constant`, or a smoother kernel"
+                    raise ModelError(Diagnostic(codes.TOO_ROUGH, message, suggestion=advice))
+                left, right = evaluate_expansion(expansion, [beyond.lower, beyond.upper], (1,))
+                beyond = replace(beyond, tails=(Tail(float(left)), Tail(float(right))))
+            functions[member] = replace(expansion, continuation=beyond)
     return replace(estimate, functions=functions)
 
 

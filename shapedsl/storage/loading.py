@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import cast
 
 import numpy as np
 
@@ -12,9 +14,9 @@ from shapedsl import semantics
 from shapedsl.binding import Facts, check_settings, walk, with_constraints
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError, Source
 from shapedsl.model.checked import CheckedModel, Function
-from shapedsl.model.fitted import Estimate, Expansion
+from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
 from shapedsl.model.forms import IndexValue, Member, Variable
-from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction
+from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
 from shapedsl.model.kernels import Linear, Polynomial, base_kernels
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.records import codes
@@ -29,7 +31,7 @@ from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
 FORMAT = "shapedsl-fit"
-VERSION = 2
+VERSION = 3
 MOST_BYTES = 256 * 2**20
 _MOST_TERMS = 50_000
 # Each of these gives way to a model that needs more.
@@ -173,17 +175,26 @@ def _wholes(entry: Entry, count: int, *bounds: int) -> Array:
 
 
 def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Problem, Estimate]:
-    """Version 1 has no profiles, and its tails follow the tangents as doubles compute them."""
+    """Before version 3, only an `extrapolate` continues a function.
+
+    Version 1 has no profiles, and its tails follow the tangents as doubles compute them.
+    """
     check_settings(model)
-    is_version_1 = document["version"].whole() == 1
+    version = document["version"].whole()
     expansions, profiles = {}, {}
     for member, entry, expansion in _members(document, model):
         function, expansions[member] = model.function(member.function), expansion
-        if is_version_1:
+        if version == 1:
             continue
-        if function.extrapolation and function.extrapolation.kind == "linear":
-            slopes = entry["end_slopes"].read(tuple[float, float])
-            expansions[member] = replace(expansion, end_slopes=slopes)
+        if version > 2:
+            beyond = _continuation(entry["continuation"], function)
+            expansions[member] = replace(expansion, continuation=beyond)
+        elif rule := function.extrapolation:
+            is_linear = rule.kind == "linear"
+            left, right = entry["end_slopes"].read(tuple[float, float]) if is_linear else (0.0, 0.0)
+            joints = (number(rule.lower),), (number(rule.upper),)
+            beyond = Continuation(rule.kind, *joints, (Tail(left), Tail(right)))
+            expansions[member] = replace(expansion, continuation=beyond)
         if function.extent and entry["profiles"].items():
             own = entry["profiles"].items(len(function.arguments))
             profiles[member] = tuple(map(_profile, own))
@@ -191,7 +202,13 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
     require_derivatives(model, estimate)
     fitted = {member.function for fit in model.fits for member in fit.members}
     spreads = {name: document["functions"][name]["spread"].positive() for name in fitted}
-    estimate = with_tangents(estimate, model) if is_version_1 else estimate
+    estimate = with_tangents(estimate, model) if version == 1 else estimate
+    # Intervals come from refits, which must be bare where the fit is.
+    continued = {member.function for member, own in expansions.items() if own.continuation}
+    marked = (
+        replace(f, is_continued=f.is_continued and f.name in continued) for f in model.functions
+    )
+    model = replace(model, functions=tuple(marked))
     unconstrained = Problem(model, {}, {}, spreads, profiles=profiles)
     return with_constraints(unconstrained, model.constraints, facts), estimate
 
@@ -246,6 +263,36 @@ def _expansion(entry: Entry, basis: Expansion, function: Function) -> Expansion:
     return replace(
         basis, coefficients=coefficients, constant=constant, slopes=slopes, origin=origin
     )
+
+
+def _continuation(entry: Entry, function: Function) -> Continuation | None:
+    rule, arity = function.extrapolation, len(function.arguments)
+    if entry.value is None and rule is None:
+        return None
+    if not (rule or function.is_continued):
+        raise entry.fault(f"must be null, because the model does not continue `{function.name}`")
+    kinds = [rule.kind] if rule else ["constant", "tangent"] if arity == 1 else ["constant"]
+    kind = cast(ContinuationKind, entry["kind"].choice(kinds))
+    endless = (-math.inf, math.inf)
+    joints = [
+        endless if own.value is None and arity > 1 else own.read(tuple[float, float])
+        for own in entry["joints"].items(arity)
+    ]
+    if any(low > high for low, high in joints):
+        raise entry["joints"].fault("must each have the lower end first")
+    left, right = (
+        Tail(own["slope"].read(float), own["stops"].read(tuple[tuple[float, float], ...]))
+        for own in entry["tails"].items(2)
+    )
+    lower, upper = zip(*joints, strict=True)
+    beyond = Continuation(kind, lower, upper, (left, right))
+    for outwards, joint, tail in beyond.sides():
+        places = outwards * np.array([joint, *(place for place, _ in tail.stops)])
+        if (places[1:] <= places[:-1]).any():
+            raise entry["tails"].fault("must have their stops in order, away from the joints")
+        if (tail.stops and kind != "tangent") or (tail.slope and kind == "constant"):
+            raise entry["tails"].fault(f"are not those of a {kind} continuation")
+    return beyond
 
 
 def _profile(entry: Entry) -> Profile:

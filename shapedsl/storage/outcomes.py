@@ -53,7 +53,8 @@ def write_outcome(outcome: Outcome, source: Source) -> object:
         for a in outcome.activity
     ]
     warnings = [_write_warning(warning, source) for warning in outcome.warnings]
-    return strict_json(outcome_figures(outcome) | {"activity": activity, "warnings": warnings})
+    more = {"activity": activity, "warnings": warnings, "whole_line": outcome.whole_line}
+    return strict_json(outcome_figures(outcome) | more)
 
 
 def read_outcome(entry: Entry, source: Source) -> Outcome:
@@ -69,6 +70,7 @@ def read_outcome(entry: Entry, source: Source) -> Outcome:
         },
         "activity": tuple(map(_read_activity, entry["activity"].items())),
         "warnings": tuple(_read_warning(own, source) for own in entry["warnings"].items()),
+        "whole_line": entry.get("whole_line", []).read(tuple[str, ...]),
     }
     # The other fields are saved as they are.
     others = {name: kind for name, kind in get_type_hints(Outcome).items() if name not in found}

@@ -1,13 +1,15 @@
 """Writing a fit as JSON. The format is set out in docs/saved-fits.md."""
 
 import json
+import math
 import os
+from dataclasses import asdict
 from pathlib import Path, PureWindowsPath
 
 from shapedsl.binding import columns_in, tables_run_over, walk
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import Function
-from shapedsl.model.fitted import Expansion
+from shapedsl.model.fitted import Continuation, Expansion
 from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Cell, Reduction
 from shapedsl.records import codes
@@ -114,7 +116,16 @@ def _expansion(expansion: Expansion, bases: list[object]) -> dict[str, object]:
         "constant": float(expansion.constant),
         "slopes": expansion.slopes.tolist(),
         "origin": expansion.origin.tolist(),
-        "end_slopes": expansion.end_slopes,
+        "continuation": expansion.continuation and _continuation(expansion.continuation),
+    }
+
+
+def _continuation(beyond: Continuation) -> dict[str, object]:
+    joints = zip(beyond.lower, beyond.upper, strict=True)
+    return {
+        "kind": beyond.kind,
+        "joints": [ends if ends[1] < math.inf else None for ends in joints],
+        "tails": [*map(asdict, beyond.tails)],
     }
 
 

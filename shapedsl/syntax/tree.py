@@ -325,7 +325,7 @@ class ConstraintStmt(Stmt):
 
     @property
     def is_unplaced(self) -> bool:
-        """Whether it is hard and has no `on`, so that `extrapolate` extends it."""
+        """Whether it is hard and has no `on`, so that it may extend beyond the data."""
         return not (self.region or self.softening)
 
 

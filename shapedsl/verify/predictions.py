@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapedsl.model.checked import Part
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Values
 from shapedsl.model.regions import Box, Region
 from shapedsl.verify.arithmetic import Balls, Interval
 from shapedsl.verify.arithmetic.formulas import formula_values
 from shapedsl.verify.arithmetic.rounding import TINY
+from shapedsl.verify.continued import slopes_at_joints
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import FINE_LEVEL, RELATIVE_TOLERANCE
@@ -141,14 +141,11 @@ def _of_values(atom: Evaluation, images: Array, boxes: int, fit: EnclosedFit) ->
 
 
 def _kink(member: Member, fit: EnclosedFit) -> float:
-    """How far the end slopes part from the tangents, over the width between the joints."""
-    function, beyond = fit.function(member), continuation_of(fit.problem.model, member)
-    if beyond is None or function.expansion.end_slopes is None:
+    """How far a linear continuation parts from the tangents, over the width between the joints."""
+    beyond = fit.function(member).expansion.continuation
+    if beyond is None or beyond.kind != "linear":
         return 0.0
-    joints = fit.at(np.array([[beyond.lower], [beyond.upper]]))
-    tangents = function.values(joints, (1,), Balls) + float(function.expansion.slopes[0])
-    kinks = (tangents - np.array(function.expansion.end_slopes)).intervals().magnitude()
-    return float(kinks.max()) * (beyond.upper - beyond.lower)
+    return float(slopes_at_joints(member, fit)[1].max()) * (beyond.upper[0] - beyond.lower[0])
 
 
 def _worst(amounts: Array, limits: Array, points: Values) -> Blur:

@@ -17,7 +17,7 @@ from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.verify.arithmetic.balls import PRECISION
-from shapedsl.verify.continued import Continued, negated
+from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
@@ -26,9 +26,12 @@ from shapedsl.verify.search.branching import least_on
 from shapedsl.verify.search.goals import Finding, Goal, least_at_points
 from shapedsl.verify.spaces.catalogue import space_of
 from shapedsl.verify.tolerances.scales import tolerance_of
+from shapedsl.verify.whole_line import is_plainly_met, portions_beyond
 
 # FLINT has one precision for the whole process, so proofs take turns.
 _PRECISION_LOCK = threading.RLock()
+# A claim that nobody asked for may spend the budget divided by this.
+_EXTENDING_SHARE = 10
 
 
 def certify(
@@ -57,10 +60,12 @@ def certify(
 
 
 def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> Check:
-    continued, checks = Continued(fit.problem, fit.estimate), []
-    for part in constraint.parts:
+    continued, checks = Continued(fit), []
+    # End conditions are for the solver. Those proved here come from the fit's own tails.
+    for part in (part for part in constraint.parts if part.reach != "end"):
         try:
             portions = continued.portions(part)
+            portions += portions_beyond(part, continued) if part.reach == "line" else ()
         except UndecidedError as error:
             finding = Finding(-math.inf, obstacle=str(error))
             checks.append(_judge(finding, 0.0, part.label, finite=part.is_finite))
@@ -70,6 +75,8 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
     whole_line = None
     if any(map(continued.is_read_by, running)):
         whole_line = all(part.reach == "line" for part in running)
+        if constraint.may_extend and all(check.verdict == "proved" for check in checks):
+            whole_line = all(_extends(part, continued, budget) for part in running)
     return replace(
         _worst(checks),
         name=constraint.name,
@@ -78,6 +85,21 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         whole_line=whole_line,
         rounding=max((check.rounding for check in checks), default=0.0),
     )
+
+
+def _extends(part: Part, continued: Continued, budget: int) -> bool:
+    """Whether a part that is proved on its region can be proved everywhere else too."""
+    fit, share = continued.fit, budget // _EXTENDING_SHARE
+
+    def holds(own: Portion) -> bool:
+        if is_plainly_met(own, fit):
+            return True
+        return _check_part(own.part, fit, share, own.gauge).verdict == "proved"
+
+    try:
+        return all(map(holds, portions_beyond(part, continued)))
+    except UndecidedError:
+        return False
 
 
 def _check_range(limits: VariableRange, fit: EnclosedFit, budget: int) -> Check:

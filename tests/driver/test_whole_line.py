@@ -7,6 +7,7 @@ import pytest
 
 import shapedsl
 from shapedsl.inference import bootstrap
+from shapedsl.model.fitted import Tail
 from tests import oracle
 from tests.export.targets import scattered
 from tests.harness import GAUSSIAN, expansion_of, noisy, solve
@@ -70,7 +71,7 @@ def test_a_slope_that_breaks_a_bound_only_far_away_is_found():
     record = scattered("fit y ~ f(x); extrapolate linear", DATA | {"z": DATA["x"]})._record
     ((member, own),) = record.estimate.functions.items()
     line = replace(own, coefficients=0 * own.coefficients, constant=1.0, slopes=np.array([1e-5]))
-    line = replace(line, end_slopes=(1e-5, 1e-5))
+    line = replace(line, continuation=replace(own.continuation, tails=(Tail(1e-5), Tail(1e-5))))
     fit = shapedsl.Fit(replace(record, estimate=replace(record.estimate, functions={member: line})))
     assert fit.verify("0 <= f <= 2.5 on [-1e4, 1e4]").proved
     assert_verdicts_are_true(fit, "linear")

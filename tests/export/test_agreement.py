@@ -163,6 +163,11 @@ def test_an_automatic_additive_fit_agrees(chosen, target, tmp_path):
 def test_the_check_looks_past_the_joints(term, monkeypatch):
     record = scattered(f"fit y ~ {term}; extrapolate linear", DATA)._record
     assert export(record, "python").difference < 1e-12
-    monkeypatch.setattr(evaluator, "continuation_of", lambda *_: None)
+    whole = evaluator.function_value
+    monkeypatch.setattr(
+        evaluator,
+        "function_value",
+        lambda own, *rest: whole(replace(own, continuation=None), *rest),
+    )
     with pytest.raises(shapedsl.SolveError, match="E691"):
         export(record, "python")

@@ -50,6 +50,12 @@ f(0, 0) == 0""",
     "extrapolation": """fit y ~ f(x)
 f increasing and convex
 extrapolate linear""",
+    "beyond": """function q[tau in {0.25, 0.75}](x) kernel gaussian(1) trend linear
+fit y ~ q[tau](x) loss pinball(tau) ridge 0.01
+q noncrossing; q increasing; -0.2 <= q <= 1.5""",
+    "held": """function f(x, z) kernel gaussian(1, of = x) * periodic(1, 2, of = z)
+fit y ~ f(x, z) ridge 0.01
+f >= -1""",
     "trajectory": """trajectory p(t), v(t) on [0, 1] control u(t)
 dynamics p' == v, v' == u - 1
 minimize 0.5 * integral(u^2, [0, 1])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shapedsl
+from shapedsl.model.fitted import Tail
 from shapedsl.verify.forms.fit import EnclosedFit
 from tests.verify.cases import (
     F,
@@ -58,7 +59,8 @@ def test_end_slopes_far_from_the_tangents_are_not_proved_convex():
     text = "function f(x) kernel gaussian(1); fit y ~ f(x) ridge 1e-6; f convex; extrapolate linear"
     record = shapedsl.parse(text).solve({"x": x, "y": x**2})._record
     ((member, own),) = record.estimate.functions.items()
-    bent = {member: replace(own, end_slopes=(own.end_slopes[0], 0.0))}
+    level = replace(own.continuation, tails=(own.continuation.tails[0], Tail()))
+    bent = {member: replace(own, continuation=level)}
     fit = shapedsl.Fit(replace(record, estimate=replace(record.estimate, functions=bent)))
     assert not fit.certificate.proved
     assert not fit.verify("f convex on [0, 2]").proved

@@ -7,7 +7,6 @@ from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.curves import Curve
 from shapedsl.fits.answers.questions import On, Quantity, boxes_of, coordinate_text
 from shapedsl.model import tails
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Form, Member
 from shapedsl.model.formulas import ONE, ZERO, Array
 from shapedsl.model.levels import indicated
@@ -57,13 +56,13 @@ def inverse(quantity: Quantity, levels: Array, on: On) -> Array:
 
 
 def _joints(quantity: Quantity) -> list[float]:
-    """Those of the functions in the quantity, if each is continued along its one argument."""
+    """The joints and stops of its functions, if each is continued along its one argument."""
     joints = []
     for atom in tails.moving([quantity.form]):
-        beyond = continuation_of(quantity.record.model, atom.member)
-        if beyond is None or atom.point != quantity.axes:
+        beyond = quantity.record.continuation(atom.member)
+        if beyond is None or atom.point != quantity.axes or len(atom.point) > 1:
             return []
-        joints += [beyond.lower, beyond.upper]
+        joints += beyond.kinks()
     return joints
 
 

@@ -10,7 +10,6 @@ from shapedsl import semantics
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Source
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model import formulas
-from shapedsl.model.fitted import continuation_of
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument, differentiate
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Values, apply, number
@@ -96,8 +95,8 @@ class Quantity:
                 if line and line[0].name == self.arguments[axis] and (slope := number(line[1])):
                     breaks = (space.breakpoints[:, own] - number(line[2])) / slope
                     yield Detail(breaks, space.length_scales[own] / abs(slope), space.is_rough)
-                    if beyond := continuation_of(self.record.model, atom.member):
-                        joints = (np.array([beyond.lower, beyond.upper]) - number(line[2])) / slope
+                    if beyond := self.record.continuation(atom.member):
+                        joints = (np.array(beyond.kinks(own)) - number(line[2])) / slope
                         yield Detail(joints, np.inf, is_rough=True)
 
     def transformed(self, points: Array) -> Array:

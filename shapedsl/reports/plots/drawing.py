@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from shapedsl.model.checked import Part, VariableRange
-from shapedsl.model.fitted import Continuation, continuation_of
+from shapedsl.model.fitted import Continuation
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, ZERO, Array, Column, Values, evaluate, number
 from shapedsl.model.regions import Region, Rows
@@ -74,7 +74,10 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
         # A pin just beyond the data, as f(0) == 0 often is, explains the curve's end.
         pins = (at for part, at, _ in _limits(record, graph, np.array(ends)) if part.is_finite)
         ends += [float(x) for at in pins for x in at if low - width <= x <= high + width]
-        if _continuation(record, graph, along):
+        # Every fit has tails, and only those that the model asks for deserve the room.
+        if any(f.extrapolation for f in record.model.functions) and _continuation(
+            record, graph, along
+        ):
             ends += [min(ends) - width / 4, max(ends) + width / 4]
     return np.linspace(*extended((low, high), ends), _STEPS)
 
@@ -145,13 +148,13 @@ def _levelled(line: GraphLine, values: Values, level: float | None, record: Reco
 
 def _continuation(record: Record, graph: Graph, along: Input) -> Continuation | None:
     atom = graph.lines[0].atom
-    return continuation_of(record.model, atom.member) if atom and atom.point == (along,) else None
+    return record.continuation(atom.member) if atom and atom.point == (along,) else None
 
 
 def _draw_joints(record: Record, graph: Graph, along: Input, x: Array, axes: Axes) -> None:
     if beyond := _continuation(record, graph, along):
         style: Any = {"color": PALETTE[1], "alpha": 0.12, "lw": 0, "zorder": 0}
-        for low, high in ((x[0], beyond.lower), (beyond.upper, x[-1])):
+        for low, high in ((x[0], beyond.lower[0]), (beyond.upper[0], x[-1])):
             if low < high:
                 axes.axvspan(low, high, label=f"extrapolated, {beyond.kind}", **style)
 

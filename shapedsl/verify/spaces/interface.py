@@ -36,7 +36,8 @@ class EnclosedFunction(ABC):
 
     def __init__(self, member: Member, expansion: Expansion) -> None:
         numbers = expansion.centres, expansion.coefficients, expansion.slopes, expansion.origin
-        ends = expansion.end_slopes or 0.0
+        tails = expansion.continuation.tails if expansion.continuation else ()
+        ends = [x for tail in tails for x in (tail.slope, *np.ravel(tail.stops))]
         if not all(np.isfinite(array).all() for array in (*numbers, expansion.constant, ends)):
             raise UndecidedError(f"the fit of {member} holds a number that is not finite")
         if ((expansion.orders < 0) | (expansion.orders > HIGHEST_ORDER)).any():
