@@ -29,7 +29,7 @@ q increasing on [0, max(x)]""",
     "factors": """function g[k in kind](x) kernel polynomial(2)
 fit y ~ g[kind](x) + factor(size, increasing) + linear(z) ridge 0.01
 g increasing
-g[kind](x) <= 2 on rows""",
+predicted <= 2 on rows""",
     "poisson": """function f(x) kernel gaussian(0.6)
 fit n ~ f(x) + factor(kind) + log(size) loss poisson ridge 0.1
 f concave within 0.5""",
