@@ -57,7 +57,7 @@ def at(tmp_path):
         ("function h(x) kernel matern(§", "nu = |bandwidth = |lam", "degree = |gaussian"),
         ("function h(x) kernel mine(§", "s = ", "a = "),
         ("function h(x) trend §", "none|linear", "gaussian"),
-        ("extrapolate §", "constant", "none"),
+        ("extrapolate §", "constant|none", "gaussian"),
         ("trajectory z(t) on [0, 1] control u(t)\ndynamics z' == §", "u|z|t", "fit"),
         ('data other = "§', "t.csv", "fit"),
         ('data other = "t.csv" (§', "sheet = |decimal = ", "age|q"),
