@@ -291,7 +291,7 @@ class ModelBuilder:
         self._write(f"maximize {expression_text(objective)}")
 
     def extrapolate(self, manner: str) -> None:
-        """Continue one-argument functions past their data. `manner` is "constant" or "linear".
+        """Say how functions go on past their data: "constant", "linear" or "none".
 
         >>> (m := shapedsl.Model()).extrapolate("linear"); print(m)
         extrapolate linear

@@ -132,7 +132,9 @@ class _Side:
         for limit in limits:
             by_group[groups[next(iter(limit.factors))]].append(limit)
         for group, own_limits in by_group.items():
-            slopes = {member: self._outwards * Fraction(found[member].slope) for member in group}
+            slopes = {
+                member: self._outwards * _exact(Number(found[member].slope), {}) for member in group
+            }
             for bend in bends(slopes, own_limits):
                 for member, slope in bend.slopes.items():
                     stops = found[member].stops
@@ -195,7 +197,7 @@ class _Side:
         for atom, factor in (term for term in form.terms if term[1] != ZERO):
             weight = sign * _exact(factor, at)
             if isinstance(atom, Variable):
-                drift += weight * Fraction(self.estimate.variables[atom])
+                drift += weight * _exact(Number(self.estimate.variables[atom]), at)
             elif not isinstance(atom, Evaluation) or atom.order != (1,) or not varies(*atom.point):
                 return
             elif self._start(atom.member):

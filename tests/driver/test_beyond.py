@@ -11,6 +11,7 @@ from scipy import integrate, special
 
 import shapedsl
 from shapedsl.model.fitted import Tail
+from tests.export.targets import TARGETS, run
 from tests.harness import solve
 
 X = np.linspace(0, 1, 40)
@@ -42,8 +43,12 @@ SLACKS = {
 
 
 @cache
+def solved(text):
+    return solve(text, DATA)
+
+
 def fitted(response, shapes):
-    return solve(f"function f(x) {KERNEL}; fit {response} ~ f(x) ridge 1e-4; {shapes}", DATA)
+    return solved(f"function f(x) {KERNEL}; fit {response} ~ f(x) ridge 1e-4; {shapes}")
 
 
 def quietly(fit, data):
@@ -213,6 +218,8 @@ def test_a_function_of_several_arguments_is_held_constant():
     assert reaches(fit) == [True, True, False]
     assert f(far[:, None], far) == pytest.approx(f(far.clip(0, 1)[:, None], far.clip(0, 1)))
     assert f.diff("x")([9, 0.5], 9).tolist() == [0, pytest.approx(f.diff("x")(0.5, 1))]
+    strip = integrate.quad(lambda x: f(x, 1), -3, 5, points=[0, 1])[0]
+    assert f.integral((-3, 1), (5, 3)) == pytest.approx(2 * strip, rel=1e-9)
     verdicts = fit.verify(
         "f increasing in x on [-9, 9] * [-9, 9]; f convex in x on [-9, 0.9] * [-9, 9]\n"
         "f convex in x on [0.9, 1.1] * [5, 9]; f <= 1 on [5, 9] * [5, 9]; f(50, 50) <= 1.1"
@@ -244,3 +251,19 @@ def test_every_draw_of_an_interval_keeps_the_bounds():
         {"x": LINE}, 0.6, draws=4
     )
     assert (lower[0], upper[0], lower[-1], upper[-1]) == (0, 0, 1, 1)
+
+
+@pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        "function f(x) kernel gaussian(1); fit rising ~ f(x) + df(z) / 9 ridge 1e-4; 0 <= f <= 1",
+        "function f(x, z) kernel gaussian(2); f >= -9\n"
+        "fit both ~ f(x, z) + diff(f, z)(x, z) ridge 1e-3",
+    ],
+)
+def test_exports_agree_far_from_the_data(model, target, tmp_path):
+    fit, rows = solved(model), {"x": LINE, "z": np.random.default_rng(2).permutation(LINE)}
+    found = np.ravel(run(target, fit, rows, tmp_path))
+    assert found == pytest.approx(fit.predict(rows), abs=1e-10)

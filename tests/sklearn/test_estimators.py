@@ -225,7 +225,7 @@ def test_params_reach_the_model():
 
 
 def test_rows_outside_the_region_warn_once_in_a_cross_validation():
-    estimator = ShapeRegressor("only_here: f increasing", **FIXED)
+    estimator = ShapeRegressor("only_here: f increasing on K", **FIXED)
     order = np.argsort(X[:, 0])
     with warnings.catch_warnings(record=True, action="always") as caught:
         cross_val_score(estimator, X1[order], Y[order], cv=KFold(3), error_score="raise")

@@ -1,13 +1,16 @@
 """A file that some version of the format wrote goes on loading, predicting and being proved."""
 
 import json
+import pickle
 
 import pytest
 from numpy.testing import assert_allclose
 
-from shapedsl import load_fit
+from shapedsl import DataError, ShapeWarning, load_fit
+from shapedsl.inference import bootstrap
+from shapedsl.storage.checksums import checksum
 from shapedsl.storage.loading import VERSION
-from tests.storage.keeping import FOLDER, MODELS
+from tests.storage.keeping import FOLDER, MODELS, training_rows
 
 FILES = sorted(FOLDER.glob("*/*.fit"))
 
@@ -32,3 +35,34 @@ def test_the_kept_trajectory_is_the_known_optimum():
     fit = load_fit(FOLDER / "version1" / "trajectory.fit")
     assert fit.objective == pytest.approx(0.74, rel=2e-3)
     assert_allclose(fit["p"]([0, 0.5, 1]), [0, 0.2, 0], atol=1e-3)
+
+
+def test_a_fit_from_before_version_3_stays_bare():
+    old = load_fit(FOLDER / "version2" / "family.fit")
+    far = {"x": [-20, 30]}
+    for fit in (old, pickle.loads(pickle.dumps(old))):
+        assert [check.whole_line for check in fit.certificate.checks] == [None, None]
+        with pytest.warns(ShapeWarning, match="W601"):
+            assert_allclose(fit.predict(far), old["q"](far["x"]))
+    draws = bootstrap(old._record, training_rows(), draws=2).draws.estimates
+    assert {own.continuation for draw in draws for own in draw.functions.values()} == {None}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("kind", "linear", "kind"),
+        ("kind", "constant", "not those of a constant"),
+        ("joints", [[1, 0]], "lower end first"),
+        ("joints", [None], "joints"),
+        ("tails", [{"slope": 0, "stops": [[0.5, 1]]}] * 2, "stops in order"),
+    ],
+)
+def test_a_malformed_continuation_is_refused(key, value, cause, tmp_path):
+    document = json.loads((FOLDER / "version3" / "beyond.fit").read_bytes())
+    document["functions"]["q"]["members"][0]["continuation"][key] = value
+    (path := tmp_path / "bad.fit").write_text(
+        json.dumps(document | {"checksum": checksum(document)})
+    )
+    with pytest.raises(DataError, match=f"E603.*{cause}"):
+        load_fit(path)

@@ -92,16 +92,21 @@ def _cubature(quantity: Quantity, axes: Sequence[int], a: Array, b: Array) -> tu
     """Gauss–Legendre products of growing order, until two agree."""
     if not axes:
         return float(quantity.finite_values(a[None])[0]), 0.0
-    counts = np.array([4 + abs(b[axis] - a[axis]) / quantity.length(axis) for axis in axes])
+    edges = [_edges(quantity, axis, a[axis], b[axis]) for axis in axes]
+    counts = [
+        4 + np.abs(np.diff(own)) / quantity.length(j) for j, own in zip(axes, edges, strict=True)
+    ]
     found: list[float] = []
     doubt = math.inf
     while (
-        doubt > _ACCURACY and counts.prod() <= _MOST_NODES and counts.max() <= _MOST_NODES_ON_AXIS
+        doubt > _ACCURACY
+        and math.prod(own.sum() for own in counts) <= _MOST_NODES
+        and max(own.max() for own in counts) <= _MOST_NODES_ON_AXIS
     ):
-        value, size = _product_rule(quantity, axes, a, b, tuple(counts.astype(int)))
+        value, size = _product_rule(quantity, axes, a, [*map(_rule, edges, counts)])
         doubt = abs(value - found[-1]) / (size or 1.0) if found else math.inf
         found.append(value)
-        counts = 1.4 * counts
+        counts = [1.4 * own for own in counts]
     if len(found) < 2:
         raise quantity.no_answer(
             "has too much detail in this box to be integrated", "split the box"
@@ -109,19 +114,35 @@ def _cubature(quantity: Quantity, axes: Sequence[int], a: Array, b: Array) -> tu
     return found[-1], doubt
 
 
+def _edges(quantity: Quantity, axis: int, start: float, end: float) -> Array:
+    """From `start` to `end`, through the joints and the knots, between which all is smooth."""
+    pieced = (own for own in quantity.details(axis) if own.is_rough and own.length == math.inf)
+    kinks = np.unique(np.concatenate([[start], *(own.breakpoints for own in pieced)]))
+    inner = kinks[(kinks > min(start, end)) & (kinks < max(start, end))]
+    return np.concatenate([[start], inner if start < end else inner[::-1], [end]])
+
+
+def _rule(edges: Array, counts: Array) -> Array:
+    """Nodes and weights, by row, with about so many between each two edges."""
+    panels = []
+    for start, half, count in zip(edges, np.diff(edges) / 2, counts, strict=False):
+        nodes, shares = np.polynomial.legendre.leggauss(int(count))
+        panels.append([start + half * (1 + nodes), half * shares])
+    return np.hstack(panels)
+
+
 def _product_rule(
-    quantity: Quantity, axes: Sequence[int], a: Array, b: Array, counts: tuple[int, ...]
+    quantity: Quantity, axes: Sequence[int], base: Array, rules: Sequence[Array]
 ) -> tuple[float, float]:
     """The integrals of the quantity and of its size."""
-    rules = [np.polynomial.legendre.leggauss(count) for count in counts]
+    counts = tuple(rule.shape[1] for rule in rules)
     value = size = 0.0
     for start in range(0, math.prod(counts), _CHUNK):
         places = np.unravel_index(np.arange(start, min(start + _CHUNK, math.prod(counts))), counts)
-        points, weights = np.tile(a, (len(places[0]), 1)), np.ones(len(places[0]))
+        points, weights = np.tile(base, (len(places[0]), 1)), np.ones(len(places[0]))
         for axis, (nodes, shares), place in zip(axes, rules, places, strict=True):
-            half = (b[axis] - a[axis]) / 2
-            points[:, axis] += half * (1 + nodes[place])
-            weights *= half * shares[place]
+            points[:, axis] = nodes[place]
+            weights *= shares[place]
         terms = weights * quantity.finite_values(points)
         value, size = value + float(terms.sum()), size + float(np.abs(terms).sum())
     return value, size
