@@ -50,7 +50,7 @@ def function_value(
     box = zip(at, beyond.lower, beyond.upper, strict=True)
     nearest = [clip(x, low, high) if high < math.inf else x for x, low, high in box]
     value = inner = value_at(expansion, order, nearest, needed)
-    for axis in np.flatnonzero(order):
+    for axis in np.flatnonzero(order).tolist():
         value = apply("where", apply("equal", at[axis], nearest[axis]), value, 0)
     for outwards, joint, tail in beyond.sides() if sum(order) < 2 else ():
         if tail == Tail():

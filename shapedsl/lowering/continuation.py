@@ -56,7 +56,8 @@ def continued(estimate: Estimate, problem: Problem, plan: Plan) -> Estimate:
 
 def _joints(problem: Problem, everywhere: Sequence[Part]) -> dict[str, Array]:
     """Two corners around all that the model reads. Functions that are compared share them."""
-    model, columns = problem.model, dict(problem.columns.items())
+    model = problem.model
+    columns: Values = dict(problem.columns.items())
     read: dict[str, list[Array]] = {
         f.name: [*f.extent.corners()] if f.extent else [] for f in model.functions if f.is_continued
     }

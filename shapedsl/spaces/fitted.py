@@ -112,7 +112,7 @@ def evaluate_continued(
     nearest = np.clip(at, beyond.lower, beyond.upper)
     values = evaluate_expansion(expansion, nearest, order)
     if order and times:
-        values[(at != nearest)[:, np.nonzero(order)[0]].any(axis=1)] = 0.0
+        values[(at != nearest)[:, np.flatnonzero(order)].any(axis=1)] = 0.0
     for outwards, joint, tail in beyond.sides() if times < 2 else ():
         if tail != Tail() and (rows := outwards * at[:, 0] > outwards * joint).any():
             start = evaluate_expansion(expansion, [[joint]])[0] if times else values[rows][0]

@@ -342,7 +342,7 @@ def _middle(ends: Array, beyond: Continuation) -> Array:
     """Between two neighbouring doubles it is the outer one, since a kink belongs to the inside."""
     middle, (lower, upper) = ends.mean(axis=0), np.sort(ends, axis=0)
     outer = np.where(lower >= beyond.upper, upper, np.where(upper <= beyond.lower, lower, middle))
-    return np.where((lower < middle) & (middle < upper), middle, outer)[None]
+    return np.array([np.where((lower < middle) & (middle < upper), middle, outer)])
 
 
 def _image(atom: Evaluation, region: Region, box: Box) -> Array:
