@@ -22,13 +22,17 @@ from shapedsl.verify.continued import slopes_at_joints
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import FINE_LEVEL, RELATIVE_TOLERANCE
+from shapedsl.verify.regions.cells import boxes_of
 from shapedsl.verify.search.goals import describe
+from shapedsl.verify.search.signs import Sum
 from shapedsl.verify.tolerances.scales import Samples, sample
 from shapedsl.verify.tolerances.units import evaluation_unit, spread_over, top
 
 # The bounds are for the worst case, which is some hundred times what doubles really lose. So
 # predictions keep a pin or a bound to about its tolerance, and a shape to about 1e-7 of the spread.
 _FOR_VALUES, _FOR_SHAPES = 1e-7, 1e-5
+# Any part bears a few units in the last place, since no evaluation in doubles does better.
+_LAST_PLACES = 2.0**-46
 _MOST_POINTS = 64
 # Enclosures allow for underflow even where every term is exactly zero.
 _UNDERFLOW = 1e6 * TINY
@@ -79,6 +83,20 @@ def blur_of(
         images = samples.images(atom, fit)
         found.append(_of_values(atom, images, len(samples.boxes or ()), fit))
     return max(found, key=lambda blur: blur.excess)
+
+
+def plain_blur(total: Sum, region: Region, fit: EnclosedFit) -> Blur | None:
+    """For a sum that is proved with no tolerance. None if it takes the general bound."""
+    boxes, found = boxes_of(region), Blur()
+    corners = np.array([boxes.lower.min(axis=0), boxes.upper.max(axis=0)])
+    for function, atom, _ in total.terms:
+        if (within := function.rounding_within(*total.images(atom, corners))) is None:
+            return None
+        loss, size, spread = within
+        if amount := 2 * loss + _kink(atom.member, fit):
+            excess = amount / (_FOR_SHAPES * spread + _LAST_PLACES * size + _UNDERFLOW)
+            found = max(found, Blur(excess, amount), key=lambda blur: blur.excess)
+    return found
 
 
 def _amounts(
@@ -133,6 +151,7 @@ def _of_values(atom: Evaluation, images: Array, boxes: int, fit: EnclosedFit) ->
             values = (rest + function.trend_at(points, Balls)).intervals().middle_and_radius()[0]
             rises = np.abs(values - values[np.abs(values).argmin()])
             unit = np.maximum(unit[0] or top(rises), rises)
+            unit = np.maximum(unit, _LAST_PLACES / _FOR_SHAPES * rest.intervals().least_magnitude())
         declared = fit.problem.model.function(atom.member.function).arguments
         names: Values = dict(zip(map(Argument, declared), points.T, strict=False))
         fit.blurs[key] = _worst(amounts, _FOR_SHAPES * unit, names)

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from flint import ctx
@@ -21,7 +22,8 @@ from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
-from shapedsl.verify.predictions import Blur, blur_of
+from shapedsl.verify.plain import decided, is_plain, may_lack_room, plain_sum
+from shapedsl.verify.predictions import Blur, blur_of, plain_blur
 from shapedsl.verify.search.branching import least_on
 from shapedsl.verify.search.goals import Finding, Goal, least_at_points
 from shapedsl.verify.spaces.catalogue import space_of
@@ -70,7 +72,8 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
             finding = Finding(-math.inf, obstacle=str(error))
             checks.append(_judge(finding, 0.0, part.label, finite=part.is_finite))
         else:
-            checks += [_check_part(own.part, fit, budget, own.gauge) for own in portions]
+            room = partial(_has_room, part, constraint, fit, budget)
+            checks += [_check_part(own.part, fit, budget, own.gauge, room) for own in portions]
     running = [part for part in constraint.parts if not part.is_finite]
     whole_line = None
     if any(map(continued.is_read_by, running)):
@@ -123,41 +126,87 @@ def _check_range(limits: VariableRange, fit: EnclosedFit, budget: int) -> Check:
 
 
 def _check_part(
-    part: Part, fit: EnclosedFit, budget: int, gauge: Part | float | None = None
+    part: Part,
+    fit: EnclosedFit,
+    budget: int,
+    gauge: Part | float | None = None,
+    has_room: Callable[[], bool] = lambda: False,
 ) -> Check:
-    """Each part has the whole budget to itself."""
-    encloser, tolerance, blur = Encloser(fit, Budget(budget)), 0.0, Blur()
+    """Each part has the whole budget to itself. A plain one that `has_room` gets no tolerance."""
+    exact = blur = None
+    tolerance, finding = 0.0, Finding(-math.inf)
     try:
         checkpoint()
         for atom in (atom for form in part.forms for atom in form.atoms()):
             if isinstance(atom, Evaluation) and not fit.function(atom.member).admits(atom.order):
                 raise UndecidedError(f"{atom.member} has no derivative of order {sum(atom.order)}")
-        tolerance, balance = tolerance_of(part, encloser)
-        if isinstance(gauge, Part):
-            tolerance = tolerance_of(gauge, Encloser(fit, Budget(budget)))[0]
-        elif gauge is not None:
-            tolerance = gauge
-        goal = Goal(part.forms, balance, tolerance, encloser)
-        if not isinstance(part.domain, Region) or part.is_finite:
-            finding = least_at_points(part, goal)
-        elif part.relation == "==":
-            form = encloser.merged(part.form)
-            sides = [replace(goal, forms=(side,)) for side in (form, negated(form))]
-            finding = least_on(part.domain, sides)
+        if (total := plain_sum(part, fit)) and isinstance(part.domain, Region):
+            exact = decided(part, total, Budget(budget))
+            blur = plain_blur(total, part.domain, fit) if exact.lower >= 0 else None
+        if exact and blur:
+            finding = exact
         else:
-            finding = least_on(part.domain, [goal])
-        finding = goal.unbalanced(finding)
-        # What makes a pin miss is mostly rounding too, and a repair needs its size.
-        if finding.lower >= -tolerance or (part.is_finite and part.relation == "=="):
-            blur = blur_of(
-                part, encloser, tolerance, finding.lower, lambda own: least_on(own, [goal]).lower
-            )
+            goal = _goal(part, fit, budget, gauge)
+            tolerance = goal.tolerance
+            finding, blur = _searched(part, goal, exact)
+        if finding.lower >= 0 and (exact or is_plain(part, fit)):
+            tolerance = 0.0
+        elif exact and has_room():
+            # The search looks for the worst point, and the exact decision for any.
+            finding = finding if finding.upper < -tolerance else replace(exact, lower=finding.lower)
+            tolerance = 0.0
     except UndecidedError as error:
         finding = Finding(-math.inf, obstacle=str(error))
+    blur = blur or Blur()
     check = _judge(finding, tolerance, part.label, finite=part.is_finite)
     check = replace(check, rounding=blur.excess)
     is_blurred = check.verdict == "proved" and blur.excess > 1
     return replace(check, verdict="unknown", reason=blur.reason) if is_blurred else check
+
+
+def _goal(part: Part, fit: EnclosedFit, budget: int, gauge: Part | float | None) -> Goal:
+    encloser = Encloser(fit, Budget(budget))
+    tolerance, balance = tolerance_of(part, encloser)
+    if isinstance(gauge, Part):
+        tolerance = tolerance_of(gauge, Encloser(fit, Budget(budget)))[0]
+    elif gauge is not None:
+        tolerance = gauge
+    return Goal(part.forms, balance, tolerance, encloser)
+
+
+def _searched(part: Part, goal: Goal, exact: Finding | None) -> tuple[Finding, Blur]:
+    """Bounds on the part's least value, and on the rounding of predictions where that matters."""
+    encloser, tolerance = goal.encloser, goal.tolerance
+    if exact and exact.lower >= 0:
+        finding = exact
+    elif not isinstance(part.domain, Region) or part.is_finite:
+        finding = least_at_points(part, goal)
+    elif part.relation == "==":
+        form = encloser.merged(part.form)
+        sides = [replace(goal, forms=(side,)) for side in (form, negated(form))]
+        finding = least_on(part.domain, sides)
+    else:
+        finding = least_on(part.domain, [goal])
+    finding = goal.unbalanced(finding)
+    # What makes a pin miss is mostly rounding too, and a repair needs its size.
+    if finding.lower >= -tolerance or (part.is_finite and part.relation == "=="):
+        return finding, blur_of(
+            part, encloser, tolerance, finding.lower, lambda own: least_on(own, [goal]).lower
+        )
+    return finding, Blur()
+
+
+def _has_room(part: Part, constraint: Constraint, fit: EnclosedFit, budget: int) -> bool:
+    """Whether doubles can be expected to meet a plain part exactly, beside the model's others."""
+
+    def is_tight(other: Part) -> bool:
+        portions = Continued(fit).portions(replace(other, reach="region"))
+        checks = (_check_part(own.part, fit, budget, own.gauge) for own in portions)
+        return any(check.margin <= check.tolerance for check in checks)
+
+    hard = (own for own in fit.problem.model.constraints if not own.is_soft)
+    others = [other for own in (*hard, constraint) for other in own.parts]
+    return not may_lack_room(part, others, fit, is_tight)
 
 
 def _judge(finding: Finding, tolerance: float, label: str, *, finite: bool) -> Check:
@@ -175,9 +224,9 @@ def _judge(finding: Finding, tolerance: float, label: str, *, finite: bool) -> C
 def _worst(checks: Sequence[Check]) -> Check:
     """Parts may differ in units, so they are compared in multiples of their tolerances."""
 
-    def severity(check: Check) -> tuple[int, float]:
+    def severity(check: Check) -> tuple[int, float, float]:
         shortfall = -check.margin if check.amount is None else check.amount
         rank = ("proved", "unknown", "violated").index(check.verdict)
-        return rank, shortfall / max(check.tolerance, 1e-300)
+        return rank, shortfall / max(check.tolerance, 1e-300), shortfall
 
     return max(checks, key=severity, default=Check("", "", "proved", math.inf, 0.0))

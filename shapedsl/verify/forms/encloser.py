@@ -27,7 +27,7 @@ from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.verify.arithmetic import Balls, Interval, N, Polynomials, Spans
 from shapedsl.verify.arithmetic.balls import convert
 from shapedsl.verify.arithmetic.formulas import formula_models, formula_values
-from shapedsl.verify.forms.fit import EnclosedFit, feeding_axes, patches_of
+from shapedsl.verify.forms.fit import EnclosedFit, feeding_axes
 from shapedsl.verify.forms.nonlinear import nonlinear_models, nonlinear_values
 from shapedsl.verify.limits import Budget, UndecidedError
 from shapedsl.verify.regions.cells import Cells, boxes_of, coordinates, disjoint_boxes, is_cut
@@ -142,15 +142,6 @@ class Encloser:
                 part = part * formula_models(coefficient, axes, spans)
             parts.append(part)
         return sum(parts[1:], parts[0]) if parts else formula_models(ZERO, axes, spans)
-
-    def is_nonnegative(self, form: Form, axes: Sequence[Argument], boxes: Cells) -> bool:
-        """Whether the form has one function, whose space shows this in exact arithmetic."""
-        match form:
-            case Form(((Evaluation() as atom, Number(factor)),), Number(shift)):
-                patches = patches_of(atom.point, *boxes.corners(axes), len(boxes))
-                function = self.fit.function(atom.member)
-                return function.is_nonnegative(patches, atom.order, factor, shift)
-        return False
 
     def merged(self, form: Form) -> Form:
         """The same form with its evaluations as one, where they can cancel term by term."""

@@ -135,7 +135,7 @@ class EnclosedFit:
         key = tuple(point), count, *(ends[leaf].tobytes() for leaf in read for ends in (start, end))
         patches = self._patches.pop(key, None)
         if patches is None:
-            patches = patches_of(point, start, end, count)
+            patches = _patches_of(point, start, end, count)
         self._patches[key] = patches
         if len(self._patches) > _PATCHES_KEPT:
             del self._patches[next(iter(self._patches))]
@@ -145,6 +145,10 @@ class EnclosedFit:
         """Whether the forms are continuous only from the right."""
         found = [self.function(atom.member).jumps(atom, axes) for atom in _running_parts(forms)[1]]
         return any(found)
+
+    def is_sided(self, forms: Sequence[Form]) -> bool:
+        """Whether the forms read a derivative that may jump at a breakpoint."""
+        return any(self.function(a.member).is_sided(a.order) for a in _running_parts(forms)[1])
 
     def tiling(self, forms: Sequence[Form], axes: Sequence[Argument]) -> Tiling:
         lengths = np.zeros(len(axes))
@@ -212,7 +216,7 @@ def _inverse_coupling(function: Function, members: Sequence[Member]) -> Balls:
     return Balls(arb_mat(block).inv(nonstop=True).tolist())
 
 
-def patches_of(point: Sequence[Formula], start: Values, end: Values, count: int) -> Patches:
+def _patches_of(point: Sequence[Formula], start: Values, end: Values, count: int) -> Patches:
     patches = Patches(tuple(_spans(coordinate, start, end, count) for coordinate in point))
     if not all(spans.cover.is_finite().all() for spans in patches.spans):
         raise UndecidedError("a function is applied at a point that is undefined")

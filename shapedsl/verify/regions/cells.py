@@ -71,9 +71,9 @@ class Tiling:
             for a, b, n in zip(lower, upper, counts, strict=True)
         ]
         every = [np.concatenate(pair) for pair in zip(even, self.knots, strict=True)]
-        edges = [*map(_edges, lower, upper, every)]
+        edges = [*map(edges_between, lower, upper, every)]
         if math.prod(len(axis) - 1 for axis in edges) > _MOST_CELLS_AT_KNOTS:
-            edges = [*map(_edges, lower, upper, even)]
+            edges = [*map(edges_between, lower, upper, even)]
         return Cells(grid([axis[:-1] for axis in edges]), grid([axis[1:] for axis in edges]))
 
     def refine(
@@ -128,12 +128,14 @@ def _cut(cells: Cells, places: Array, wanted: NDArray[np.bool_]) -> Cells:
     return Cells(lower, upper)
 
 
-def _edges(lower: float, upper: float, inner: Array) -> Array:
+def edges_between(lower: float, upper: float, inner: Array) -> Array:
     return np.array([lower, *np.unique(inner[(lower < inner) & (inner < upper)]), upper])
 
 
 def grid(axes: Sequence[Array]) -> Array:
     """Every combination of one coordinate from each axis, as rows."""
+    if len(axes) == 1:
+        return np.array(axes[0])[:, None]
     return np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")], axis=1)
 
 

@@ -19,7 +19,7 @@ from shapedsl.model.regions import Region
 from shapedsl.verify.arithmetic import Balls, Interval
 from shapedsl.verify.arithmetic.polynomials import Bundle
 from shapedsl.verify.limits import EXPANSION_COST, FINE_LEVEL, RELATIVE_TOLERANCE, UndecidedError
-from shapedsl.verify.regions.cells import Cells, boxes_of, coordinates
+from shapedsl.verify.regions.cells import Cells, boxes_of, coordinates, grid
 from shapedsl.verify.regions.cuts import Cuts, sides
 from shapedsl.verify.search.goals import Finding, Goal, describe
 from shapedsl.verify.search.pieces import Bounded, Pieces
@@ -79,15 +79,17 @@ class BranchAndBound:
         while self.open and self._advance(heapq.heappop(self.open)[2]):
             pass
         lower = min([self.closed, *(entry[0] for entry in self.open)])
-        if lower < 0 and len(forms) == 1:
-            is_exact = self.goal.encloser.is_nonnegative(forms[0], self.axes, self.boxes)
-            lower = 0.0 if is_exact else lower
         if lower >= -self.tolerance:
             return Finding(lower)
         points = self.best_point[None]
         if self.jumps:
             points = np.concatenate([points, np.nextafter(points, -np.inf)])
-        within = (self.boxes.lower <= points[:, None]) & (points[:, None] <= self.boxes.upper)
+        low, high = self.boxes.lower, self.boxes.upper
+        if self.goal.encloser.fit.is_sided(forms):
+            # On a breakpoint, a point may read another side than the one that fails.
+            points = grid([np.nextafter(x, [-np.inf, x, np.inf]) for x in self.best_point])
+            low, high = np.nextafter(low, high), np.nextafter(high, low)
+        within = (low <= points[:, None]) & (points[:, None] <= high)
         points = points[within.all(axis=2).any(axis=1) & self.cuts.hold(points)]
         if not len(points):
             return Finding(lower, obstacle=self.obstacle)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Number, Operation, Values
 from shapedsl.verify.arithmetic import Balls, Index, Interval, N, Patches, Polynomials
 from shapedsl.verify.arithmetic.formulas import formula_values
+from shapedsl.verify.arithmetic.nets import Net, Numbers
 from shapedsl.verify.arithmetic.rounding import EPSILON
 from shapedsl.verify.limits import UndecidedError
 
@@ -43,9 +45,12 @@ class EnclosedFunction(ABC):
         if ((expansion.orders < 0) | (expansion.orders > HIGHEST_ORDER)).any():
             raise UndecidedError(f"the fit of {member} has a derivative order out of range")
         self.member, self.expansion = member, expansion
-        # The points, by row, near which the rest is largest. Samples include some of them.
-        self.landmarks = expansion.centres
-        self.arity = self.landmarks.shape[1]
+        self.arity = expansion.centres.shape[1]
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """The points, by row, near which the rest is largest. Samples include some of them."""
+        return self.expansion.centres
 
     @abstractmethod
     def values(self, points: Patches, order: Index, kind: type[N], accuracy: float = 0.0) -> N:
@@ -75,8 +80,8 @@ class EnclosedFunction(ABC):
         """Whether an evaluation is continuous only from the right along a region's axis."""
         return False
 
-    def is_nonnegative(self, boxes: Patches, order: Index, factor: float, shift: float) -> bool:
-        """Whether exact arithmetic shows factor · derivative + shift ≥ 0, the trend included."""
+    def is_sided(self, order: Index) -> bool:
+        """Whether a derivative may jump at a breakpoint, where a region then reads its own side."""
         return False
 
     def unit(self, atom: Evaluation) -> float | None:
@@ -137,3 +142,21 @@ class EnclosedFunction(ABC):
         axes = tuple(Argument(str(axis)) for axis in range(self.arity))
         place: Values = dict(zip(axes, points.T, strict=True))
         return formula_values(self.trend((0,) * self.arity, axes), place, kind)
+
+
+class PiecewisePolynomial(EnclosedFunction):
+    """A function whose rest is a polynomial between its breakpoints, so that signs are exact."""
+
+    @abstractmethod
+    def bernstein(self, lower: Array, upper: Array, order: Index, numbers: Numbers) -> Net:
+        """A derivative's coefficients on boxes that cross no breakpoint, by axis and then by box.
+
+        A flat axis has a single one.
+        """
+
+    @abstractmethod
+    def rounding_within(self, lower: Array, upper: Array) -> tuple[float, float, float] | None:
+        """What predictions lose anywhere in a box, with the size and the spread that it is from.
+
+        None unless they are sure to lose only a few units in the last place.
+        """

@@ -1,7 +1,6 @@
 """A space that the verifier has never seen goes through the interface to a verdict."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -43,11 +42,6 @@ class EnclosedRamps(EnclosedFunction):
             powers.append(self.values(patches, (1,), Interval) * patches.spans[0].radius(Interval))
         return Polynomials.enclosing(Interval.stack(powers).rearranged(np.transpose))
 
-    def is_nonnegative(self, boxes, order, factor, shift):
-        rows = self._slopes(np.append(-np.inf, self.breakpoints(0)))
-        slopes = (sum(map(Fraction, [*row, *self.expansion.slopes])) for row in rows)
-        return order == (1,) and all(Fraction(factor) * s + Fraction(shift) >= 0 for s in slopes)
-
 
 @pytest.fixture(autouse=True)
 def _listed(monkeypatch):
@@ -67,12 +61,6 @@ def test_a_bound_is_violated_at_a_witness():
     found = check(MESA, form((-1, at()), constant="1.25 - x"))
     assert (found.verdict, found.witness) == ("violated", {"x": 0.75})
     assert found.amount == pytest.approx(0.5)
-
-
-@pytest.mark.parametrize(("fall", "is_exact"), [(0.1, True), (np.nextafter(0.1, 1), False)])
-def test_exact_signs_prove_a_plateau_with_no_tolerance(fall, is_exact):
-    found = check(expansion(Ramps(), [0.25, 0.5], [0.1, -fall]), form(at(order=1)))
-    assert found.verdict == "proved" and (found.margin == 0) == is_exact
 
 
 def test_predictions_that_cancel_leave_the_verdict_unknown():

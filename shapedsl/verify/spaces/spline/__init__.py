@@ -1,0 +1,1 @@
+"""Fitted functions that are sums of B-splines."""
