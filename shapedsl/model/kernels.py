@@ -224,7 +224,7 @@ def is_complete(kernel: Kernel | None) -> bool:
 
 def is_spline(kernel: Kernel | None, arity: int) -> bool:
     """Whether a function with this kernel clause, or with none, has a spline space."""
-    return isinstance(kernel, Spline)
+    return isinstance(kernel, Spline) or (kernel is None and arity <= MOST_SPLINE_ARGUMENTS)
 
 
 def periodic_axes(kernel: Kernel) -> list[int]:

@@ -26,12 +26,11 @@ class Binned:
     is_coarse: bool = False
 
 
-def binned(rows: Points, inputs: Sequence[Column], most_rows: int | None) -> Binned:
-    """Every row counts where the inputs are few enough to bin; otherwise a seeded sample does."""
-    rows = sampled(rows, most_rows or rows.count)
+def binned(rows: Points, inputs: Sequence[Column], may_sample: bool) -> Binned:
+    """Inputs that are too many to bin keep a cell for each row, or for those of a seeded sample."""
     edges = _edges(rows, inputs) if rows.count > _MOST_BINS else None
     if edges is None:
-        rows = sampled(rows, _MOST_CELLS)
+        rows = sampled(rows, _MOST_CELLS) if may_sample else rows
         table = np.reshape([rows.values[column] for column in inputs], (-1, rows.count)).T
         first, index = distinct_rows(table)
         return Binned(rows, Points({c: rows.values[c][first] for c in inputs}, len(first)), index)

@@ -17,7 +17,7 @@ from shapedsl.selection.cross_validation import validated_factor
 from shapedsl.selection.designs import Design, Designer, scalar_design
 from shapedsl.selection.evidence import Background
 from shapedsl.selection.newton import Regression
-from shapedsl.selection.observations import Working
+from shapedsl.selection.observations import Working, is_validated
 from shapedsl.selection.room import Room
 from shapedsl.selection.scoring import EvidenceScorer
 from shapedsl.selection.settings import Settings, default_settings
@@ -27,7 +27,7 @@ from shapedsl.spaces.spec import Candidate, Setting, SpaceSpec, rounded
 
 # Of the time that is left. A well chosen kernel is worth nothing without a fit.
 CHOOSING_SHARE = 1 / 3
-_FIRST_SHARE, _FIRST_PRECISION = 0.5, 1e-2
+_FIRST_PRECISION = 1e-2
 # How the ridges and the lengths that the evidence gave may be multiplied.
 _RIDGE_FACTORS = 10.0 ** np.array([1.5, 1, 0.5, 0, -0.5, -1, -1.5])
 _STRETCHES = 2.0 ** np.array([1, 0.5, 0, -0.5, -1])
@@ -57,7 +57,7 @@ def choose_settings(
             for spec in written:
                 if _is_free(spec) and not deadline.has_passed:
                     state.improve(spec, working)
-        if not all(own.loss.is_likelihood for own in observed) and not deadline.has_passed:
+        if is_validated(problem.model) and not deadline.has_passed:
             state.validate(options)
     return state.settings()
 
@@ -77,7 +77,8 @@ def _without_runaway_slopes(problem: Problem) -> Problem:
         return bool(runaway(trended(dict.fromkeys(sloped, "linear")), model.constraints))
 
     model = problem.model
-    names = [function.name for function in model.functions if function.trend is None]
+    may_tilt = (own for own in specs(model) if own.norm_is_named or not own.function.is_spline)
+    names = [spec.name for spec in may_tilt if spec.function.trend is None]
     if not names or not runs_away(names):
         return problem
     sloped: list[str] = []
@@ -98,17 +99,18 @@ class _State:
         self._chosen: dict[str, Candidate] = {}
         self._designs: dict[str, Design] = {}
         self.surrogate = surrogate
-        weights = [observed.first_guess().weights for observed in surrogate.observed]
+        working = [observed.first_guess() for observed in surrogate.observed]
         for spec in written:
-            name, first = spec.name, spec.default(surrogate.scales.problem, _FIRST_SHARE)
-            space = self._designers[name].coarse_space(first.kernel, first.trend)
+            name, designer = spec.name, self._designers[spec.name]
+            space = spec.coarse_space(None, designer.template, designer.inputs)
             self._adopt(name, Candidate(space, 0.0, np.inf))
             design = self._designs[name]
-            information = float(design.gram_diagonal(weights)[design.penalized].sum()) or 1.0
+            sizes = design.gram([own.weights for own in working]).diagonal()
+            information = float(sizes[design.penalized].sum()) or 1.0
             precision = surrogate.precision(surrogate.ridges[name])
             least = information * (_FIRST_PRECISION if spec.ridge_is_open else 1e-10)
             self._chosen[name] = replace(self._chosen[name], precision=max(precision, least))
-        self._centre()
+        self._centre(working)
 
     def improve(self, spec: SpaceSpec, working: list[Working]) -> None:
         others = [name for name in self._chosen if name != spec.name]
@@ -154,19 +156,14 @@ class _State:
     def _setting(self, spec: SpaceSpec) -> Setting:
         own = self._chosen[spec.name]
         ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
-        kernel = (
-            spec.default(self.surrogate.scales.problem).kernel
-            if spec.is_complete
-            else own.space.kernel
-        )
-        return Setting(kernel, own.space.trend, ridge)
+        return Setting(own.space.kernel, own.space.trend, ridge)
 
     def _scale(self, start: dict[str, Candidate], factor: float, by_ridge: bool) -> None:
         for spec in self._written:
             own = start[spec.name]
             if by_ridge and spec.ridge_is_open:
                 self._chosen[spec.name] = replace(own, precision=own.precision * factor)
-            elif not by_ridge and not spec.is_complete:
+            elif not by_ridge and not spec.is_complete and not spec.function.is_spline:
                 kernel = spec.stretched(own.space.kernel, factor)
                 space = self._designers[spec.name].coarse_space(kernel, own.space.trend)
                 self._adopt(spec.name, replace(own, space=space))
@@ -184,16 +181,16 @@ class _State:
         slack = np.concatenate([[], *(rows.offset for rows in self.surrogate.limits)])
         return Regression(self.surrogate.observed, *self._joined([*self._chosen]), slack)
 
-    def _centre(self) -> None:
+    def _centre(self, working: list[Working]) -> None:
         """Move what constants and variables explain into the offsets: y may be far from zero."""
         design, surrogate = self._joined([*self._chosen])[0], self.surrogate
-        design = design.only(~design.penalized & ~design.slopes)
-        working = [observed.first_guess() for observed in surrogate.observed]
-        gram, x = design.gram([own.weights for own in working]), np.zeros(design.size)
+        levels, x = ~design.penalized & ~design.slopes, np.zeros(design.size)
+        gram = design.gram([own.weights for own in working])[np.ix_(levels, levels)]
         inverse = np.linalg.pinv(gram, 1e-12, hermitian=True)
         for _ in range(2):
             misses = zip(working, design.values(x), strict=True)
-            x += inverse @ design.combine([own.weights * (own.targets - v) for own, v in misses])
+            pulls = [own.weights * (own.targets - values) for own, values in misses]
+            x[levels] += inverse @ design.combine(pulls)[levels]
         values = zip(surrogate.observed, design.values(x), strict=True)
         self.surrogate = replace(
             surrogate,

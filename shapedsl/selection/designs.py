@@ -1,62 +1,45 @@
 """A surrogate's rows as matrices, in given spaces."""
 
+from __future__ import annotations
+
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
-from shapedsl.program.cone_program import Indices, Mask
+from shapedsl.program.cone_program import Indices, Mask, Sparse
 from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import Description, SpaceSpec
 
 # An unpenalized unknown is expected to be within about this many of its natural sizes.
 _FREE_SIZES = 3.0
+# A larger matrix is kept sparse.
+_MOST_DENSE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Columns:
     """Some unknowns' columns: in each output's cells, and in each of the surrogate's limits.
 
     `blocks` has, for each output, the columns that it reads and its matrix on just those.
-    The `penalized` columns are orthonormal in their function's norm. The rest are free, and are
-    scaled to their expected size. `slopes` marks those of a linear trend.
     """
 
-    blocks: list[tuple[Indices, Array]]
+    blocks: list[tuple[Indices, Array | Sparse]]
     limits: list[Array]
-    penalized: Mask
-    slopes: Mask
-
-    @staticmethod
-    def join(parts: Sequence["Design"]) -> "Design":
-        starts, blocks = np.cumsum([0, *(part.size for part in parts[:-1])]), []
-        for own in zip(*(part.blocks for part in parts), strict=True):
-            columns = [read + start for (read, _), start in zip(own, starts, strict=True)]
-            blocks.append((np.concatenate(columns), np.hstack([matrix for _, matrix in own])))
-        return Design(
-            blocks,
-            [np.hstack(own) for own in zip(*(part.limits for part in parts), strict=True)],
-            np.concatenate([part.penalized for part in parts]),
-            np.concatenate([part.slopes for part in parts]),
-        )
-
-    def only(self, kept: Mask) -> "Design":
-        places, limits = np.cumsum(kept) - 1, [matrix[:, kept] for matrix in self.limits]
-        blocks = [(places[read[kept[read]]], m[:, kept[read]]) for read, m in self.blocks]
-        return Design(blocks, limits, self.penalized[kept], self.slopes[kept])
-
-    @property
-    def size(self) -> int:
-        return len(self.penalized)
-
-    def values(self, x: Array) -> list[Array]:
-        return [matrix @ x[columns] for columns, matrix in self.blocks]
+    size: int
+    # Each term of a sum is chosen against all the others, which would repeat most products.
+    _known: WeakKeyDictionary[Columns, tuple[Sequence[Array], Array]] = field(
+        default_factory=WeakKeyDictionary
+    )
 
     def combine(self, pulls: Sequence[Array]) -> Array:
         total = np.zeros(self.size)
@@ -64,18 +47,72 @@ class Design:
             total[columns] += pull @ matrix
         return total
 
-    def gram(self, weights: Sequence[Array], other: "Design | None" = None) -> Array:
-        other = other or self
+    def gram(self, weights: Sequence[Array], other: Columns) -> Array:
+        if (known := self._known.get(other)) and all(map(operator.is_, known[0], weights)):
+            return known[1]
         total = np.zeros((self.size, other.size))
         for (rows, left), (columns, right), own in zip(
             self.blocks, other.blocks, weights, strict=True
         ):
             checkpoint()
-            total[rows[:, None], columns] += (left.T * own) @ right
+            if len(rows) and len(columns):
+                part = (left.T * own) @ right
+                total[rows[:, None], columns] += part.toarray() if sparse.issparse(part) else part
+        self._known[other], other._known[self] = (weights, total), (weights, total.T)
         return total
 
-    def gram_diagonal(self, weights: Sequence[Array]) -> Array:
-        return replace(self, blocks=[(own, m**2) for own, m in self.blocks]).combine(weights)
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Columns side by side, each part's mapped to other unknowns if it has a matrix for that.
+
+    The `penalized` unknowns are orthonormal in their function's norm. The rest are free, and are
+    scaled to their expected size. `slopes` marks those of a linear trend.
+    """
+
+    parts: tuple[tuple[Columns, Array | Sparse | None], ...]
+    penalized: Mask
+    slopes: Mask
+
+    @staticmethod
+    def join(designs: Sequence[Design]) -> Design:
+        return Design(
+            tuple(part for own in designs for part in own.parts),
+            np.concatenate([own.penalized for own in designs]),
+            np.concatenate([own.slopes for own in designs]),
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.penalized)
+
+    @cached_property
+    def limits(self) -> list[Array]:
+        rows = zip(*(columns.limits for columns, _ in self.parts), strict=True)
+        return [self._mapped(np.hstack(own)) for own in rows]
+
+    def values(self, x: Array) -> list[Array]:
+        found = []
+        for columns, mapping in self.parts:
+            own, x = np.split(x, [columns.size if mapping is None else mapping.shape[1]])
+            own = own if mapping is None else mapping @ own
+            found.append([matrix @ own[read] for read, matrix in columns.blocks])
+        return [np.sum(own, axis=0) for own in zip(*found, strict=True)]
+
+    def combine(self, pulls: Sequence[Array]) -> Array:
+        return self._mapped(np.concatenate([columns.combine(pulls) for columns, _ in self.parts]))
+
+    def gram(self, weights: Sequence[Array], other: Design | None = None) -> Array:
+        other = other or self
+        rows = ([a.gram(weights, b) for b, _ in other.parts] for a, _ in self.parts)
+        return self._mapped(other._mapped(np.vstack([*map(np.hstack, rows)])).T).T
+
+    def _mapped(self, rows: Array) -> Array:
+        found, start = [], 0
+        for columns, mapping in self.parts:
+            own = rows[..., start : (start := start + columns.size)]
+            found.append(own if mapping is None else own @ mapping)
+        return np.concatenate(found, axis=-1)
 
 
 def scalar_design(surrogate: Surrogate) -> Design:
@@ -95,7 +132,8 @@ def scalar_design(surrogate: Surrogate) -> Design:
 
     none = np.zeros(sum(map(len, sizes.values())), bool)
     count, matrices = len(surrogate.observed), [*map(matrix, every)]
-    return Design([*map(_block, matrices[:count])], matrices[count:], none, none)
+    columns = Columns([*map(_block, matrices[:count])], matrices[count:], len(none))
+    return Design(((columns, None),), none, none)
 
 
 def _block(matrix: Array) -> tuple[Indices, Array]:
@@ -111,37 +149,56 @@ class Designer:
         self.template, self.inputs = surrogate.spaces[spec.name], surrogate.inputs[spec.name]
         self._unit = _FREE_SIZES * surrogate.scales.values[spec.name]
         self._rows = [*(observed.values for observed in surrogate.observed), *surrogate.limits]
+        self._known: dict[bytes, Columns] = {}
         self._outputs = len(surrogate.observed)
         members, coupling = spec.function.members, spec.function.coupling
         self._places = {member: place for place, member in enumerate(members)}
-        self._mixing = np.eye(len(members))
+        self.mixing = np.eye(len(members))
         if coupling:
-            self._mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
+            self.mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
 
     def coarse_space(self, kernel: Description, trend: Trend) -> Space:
         return self.spec.coarse_space(kernel, replace(self.template, trend=trend), self.inputs)
 
     def design(self, space: Space) -> Design:
-        count, rank, known, blocks, limits = len(self._places), space.rank, {}, [], []
-        is_coupled = bool(self.spec.function.coupling)
-        columns = np.arange(count * space.size).reshape(count, space.size)
-        for i, rows in enumerate(self._rows):
-            terms = [term for term in rows.terms if term.member in self._places]
-            read = sorted({self._places[term.member] for term in terms})
-            read = [*range(count)] if is_coupled or i >= self._outputs else read
-            matrix = np.zeros((len(rows), len(read), space.size))
-            for term in terms:
-                if (key := (term.order, term.points.tobytes())) not in known:
-                    known[key] = space.whitened_features(term.order, term.points)
-                matrix[:, read.index(self._places[term.member])] += term.weights @ known[key]
-            matrix[..., rank:] *= self._unit
-            if is_coupled:
-                matrix[..., :rank] = self._mixing.T @ matrix[..., :rank]
-            flat = matrix.reshape(len(rows), len(read) * space.size)
-            if i < self._outputs:
-                own, flat = _block(flat)
-                blocks.append((columns[read].ravel()[own], flat))
-            else:
-                limits.append(flat)
+        count, rank = len(self._places), space.rank
         places = np.tile(np.arange(space.size), count)
-        return Design(blocks, limits, places < rank, places > rank)
+        whitening = space.whitening * np.where(places[: space.size] < rank, 1, self._unit)
+        kron = np.kron if len(places) ** 2 <= _MOST_DENSE else partial(sparse.kron, format="csr")
+        mapping = kron(self.mixing, whitening * (places[: space.size] < rank))
+        mapping = mapping + kron(np.eye(count), whitening * (places[: space.size] >= rank))
+        return Design(((self.columns(space), mapping),), places < rank, places > rank)
+
+    def columns(self, space: Space) -> Columns:
+        """Those of the space's own coordinates. A spline's depend only on its knots."""
+        if not space.is_local:
+            return self._columns(space)
+        assert space.breakpoints is not None
+        if (key := space.breakpoints.tobytes()) not in self._known:
+            self._known[key] = self._columns(space)
+        return self._known[key]
+
+    def _columns(self, space: Space) -> Columns:
+        count, blocks, limits = len(self._places), [], []
+        columns, features = np.arange(count * space.size).reshape(count, space.size), {}
+        for i, rows in enumerate(self._rows):
+            is_large = space.is_local and i < self._outputs and len(rows) * space.size > _MOST_DENSE
+            found: dict[int, Array | Sparse] = {}
+            for term in (term for term in rows.terms if term.member in self._places):
+                if (key := (term.order, term.points.tobytes(), is_large)) not in features:
+                    make = space.sparse_features if is_large else space.features
+                    features[key] = make(term.order, term.points)
+                place, own = self._places[term.member], term.weights @ features[key]
+                found[place] = found[place] + own if place in found else own
+            read = columns[[*found]].ravel()
+            if is_large and found:
+                blocks.append((read, sparse.hstack([*found.values()], format="csr")))
+                continue
+            dense = (own.toarray() if sparse.issparse(own) else own for own in found.values())
+            matrix = np.hstack([np.zeros((len(rows), 0)), *dense])
+            if i < self._outputs:
+                blocks.append((read, matrix))
+            else:
+                limits.append(np.zeros((len(rows), columns.size)))
+                limits[-1][:, read] = matrix
+        return Columns(blocks, limits, columns.size)

@@ -12,10 +12,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
-from shapedsl.selection.designs import Design
-from shapedsl.selection.newton import FLAT, cholesky, shortest_step, whitened
+from shapedsl.program.least_distance import shortest_step
+from shapedsl.selection.designs import Columns, Design
+from shapedsl.selection.newton import FLAT, cholesky, whitened
 from shapedsl.selection.observations import Working
 from shapedsl.selection.surrogate import Surrogate
+from shapedsl.spaces.marginal import Quadratic
 
 # The data chose which constraints bind, so only part of the freedom that they remove is credited.
 _CREDIT = 0.6
@@ -59,6 +61,34 @@ class Background:
             if not rows.slots and {term.member.function for term in rows.terms} == {name}
         ]
         self.slack = np.concatenate([[], *(surrogate.limits[i].offset for i in self.own_limits)])
+
+    def quadratic(self, columns: Columns, mixing: Array) -> Quadratic:
+        """The least squares in one function's own coordinates. `mixing` couples its members."""
+        members, whole = len(mixing), columns.gram(self.weights, columns)
+        gram, pull, size = whole, columns.combine(self.pulls), columns.size // members
+        if self.others.size:
+            plain = Design(((columns, None),), *np.zeros((2, columns.size), bool))
+            shared = whitened(self.root, self.others.gram(self.weights, plain))
+            gram, pull = whole - shared.T @ shared, pull - self.explained @ shared
+
+        def blocks(matrix: Array) -> Array:
+            return np.asarray(np.einsum("ijik->ijk", matrix.reshape(members, size, members, size)))
+
+        is_apart = np.count_nonzero(blocks(gram)) == np.count_nonzero(gram)
+        is_apart &= np.array_equal(mixing, np.eye(members))
+        own = self.own_limits if columns.size <= _WIDEST_CONSTRAINED else []
+        return Quadratic(
+            blocks(gram) if is_apart else gram[None],
+            pull.reshape(members if is_apart else 1, -1),
+            self.squares,
+            self.count,
+            blocks(whole).mean(axis=0),
+            np.ones((1, 1)) if is_apart else mixing,
+            np.vstack([np.zeros((0, columns.size)), *(columns.limits[i] for i in own)]),
+            self.slack if own else np.zeros(0),
+            self.least_squares,
+            self.is_dispersed,
+        )
 
 
 @dataclass(frozen=True, eq=False)

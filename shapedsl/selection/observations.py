@@ -10,7 +10,7 @@ from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.statement import LossTerm
-from shapedsl.model.checked import FitStatement
+from shapedsl.model.checked import CheckedModel, FitStatement
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked, Loss, Smooth
@@ -19,7 +19,7 @@ from shapedsl.model.regions import Rows
 from shapedsl.model.responses import are_strays
 from shapedsl.program.cone_program import Indices
 from shapedsl.program.matrix import totals
-from shapedsl.selection.binning import Binned, binned
+from shapedsl.selection.binning import Binned, binned, sampled
 
 _MOST_VALIDATED_ROWS = 4000
 # The first guess under a robust loss clips targets at this many spreads from their median.
@@ -120,6 +120,12 @@ class Observed:
         return self.loss.smoothed_derivatives(values, self.targets, self.size)
 
 
+def is_validated(model: CheckedModel) -> bool:
+    """Whether the evidence is only a start: for a kernel, under a loss that is no likelihood."""
+    is_likelihood = all(output.loss.kind.is_likelihood for output in model.outputs)
+    return not is_likelihood and not all(function.is_spline for function in model.functions)
+
+
 def observe(
     problem: Problem, lowerer: ExpressionLowerer, terms: list[LossTerm]
 ) -> tuple[list[Observed], float, float]:
@@ -128,7 +134,8 @@ def observe(
     Their losses add up to the objective's times the first number. The second is the share of the
     table's rows that are in use.
     """
-    validated = any(not term.function.is_likelihood for term in terms)
+    model, may_pool = problem.model, all(term.function.is_likelihood for term in terms)
+    may_sample = not all(function.is_spline for function in model.functions)
     found, masses, shares, remaining = [], [], [], iter(terms)
     for fit in problem.model.fits:
         own = [next(remaining) for _ in fit.outputs]
@@ -136,10 +143,11 @@ def observe(
         if not all(term.function.of_residual for term in own):
             inputs = columns_in(tuple(output.prediction for output in fit.outputs))
         every = Points.of(problem, Rows(fit.table))
-        table = binned(every, [*dict.fromkeys(inputs)], _MOST_VALIDATED_ROWS * validated)
+        every = sampled(every, _MOST_VALIDATED_ROWS) if is_validated(model) else every
+        table = binned(every, [*dict.fromkeys(inputs)], may_sample)
         shares.append(table.rows.count / problem.row_count(fit.table))
         for observed, mass in _outputs(fit, own, table, lowerer):
-            found.append(_pooled(observed) if table.is_coarse and not validated else observed)
+            found.append(_pooled(observed) if table.is_coarse and may_pool else observed)
             masses.append(mass)
     mass = float(np.mean(masses))
     scaled = [replace(o, weights=o.weights * mass, rest=o.rest * mass) for o in found]

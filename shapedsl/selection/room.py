@@ -18,7 +18,7 @@ class Room:
     def __init__(self, problem: Problem) -> None:
         sizes.refuse_large_model(problem.model)
         self._problem, self._is_ample = problem, sizes.has_room_for_any(problem.model)
-        self._settings = default_settings(problem)
+        self._settings = {} if self._is_ample else default_settings(problem)
         if not self._is_ample:
             self._problem = few_rows(problem)
             sizes.refuse_large_spaces(problem.model, self._spaces(self._settings))
@@ -31,7 +31,8 @@ class Room:
         return sizes.has_room(self._problem.model, self._spaces(settings))
 
     def take(self, name: str, kernel: Description) -> None:
-        self._settings[name] = replace(self._settings[name], kernel=kernel)
+        if not self._is_ample:
+            self._settings[name] = replace(self._settings[name], kernel=kernel)
 
     def _spaces(self, settings: Settings) -> Spaces:
         problem = with_settings(self._problem, settings)

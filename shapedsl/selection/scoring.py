@@ -1,10 +1,9 @@
 """One function's space, trend and ridge, chosen by their evidence."""
 
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from shapedsl.model.checked import Trend
 from shapedsl.model.formulas import Array
 from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Mask
@@ -13,15 +12,14 @@ from shapedsl.selection.evidence import Background, Evidence, Scores
 from shapedsl.selection.room import Room
 from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.interface import Space
-from shapedsl.spaces.spec import FAR, HOPELESS, NEXT_TO_NOTHING, UNTURNABLE, Candidate, Description
+from shapedsl.spaces.marginal import Quadratic
+from shapedsl.spaces.spec import FAR, HOPELESS, UNTURNABLE, Candidate, Description
 
 # Precisions, as shares of the data's information, from stiff to nearly interpolating.
 _PRECISIONS = 10.0 ** np.arange(1, -10.1, -0.5)
 _FAR_PRECISIONS = 10.0 ** np.arange(1, -13.1, -0.5)
 # The prior may be so many times as wide as the response's spread, or as a unit of a link.
 _WIDEST_PRIOR, _WIDEST_LINKED_PRIOR, _WIDEST_MODEST_PRIOR = 300.0, 30.0, 3.0
-# What a constant trend must gain in score, since it is the bolder choice.
-_TREND_PRICE = 2.0
 
 
 class EvidenceScorer:
@@ -40,36 +38,35 @@ class EvidenceScorer:
         self.template, self.inputs = designer.template, designer.inputs
         self.is_constrained, self._heeds_constraints = bool(background.own_limits), True
         self._best = self._best_plain = np.inf
-        self.bulk = 1.0
-        if self._spec.arity == 1 and len(distinct := np.unique(self.inputs)) > 1:
-            low, high = np.quantile(distinct, [0.25, 0.75])
-            self.bulk = min(2 * (high - low) / (distinct[-1] - distinct[0]), 1.0)
+        self.count, written = background.count, surrogate.ridges[self._spec.name]
+        self.precision = None if self._spec.ridge_is_open else surrogate.precision(written)
+
+    @cached_property
+    def bulk(self) -> float:
+        if self._spec.arity > 1 or len(distinct := np.unique(self.inputs)) < 2:
+            return 1.0
+        low, high = np.quantile(distinct, [0.25, 0.75])
+        return float(min(2 * (high - low) / (distinct[-1] - distinct[0]), 1.0))
 
     def choose(self) -> Candidate:
-        spec, search = self._spec, self._spec.search(self)
+        chosen = self._spec.search(self)
+        if np.isfinite(chosen.score):
+            return chosen
+        # The solve explains a conflict among the constraints; it only needs some space.
+        self._heeds_constraints = False
+        return self._spec.search(self)
 
-        def best(trend: Trend) -> Candidate:
-            self._best = np.inf
-            return search(trend)
+    def forget(self) -> None:
+        self._best = np.inf
 
-        chosen = best(spec.function.trend or "linear")
-        if not np.isfinite(chosen.score):
-            # The solve explains a conflict among the constraints; it only needs some space.
-            self._heeds_constraints = False
-            chosen = best(chosen.space.trend)
-        is_free = spec.function.trend is None and not self._deadline.has_passed
-        if is_free and self._background.count > len(spec.function.members) * spec.arity + 3:
-            linear, level = (
-                self.score(chosen.space),
-                self.score(replace(chosen.space, trend="constant")),
-            )
-            if level.score < linear.score - _TREND_PRICE:
-                is_idle = level.freedom < NEXT_TO_NOTHING and spec.ridge_is_open
-                return level if is_idle else best("constant")
-        return chosen
+    def has_time(self) -> bool:
+        return not self._deadline.has_passed
 
     def allows(self, kernel: Description) -> bool:
-        return not self._deadline.has_passed and self._room.allows(self._spec.name, kernel)
+        return self.has_time() and self._room.allows(self._spec.name, kernel)
+
+    def quadratic(self, space: Space) -> Quadratic:
+        return self._background.quadratic(self._designer.columns(space), self._designer.mixing)
 
     def score(self, space: Space) -> Candidate:
         """That of all the ridges together, with their geometric posterior mean as precision."""

@@ -12,7 +12,7 @@ import numpy as np
 from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.conditions import state
+from shapedsl.lowering.conditions import is_of_splines, state
 from shapedsl.lowering.coupling import norm_parts
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.scales import Scales, natural_scales
@@ -131,7 +131,11 @@ def _region_limits(
     problem: Problem, lowerer: ExpressionLowerer, inputs: Mapping[str, Array]
 ) -> Iterator[Functionals]:
     hard = (part for c in problem.model.constraints if not c.is_soft for part in c.parts)
-    parts = [part for part in hard if not part.is_finite and part.relation != "=="]
+    parts = [
+        p
+        for p in hard
+        if not p.is_finite and (p.relation != "==" or is_of_splines(p, problem.model))
+    ]
     read = [{member.function for member in part.form.members()} for part in parts]
     is_density = any(fit.support for fit in problem.model.fits)
     for part, names in zip(parts, read, strict=True):
@@ -144,6 +148,8 @@ def _region_limits(
         for entry in np.flatnonzero(rows == columns) if points.count else ():
             if _is_plain(lowered := lowerer.lower(part.forms[entry], points)):
                 yield lowered
+                if part.relation == "==":
+                    yield lowered.scaled(-1.0)
 
 
 def _grid(part: Part, inputs: Mapping[str, Array], count: int) -> Points:

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from shapedsl.enclosures import Interval
 from shapedsl.functionals.rows import Functionals, Term
@@ -109,14 +110,15 @@ class Space(ABC):
             features[:, 1:] = np.array(order) / self.widths
         return features[:, : self.trend_size]
 
-    @cached_property
+    @property
     def whitening(self) -> Array:
         """The coordinates of a basis that is orthonormal in the norm, then those of the trend."""
         penalty = self.penalty @ np.eye(self.size)
         return np.hstack([np.linalg.pinv(penalty), self.null_space])
 
-    def whitened_features(self, order: Order, points: Array) -> Array:
-        return np.asarray(self.features(order, points) @ self.whitening)
+    def sparse_features(self, order: Order, points: Array, side: Array | None = None) -> Sparse:
+        """The features of a space that `is_local`, for many points."""
+        return sparse.csr_array(self.features(order, points, side))
 
     def summed_features(self, term: Term, weights: Sparse) -> Array | Sparse:
         """`weights` times the term's features, where each row reads many points."""

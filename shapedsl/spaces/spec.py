@@ -1,8 +1,8 @@
 """A function's space as the model writes it, perhaps with free hyperparameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeAlias
 
@@ -14,6 +14,7 @@ from shapedsl.model.kernels import Kernel
 from shapedsl.model.printing import kernel_text
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.interface import Order, Space
+from shapedsl.spaces.marginal import Quadratic
 
 # What a model writes after `kernel`. Outside this package it is only passed on.
 Description: TypeAlias = Kernel
@@ -22,8 +23,6 @@ Description: TypeAlias = Kernel
 FAR = 1 / 16
 # Differences of score: a candidate this much worse has no weight, and constraints seldom turn one.
 HOPELESS, UNTURNABLE = 7.0, 25.0
-# Degrees of freedom. Where a space adds fewer to the trend, the simplest will do.
-NEXT_TO_NOTHING = 0.5
 
 
 @dataclass(frozen=True)
@@ -48,20 +47,33 @@ class Candidate:
 class Scorer(Protocol):
     """What selection offers a search among spaces.
 
-    `template` spans the box in which the model reads the function, and `inputs` are where its fits
-    do. Their `bulk` is the share of their range that most of them fill.
+    `template` is the function's first space, and `inputs` are where its fits read it. Their `bulk`
+    is the share of their range that most of them fill, and `count` that of the observations less
+    the other unknowns. `precision` is that of a written ridge.
     """
 
     template: Space
     inputs: Array
-    bulk: float
+    count: int
     is_constrained: bool
+    precision: float | None
+
+    @property
+    def bulk(self) -> float: ...
 
     def score(self, space: Space) -> Candidate:
         """By the evidence of the data, under the constraints."""
 
+    def forget(self) -> None:
+        """Begin another search, whose candidates are not held against those so far."""
+
+    def quadratic(self, space: Space) -> Quadratic:
+        """The data and the constraints in a space's coordinates, for trying many priors on them."""
+
     def allows(self, kernel: Kernel) -> bool:
         """Whether a solve has room for this kernel, and time is left to try it."""
+
+    def has_time(self) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +105,12 @@ class SpaceSpec(ABC):
     def ridge_is_open(self) -> bool:
         """Whether it is fitted, with neither a ridge nor a word about its norm."""
         fits = [fit for fit in self.model.fits if set(self.function.members) & set(fit.members)]
+        return bool(fits) and all(fit.ridge is None for fit in fits) and not self.norm_is_named
+
+    @cached_property
+    def norm_is_named(self) -> bool:
         norms = (a for a in self.model.atoms() if isinstance(a, Norm))
-        mentioned = any(m.function == self.name for norm in norms for m in norm.members)
-        return bool(fits) and all(fit.ridge is None for fit in fits) and not mentioned
+        return any(m.function == self.name for norm in norms for m in norm.members)
 
     @cached_property
     def orders(self) -> Order:
@@ -123,12 +138,12 @@ class SpaceSpec(ABC):
         assert self.function.kernel is not None
         return Setting(self.function.kernel, self.function.trend or "linear")
 
-    def search(self, scorer: Scorer) -> Callable[[Trend], Candidate]:
-        """What finds the best candidate with a given trend."""
-        return lambda trend: scorer.score(replace(scorer.template, trend=trend))
+    def search(self, scorer: Scorer) -> Candidate:
+        """The best candidate."""
+        return scorer.score(scorer.template)
 
-    def coarse_space(self, kernel: Kernel, template: Space, inputs: Array) -> Space:
-        """A space that is cheap to score, for a kernel that was chosen."""
+    def coarse_space(self, kernel: Kernel | None, template: Space, inputs: Array) -> Space:
+        """A space that is cheap to score, for a kernel that was chosen or for a first guess."""
         return template
 
     def stretched(self, kernel: Kernel, factor: float) -> Kernel:

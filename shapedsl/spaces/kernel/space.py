@@ -84,8 +84,9 @@ class KernelSpace(Space):
         features[:, self.rank :] = self.trend_features(order, points)
         return features
 
-    def whitened_features(self, order: Order, points: Array) -> Array:
-        return self.features(order, points)
+    @property
+    def whitening(self) -> Array:
+        return np.eye(self.size)
 
     def summed_features(self, term: Term, weights: Sparse) -> Array:
         """The representers are summed before the change of basis."""

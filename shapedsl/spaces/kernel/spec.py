@@ -1,6 +1,6 @@
 """A kernel as written, and the search for its free bandwidths along grids of halvings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,10 +15,8 @@ from shapedsl.model.kernels import (
     BaseKernel,
     Gaussian,
     Kernel,
-    KernelSum,
     Matern,
     Periodic,
-    ScaledKernel,
     base_kernels,
     is_complete,
     map_base_kernels,
@@ -29,7 +27,6 @@ from shapedsl.spaces.kernel.seeds import reduced, seeded
 from shapedsl.spaces.kernel.space import KernelSpace
 from shapedsl.spaces.spec import (
     FAR,
-    NEXT_TO_NOTHING,
     UNTURNABLE,
     Candidate,
     Scorer,
@@ -43,19 +40,20 @@ _HasBandwidth = Gaussian | Matern | Periodic
 
 # The least share of a Matérn kernel's variance that may lie in detail as fine as the bulk.
 _FAINTEST_DETAIL = 1e-6
-# What a dearer choice must gain in score: a Matérn kernel, and unequal bandwidths.
-_ROUGH_PRICE, _AXIS_PRICE = 3.0, 2.0
+# What a bolder choice must gain in score: a constant trend, and unequal bandwidths.
+_TREND_PRICE, _AXIS_PRICE = 2.0, 2.0
+# Degrees of freedom. Where a kernel adds fewer to the trend, the simplest will do.
+_NEXT_TO_NOTHING = 0.5
 # Bandwidths, as shares of the range. Each halving past the usual has its price.
-_LONGEST, _LONGEST_AXIS, _SHORTEST = 2.0, 8.0, 1 / 64
+_LONGEST, _LONGEST_AXIS, _FIRST_SHARE, _SHORTEST = 2.0, 8.0, 0.5, 1 / 64
 _USUAL_SHORTEST, _USUAL_ROUGH, _HALVING_PRICE = 1 / 16, 1 / 2, 4.0
-_MOST_MIXED, _LEAST_WEIGHT = 4, 0.03
 _ROUGH_CENTRES, _SMOOTH_CENTRES, _MOST_CENTRES = 40, 100, 200
 # The most that Π(1 + range/bandwidth) may be in two arguments and in more: a basis grows like it.
 _MOST_VOLUME = {True: (50.0, 30.0), False: (100.0, 100.0)}
 
 
 class KernelSpec(SpaceSpec):
-    """A function with a kernel, or with none written. A free bandwidth is a share of its span."""
+    """A function with a kernel, or of many arguments. A free bandwidth is a share of its span."""
 
     def first_space(
         self, problem: Problem, sites: list[Site], cut: float, fineness: float
@@ -71,12 +69,24 @@ class KernelSpec(SpaceSpec):
     def default(self, problem: Problem, share: float = 1.0) -> Setting:
         return Setting(self.kernel(share), self.function.trend or "linear")
 
-    def search(self, scorer: Scorer) -> Callable[[Trend], Candidate]:
-        return super().search(scorer) if self.is_complete else _BandwidthSearch(self, scorer).best
+    def search(self, scorer: Scorer) -> Candidate:
+        """A trend that is left out is linear, unless a constant one is clearly likelier."""
+        if self.is_complete:
+            return super().search(scorer)
+        search, members = _BandwidthSearch(self, scorer), len(self.function.members)
+        chosen = search.best(self.function.trend or "linear")
+        if self.function.trend or not scorer.has_time() or scorer.count <= members * self.arity + 3:
+            return chosen
+        linear, level = map(scorer.score, (chosen.space, replace(chosen.space, trend="constant")))
+        if not level.score < linear.score - _TREND_PRICE:
+            return chosen
+        is_idle = level.freedom < _NEXT_TO_NOTHING and self.ridge_is_open
+        return level if is_idle else search.best("constant")
 
-    def coarse_space(self, kernel: Kernel, template: Space, inputs: Array) -> Space:
+    def coarse_space(self, kernel: Kernel | None, template: Space, inputs: Array) -> Space:
         if self.is_complete:
             return template
+        kernel = kernel or self.kernel(_FIRST_SHARE)
         return reduced(kernel, template, inputs, len(self.function.members), _SMOOTH_CENTRES)[0]
 
     def stretched(self, kernel: Kernel, factor: float) -> Kernel:
@@ -98,10 +108,8 @@ class KernelSpec(SpaceSpec):
                     yield number(width), self._span(base, axis)
 
     def describe(self, setting: Setting) -> tuple[dict[str, object], list[str]]:
-        """The bandwidth is that of the only kernel with one; of a chosen mixture, the heaviest."""
+        """The bandwidth is that of the only kernel with one."""
         (entry, chosen), kernel = super().describe(setting), setting.kernel
-        if self.function.kernel is None and isinstance(kernel, KernelSum):
-            kernel = next(part for part in kernel.parts if not isinstance(part, ScaledKernel))
         bases = [base for base in base_kernels(kernel) if isinstance(base, _HasBandwidth)]
         if len(bases) == 1:
             widths = [*map(number, bases[0].bandwidth or ())]
@@ -147,7 +155,7 @@ class KernelSpec(SpaceSpec):
             for axis in base.axes
         ]
 
-    def kernel(self, shares: Sequence[float] | float, template: Kernel | None = None) -> Kernel:
+    def kernel(self, shares: Sequence[float] | float) -> Kernel:
         widths = iter(np.multiply(shares, self.spans))
 
         def fill(base: BaseKernel) -> Kernel:
@@ -158,7 +166,7 @@ class KernelSpec(SpaceSpec):
                 return replace(base, bandwidth=own)
             return base
 
-        return map_base_kernels(template or self.template, fill)
+        return map_base_kernels(self.template, fill)
 
     def _span(self, base: BaseKernel, axis: int) -> float:
         """A periodic kernel's bandwidth is in radians of its cycle."""
@@ -175,34 +183,14 @@ class _BandwidthSearch:
 
     def best(self, trend: Trend) -> Candidate:
         spec = self._spec
+        self._scorer.forget()
         if not spec.spans:
             return self._try(spec.kernel(()), trend)
         if len(spec.spans) > 1:
             return self._by_axis(trend)
-        if spec.function.kernel is not None:
-            is_rough = any(isinstance(base, Matern) for base in base_kernels(spec.template))
-            shares = self._rough_shares() if is_rough else self._smooth_shares(2**-0.5)
-            return best_of(self._descend(spec.template, shares, trend))
-        smooth = self._descend(Gaussian((0,), None), self._smooth_shares(0.5), trend)
-        template = Matern((0,), None, self._far_nu if self._scorer.bulk < FAR else None)
-        if self._scorer.allows(spec.kernel(_LONGEST, template)):
-            rough = best_of(self._descend(template, self._rough_shares(), trend))
-            if rough.score < best_of(smooth).score - _ROUGH_PRICE * len(spec.function.members):
-                return rough
-        return self._mixture(smooth) if spec.ridge_is_open else best_of(smooth)
-
-    def _smooth_shares(self, step: float) -> list[float]:
-        """A Gaussian much shorter than a gap in the data would sag to its trend there."""
-        distinct, span = np.unique(self._scorer.inputs[:, 0]), self._spec.ranges[0]
-        gap = np.diff(distinct).max() / span if len(distinct) > 1 else 1.0
-        # Constraints stop the sag, but a very short kernel would slip between their points.
-        stiffness = 2 if self._scorer.is_constrained else 1
-        reach = self._scorer.template.widths[0] / span
-        shortest = max(gap / (2 * stiffness), _SHORTEST * stiffness * reach)
-        if self._spec.function.kernel is not None:
-            shortest = _SHORTEST
-        shares = _LONGEST * step ** np.arange(32)
-        return [_LONGEST, *shares[1:][shares[1:] >= 0.999 * shortest]]
+        is_rough = any(isinstance(base, Matern) for base in base_kernels(spec.template))
+        shares = self._rough_shares() if is_rough else [*_LONGEST * 2 ** (-np.arange(15) / 2)]
+        return best_of(self._descend(shares, trend))
 
     def _rough_shares(self) -> list[float]:
         """Down to an eighth of the data's bulk, but a solve cannot cross too many bandwidths."""
@@ -214,9 +202,9 @@ class _BandwidthSearch:
         resolves = (self._scorer.bulk / shares) ** (2 * self._far_nu) >= _FAINTEST_DETAIL
         return [*shares[(shares <= 4 * shortest) | (resolves & (shares <= _USUAL_ROUGH))]]
 
-    def _descend(self, template: Kernel, shares: Sequence[float], trend: Trend) -> list[Candidate]:
+    def _descend(self, shares: Sequence[float], trend: Trend) -> list[Candidate]:
         found: list[Candidate] = []
-        is_smooth = not isinstance(template, Matern)
+        is_smooth = not isinstance(self._spec.template, Matern)
         # A constrained Matérn fit is far easier to solve when few bandwidths span its region.
         is_dear = not is_smooth and self._scorer.is_constrained
         usual = _USUAL_ROUGH if is_dear else _USUAL_SHORTEST if is_smooth else 0.0
@@ -224,7 +212,7 @@ class _BandwidthSearch:
             excess = float(np.log2(max(usual / share, 1)))
             if excess and found and found[-1].score > best_of(found).score + UNTURNABLE:
                 break
-            kernel = self._spec.kernel(share, template)
+            kernel = self._spec.kernel(share)
             if found and not self._scorer.allows(kernel):
                 break
             candidate = self._try(kernel, trend, bool(found))
@@ -267,33 +255,6 @@ class _BandwidthSearch:
         limits = _MOST_VOLUME[self._scorer.is_constrained]
         in_range = shares.min() >= _SHORTEST and shares.max() <= _LONGEST_AXIS
         return bool(in_range and volume <= limits[len(widths) > 2])
-
-    def _mixture(self, grid: list[Candidate]) -> Candidate:
-        """The prior whose covariance is the candidates' own, averaged by their evidence."""
-        best = best_of(grid)
-        if not np.isfinite(best.score):
-            return best
-        weights = np.exp((best.score - np.array([own.score for own in grid])) / 2)
-        likeliest = np.sort(np.argsort(-weights, kind="stable")[:_MOST_MIXED])
-        kept = [i for i in likeliest if weights[i] > _LEAST_WEIGHT * weights.sum()]
-        if np.average([own.freedom for own in grid], weights=weights) < NEXT_TO_NOTHING:
-            return grid[0]
-        if len(kept) < 2:
-            return best
-        variances = np.array([weights[i] / grid[i].precision for i in kept]) / weights[kept].sum()
-        factors = (rounded(variance / variances.max(), 2) for variance in variances)
-        kernel = KernelSum(
-            tuple(
-                grid[i].space.kernel
-                if factor == 1
-                else ScaledKernel(Number(factor), grid[i].space.kernel)
-                for i, factor in zip(kept, factors, strict=True)
-            )
-        )
-        if not self._scorer.allows(kernel):
-            return best
-        space = self._space(kernel, best.space.trend, _SMOOTH_CENTRES)[0]
-        return replace(best, space=space, precision=1 / variances.max())
 
     def _try(self, kernel: Kernel, trend: Trend, may_refuse: bool = False) -> Candidate:
         is_rough = self._spec.arity == 1 and isinstance(kernel, Matern)

@@ -79,6 +79,12 @@ class Axis:
             coefficients = (rises / np.where(widths > 0, widths, np.inf)).T
         return coefficients
 
+    def embedded(self, coarser: Axis, coefficients: Array) -> Array:
+        """A spline on fewer knots in these B-splines, for each row of its coefficients."""
+        sites = np.clip(self.sites, *self.knots[[0, -1]])[:, None]
+        own, theirs = (Basis((axis,)).features((0,), sites) for axis in (self, coarser))
+        return np.asarray(np.linalg.solve(own, theirs @ coefficients.T).T)
+
     def blended(self, local: Array, order: int, x: Array, spans: NDArray[np.intp]) -> Array:
         """De Boor's algorithm on a derivative's living coefficients, as (living, …, points).
 
@@ -134,6 +140,13 @@ class Basis:
             places = (places[:, None] * axis.size + own).reshape(shape)
             values = (values[:, None] * axis.values(order[j], points[:, j], spans)).reshape(shape)
         return places.T, values.T
+
+    def features(self, order: Sequence[int], points: Array, side: Array | None = None) -> Array:
+        """The derivative of every product, as (points, size)."""
+        places, values = self.living(order, points, side)
+        features = np.zeros((len(points), self.size))
+        features[np.arange(len(points))[:, None], places] = values
+        return features
 
     def differentiated(self, coefficients: Array, order: Sequence[int]) -> Array:
         """A derivative's coefficients, with an axis for each argument and then any others."""

@@ -25,6 +25,7 @@ _NEAREST, _NARROWEST = 1e-12, (1e-15, 1e-15, 1e-9, 1e-5)
 _GLIMPSE = 20_000
 # With two knots between neighbouring conditions, a cubic can stop at each and stay monotone.
 _SPANS_PER_GAP = 3
+_MOST_REFINED = 300
 
 
 @dataclass
@@ -108,11 +109,32 @@ class Readings:
         return np.unique(np.concatenate(found))
 
 
-def span_counts(readings: Readings, arity: int, most: int) -> list[int]:
-    """The spans to start from along each argument, for about `most` coefficients of a cubic."""
+@dataclass(frozen=True)
+class Allowance:
+    """What a search may change: which arguments may have more knots, and perhaps the trend.
+
+    `orders` are the highest derivatives that are read along each argument.
+    """
+
+    most_size: int
+    may_refine: tuple[bool, ...]
+    orders: tuple[int, ...]
+    has_trend: bool
+
+    @property
+    def most_knots(self) -> int:
+        return min(self.most_size, _MOST_REFINED)
+
+
+def span_counts(readings: Readings, arity: int, most: int, functions: int) -> list[int]:
+    """The spans to start from along each argument, for about `most` coefficients of a cubic.
+
+    A solve's work grows with the square of all the `functions`' coefficients, so many get fewer.
+    """
     distinct = [len(readings.along(j, readings.data)) for j in range(arity)]
     if arity == 1:
         usual = np.clip(4.1 * readings.rows ** (1 / 3), 20, 64) if readings.rows else 64
+        usual = max(usual / np.sqrt(functions), 12)
         return [max(1, int(min(usual, 2 * distinct[0] or usual, most - 3)))]
     least, usual = (81, 196) if arity == 2 else (216, 343)
     pinned = max(map(len, readings.pinned), default=0)

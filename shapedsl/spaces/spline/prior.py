@@ -16,6 +16,8 @@ from shapedsl.spaces.spline.basis import Axis, Basis
 # Each coefficient has this share of the mean variance to itself. So Σ has full rank, and the
 # square root of its condition number leaves a solver half of its digits.
 FLOOR = 1e-13
+# About what gives a rough factor a variance of one, as a written kernel has.
+UNIT_MULTIPLE = 400.0
 
 
 def warped(x: Array, warp: Sequence[float]) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,8 @@ from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.rows import Term
 from shapedsl.model.checked import Trend
 from shapedsl.model.fitted import Expansion
-from shapedsl.model.formulas import Array
-from shapedsl.model.kernels import Spline
+from shapedsl.model.formulas import Array, Number
+from shapedsl.model.kernels import PriorTerm, Spline
 from shapedsl.program.cone_program import Sparse
 from shapedsl.spaces.interface import Order, Space, Trouble
 from shapedsl.spaces.spline.basis import Basis
@@ -38,6 +38,14 @@ class SplineSpace(Space):
         basis = basis or Basis.of(spline)
         low, high = np.array([axis.knots[[0, -1]] for axis in basis.axes]).T
         return SplineSpace(spline, trend, (low + high) / 2, high - low, basis)
+
+    def on(
+        self, basis: Basis, prior: tuple[PriorTerm, ...] = (), trend: Trend | None = None
+    ) -> SplineSpace:
+        """With other knots, and perhaps another prior and trend."""
+        spline = with_knots(self.kernel, [axis.knots for axis in basis.axes])
+        spline = replace(spline, prior=prior or spline.prior)
+        return SplineSpace.of(spline, trend or self.trend, basis)
 
     @property
     def rank(self) -> int:
@@ -73,10 +81,7 @@ class SplineSpace(Space):
     def features(
         self, order: Order, points: Array, side: Array | None = None, repeatable: bool = False
     ) -> Array:
-        places, values = self.basis.living(order, points, side)
-        features = np.zeros((len(points), self.size))
-        features[np.arange(len(points))[:, None], places] = values
-        return features
+        return self.basis.features(order, points, side)
 
     def sparse_features(self, order: Order, points: Array, side: Array | None = None) -> Sparse:
         places, values = self.basis.living(order, points, side)
@@ -153,3 +158,8 @@ class SplineSpace(Space):
             "unreachable": "give it more `knots`, repeat a knot where it must have a corner, "
             "or leave a narrow band in place of an equality"
         }
+
+
+def with_knots(spline: Spline, found: list[Array]) -> Spline:
+    listed = tuple(tuple(map(Number, own.tolist())) for own in found)
+    return replace(spline, counts=(0,) * len(listed), knots=listed)

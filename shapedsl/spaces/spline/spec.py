@@ -7,17 +7,18 @@ from itertools import product
 import numpy as np
 
 from shapedsl.functionals.sites import Site
-from shapedsl.model.formulas import Array, Number, number
+from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import PriorTerm, Spline, is_complete
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.interface import Space
-from shapedsl.spaces.spec import Setting, SpaceSpec
+from shapedsl.spaces.spec import Candidate, Scorer, Setting, SpaceSpec
 from shapedsl.spaces.spline import knots
-from shapedsl.spaces.spline.knots import Readings
-from shapedsl.spaces.spline.space import SplineSpace
+from shapedsl.spaces.spline.curves import CurveSearch
+from shapedsl.spaces.spline.knots import Allowance, Readings
+from shapedsl.spaces.spline.prior import UNIT_MULTIPLE
+from shapedsl.spaces.spline.space import SplineSpace, with_knots
+from shapedsl.spaces.spline.surfaces import SurfaceSearch
 
-# About what gives a rough factor a variance of one, as a written kernel has.
-UNIT_MULTIPLE = 400.0
 # The coefficients that all of a model's splines may start with, and one spline on its own.
 _SHARED_ROOM, _MOST_SIZES = 3000, (2000, 900, 1000)
 
@@ -62,7 +63,7 @@ class SplineSpec(SpaceSpec):
         """The knots to start from, and the prior whose norm measures curvature alone."""
         written, readings = self.written, Readings.of(problem, self.tied)
         degree = written.degree or max(3, max(self.orders) + 1)
-        counts = knots.span_counts(readings, self.arity, self.most_size)
+        counts = knots.span_counts(readings, self.arity, self.most_size, len(self.model.functions))
         most = max(int(self.most_size ** (1 / self.arity)) - degree + 1, 2)
         found = []
         for axis, (own, count) in enumerate(zip(written.knots, written.counts, strict=True)):
@@ -85,6 +86,15 @@ class SplineSpec(SpaceSpec):
             self.function.trend or "linear",
         )
 
+    def search(self, scorer: Scorer) -> Candidate:
+        if self.is_complete or self.norm_is_named:
+            return super().search(scorer)
+        written, is_alone = self.written, len(self.tied) == 1
+        settings = zip(written.knots, written.counts, strict=True)
+        may_refine = tuple(is_alone and not own and not count for own, count in settings)
+        allowance = Allowance(self.most_size, may_refine, self.orders, bool(self.function.trend))
+        return (CurveSearch if self.arity == 1 else SurfaceSearch)(scorer, allowance).best()
+
     def _bending(self) -> tuple[PriorTerm, ...]:
         """In one argument with a linear trend, the squared norm is a multiple of ∫f″²."""
         plain, sizes = ((),) * self.arity, (1.0, 12.0, UNIT_MULTIPLE)
@@ -94,11 +104,6 @@ class SplineSpec(SpaceSpec):
             for orders in product(range(3), repeat=self.arity)
             if sum(orders) >= least
         )
-
-
-def with_knots(spline: Spline, found: list[Array]) -> Spline:
-    listed = tuple(tuple(map(Number, own.tolist())) for own in found)
-    return replace(spline, counts=(0,) * len(listed), knots=listed)
 
 
 def _reaching(written: Array, ends: Array | None) -> Array:

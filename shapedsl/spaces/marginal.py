@@ -1,0 +1,190 @@
+"""The marginal likelihood of a prior on coordinates that many candidates share.
+
+A score is minus twice its logarithm, up to a constant. For least squares without constraints it is
+REML. Constraints raise it by what the fit gives up to meet them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapedsl.model.formulas import Array
+from shapedsl.program.least_distance import shortest_step
+
+# Precisions, as shares of the data's information, from stiff to nearly interpolating.
+_PRECISIONS = 10.0 ** np.arange(1.5, -10.1, -0.5)
+# Settles a free column that other unknowns stand in for.
+FLAT = 1e-11
+# Constraints that cost more than this in score may call for another precision.
+_FORCEFUL = 6.0
+# Under a link, a free column moves the fit by about this much at most. It would run off on
+# separable classes.
+_WIDEST_LINKED = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """About twice the loss, as squares − 2·pulls·c + cᵀ·grams·c in one function's coordinates c.
+
+    The other unknowns are integrated out. Each of the `grams` is for one member, or else a single
+    one is for all, with `mixing` the root of their coupling. `plain` is one member's, on average,
+    before that integration. The constraints are slack + limits·c ≥ 0, at a few points.
+    """
+
+    grams: Array
+    pulls: Array
+    squares: float
+    count: int
+    plain: Array
+    mixing: Array
+    limits: Array
+    slack: Array
+    least_squares: float
+    is_dispersed: bool
+
+    def widened(self, columns: Array) -> Array:
+        """One member's columns, for all the members that one Gram matrix is for."""
+        return columns if len(self.mixing) == 1 else np.kron(self.mixing, columns)
+
+    def scores(self, squares: Array, count: float) -> tuple[Array, Array]:
+        """With the best dispersion, and that. Counts may be overdispersed, but never under."""
+        squares = np.maximum(squares, self.least_squares)
+        dispersions = np.maximum(squares / max(count, 1), 0.0 if self.is_dispersed else 1.0)
+        return count * np.log(dispersions) + squares / dispersions, dispersions
+
+    def widest(self, column: Array) -> float:
+        """The most variance that a column's coefficient should be given."""
+        return np.inf if self.is_dispersed else _WIDEST_LINKED**2 / self.variance(column)
+
+    def variance(self, column: Array) -> float:
+        """That of a column's function over the weighted rows; for a constant, one."""
+        sums = self.plain.sum(axis=0)
+        centred = column - sums @ column / sums.sum()
+        variance = float(centred @ self.plain @ centred / sums.sum())
+        return variance if variance > 1e-24 else 1.0
+
+
+class Marginal:
+    """The evidence for coordinates free·b + factor·w, with b flat and w of one `precision`.
+
+    Unless that is given, the `score` is that of all precisions together, and the `precision` is
+    their geometric posterior mean.
+    """
+
+    def __init__(
+        self, quadratic: Quadratic, free: Array, factor: Array, precision: float | None
+    ) -> None:
+        self._quadratic, self._free, self._rank = quadratic, free, factor.shape[1]
+        grams, mass = quadratic.grams, float(quadratic.plain.sum())
+        units = np.tile([*map(quadratic.variance, free.T)], len(quadratic.mixing))
+        free, factor = quadratic.widened(free), quadratic.widened(factor)
+        root = np.linalg.cholesky(free.T @ grams @ free + np.diag(FLAT * mass * units))
+        self._unmixing = np.linalg.inv(root).mT
+        self._level = free @ self._unmixing
+        self._lean = self._level.mT @ grams @ factor
+        rest = factor - self._level @ self._lean
+        curvatures, self._turn = np.linalg.eigh(rest.mT @ grams @ rest)
+        self._curvatures, self._rest = np.maximum(curvatures, 0), rest @ self._turn
+        pulls = quadratic.pulls[:, None]
+        self._pull, self._level_pull = (pulls @ self._rest)[:, 0], (pulls @ self._level)[:, 0]
+        self._squares = quadratic.squares - float(np.sum(self._level_pull**2))
+        heights = root.diagonal(axis1=1, axis2=2) ** 2 / (mass * units)
+        self._count = quadratic.count - int(np.sum(heights > 10 * FLAT))
+        # A free column costs what it would under a prior that is worth one row.
+        volume = float(np.log1p(heights * quadratic.count).sum())
+
+        members = len(grams) * len(quadratic.mixing)
+        # Where the data say nothing of the factor, its own size has to serve.
+        least = FLAT * mass * float(np.sum(factor**2)) / len(factor)
+        self._grid = _PRECISIONS * max(float(self._curvatures.sum()) / members, least, 1e-300)
+        if precision is not None:
+            self._grid = np.array([max(precision, self._grid[-1])])
+        elif self._count < 2 and quadratic.is_dispersed:
+            self._grid = self._grid[:1]  # Noise cannot be told from signal.
+        scores = self._plain(self._grid)
+        weights = np.exp((scores.min() - scores) / 2)
+        self.precision = float(np.exp(weights @ np.log(self._grid) / weights.sum()))
+        self.score = float(scores.min() - 2 * np.log(weights.sum())) + volume
+        self._moved: Array | None = None
+
+    def constrain(self) -> None:
+        """Take the constraints into the score. If they cost much, the precision gives way."""
+        shift, self._moved = self._shift(self.precision)
+        for step in (10**-0.5, 10**0.5):
+            while shift > _FORCEFUL and self._grid[-1] < self.precision * step < self._grid[0]:
+                rise = float(np.diff(self._plain(self.precision * np.array([1, step])))[0])
+                other, moved = self._shift(self.precision * step)
+                if rise + other >= shift - 1:
+                    break
+                self.score, self.precision = self.score + rise, self.precision * step
+                shift, self._moved = other, moved
+        self.score += shift
+
+    @property
+    def mode(self) -> Array:
+        """The constrained fit's coordinates, with a row for each member."""
+        assert self._moved is not None
+        found = self._root(self.precision) @ self._moved[..., None]
+        return np.asarray(found.reshape(-1, len(self._free)))
+
+    @cached_property
+    def settled(self) -> Array:
+        """For each column of the factor, the share of its variance that the data remove."""
+        shares = self._curvatures / (self._curvatures + self.precision)
+        found = (self._turn**2 @ shares[..., None]).reshape(-1, self._rank or 1)
+        return np.asarray(found.mean(axis=0) if self._rank else np.zeros(0))
+
+    def expected_square(self, column: int) -> float:
+        """That of a free column's coefficient, over the dispersion, on average over the members."""
+        assert self._moved is not None
+        count, quadratic = self._level.shape[-1], self._quadratic
+        rough = (
+            self._turn @ (self._moved[:, count:] / np.sqrt(self._totals(self.precision)))[..., None]
+        )
+        means = (self._unmixing @ (self._moved[:, :count, None] - self._lean @ rough))[..., 0]
+        dispersion = self._scores(self.precision, self._moved)[1]
+        own = self._free[:, column]
+        # Where other unknowns stand in for the column, it has no variance of its own.
+        variances = np.minimum(
+            np.sum(self._unmixing**2, axis=-1),
+            10 / (quadratic.plain.sum() * quadratic.variance(own)),
+        )
+        squares = (means**2 / dispersion + variances)[:, column :: self._free.shape[1]]
+        return min(float(squares.mean()), quadratic.widest(own))
+
+    def _totals(self, precision: float) -> Array:
+        return np.asarray(self._curvatures + precision)
+
+    def _plain(self, precisions: Array) -> Array:
+        totals = self._curvatures.ravel() + precisions[:, None]
+        squares = self._squares - (self._pull.ravel() ** 2 / totals).sum(axis=1)
+        volumes = np.log(totals / precisions[:, None]).sum(axis=1)
+        return np.asarray(self._quadratic.scores(squares, self._count)[0] + volumes)
+
+    def _root(self, precision: float) -> Array:
+        """From unknowns in which the posterior is white to the coordinates."""
+        rest = self._rest / np.sqrt(self._totals(precision))[:, None]
+        return np.concatenate([self._level, rest], axis=-1)
+
+    def _best(self, precision: float) -> Array:
+        return np.hstack([self._level_pull, self._pull / np.sqrt(self._totals(precision))])
+
+    def _scores(self, precision: float, white: Array) -> tuple[float, float]:
+        best = self._best(precision)
+        squares = self._quadratic.squares - np.sum(best**2) + np.sum((white - best) ** 2)
+        score, dispersion = self._quadratic.scores(squares, self._count)
+        return float(score), float(dispersion)
+
+    def _shift(self, precision: float) -> tuple[float, Array]:
+        """What the constraints add to the score, and the fit under them. A conflict adds 0."""
+        quadratic, best = self._quadratic, self._best(precision)
+        if not len(quadratic.slack):
+            return 0.0, best
+        limits = quadratic.limits.reshape(len(quadratic.slack), len(best), -1).swapaxes(0, 1)
+        rows = np.hstack([*(limits @ self._root(precision))])
+        found = shortest_step(rows, quadratic.slack + rows @ best.ravel())
+        if found is None or not len(found[1]):
+            return 0.0, best
+        moved = best + found[0].reshape(best.shape)
+        return self._scores(precision, moved)[0] - self._scores(precision, best)[0], moved

@@ -1,0 +1,170 @@
+"""The prior and the knots of a spline of one argument, chosen by their evidence.
+
+Candidates differ in their warp, their order and their roughness. The prior that is kept is the sum
+of their covariances, weighted by their likelihoods, so that one convex program remains.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapedsl.model.kernels import PriorTerm
+from shapedsl.spaces.marginal import Marginal, Quadratic
+from shapedsl.spaces.spec import UNTURNABLE, Candidate, Scorer, rounded
+from shapedsl.spaces.spline import knots, roughness
+from shapedsl.spaces.spline.basis import Axis, Basis
+from shapedsl.spaces.spline.knots import Allowance
+from shapedsl.spaces.spline.prior import UNIT_MULTIPLE, Ruler
+from shapedsl.spaces.spline.space import SplineSpace
+from shapedsl.spaces.spline.warps import Warp, price_of, warps_for
+
+# So many of the best warps are tried with both orders.
+_FINALISTS = 2
+# A candidate with less of the weight would add only its freedom.
+_LEAST_WEIGHT = 0.05
+# Knots, and not the prior, limit a fit where the data settle this share of a knot's variance.
+_SATURATED = 0.55
+# What a knot must gain in score, and a round for there to be another.
+_KNOT_PRICE, _PROGRESS = 0.5, 3.0
+_MOST_ROUNDS = 12
+# A slope's prior variance, as a multiple of its expected square.
+_SLOPE_VARIANCE = 2.0
+# A parabola runs away beyond the data, so it needs them to fill this share of the knots' range.
+_LEAST_FILLED = 0.75
+
+
+@dataclass(eq=False)
+class _Trial:
+    """A prior on some knots, with its evidence and the price of choosing it."""
+
+    ruler: Ruler
+    order: int
+    roughness: tuple[float, ...]
+    marginal: Marginal
+    price: float
+
+    @property
+    def score(self) -> float:
+        return self.marginal.score + self.price
+
+
+class CurveSearch:
+    """The search for one function. Once time is up, the best so far is taken."""
+
+    def __init__(self, scorer: Scorer, allowance: Allowance) -> None:
+        assert isinstance(scorer.template, SplineSpace)
+        self._scorer, self._template, self._allowance = scorer, scorer.template, allowance
+        self._inputs, self._first = np.unique(scorer.inputs), scorer.template.basis.axes[0]
+        self._trend = scorer.template.trend if allowance.has_trend else "constant"
+        self._quadratics: dict[Axis, Quadratic] = {}
+
+    def best(self) -> Candidate:
+        warps = warps_for(self._inputs)
+        seconds = sorted((self._try(Ruler(self._first, w), 2) for w in warps), key=_score)
+        trials = self._with_thirds(seconds[:_FINALISTS])
+        if self._scorer.precision is None:
+            finer = self._refined(min(trials, key=_score))
+            if finer.ruler.axis is not self._first:
+                rulers = (Ruler(finer.ruler.axis, own.ruler.warp) for own in seconds[:_FINALISTS])
+                trials = self._with_thirds([self._try(ruler, 2) for ruler in rulers])
+            trials.append(self._localized(min(trials, key=_score)))
+        axis = min(trials, key=_score).ruler.axis
+        return self._mixture([own for own in trials if own.ruler.axis is axis])
+
+    def _with_thirds(self, seconds: list[_Trial]) -> list[_Trial]:
+        is_filled = np.ptp(self._inputs) >= _LEAST_FILLED * np.ptp(self._first.knots)
+        trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
+        for trial in trials:
+            trial.marginal.constrain()
+        return trials
+
+    def _refined(self, best: _Trial) -> _Trial:
+        """With more knots, for as long as most of those that it has are saturated."""
+        while np.mean(best.marginal.settled > _SATURATED) > 1 / 2 and self._scorer.has_time():
+            if (axis := self._finer(best)) is best.ruler.axis:
+                break
+            trial = self._try(Ruler(axis, best.ruler.warp), best.order)
+            trial.marginal.constrain()
+            if trial.score > best.score - _PROGRESS:
+                break
+            best = trial
+        return best
+
+    def _localized(self, plain: _Trial) -> _Trial:
+        """Rounds in which the roughness follows the last fit, and saturated spans are halved."""
+        found: list[_Trial] = []
+        ruler, coefficients = plain.ruler, plain.marginal.mode
+        while len(found) < _MOST_ROUNDS and ruler.axis.size > 3:
+            trial = self._try(ruler, 2, roughness.roughness_of(ruler, coefficients))
+            trial.marginal.constrain()
+            gain = min(map(_score, found), default=np.inf) - trial.score
+            found.append(trial)
+            coefficients, lead = trial.marginal.mode, plain.score - trial.score
+            axis = self._finer(trial) if lead > -roughness.PRICE else ruler.axis
+            is_settled = gain < (_PROGRESS if axis is ruler.axis else 0)
+            if is_settled or lead < -UNTURNABLE / 2 or not self._scorer.has_time():
+                break
+            if axis is not ruler.axis:
+                coefficients = axis.embedded(ruler.axis, coefficients)
+                ruler = Ruler(axis, ruler.warp)
+        return min(found, key=_score, default=replace(plain, price=np.inf))
+
+    def _finer(self, trial: _Trial) -> Axis:
+        """A jump between two inputs needs a few spans there, and no more."""
+        axis, settled, inputs = trial.ruler.axis, trial.marginal.settled, self._inputs
+        edges = axis.knots
+        if len(inputs) < 2 or not len(settled):
+            return axis
+        at_knots = np.interp(
+            np.linspace(0, 1, len(edges)), np.linspace(0, 1, len(settled)), settled
+        )
+        after = np.clip(np.searchsorted(inputs, (edges[1:] + edges[:-1]) / 2), 1, len(inputs) - 1)
+        chosen = np.maximum(at_knots[1:], at_knots[:-1]) > _SATURATED
+        chosen &= np.diff(edges) > (inputs[after] - inputs[after - 1]) / 2.5
+        finer = knots.halved(edges, self._allowance.orders[0], chosen)
+        is_allowed = self._allowance.may_refine[0] and len(finer) <= self._allowance.most_knots
+        return Axis(finer, axis.degree) if is_allowed and len(finer) > len(edges) else axis
+
+    def _try(self, ruler: Ruler, order: int, local: tuple[float, ...] = ()) -> _Trial:
+        axis = ruler.axis
+        if axis not in self._quadratics:
+            self._quadratics[axis] = self._scorer.quadratic(self._template.on(Basis((axis,))))
+        free = np.column_stack([np.ones(axis.size), ruler.line])
+        if self._trend == "linear" and ruler.warp:
+            free = np.column_stack([free, Ruler(axis).line])
+        factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
+        marginal = Marginal(self._quadratics[axis], free, factor, self._scorer.precision)
+        price = price_of(ruler.warp) + _KNOT_PRICE * (axis.size - self._first.size)
+        return _Trial(ruler, order, local, marginal, price + roughness.PRICE * bool(local))
+
+    def _mixture(self, trials: list[_Trial]) -> Candidate:
+        best = min(trials, key=_score)
+        weights = np.exp((best.score - np.array([*map(_score, trials)])) / 2)
+        weights = np.where(np.isfinite(weights), weights, 1.0)
+        weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+        precision, terms = best.marginal.precision, []
+        lines: dict[Warp, float] = {}
+        for trial, weight in zip(trials, weights / weights.sum(), strict=True):
+            if weight:
+                warp, marginal = trial.ruler.warp, trial.marginal
+                multiple = UNIT_MULTIPLE * weight * precision / marginal.precision
+                terms.append(_term(multiple, trial.order, warp, trial.roughness))
+                slope = _SLOPE_VARIANCE * weight * precision * marginal.expected_square(1)
+                lines[warp] = lines.get(warp, 0.0) + slope
+        terms += [
+            _term(own, 1, warp) for warp, own in lines.items() if warp or self._trend != "linear"
+        ]
+        if self._trend == "none":
+            terms.append(_term(_SLOPE_VARIANCE * precision * best.marginal.expected_square(0), 0))
+        space = self._template.on(Basis((best.ruler.axis,)), tuple(terms), self._trend)
+        return Candidate(space, precision, best.score)
+
+
+def _score(trial: _Trial) -> float:
+    return trial.score
+
+
+def _term(multiple: float, order: int, warp: Warp = (), local: tuple[float, ...] = ()) -> PriorTerm:
+    return PriorTerm(rounded(multiple, 4), (order,), (warp,), (local,))

@@ -1,0 +1,194 @@
+"""The prior and the knots of a spline of two or three arguments, chosen by their evidence.
+
+Along each argument a function is a constant, a line and a rough rest. Each product of those has a
+variance of its own, so an input that acts linearly, alone or not at all costs little freedom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product
+
+import numpy as np
+from scipy.linalg import lapack
+
+from shapedsl.model.formulas import Array
+from shapedsl.model.kernels import PriorTerm
+from shapedsl.spaces.marginal import Quadratic
+from shapedsl.spaces.spec import Candidate, Scorer, rounded
+from shapedsl.spaces.spline import knots, roughness
+from shapedsl.spaces.spline.basis import Axis, Basis
+from shapedsl.spaces.spline.knots import Allowance
+from shapedsl.spaces.spline.prior import Ruler
+from shapedsl.spaces.spline.space import SplineSpace
+from shapedsl.spaces.spline.warps import price_of, warps_for
+
+# Each term's variance is drawn up by this many degrees of freedom, so that none is ruled out.
+_PULL = 0.1
+# A term's prior variance times the data's information: where it starts, and its limits.
+_FIRST, _LEAST, _MOST = 10.0, 1e-3, 1e10
+_MOST_STEPS, _SETTLED = 25, 0.1
+# What halving an argument's spans must gain in score.
+_FINER_PRICE = 4.0
+_MOST_SIZE = 500
+
+
+@dataclass(frozen=True, eq=False)
+class _Along:
+    """The prior along one argument."""
+
+    ruler: Ruler
+    order: int
+    roughness: tuple[float, ...] = ()
+    halvings: int = 0
+
+    @property
+    def price(self) -> float:
+        local = roughness.PRICE * bool(self.roughness)
+        return price_of(self.ruler.warp) + local + _FINER_PRICE * self.halvings
+
+    def factors(self) -> list[Array]:
+        return [self.ruler.factor(order, self.roughness) for order in (0, 1, self.order)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Each term's variance over the dispersion, and that times the data's information.
+
+    `sizes` are the terms' mean squares at a variance of one.
+    """
+
+    alongs: tuple[_Along, ...]
+    variances: Array
+    strengths: Array
+    sizes: Array
+    mode: Array
+    score: float
+
+
+class SurfaceSearch:
+    """The search for one function, one change of one argument's prior at a time."""
+
+    def __init__(self, scorer: Scorer, allowance: Allowance) -> None:
+        assert isinstance(scorer.template, SplineSpace)
+        self._scorer, self._template, self._allowance = scorer, scorer.template, allowance
+        self._trend = scorer.template.trend if allowance.has_trend else "constant"
+        self._quadratics: dict[tuple[Axis, ...], Quadratic] = {}
+
+    def best(self) -> Candidate:
+        alongs = tuple(_Along(Ruler(axis), 2) for axis in self._template.basis.axes)
+        best = self._try(alongs, np.full(3 ** len(alongs), _FIRST))
+        for changes, j in product((self._warps, self._orders, self._details), range(len(alongs))):
+            for change in changes(best, j) if self._scorer.has_time() else ():
+                best = self._better(best, j, change)
+        return self._candidate(best)
+
+    def _better(self, best: _Trial, j: int, change: _Along) -> _Trial:
+        trial = self._try((*best.alongs[:j], change, *best.alongs[j + 1 :]), best.strengths, best)
+        if not trial.score < best.score:
+            return best
+        if change.roughness or change.halvings:
+            for further in self._details(trial, j) if trial.score < best.score - 25 else ():
+                trial = self._better(trial, j, further)
+        return trial
+
+    def _warps(self, best: _Trial, j: int) -> Iterator[_Along]:
+        own = best.alongs[j]
+        for warp in warps_for(self._scorer.inputs[:, j])[1:]:
+            yield replace(own, ruler=Ruler(own.ruler.axis, warp))
+
+    def _orders(self, best: _Trial, j: int) -> Iterator[_Along]:
+        yield replace(best.alongs[j], order=3)
+
+    def _details(self, best: _Trial, j: int) -> Iterator[_Along]:
+        """Local roughness, and more knots."""
+        own, axis = best.alongs[j], best.alongs[j].ruler.axis
+        if axis.size < 6:
+            return
+        local = roughness.roughness_of(own.ruler, np.moveaxis(best.mode, 1 + j, -1))
+        yield replace(own, order=2, roughness=local)
+        inputs, edges = np.unique(self._scorer.inputs[:, j]), axis.knots
+        is_read = np.searchsorted(inputs, edges[1:]) > np.searchsorted(inputs, edges[:-1], "right")
+        finer = Axis(knots.halved(edges, self._allowance.orders[j], is_read), axis.degree)
+        size = best.mode[0].size // axis.size * finer.size
+        has_room = size <= min(_MOST_SIZE, self._allowance.most_size, len(self._scorer.inputs) * 2)
+        if self._allowance.may_refine[j] and has_room and finer.size > axis.size:
+            yield replace(own, ruler=Ruler(finer, own.ruler.warp), halvings=own.halvings + 1)
+
+    def _try(
+        self, alongs: tuple[_Along, ...], strengths: Array, rival: _Trial | None = None
+    ) -> _Trial:
+        """The variances by MacKay's updates, for as long as the rival may be caught."""
+        axes = tuple(own.ruler.axis for own in alongs)
+        if axes not in self._quadratics:
+            self._quadratics[axes] = self._scorer.quadratic(self._template.on(Basis(axes)))
+        quadratic, factors = self._quadratics[axes], [own.factors() for own in alongs]
+        columns = quadratic.widened(reduce(np.kron, map(np.hstack, factors)))
+        kinds = (np.repeat(range(3), [factor.shape[1] for factor in own]) for own in factors)
+        terms = reduce(lambda before, own: np.add.outer(3 * before, own).ravel(), kinds)
+        terms, members = np.tile(terms, len(quadratic.mixing)), len(quadratic.grams)
+        grams, pulls = columns.T @ quadratic.grams @ columns, quadratic.pulls @ columns
+
+        def totals(values: Array) -> Array:
+            return np.bincount(terms, values.sum(axis=0), len(strengths))
+
+        members *= len(quadratic.mixing)
+        sizes = totals(np.mean(columns**2, axis=0)[None])
+        least = 1e-9 * quadratic.plain.sum() * sizes + 1e-300
+        information = np.maximum(totals(grams.diagonal(axis1=1, axis2=2)) / members, least)
+        most = _MOST if quadratic.is_dispersed else 100 * quadratic.plain.sum()
+        count, best = quadratic.count - members, None
+        for _ in range(_MOST_STEPS):
+            strengths = np.append(_MOST, np.clip(strengths[1:], _LEAST, most))
+            roots = np.sqrt(strengths / information)[terms]
+            white, settled, volume = _posterior(grams * roots * roots[:, None], pulls * roots)
+            squares = quadratic.squares - np.sum(white * pulls * roots)
+            score, dispersion = quadratic.scores(squares, count)
+            score += volume - _PULL * np.log(strengths / (1 + strengths)).sum()
+            score = float(score) + sum(own.price for own in alongs)
+            gain = best.score - score if best else np.inf
+            if best is None or gain > 0:
+                mode = ((white * roots) @ columns.T).reshape(members, *(a.size for a in axes))
+                variances = np.append(np.mean(mode**2) / dispersion, (strengths / information)[1:])
+                best = _Trial(alongs, variances, strengths, sizes, mode, score)
+            if not gain > max(_SETTLED, (score - rival.score) / 5 if rival else 0):
+                break
+            used = totals(white**2) / dispersion + _PULL / (1 + strengths)
+            strengths = strengths * used / np.maximum(totals(settled), 1e-300)
+        assert best is not None
+        return best
+
+    def _candidate(self, best: _Trial) -> Candidate:
+        """The rough terms are scaled to a variance of one, which a written ridge relies on."""
+        kinds = [*product(range(3), repeat=len(best.alongs))]
+        scale = float((best.variances * best.sizes)[[2 in kind for kind in kinds]].sum()) or 1.0
+        terms = tuple(
+            PriorTerm(
+                rounded(variance / scale, 4),
+                tuple((0, 1, own.order)[k] for k, own in zip(kind, best.alongs, strict=True)),
+                tuple(
+                    own.ruler.warp if k else () for k, own in zip(kind, best.alongs, strict=True)
+                ),
+                tuple(
+                    own.roughness if k == 2 else ()
+                    for k, own in zip(kind, best.alongs, strict=True)
+                ),
+            )
+            for kind, variance in zip(kinds, best.variances, strict=True)
+            if variance and (any(kind) or self._trend == "none")
+        )
+        basis = Basis(tuple(own.ruler.axis for own in best.alongs))
+        return Candidate(self._template.on(basis, terms, self._trend), 1 / scale, best.score)
+
+
+def _posterior(grams: Array, pulls: Array) -> tuple[Array, Array, float]:
+    """Under a white prior: the means, the shares of variance removed, and the log determinant."""
+    means, settled, volume = np.empty_like(pulls), np.empty_like(pulls), 0.0
+    for i, (gram, pull) in enumerate(zip(grams, pulls, strict=True)):
+        root = np.linalg.cholesky(gram + np.diag(1 + 1e-13 * gram.diagonal()))
+        inverse = lapack.dtrtri(root.T)[0]
+        means[i], settled[i] = inverse @ (pull @ inverse), 1 - np.sum(inverse**2, axis=1)
+        volume += 2 * float(np.log(root.diagonal()).sum())
+    return means, settled, volume
