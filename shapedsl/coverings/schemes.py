@@ -182,7 +182,7 @@ def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
 def _chebyshev(degree: int) -> Array:
     """The Chebyshev–Lobatto nodes of [0, 1], or for a constant its middle."""
     angles = np.linspace(0, np.pi, degree + 1) if degree else np.array([np.pi / 2])
-    return np.round((1 - np.cos(angles)) / 2, 12)
+    return np.asarray(np.round((1 - np.cos(angles)) / 2, 12))
 
 
 @cache

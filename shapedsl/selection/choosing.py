@@ -156,7 +156,10 @@ class _State:
     def _setting(self, spec: SpaceSpec) -> Setting:
         own = self._chosen[spec.name]
         ridge = rounded(self.surrogate.ridge(own.precision), 4) if spec.ridge_is_open else None
-        return Setting(own.space.kernel, own.space.trend, ridge)
+        first = self.surrogate.settings[spec.name]
+        return Setting(
+            first.kernel if spec.is_complete else own.space.kernel, own.space.trend, ridge
+        )
 
     def _scale(self, start: dict[str, Candidate], factor: float, by_ridge: bool) -> None:
         for spec in self._written:

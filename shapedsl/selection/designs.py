@@ -57,7 +57,7 @@ class Columns:
             checkpoint()
             if len(rows) and len(columns):
                 part = (left.T * own) @ right
-                total[rows[:, None], columns] += part.toarray() if sparse.issparse(part) else part
+                total[rows[:, None], columns] += _dense(part)
         self._known[other], other._known[self] = (weights, total), (weights, total.T)
         return total
 
@@ -136,6 +136,10 @@ def scalar_design(surrogate: Surrogate) -> Design:
     return Design(((columns, None),), none, none)
 
 
+def _dense(matrix: Sparse) -> Array:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
 def _block(matrix: Array) -> tuple[Indices, Array]:
     read = np.flatnonzero(matrix.any(axis=0))
     return read, matrix[:, read]
@@ -194,8 +198,7 @@ class Designer:
             if is_large and found:
                 blocks.append((read, sparse.hstack([*found.values()], format="csr")))
                 continue
-            dense = (own.toarray() if sparse.issparse(own) else own for own in found.values())
-            matrix = np.hstack([np.zeros((len(rows), 0)), *dense])
+            matrix = np.hstack([np.zeros((len(rows), 0)), *map(_dense, found.values())])
             if i < self._outputs:
                 blocks.append((read, matrix))
             else:

@@ -26,7 +26,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region, Rows
 from shapedsl.selection.binning import drawn, with_rows
 from shapedsl.selection.observations import Observed, observe
-from shapedsl.selection.settings import with_settings
+from shapedsl.selection.settings import Settings, with_settings
 from shapedsl.spaces.catalogue import first_spaces, specs
 from shapedsl.spaces.interface import Spaces
 
@@ -42,7 +42,7 @@ class Surrogate:
 
     Every row of `limits` is to be nonnegative. `ridges`, `norms` and `prices` are each function's
     written ridge, largest norm and cost of a unit of norm. `inputs` are the points at which fits
-    read it, and `spaces` hold the kernels that are written in full.
+    read it, and `spaces` are those of the first `settings`.
     `is_modest` asks for narrow priors.
     """
 
@@ -56,6 +56,7 @@ class Surrogate:
     inputs: Mapping[str, Array]
     scales: Scales
     spaces: Spaces
+    settings: Settings
     is_modest: bool = False
 
     def precision(self, ridge: float) -> float:
@@ -84,7 +85,9 @@ def surrogate_of(problem: Problem) -> Surrogate:
     ridges = {f.name: _written_ridge(few, f, statement) for f in few.model.functions}
     norms = {member.function: limit for member, limit in statement.norm_limits.items()}
     prices = {member.function: price for member, price in statement.norm_prices.items()}
-    return Surrogate(observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces)
+    return Surrogate(
+        observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces, first
+    )
 
 
 def few_rows(problem: Problem) -> Problem:

@@ -86,7 +86,7 @@ def _term(node: tree.Expr, arity: int, context: Context) -> PriorTerm:
 
 
 def _lists(given: Mapping[str, tree.Expr], name: str, arity: int) -> list[Sequence[tree.Expr]]:
-    found = []
+    found: list[Sequence[tree.Expr]] = []
     for node in _per_axis(given[name], name, arity) if name in given else ():
         if not isinstance(node, tree.Brackets):
             raise error(codes.MISPLACED, f"`{name}` is a list in square brackets", node.span)

@@ -1,5 +1,6 @@
 """Where a spline's knots go: with the data, at the points that a model names, and graded."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from math import prod
@@ -95,18 +96,13 @@ class Readings:
         A double knot there makes the slope the difference of two coefficients, and lets the
         curvature jump. So both conditions can hold exactly.
         """
-        ends: dict[int, list[Array]] = {}
-        for order, points in self.slopes:
-            ends.setdefault(order[axis], []).extend(
-                [points[:, axis], *[points[:, axis]] * (len(points) == 1)]
-            )
-        found = [np.zeros(0)]
-        for order in ends.keys() - {0}:
-            places, counts = np.unique(
-                np.concatenate([*map(np.unique, ends[order])]), return_counts=True
-            )
-            found.append(places[counts > 1])
-        return np.unique(np.concatenate(found))
+        # A lone point stands for both of its sides.
+        ends = Counter(
+            (order[axis], place)
+            for order, points in self.slopes
+            for place in [*set(points[:, axis].tolist())] * (1 + (len(points) == 1))
+        )
+        return np.array([place for (order, place), count in ends.items() if order and count > 1])
 
 
 @dataclass(frozen=True)
@@ -180,15 +176,15 @@ def placed(readings: Readings, axis: int, spans: int, most: int, degree: int, or
             cuts = np.linspace(fixed[short], fixed[short + 1], _SPANS_PER_GAP + 1)[1:-1]
             knots = np.union1d(knots, cuts)
     knots = _graded(apart(knots), most)
-    turns = np.intersect1d(readings.turns(axis), knots[1:-1]) if degree > 2 else []
-    return np.sort(np.concatenate([knots, turns]))
+    turns = np.intersect1d(readings.turns(axis), knots[1:-1])
+    return np.sort(np.concatenate([knots, turns])) if degree > max(2, order) else knots
 
 
 def apart(knots: Array, order: int = 0) -> Array:
     """Rising knots, without those that doubles can hardly tell from the one before."""
     kept = knots[np.append(True, np.diff(knots) > _narrowest(knots, order))]
     kept[-1] = knots[-1]
-    return kept
+    return np.asarray(kept)
 
 
 def halved(knots: Array, order: int, chosen: Mask | bool = True) -> Array:

@@ -3,7 +3,7 @@
 Σ is a sum of terms, and a term is a Kronecker product with a factor for each argument.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -94,8 +94,12 @@ def factor_of(basis: Basis, prior: Sequence[PriorTerm]) -> Array:
     for term in prior:
         settings = zip(enumerate(term.warps), term.orders, term.roughness, strict=True)
         factors = (rulers[key].factor(order, roughness) for key, order, roughness in settings)
-        parts.append(np.sqrt(term.multiple) * reduce(np.kron, factors))
+        parts.append(np.sqrt(term.multiple) * kronecker(factors))
     return np.hstack(parts)
+
+
+def kronecker(factors: Iterable[Array]) -> Array:
+    return reduce(lambda left, right: np.asarray(np.kron(left, right), float), factors)
 
 
 def _without(direction: Array, columns: Array) -> Array:

@@ -66,7 +66,8 @@ class SplineSpace(Space):
         rest = np.linalg.qr(self.null_space, "complete")[0][:, self.trend_size :]
         factor = factor_of(self.basis, self.kernel.prior)
         floor = np.sqrt(FLOOR * np.sum(factor**2) / self.size) or 1.0
-        return rest, np.linalg.qr(np.vstack([factor.T @ rest, floor * np.eye(self.rank)]), "r")
+        stacked = np.vstack([factor.T @ rest, floor * np.eye(self.rank)])
+        return rest, np.asarray(np.linalg.qr(stacked, "r"))
 
     @cached_property
     def penalty(self) -> Array:

@@ -16,12 +16,13 @@ from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import PriorTerm
+from shapedsl.program.matrix import totals
 from shapedsl.spaces.marginal import Quadratic
 from shapedsl.spaces.spec import Candidate, Scorer, rounded
 from shapedsl.spaces.spline import knots, roughness
 from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
-from shapedsl.spaces.spline.prior import Ruler
+from shapedsl.spaces.spline.prior import Ruler, kronecker
 from shapedsl.spaces.spline.space import SplineSpace
 from shapedsl.spaces.spline.warps import price_of, warps_for
 
@@ -125,19 +126,19 @@ class SurfaceSearch:
         if axes not in self._quadratics:
             self._quadratics[axes] = self._scorer.quadratic(self._template.on(Basis(axes)))
         quadratic, factors = self._quadratics[axes], [own.factors() for own in alongs]
-        columns = quadratic.widened(reduce(np.kron, map(np.hstack, factors)))
+        columns = quadratic.widened(kronecker(np.hstack(own) for own in factors))
         kinds = (np.repeat(range(3), [factor.shape[1] for factor in own]) for own in factors)
         terms = reduce(lambda before, own: np.add.outer(3 * before, own).ravel(), kinds)
         terms, members = np.tile(terms, len(quadratic.mixing)), len(quadratic.grams)
         grams, pulls = columns.T @ quadratic.grams @ columns, quadratic.pulls @ columns
 
-        def totals(values: Array) -> Array:
-            return np.bincount(terms, values.sum(axis=0), len(strengths))
+        def by_term(values: Array) -> Array:
+            return totals(terms, values.sum(axis=0), len(strengths))
 
         members *= len(quadratic.mixing)
-        sizes = totals(np.mean(columns**2, axis=0)[None])
+        sizes = by_term(np.mean(columns**2, axis=0)[None])
         least = 1e-9 * quadratic.plain.sum() * sizes + 1e-300
-        information = np.maximum(totals(grams.diagonal(axis1=1, axis2=2)) / members, least)
+        information = np.maximum(by_term(grams.diagonal(axis1=1, axis2=2)) / members, least)
         most = _MOST if quadratic.is_dispersed else 100 * quadratic.plain.sum()
         count, best = quadratic.count - members, None
         for _ in range(_MOST_STEPS):
@@ -145,9 +146,9 @@ class SurfaceSearch:
             roots = np.sqrt(strengths / information)[terms]
             white, settled, volume = _posterior(grams * roots * roots[:, None], pulls * roots)
             squares = quadratic.squares - np.sum(white * pulls * roots)
-            score, dispersion = quadratic.scores(squares, count)
-            score += volume - _PULL * np.log(strengths / (1 + strengths)).sum()
-            score = float(score) + sum(own.price for own in alongs)
+            misfit, dispersion = quadratic.scores(squares, count)
+            pull = _PULL * np.log(strengths / (1 + strengths)).sum()
+            score = float(misfit + volume - pull) + sum(own.price for own in alongs)
             gain = best.score - score if best else np.inf
             if best is None or gain > 0:
                 mode = ((white * roots) @ columns.T).reshape(members, *(a.size for a in axes))
@@ -155,8 +156,8 @@ class SurfaceSearch:
                 best = _Trial(alongs, variances, strengths, sizes, mode, score)
             if not gain > max(_SETTLED, (score - rival.score) / 5 if rival else 0):
                 break
-            used = totals(white**2) / dispersion + _PULL / (1 + strengths)
-            strengths = strengths * used / np.maximum(totals(settled), 1e-300)
+            used = by_term(white**2) / dispersion + _PULL / (1 + strengths)
+            strengths = strengths * used / np.maximum(by_term(settled), 1e-300)
         assert best is not None
         return best
 
