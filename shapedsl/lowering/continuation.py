@@ -16,13 +16,13 @@ from shapedsl.lowering.bends import Limit, bends
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model import tails
 from shapedsl.model.checked import FitStatement, Part
-from shapedsl.model.fitted import Continuation, Estimate, Expansion, Tail
+from shapedsl.model.fitted import Estimate, Tail
 from shapedsl.model.forms import Atom, Evaluation, Form, Member, Variable
 from shapedsl.model.formulas import ZERO, Array, Formula, Number, Values, evaluate, number, varies
-from shapedsl.model.kernels import periodic_axes
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region, Rows
-from shapedsl.spaces import evaluate_expansion, space_of, with_tangents
+from shapedsl.spaces import evaluate_expansion, with_tangents
+from shapedsl.spaces.fitted import set_out
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -37,11 +37,11 @@ def continued(estimate: Estimate, problem: Problem, plan: Plan) -> Estimate:
         for part in constraint.parts:
             if not part.is_finite and plan.treatment(constraint, part) == "hard":
                 is_free = constraint.may_extend or part.reach == "line"
-                (everywhere if is_free else placed).append(part)
+                (everywhere if is_free else placed).append(tails.without_scale(part))
     functions, heights = dict(with_tangents(estimate, problem.model).functions), {}
     for name, joints in _joints(problem, everywhere).items():
         for member in problem.model.function(name).members:
-            functions[member], heights[member] = _set_out(functions[member], joints)
+            functions[member], heights[member] = set_out(functions[member], joints)
     estimate = replace(estimate, functions=functions)
     # A bound with an `on` cuts a tangent off too, unless that could cost a shape that has none.
     delicate = {member for p in everywhere if _needs_slope(p) for member in p.form.members()}
@@ -88,21 +88,6 @@ def _groups(links: Iterable[Iterable[_Key]]) -> dict[_Key, frozenset[_Key]]:
         joined = frozenset(other for own in link for other in groups.get(own, (own,)))
         groups |= dict.fromkeys(joined, joined)
     return groups
-
-
-def _set_out(expansion: Expansion, joints: Array) -> tuple[Expansion, Array]:
-    """Continued by its tangents, or held constant; and its values at the joints, if it is not."""
-    free = np.isin(np.arange(joints.shape[1]), periodic_axes(expansion.kernel))
-    if free.all():
-        return expansion, np.empty(0)
-    lower, upper = map(tuple, np.where(free, [[-math.inf], [math.inf]], joints).tolist())
-    if len(lower) > 1 or not (space := space_of(expansion)).admits((1,)):
-        return replace(expansion, continuation=Continuation("constant", lower, upper)), np.empty(0)
-    values, slopes = space.derivatives(joints, [(0,), (1,)])
-    if not np.isfinite([values, slopes]).all():
-        return expansion, np.empty(0)  # No proof will accept it.
-    beyond = Continuation("tangent", lower, upper, (Tail(float(slopes[0])), Tail(float(slopes[1]))))
-    return replace(expansion, continuation=beyond), values
 
 
 def _needs_slope(part: Part) -> bool:

@@ -207,7 +207,8 @@ class Part:
     functions' joints. The finite parts that make the claim true beyond them have the reach "end".
     `written` is the comparison or shape word that it comes from. A constraint on `predicted` may
     leave two things for binding: a `linked_bound` that the data could put out of the link's range,
-    and the `divisors` in its functions' arguments, whose ranges must not hold zero.
+    and the `divisors` in its functions' arguments, whose ranges must not hold zero. One that
+    `is_scaled` has a single term, whose coefficient has one sign wherever `predicted` is defined.
     """
 
     form: Form
@@ -219,6 +220,7 @@ class Part:
     written: Span | None = field(default=None, compare=False, repr=False)
     linked_bound: LinkedBound | None = None
     divisors: tuple[Divisor, ...] = ()
+    is_scaled: bool = field(default=False, compare=False)
 
     @property
     def forms(self) -> tuple[Form, ...]:

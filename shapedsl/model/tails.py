@@ -45,6 +45,15 @@ def points_read(atom: Evaluation, domain: Domain | None, columns: Values) -> Arr
     return np.column_stack(np.broadcast_arrays(*(evaluate(x, columns) for x in atom.point)))
 
 
+def without_scale(part: Part) -> Part:
+    """The same claim, with a coefficient that has one sign replaced by that sign."""
+    if not part.is_scaled or not isinstance(part.domain, Region):
+        return part
+    ((atom, factor),), middle = part.form.terms, np.mean(part.domain.boxes[0].corners(), axis=0)
+    sign = float(np.sign(evaluate(factor, dict(zip(part.domain.axes, middle, strict=True)))))
+    return replace(part, form=Form(((atom, Number(sign)),))) if abs(sign) == 1 else part
+
+
 def obstacle(part: Part, kind: ExtrapolationKind) -> str | None:
     """Why no end conditions are known for a part on a region, or None."""
     axes = part.domain.axes if isinstance(part.domain, Region) else ()

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import Divisor, Part
 from shapedsl.model.forms import Atom, Evaluation, Form
-from shapedsl.model.formula_calculus import affine_in_one_argument
+from shapedsl.model.formula_calculus import affine_in_one_argument, differentiate
 from shapedsl.model.formulas import ONE, ZERO, Argument, Formula, Number, Operation, apply, varies
 from shapedsl.model.links import MEANS
 from shapedsl.model.losses import Link
@@ -211,9 +211,32 @@ def straightened(part: Part, scope: Scope, span: Span) -> Part:
         running = [c for c in atom.point if varies(c)]
         if len({axis for c in running for axis in _axes(c)}) < len(running):
             raise _refusal(running[-1], "shares a column with another argument", span)
-    return replace(
-        part, form=forms[0], entries=tuple(forms[1:]), domain=region, divisors=tuple(divisors)
-    )
+    part = replace(part, divisors=tuple(divisors), is_scaled=_is_chained(part.form))
+    return replace(part, form=forms[0], entries=tuple(forms[1:]), domain=region)
+
+
+def _is_chained(form: Form) -> bool:
+    """Whether it is ± the slope of f(u), for a strictly monotone formula u in one column."""
+    match form:
+        case Form(((Evaluation(point=point), factor),), Number(0.0)):
+            rates = (
+                differentiate(own, axis)
+                for own in filter(_is_monotone, point)
+                for axis in algebra.running(own)
+                if isinstance(axis, Argument)
+            )
+            return any(rate and factor in (rate, apply("neg", rate)) for rate in rates)
+    return False
+
+
+def _is_monotone(formula: Formula) -> bool:
+    if not isinstance(formula, Operation):
+        return True
+    inner, last = [own for own in formula.operands if varies(own)], formula.operands[-1]
+    is_root = formula.name == "pow" and isinstance(last, Number) and bool(last.value % 1)
+    is_share = formula.name == "div" and not varies(last)
+    is_steady = formula.name in ("neg", "log", "exp", "sqrt", "tanh", "add", "sub", "mul")
+    return len(inner) == 1 and (is_steady or is_root or is_share) and _is_monotone(inner[0])
 
 
 def _axes(formula: Formula) -> set[Formula]:

@@ -14,7 +14,7 @@ from shapedsl.kernels.interface import KernelFunction
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.fitted import Continuation, Estimate, Expansion, Tail
 from shapedsl.model.formulas import Array, number
-from shapedsl.model.kernels import LinearSystem, Spline
+from shapedsl.model.kernels import LinearSystem, Spline, periodic_axes
 from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.spline.basis import Basis
 
@@ -142,6 +142,21 @@ def with_tangents(estimate: Estimate, model: CheckedModel) -> Estimate:
                 beyond = replace(beyond, tails=(Tail(float(left)), Tail(float(right))))
             functions[member] = replace(expansion, continuation=beyond)
     return replace(estimate, functions=functions)
+
+
+def set_out(expansion: Expansion, joints: Array) -> tuple[Expansion, Array]:
+    """Continued from two corners by its tangents, with its values there; or else held constant."""
+    free = np.isin(np.arange(joints.shape[1]), periodic_axes(expansion.kernel))
+    if free.all():
+        return expansion, np.empty(0)
+    lower, upper = map(tuple, np.where(free, [[-np.inf], [np.inf]], joints).tolist())
+    if len(lower) > 1 or not (space := space_of(expansion)).admits((1,)):
+        return replace(expansion, continuation=Continuation("constant", lower, upper)), np.empty(0)
+    values, slopes = space.derivatives(joints, [(0,), (1,)])
+    if not np.isfinite([values, slopes]).all():
+        return expansion, np.empty(0)  # No proof will accept it.
+    beyond = Continuation("tangent", lower, upper, (Tail(float(slopes[0])), Tail(float(slopes[1]))))
+    return replace(expansion, continuation=beyond), values
 
 
 def _trend(expansion: Expansion, points: Array, order: tuple[int, ...]) -> Array:

@@ -17,6 +17,7 @@ from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
+from shapedsl.model.tails import without_scale
 from shapedsl.verify.arithmetic.balls import PRECISION
 from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
@@ -100,7 +101,7 @@ def _extends(part: Part, continued: Continued, budget: int) -> bool:
         return _check_part(own.part, fit, share, own.gauge).verdict == "proved"
 
     try:
-        return all(map(holds, portions_beyond(part, continued)))
+        return all(map(holds, portions_beyond(without_scale(part), continued)))
     except UndecidedError:
         return False
 

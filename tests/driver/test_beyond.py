@@ -208,6 +208,18 @@ def test_a_bound_on_predicted_holds_through_a_link_and_over_a_sum():
     assert far.min() < -1e4 < far.max() <= 1.2
 
 
+@pytest.mark.parametrize(
+    ("point", "extends"), [("log(x + 1)", True), ("-sqrt(x + 1)", True), ("1 / (x + 1)", False)]
+)
+def test_a_prediction_stays_monotone_through_a_monotone_argument(point, extends):
+    fit = solved(
+        f"function f(u) {KERNEL}; fit rising ~ f({point}) ridge 1e-4; predicted increasing"
+    )
+    assert reaches(fit) == [extends]
+    if extends:
+        assert (np.diff(quietly(fit, {"x": LINE[LINE > -0.99]})) > 0).all()
+
+
 def test_a_function_of_several_arguments_is_held_constant():
     fit = solve(
         "function f(x, z) kernel gaussian(2); fit both ~ f(x, z) ridge 1e-4\n"
