@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from shapedsl import kernels, semantics, verify
 from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
 from shapedsl.model.certificate import Certificate
-from shapedsl.model.checked import Constraint
+from shapedsl.model.checked import Constraint, Function, Trend
 from shapedsl.records import codes
 from shapedsl.records.record import Record, schema_with_levels
 from shapedsl.records.values import require_derivatives
@@ -41,7 +42,22 @@ def prove(
     kernels.validate(problem.model)
     # Left to itself, the verifier checks the variables' ranges too.
     chosen = None if text is None else problem.model.constraints
-    return verify.certify(problem, record.estimate, chosen), (*warnings, *problem.warnings)
+    # The fit's own constraints say whether a new shape can be expected to hold exactly.
+    known = (*record.model.constraints, *chosen) if chosen else problem.model.constraints
+    model = replace(problem.model, constraints=known, functions=_with_trends(record))
+    return verify.certify(replace(problem, model=model), record.estimate, chosen), (
+        *warnings,
+        *problem.warnings,
+    )
+
+
+def _with_trends(record: Record) -> tuple[Function, ...]:
+    """A spline's norm depends on its trend, which the solve may have chosen."""
+    chosen = record.outcome.hyperparameters
+    return tuple(
+        replace(own, trend=own.trend or cast(Trend | None, chosen.get(own.name, {}).get("trend")))
+        for own in record.model.functions
+    )
 
 
 def _new_constraints(

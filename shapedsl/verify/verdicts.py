@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from flint import ctx
@@ -73,7 +73,7 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
             finding = Finding(-math.inf, obstacle=str(error))
             checks.append(_judge(finding, 0.0, part.label, finite=part.is_finite))
         else:
-            room = partial(_has_room, part, constraint, fit, budget)
+            room = cache(partial(_has_room, part, constraint, fit, budget))
             checks += [_check_part(own.part, fit, budget, own.gauge, room) for own in portions]
     running = [part for part in constraint.parts if not part.is_finite]
     whole_line = None
@@ -81,14 +81,23 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         whole_line = all(part.reach == "line" for part in running)
         if constraint.may_extend and all(check.verdict == "proved" for check in checks):
             whole_line = all(_extends(part, continued, budget) for part in running)
+    worst = _worst(checks)
+    if worst.tolerance and worst.verdict == "proved" and _is_exact(constraint, checks, fit):
+        worst = replace(worst, tolerance=0.0)
     return replace(
-        _worst(checks),
+        worst,
         name=constraint.name,
         source=constraint.text,
         hard=not constraint.is_soft,
         whole_line=whole_line,
         rounding=max((check.rounding for check in checks), default=0.0),
     )
+
+
+def _is_exact(constraint: Constraint, checks: Sequence[Check], fit: EnclosedFit) -> bool:
+    """Whether its parts are plain, and none of their portions has used its tolerance."""
+    parts = (part for part in constraint.parts if part.reach != "end")
+    return all(check.margin >= 0 for check in checks) and all(is_plain(p, fit) for p in parts)
 
 
 def _extends(part: Part, continued: Continued, budget: int) -> bool:
@@ -150,9 +159,9 @@ def _check_part(
             goal = _goal(part, fit, budget, gauge)
             tolerance = goal.tolerance
             finding, blur = _searched(part, goal, exact)
-        if finding.lower >= 0 and (exact or is_plain(part, fit)):
+        if exact and exact.lower >= 0:
             tolerance = 0.0
-        elif exact and has_room():
+        elif exact and finding.lower < 0 and has_room():
             # The search looks for the worst point, and the exact decision for any.
             finding = finding if finding.upper < -tolerance else replace(exact, lower=finding.lower)
             tolerance = 0.0
@@ -201,7 +210,10 @@ def _has_room(part: Part, constraint: Constraint, fit: EnclosedFit, budget: int)
     """Whether doubles can be expected to meet a plain part exactly, beside the model's others."""
 
     def is_tight(other: Part) -> bool:
-        portions = Continued(fit).portions(replace(other, reach="region"))
+        try:
+            portions = Continued(fit).portions(replace(other, reach="region"))
+        except UndecidedError:
+            return True
         checks = (_check_part(own.part, fit, budget, own.gauge) for own in portions)
         return any(check.margin <= check.tolerance for check in checks)
 

@@ -9,7 +9,15 @@ from shapedsl.model.checked import CheckedModel, Constraint, Function, Part
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Argument, Column, Number, apply
-from shapedsl.model.kernels import Gaussian, LinearSystem, Matern, Periodic, UserKernel
+from shapedsl.model.kernels import (
+    Gaussian,
+    LinearSystem,
+    Matern,
+    Periodic,
+    PriorTerm,
+    Spline,
+    UserKernel,
+)
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Box, Region
 from shapedsl.verify import DEFAULT_BUDGET, certify
@@ -75,6 +83,14 @@ def expansion(kernel, centres, coefficients, orders=None, constant=0.0, slopes=N
     return Expansion(
         kernel, centres, orders.astype(np.int64), coefficients, float(constant), slopes, origin
     )
+
+
+def spline(knots, coefficients, degree=3, prior=None, constant=0.0):
+    """`knots` has a list for each argument. The default prior measures curvature."""
+    arity, none = len(knots), ((),) * len(knots)
+    prior = prior or (PriorTerm(1.0, (2,) * arity, none, none),)
+    kernel = Spline(tuple(range(arity)), degree, (0,) * arity, tuple(map(numbers, knots)), prior)
+    return expansion(kernel, np.zeros((0, arity)), np.ravel(coefficients), constant=constant)
 
 
 def line(constant=0.0, slope=0.0):

@@ -91,7 +91,9 @@ class EnclosedFit:
     def _product(self, first: Member, second: Member) -> Balls:
         key = frozenset((first, second))
         if key not in self._products:
-            self._products[key] = self.function(first).inner_product(self.function(second), self.at)
+            declared = (f.trend for f in self.problem.model.functions if first in f.members)
+            one, other, trend = self.function(first), self.function(second), next(declared, None)
+            self._products[key] = one.inner_product(other, trend, self.at)
         return self._products[key]
 
     def at(self, points: Array) -> Patches:

@@ -7,20 +7,21 @@ is a trigonometric polynomial, whose derivatives Bernstein's inequality bounds.
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 from flint import arb
 
-from shapedsl.model.formulas import Array
-from shapedsl.model.regions import Region
+from shapedsl.model.formulas import Argument, Array, Number
+from shapedsl.model.regions import Box, Region
 from shapedsl.verify.arithmetic import Balls, Interval, Polynomials
 from shapedsl.verify.arithmetic.rounding import EPSILON, TINY, inflate
 from shapedsl.verify.limits import EXPANSION_COST, Budget, UndecidedError
 from shapedsl.verify.regions.cells import Cells, Tiling, disjoint_boxes
 from shapedsl.verify.regions.charts import Chart, charts_of
+from shapedsl.verify.regions.cuts import Cuts, sides
 
 Models = Callable[[Cells], Polynomials]
 
@@ -44,8 +45,10 @@ def integrate(
             raise UndecidedError("an integral over overlapping boxes with cuts is not verified")
     if cut and len(region.axes) > _MOST_CUT_AXES:
         raise UndecidedError("an integral over a cut region has too many axes to be verified")
-    charts = [chart for box in cut for chart in charts_of(box, region.axes)]
-    boxes = disjoint_boxes(plain) if plain.boxes else []
+    boxes, charts = disjoint_boxes(plain) if plain.boxes else [], list[Chart]()
+    for box in cut:
+        inside, met = _between_knots(box, region.axes, tiling)
+        boxes, charts = boxes + inside, charts + met
     share = accuracy / max(len(charts) + bool(boxes), 1)
     if boxes:
         cells = Cells.concatenate([tiling.first_cells(*box) for box in boxes])
@@ -56,6 +59,22 @@ def integrate(
         integrals = partial(chart_integrals, models, chart, budget=budget)
         total = total + _refined(integrals, cells, cube, share, budget)
     return total
+
+
+def _between_knots(
+    box: Box, axes: Sequence[Argument], tiling: Tiling
+) -> tuple[list[tuple[Array, Array]], list[Chart]]:
+    """A cut box as whole boxes and charts. Unless it is a ball, none of them crosses a knot."""
+    charts = charts_of(box, axes)
+    cells = Tiling(np.zeros(len(axes)), tiling.knots).first_cells(*box.corners())
+    if len(cells) == 1 or any(any(chart.angles) for chart in charts):
+        return [], charts
+    outside, inside = sides(Cuts(box.cuts, tuple(axes)).models(cells))
+    met, charts = cells[~outside & ~inside], []
+    for lower, upper in zip(met.lower.tolist(), met.upper.tolist(), strict=True):
+        corners = tuple(map(Number, lower)), tuple(map(Number, upper))
+        charts += charts_of(Box(*corners, box.cuts), axes)
+    return [*zip(cells.lower[inside], cells.upper[inside], strict=True)], charts
 
 
 def _refined(

@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb, arb_mat, ctx
 from numpy.typing import NDArray
 
-from shapedsl.model.checked import Constraint, Part
+from shapedsl.model.checked import Constraint, Part, Trend
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Argument, Array, Number, number, varies
@@ -167,10 +167,12 @@ class EnclosedTrajectory(EnclosedFunction):
         columns = [x.entries() + p.entries() for x, p in zip(path, costates, strict=True)]
         return Balls(np.array(columns, dtype=object).T)
 
-    def inner_product(self, other: EnclosedFunction, at: Callable[[Array], Patches]) -> Balls:
+    def inner_product(
+        self, other: EnclosedFunction, trend: Trend | None, at: Callable[[Array], Patches]
+    ) -> Balls:
         """|x(start)|² + ∫|u|². Without a working norm, that is Σⱼ cⱼ·x(tⱼ)."""
         if other is not self:
-            return super().inner_product(other, at)
+            return super().inner_product(other, trend, at)
         if self._is_zero:
             return Balls.of(0.0)
         if self.system.working_norm:

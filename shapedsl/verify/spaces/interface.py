@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from shapedsl.model.checked import Constraint
+from shapedsl.model.checked import Constraint, Trend
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Number, Operation, Values
@@ -88,8 +88,10 @@ class EnclosedFunction(ABC):
         """The size of an evaluation, if the space measures it in its own way."""
         return None
 
-    def inner_product(self, other: EnclosedFunction, at: Callable[[Array], Patches]) -> Balls:
-        """The inner product of the two rests. `at` gives points whose tables are shared."""
+    def inner_product(
+        self, other: EnclosedFunction, trend: Trend | None, at: Callable[[Array], Patches]
+    ) -> Balls:
+        """That of the two rests, which is blind to the `trend`. `at` shares tables on points."""
         raise UndecidedError(f"the norm of {self.member} is not verified")
 
     @staticmethod

@@ -15,13 +15,14 @@ from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Array, Number, number
 from shapedsl.verify.arithmetic import Balls, Interval
 from shapedsl.verify.forms.fit import EnclosedFit
-from shapedsl.verify.limits import CAP, UndecidedError
+from shapedsl.verify.limits import CAP, FORMULA_SHARE, UndecidedError
 from shapedsl.verify.regions.cells import grid
-from shapedsl.verify.spaces.interface import EnclosedFunction
+from shapedsl.verify.spaces.interface import EnclosedFunction, PiecewisePolynomial
 
 SAMPLE_LEVEL = 1e-3
 # The values of a fit that came out flat are measured against this share of the response's spread.
 _FLAT_FIT = 1e-2
+_VANISHED = 1e-3
 _SHORTEST_LENGTH = 1 / 32
 
 _Box: TypeAlias = tuple[Array, Array]
@@ -52,6 +53,10 @@ def evaluation_unit(
     sampled = extent + region if spread > 0 else region
     sizes = (_survey(member, box, fit)[0] for box in sampled for member in family)
     size = _capped(spread, sizes) if spread > 0 else max(sizes)
+    if not spread > 0 and isinstance(fitted, PiecewisePolynomial):
+        # It can vanish on a stretch or a face, and then has no size of its own there.
+        size = max(size, *(_VANISHED * _survey(member, home, fit)[0] for member in family))
+        rounding = rounding and FORMULA_SHARE
     widths = [upper - lower for lower, upper in extent] + [np.ptp(images, axis=0)] * bool(boxes)
     lengths = _first_usable([*widths, own_lengths, region[0][1] - region[0][0]])
     unit = size / np.prod(lengths**order)

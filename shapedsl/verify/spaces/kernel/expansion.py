@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from shapedsl.model.checked import Trend
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array, number
@@ -148,7 +149,9 @@ class EnclosedExpansion(EnclosedFunction):
         found = [own.centres[:, axis] for seam, own in self._seams if seam.axes == (axis,)]
         return np.unique(np.concatenate([np.empty(0), *found]))
 
-    def inner_product(self, other: EnclosedFunction, at: Callable[[Array], Patches]) -> Balls:
+    def inner_product(
+        self, other: EnclosedFunction, trend: Trend | None, at: Callable[[Array], Patches]
+    ) -> Balls:
         """Σᵢ cᵢ·∂^orders[i] f(centres[i]) over the other's terms, by the reproducing property."""
         expansion, total = other.expansion, Balls.of(0.0)
         if expansion.kernel != self.expansion.kernel:

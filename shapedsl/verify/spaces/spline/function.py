@@ -1,11 +1,13 @@
 """A fitted function that is a sum of products of B-splines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from flint import arb
 
+from shapedsl.model.checked import Trend
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array, number
@@ -14,7 +16,8 @@ from shapedsl.verify.arithmetic import Balls, Index, Interval, N, Patches, Polyn
 from shapedsl.verify.arithmetic.nets import Entries, Net, Numbers, lifted
 from shapedsl.verify.arithmetic.rounding import EPSILON
 from shapedsl.verify.limits import UndecidedError
-from shapedsl.verify.spaces.interface import PiecewisePolynomial
+from shapedsl.verify.spaces.interface import EnclosedFunction, PiecewisePolynomial
+from shapedsl.verify.spaces.spline import norm
 from shapedsl.verify.spaces.spline.knots import Knots, Rows
 
 _COEFFICIENTS_AT_ONCE = 200_000
@@ -171,6 +174,21 @@ class EnclosedSpline(PiecewisePolynomial):
         gaps = (true + taken.times(-1.0)).intervals()
         gaps = gaps.where(np.any(np.not_equal(spans, chosen), axis=0), 0.0)
         return middles, (crossing, _hulls(gaps, boxes), _hulls(true.intervals(), boxes))
+
+    def inner_product(
+        self, other: EnclosedFunction, trend: Trend | None, at: Callable[[Array], Patches]
+    ) -> Balls:
+        if other.expansion.kernel != self.spline:
+            raise UndecidedError(f"{self.member} and {other.member} differ in their splines")
+        if trend not in get_args(Trend) or not norm.is_valid(self.spline.prior, self.arity):
+            raise UndecidedError(f"the prior or the trend of {self.member} is missing or invalid")
+        assert trend
+        # The members of a family share one, by way of the tables on a point.
+        shared, key = at(np.zeros((1, self.arity))).memo, (self.spline, trend)
+        if key not in shared:
+            shared[key] = norm.InnerProduct(self.axes, self.spline.prior, trend)
+        product: Balls = shared[key](self.expansion.coefficients, other.expansion.coefficients)
+        return product
 
     def _losses(self, points: Patches, order: Index) -> Array:
         """Predictions take the same steps as the doubles here do."""
