@@ -1,11 +1,12 @@
 """Solve random models, and try to refute every verdict.
 
-Usage: python benchmarks/soundness.py [COUNT] [--first SEED] [--workers N] [--time-limit SECONDS]
+Usage: python benchmarks/soundness.py [COUNT] [--first SEED] [--kind KIND] [--workers N]
+                                      [--time-limit SECONDS]
 
-Odd seeds draw from tests/awkward_models.py and even ones from tests/random_models.py. Each model is
-feasible by construction. Proofs are checked in high precision and against predictions on fine
-grids, `optimal` against simple rivals, and every fit is saved and loaded. The exit status is 1 if
-any of that finds a fault, a model is called infeasible, or a solve ends in a traceback.
+The seeds draw in turn from random_models.py, awkward_models.py and spline_models.py of tests/. Each
+model is feasible by construction. Proofs are checked in high precision and against predictions on
+fine grids, `optimal` against simple rivals, and every fit is saved and loaded. The exit status is 1
+if any of that finds a fault, a model is called infeasible, or a solve ends in a traceback.
 """
 
 import argparse
@@ -21,24 +22,29 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.audits import examine
 from tests.awkward_models import awkward_model
 from tests.random_models import random_model
+from tests.spline_models import spline_model
+
+KINDS = {"plain": random_model, "awkward": awkward_model, "spline": spline_model}
 
 
-def examined(seed, time_limit):
-    return examine((awkward_model if seed % 2 else random_model)(seed), time_limit=time_limit)
+def examined(seed, kinds, time_limit):
+    return examine(KINDS[kinds[seed % len(kinds)]](seed), time_limit=time_limit)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=1000)
+    parser.add_argument("count", nargs="?", type=int, default=1500)
     parser.add_argument("--first", type=int, default=0, help="the first model's seed")
+    parser.add_argument("--kind", choices=KINDS, help="draw only these models")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--time-limit", type=float, default=10, help="seconds for each model")
     options = parser.parse_args()
 
     started, results = time.perf_counter(), {}
+    kinds = [options.kind] if options.kind else [*KINDS]
     seeds = range(options.first, options.first + options.count)
     with ProcessPoolExecutor(options.workers) as pool:
-        found = pool.map(partial(examined, time_limit=options.time_limit), seeds)
+        found = pool.map(partial(examined, kinds=kinds, time_limit=options.time_limit), seeds)
         for seed, result in zip(seeds, found, strict=True):
             results[seed] = result
             if result.outcome != "optimal":
@@ -49,8 +55,8 @@ def main():
                 print(f"{len(results)} of {options.count} done", flush=True)
 
     print(f"\n{len(results)} models in {time.perf_counter() - started:.0f} s")
-    for parity, kind in enumerate(("plain", "awkward")):
-        outcomes = Counter(own.outcome for seed, own in results.items() if seed % 2 == parity)
+    for turn, kind in enumerate(kinds):
+        outcomes = Counter(own.outcome for n, own in results.items() if n % len(kinds) == turn)
         print(f"{kind}: {', '.join(f'{count} {name}' for name, count in outcomes.most_common())}")
     refuted = sum(len(result.refuted) for result in results.values())
     print(f"{sum(result.proved for result in results.values())} constraints proved")

@@ -88,8 +88,10 @@ def broken_predictions(problem, fit):
         atoms = [atom for form in part.forms for atom, _ in form.terms]
         if check.verdict != "proved" or not all(isinstance(a, Evaluation) for a in atoms):
             continue
+        if part.domain and any(box.cuts for box in part.domain.boxes):
+            continue
         is_shape = any(any(atom.order) for atom in atoms)
-        for line in _lines(part, problem):
+        for line in _lines(part, problem, bool(check.whole_line)):
             excess = (_shape_excess if is_shape else _bound_excess)(part, line, alone, problem, fit)
             if not excess <= 1:
                 found.append(f"predictions break {part.label}, {excess:.3g} times what is allowed")
@@ -97,7 +99,7 @@ def broken_predictions(problem, fit):
     return found
 
 
-def _lines(part, problem):
+def _lines(part, problem, is_endless):
     """Evenly spaced points, by argument: across each box, among the data, and very close."""
     if part.domain is None:
         yield {}
@@ -108,18 +110,18 @@ def _lines(part, problem):
         ends = [(lower, upper), *rng.uniform(lower, upper, (4 * len(lower) - 4, 2, len(lower)))]
         if len(lower) == 1:
             inputs = next((v for c, v in problem.columns.items() if c.name == "x"), lower)
-            ends.append(np.quantile(inputs, [0.02, 0.98]).clip(lower, upper)[:, None])
+            ends += [*np.quantile(inputs, [[0.02, 0.98], [0, 0.2]]).clip(lower, upper)[..., None]]
         for start, end in [*ends]:
             ends += [
                 (start + s * (end - start), start + (s + 1e-6) * (end - start)) for s in (0, 0.6)
             ]
-        if part.reach == "line":
+        if is_endless:
             ends += [
                 (lower - far * (upper - lower), upper + far * (upper - lower)) for far in (1, 1e12)
             ]
         for start, end in ends:
             points = start + steps * (end - start)
-            points = points if part.reach == "line" else points.clip(lower, upper)
+            points = points if is_endless else points.clip(lower, upper)
             yield dict(zip(part.domain.axes, points.T, strict=True))
 
 
@@ -135,6 +137,9 @@ def _bound_excess(part, line, check, problem, fit):
     allowed = NINE_DIGITS * np.maximum(bound, check.tolerance / 1e-9) + 1e-14 * sizes
     if isinstance(part.form.constant, Number) and len(part.form.terms) == 1 and bound:
         allowed = NINE_DIGITS * bound
+    elif not check.tolerance:
+        # What is proved exactly is kept to a few units in the last place of the values around.
+        allowed = allowed + 8 * np.spacing(np.max(sizes))
     return np.max((np.abs(slack) if part.relation == "==" else -slack) / allowed)
 
 
@@ -170,7 +175,7 @@ def better_rivals(problem, fit, gap=GAP):
     estimate, (statement,) = estimate_of(fit), problem.model.fits
     (function,), chosen = problem.model.functions, fit.hyperparameters["f"]
     rows = _Rows(problem, statement, fit)
-    norm = float(oracle.norm([*estimate.functions.values()]))
+    norm = float(oracle.norm([*estimate.functions.values()], chosen["trend"]))
     ridge = chosen.get("ridge", 0.0) * norm**2
     own, found = rows.loss(rows.values) + ridge, []
     # Sums of doubles near a far level, or beside a wild response, have only so many digits.

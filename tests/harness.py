@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import shapedsl
-from shapedsl.model.forms import Form
+from shapedsl.model.forms import Form, Norm
 from shapedsl.verify import certify
 from tests import oracle
 
@@ -74,7 +74,12 @@ def refutations(problem, fit, samples=2000):
         if check.verdict == "proved":
             least, point = oracle.minimum(part, problem, estimate_of(fit), samples, starts=2)
             # The oracle's integrals are long doubles, so a margin gets grace for their rounding.
-            if least < max(-alone.tolerance, alone.margin - 1e-4 * alone.tolerance):
+            claimed = max(-alone.tolerance, alone.margin - 1e-4 * alone.tolerance)
+            # Its norm of a spline is in doubles, and has about half of their digits.
+            normed = (m for a in part.form.atoms() if isinstance(a, Norm) for m in a.members)
+            if any(problem.model.function(member.function).is_spline for member in normed):
+                claimed -= 1e3 * alone.tolerance
+            if least < claimed:
                 found.append(f"{check.name} ({part.label}) is {float(least):.3g} at {point}")
     return found
 

@@ -2,7 +2,8 @@
 
 It shares no numerical code with the package. `derivative` takes finite differences of the kernels'
 definitions in mpmath, at a precision that leaves about 20 digits after any likely cancellation.
-`derivatives` works in NumPy's long double, for many points at once.
+`derivatives` works in NumPy's long double, for many points at once. A spline is evaluated in
+fractions. Its norm alone is taken from the fitting side, with which the verifier shares nothing.
 """
 
 import dataclasses
@@ -10,6 +11,7 @@ import functools
 import itertools
 import math
 import operator
+from fractions import Fraction
 
 import mpmath as mp
 import numpy as np
@@ -18,7 +20,8 @@ from shapedsl.model import kernels
 from shapedsl.model.forms import Evaluation, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import Number, Operation, leaves, number
 from shapedsl.model.regions import Region, Rows
-from tests.verify import linear_systems
+from shapedsl.spaces.spline.space import SplineSpace
+from tests.verify import linear_systems, splines
 from tests.verify.interpolation import interpolated
 from tests.verify.number_systems import Dual, Fast, Precise
 
@@ -109,6 +112,10 @@ def _terms(expansion):
 def _kernel_part(expansion, point, order):
     if isinstance(expansion.kernel, kernels.LinearSystem):
         return linear_systems.outputs(expansion, point[:1], int(point[1]), mp.mpf)[0]
+    if isinstance(expansion.kernel, kernels.Spline):
+        at = [[int(mp.sign(x)) * int(x.man) * Fraction(2) ** int(x.exp) for x in point]]
+        (value,) = splines.derivatives(expansion, at, order, splines.exact)
+        return mp.fdiv(value.numerator, value.denominator)
     total, arity = mp.mpf(0), len(point)
     for coefficient, centre, centre_order in _terms(expansion):
         counts = [*order, *centre_order]
@@ -178,6 +185,8 @@ def derivatives(expansion, points, order=None):
     points = np.asarray(points, dtype=np.longdouble).reshape(len(points), -1)
     x, order = [*points.T], tuple(order or (0,) * points.shape[1])
     trend = _trend(expansion, x, order, Fast)
+    if isinstance(expansion.kernel, kernels.Spline):
+        return trend + splines.derivatives(expansion, points, order)
     if len(points) < _MANY_POINTS or np.ptp(points[:, 1:], axis=0).any() or not np.ptp(x[0]):
         return trend + _kernel_parts(expansion, points, order)
 
@@ -211,29 +220,33 @@ def _kernel_parts(expansion, points, order):
     return total
 
 
-def _inner_product(first, second):
+def _inner_product(first, second, trend):
+    if isinstance(first.kernel, kernels.Spline):
+        penalty = SplineSpace.of(first.kernel, trend).penalty
+        return mp.mpf((penalty @ first.coefficients) @ (penalty @ second.coefficients))
     return sum(c * _kernel_part(first, [*map(mp.mpf, y)], n) for c, y, n in _terms(second))
 
 
-def norm(expansions):
-    """The root of the sum of the squared RKHS norms."""
+def norm(expansions, trend="linear"):
+    """The root of the sum of the squared RKHS norms. Only a spline's depends on the `trend`."""
     with mp.workdps(DIGITS):
-        return mp.sqrt(sum(_inner_product(e, e) for e in expansions))
+        return mp.sqrt(sum(_inner_product(e, e, trend) for e in expansions))
 
 
 def _coupled_norm(members, problem, estimate):
     fitted, total = estimate.functions, 0
     for name in {member.function for member in members}:
         own, function = [m for m in members if m.function == name], problem.model.function(name)
+        trend = function.trend or "linear"
         if not function.coupling:
-            total += norm([fitted[member] for member in own]) ** 2
+            total += norm([fitted[member] for member in own], trend) ** 2
             continue
         places = [*map(function.members.index, own)]
         weights = (
             mp.matrix([[number(function.coupling[i][j]) for j in places] for i in places]) ** -1
         )
         for (i, a), (j, b) in itertools.product(enumerate(own), repeat=2):
-            total += weights[i, j] * _inner_product(fitted[a], fitted[b])
+            total += weights[i, j] * _inner_product(fitted[a], fitted[b], trend)
     return mp.sqrt(total)
 
 
@@ -261,10 +274,11 @@ def _integral(atom, problem, estimate):
     axes, corners = atom.domain.axes, np.array([box.corners() for box in atom.domain.boxes])
     nodes, weights = _gauss_rule(8)
     rules = []
-    for ends in corners.reshape(-1, len(axes)).T:
+    for axis, ends in zip(axes, corners.reshape(-1, len(axes)).T, strict=True):
         edges = [ends, np.linspace(ends.min(), ends.max(), round(1024 ** (1 / len(axes) ** 1.5)))]
         for member in atom.body.members() if len(axes) == 1 else ():
             edges.append(estimate.functions[member].centres.ravel().clip(ends.min(), ends.max()))
+        edges.append(_knots([atom.body], axis, estimate).clip(ends.min(), ends.max()))
         edges = np.unique(np.concatenate(edges)).astype(np.longdouble)[:, None]
         half = np.diff(edges, axis=0) / 2
         rules.append(((edges[:-1] + half * (1 + nodes)).ravel(), (half * weights).ravel()))
@@ -273,6 +287,16 @@ def _integral(atom, problem, estimate):
     place = dict(zip(axes, points[inside].T, strict=True))
     values = form_values(atom.body, problem, estimate, place)
     return mp.fdiv(*(values * shares[inside].prod(axis=1)).sum().as_integer_ratio())
+
+
+def _knots(forms, axis, estimate):
+    """Those of the splines that are read at this argument."""
+    found = [np.zeros(0)]
+    for atom in (atom for form in forms for atom in form.atoms() if isinstance(atom, Evaluation)):
+        kernel = estimate.functions[atom.member].kernel
+        if isinstance(kernel, kernels.Spline) and axis in atom.point:
+            found.append(splines.knots_of(kernel)[atom.point.index(axis)])
+    return np.unique(np.concatenate(found))
 
 
 def _grid(axes):
@@ -395,6 +419,7 @@ def minimum(part, problem, estimate, samples=2000, starts=3):
         candidates = _points_of(part.domain, problem)
     else:
         axes = part.domain.axes
+        knots = [_knots(part.forms, axis, estimate) for axis in axes]
 
         def values(box, points):
             place = dict(zip(axes, points.T, strict=True))
@@ -407,7 +432,7 @@ def minimum(part, problem, estimate, samples=2000, starts=3):
             dict(zip(axes, point, strict=True))
             for box in part.domain.boxes
             for point in _low_points(
-                functools.partial(values, box), *box.corners(), samples, starts
+                functools.partial(values, box), *box.corners(), knots, samples, starts
             )
             if contains(part.domain, point)
         ]
@@ -415,20 +440,33 @@ def minimum(part, problem, estimate, samples=2000, starts=3):
     return min(found, key=lambda pair: pair[0], default=(mp.inf, None))
 
 
-def _low_points(values, lower, upper, samples, starts):
+def _sample_line(lower, upper, count, knots):
+    """Even steps, and as many again that are shared equally among the spans between knots."""
+    edges = np.unique([lower, upper, *knots.clip(lower, upper)])
+    ranks = np.linspace(0, len(edges) - 1, count * (len(edges) > 2))
+    spread = np.interp(ranks, np.arange(len(edges)), edges).clip(lower, upper)
+    return np.unique([*np.linspace(lower, upper, count), *edges, *spread])
+
+
+def _low_points(values, lower, upper, knots, samples, starts):
+    # A region that ends at a knot reads its own side of it.
+    upper = np.where([*map(np.isin, upper, knots)], np.nextafter(upper, lower), upper)
     moving = upper > lower
     counts = np.where(moving, max(3, round(samples ** (1 / max(moving.sum(), 1)))), 1)
-    points = _grid([*map(np.linspace, lower, upper, counts)])
+    lines = [*map(_sample_line, lower, upper, counts, knots)]
+    points, counts = _grid(lines), [*map(len, lines)]
     found = values(points).reshape(counts)
     lowest = np.ones(counts, dtype=bool)
     for axis in range(len(counts)):
         rises = np.diff(found, axis=axis, prepend=np.inf, append=np.inf).swapaxes(0, axis)
         lowest &= ((rises[:-1] <= 0) & (rises[1:] >= 0)).swapaxes(0, axis)
-    best = points[np.lexsort([found.ravel(), ~lowest.ravel()])[:starts]]
+    rows = np.lexsort([found.ravel(), ~lowest.ravel()])[:starts]
+    gaps = [np.diff(line, prepend=line[0], append=line[-1]) for line in lines]
+    best, reach = points[rows], _grid([np.maximum(own[1:], own[:-1]) for own in gaps])[rows, None]
     side = {1: 33, 2: 9}.get(moving.sum(), 5)
     stencil = _grid([np.linspace(-1, 1, side) if moves else [0.0] for moves in moving])
-    reach = (upper - lower) / np.maximum(counts - 1, 1)
-    while (reach > 1e-8 * (upper - lower)).any():
+    finest = np.minimum(1e-8 * (upper - lower), 1e-4 * reach)
+    while (reach > finest).any():
         trials = np.clip(best[:, None] + reach * stencil, lower, upper)
         found = values(trials.reshape(-1, len(lower))).reshape(len(best), -1)
         best, reach = trials[np.arange(len(best)), found.argmin(axis=1)], reach * 2 / (side - 1)

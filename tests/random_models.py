@@ -48,7 +48,7 @@ def _units(rng, may_shift):
     return _Units(size * pick(rng, [0, -0.5, 3, 1e3, -1e5]) * may_shift, size)
 
 
-class _Draw:
+class Draw:
     """The quadratic is sign · (u + bend·u² + v + 0.3·u·v), in plain units on the unit box."""
 
     def __init__(self, seed):
@@ -178,6 +178,6 @@ class _Draw:
 
 
 def random_model(seed):
-    draw = _Draw(seed)
+    draw = Draw(seed)
     text = "\n".join([*draw.declarations(), *draw.constraints()])
     return RandomModel(text, draw.data(), "sampled" if draw.rng.random() < 0.2 else "hard")
