@@ -69,7 +69,7 @@ def _joints(problem: Problem, everywhere: Sequence[Part]) -> dict[str, Array]:
     compared = (
         [a.member.function for a in tails.moving(part.forms) if a.member.function in read]
         for part in everywhere
-        if not tails.obstacle(part, "constant")
+        if len(read) > 1 and not tails.obstacle(part, "constant")
     )
     groups = _groups([*([name] for name in read if read[name]), *compared])
     corners = {name: [x for other in group for x in read[other]] for name, group in groups.items()}

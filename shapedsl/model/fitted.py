@@ -1,5 +1,6 @@
 """A fitted function as plain numbers: all that prediction and proof may read."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -49,7 +50,7 @@ class Continuation:
         """The joints and the stops along an argument."""
         stops = (place for tail in self.tails for place, _ in tail.stops)
         ends = (self.lower[axis], self.upper[axis])
-        return sorted(place for place in (*ends, *stops) if np.isfinite(place))
+        return sorted(place for place in (*ends, *stops) if math.isfinite(place))
 
 
 @dataclass(frozen=True, eq=False)

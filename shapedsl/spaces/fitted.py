@@ -146,10 +146,11 @@ def with_tangents(estimate: Estimate, model: CheckedModel) -> Estimate:
 
 def set_out(expansion: Expansion, joints: Array) -> tuple[Expansion, Array]:
     """Continued from two corners by its tangents, with its values there; or else held constant."""
-    free = np.isin(np.arange(joints.shape[1]), periodic_axes(expansion.kernel))
-    if free.all():
+    if len(free := sorted(set(periodic_axes(expansion.kernel)))) == joints.shape[1]:
         return expansion, np.empty(0)
-    lower, upper = map(tuple, np.where(free, [[-np.inf], [np.inf]], joints).tolist())
+    box = joints.copy()
+    box[:, free] = [[-np.inf], [np.inf]]
+    lower, upper = map(tuple, box.tolist())
     if len(lower) > 1 or not (space := space_of(expansion)).admits((1,)):
         return replace(expansion, continuation=Continuation("constant", lower, upper)), np.empty(0)
     values, slopes = space.derivatives(joints, [(0,), (1,)])

@@ -161,6 +161,13 @@ class Continued:
     def _at(self, atom: Evaluation, beyond: Continuation, at: Array) -> Form:
         """The evaluation in terms of the expansion and the tails, at points like these."""
         is_sloped, nearest = beyond.kind != "constant", []
+        if (
+            is_sloped
+            and len(at) == 1
+            and (zone := _zone(float(at[0, 0]), beyond, 0))
+            and self.grows
+        ):
+            return on_piece(atom, *beyond.sides()[zone > 0][1:], abs(zone) - 1)
         within: Formula = ONE
         for place, (x, column) in enumerate(zip(atom.point, at.T, strict=True)):
             lower, upper = Number(beyond.lower[place]), Number(beyond.upper[place])
@@ -241,7 +248,7 @@ def on_piece(atom: Evaluation, joint: float, tail: Tail, piece: int) -> Form:
 
 def slopes_at_joints(member: Member, fit: EnclosedFit) -> tuple[Array, Array]:
     """The sizes of the slopes at the two joints, and of the kinks there."""
-    if (key := ("joints", member)) not in fit.blurs:
+    if (key := ("joints", member)) not in fit.known:
         function = fit.function(member)
         beyond = function.expansion.continuation
         assert beyond is not None
@@ -257,8 +264,8 @@ def slopes_at_joints(member: Member, fit: EnclosedFit) -> tuple[Array, Array]:
             else:
                 slopes.append(Balls.of(tail.slope))
         kinks = (tangents - Balls.stack(slopes)).intervals().magnitude()
-        fit.blurs[key] = tangents.intervals().least_magnitude(), kinks
-    found: tuple[Array, Array] = fit.blurs[key]
+        fit.known[key] = tangents.intervals().least_magnitude(), kinks
+    found: tuple[Array, Array] = fit.known[key]
     return found
 
 
@@ -333,9 +340,12 @@ def _section(region: Region, axis: int, place: float) -> Region:
 
 def _zone(value: float, beyond: Continuation, place: int) -> int:
     """How many kinks lie between a value and the inside, with the sign of its side."""
-    kinks = beyond.kinks(place)
-    after = sum(beyond.upper[place] <= kink < value for kink in kinks)
-    return int(after - sum(value < kink <= beyond.lower[place] for kink in kinks))
+    for outwards, joint, tail in beyond.sides(place):
+        if outwards * value > outwards * joint:
+            return outwards * (
+                1 + sum(bool(outwards * value > outwards * x) for x, _ in tail.stops)
+            )
+    return 0
 
 
 def _middle(ends: Array, beyond: Continuation) -> Array:

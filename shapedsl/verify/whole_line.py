@@ -1,16 +1,19 @@
 """What else must be proved for a part that holds on its region to hold however far from it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from flint import arb
 
 from shapedsl.model import tails
 from shapedsl.model.checked import Part
 from shapedsl.model.fitted import Continuation
 from shapedsl.model.forms import Evaluation, Form, Variable
 from shapedsl.model.formulas import (
+    ONE,
     ZERO,
     Argument,
     Formula,
@@ -22,6 +25,7 @@ from shapedsl.model.formulas import (
 )
 from shapedsl.model.regions import Box, Region
 from shapedsl.verify.arithmetic import Balls
+from shapedsl.verify.arithmetic.formulas import formula_values
 from shapedsl.verify.continued import Continued, Portion, negated, on_piece
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
@@ -30,6 +34,13 @@ from shapedsl.verify.limits import FINE_LEVEL, Budget, UndecidedError
 # Slopes are doubles, so several can balance only to this share of their sizes.
 _SLOPE_ROUNDING = 2.0**-48
 _CANNOT = "it cannot be extended over the whole line"
+_ARITHMETIC: Mapping[str, Callable[..., arb]] = {
+    "neg": operator.neg,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+}
 
 _Running = Mapping[Evaluation, Continuation]
 
@@ -55,17 +66,29 @@ def portions_beyond(part: Part, continued: Continued) -> Iterator[Portion]:
 def is_plainly_met(portion: Portion, fit: EnclosedFit) -> bool:
     """Whether one enclosure shows it, without the cost of finding its tolerance."""
     part, allowed = portion.part, portion.gauge if isinstance(portion.gauge, float) else 0.0
-    is_simple = all(isinstance(atom, Evaluation | Variable) for atom in part.form.atoms())
-    if not (part.is_finite and is_simple) or part.entries:
+    terms, known = part.form.terms, fit.known
+    if not part.is_finite or part.entries or tails.moving([part.form]):
         return False
-    if not part.form.terms and isinstance(part.form.constant, Number):
-        least = most = part.form.constant.value
-    else:
-        encloser = Encloser(fit, Budget(0))
-        values = encloser.values(part.form, *encloser.points_of(part.domain), FINE_LEVEL, Balls)
-        bounds = values.nearest_intervals()
-        least, most = float(bounds.lo.min()), float(bounds.hi.max())
-    return least >= -allowed and (part.relation == ">=" or most <= allowed)
+    if any(map(varies, (part.form.constant, *(factor for _, factor in terms)))):
+        return False
+    total = _ball(part.form.constant)
+    for atom, factor in terms:
+        if not isinstance(atom, Evaluation | Variable):
+            return False
+        if atom not in known:
+            value = Encloser(fit, Budget(0)).values(Form(((atom, ONE),)), {}, 1, FINE_LEVEL, Balls)
+            known[atom] = value.entries.item()
+        total += _ball(factor) * known[atom]
+    return bool(total >= -allowed and (part.relation == ">=" or total <= allowed))
+
+
+def _ball(formula: Formula) -> arb:
+    """A constant's enclosure. Arrays would take ten times as long over a tail's arithmetic."""
+    if isinstance(formula, Operation) and formula.name in _ARITHMETIC:
+        return _ARITHMETIC[formula.name](*map(_ball, formula.operands))
+    if isinstance(formula, Number):
+        return arb(formula.value)
+    return formula_values(formula, {}, Balls).entries.item()
 
 
 def _joints(axis: Argument, running: _Running) -> tuple[float, float]:
@@ -76,7 +99,7 @@ def _joints(axis: Argument, running: _Running) -> tuple[float, float]:
         for place, coordinate in enumerate(atom.point)
         if coordinate == axis
     ]
-    if not ends or not np.isfinite(ends).all():
+    if not ends or not all(math.isfinite(high - low) for low, high in ends):
         raise UndecidedError(_CANNOT)
     return min(low for low, _ in ends), max(high for _, high in ends)
 

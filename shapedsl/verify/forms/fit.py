@@ -43,6 +43,7 @@ class EnclosedFit:
         self.problem, self.estimate = problem, estimate
         self.surveys: dict[Hashable, tuple[float, float]] = {}
         self.blurs: dict[Hashable, Any] = {}
+        self.known: dict[Hashable, Any] = {}
         self._functions: dict[Member, EnclosedFunction] = {}
         self._products: dict[frozenset[Member], Balls] = {}
         self._norms: dict[Norm, Balls] = {}
