@@ -27,7 +27,7 @@ DATA = {
 DATA["both"] = DATA["rising"] + DATA["z"] / 4
 STEPS = np.r_[np.linspace(0.01, 2, 200), np.geomspace(2.1, 1e6, 60)]
 LINE = np.r_[-STEPS[::-1], X, 1 + STEPS]
-KERNEL = "kernel gaussian(1) trend linear"
+KERNEL, GAUSSIAN = "kernel spline(knots = 6)", "kernel gaussian(1) trend linear"
 SLACKS = {
     "f increasing": lambda f: np.diff(f),
     "f convex": lambda f: np.diff(np.diff(f) / np.diff(LINE)),
@@ -47,8 +47,8 @@ def solved(text):
     return solve(text, DATA)
 
 
-def fitted(response, shapes):
-    return solved(f"function f(x) {KERNEL}; fit {response} ~ f(x) ridge 1e-4; {shapes}")
+def fitted(response, shapes, kernel=KERNEL):
+    return solved(f"function f(x) {kernel}; fit {response} ~ f(x) ridge 1e-4; {shapes}")
 
 
 def quietly(fit, data):
@@ -95,9 +95,10 @@ def test_a_shape_is_claimed_on_the_whole_line_exactly_if_it_holds(response, shap
         assert check.verdict == ("proved" if holds else "violated"), check.source
 
 
-def test_the_tangent_is_cut_off_at_the_bounds_and_the_fit_inside_is_the_same():
-    shapes = "f increasing; 0 <= f <= 1"
-    fit, bare = fitted("rising", shapes), fitted("rising", shapes + "; extrapolate none")
+@pytest.mark.parametrize("space", ["", f"function f(x) {GAUSSIAN}; "])
+def test_the_tangent_is_cut_off_at_the_bounds_and_the_fit_inside_is_the_same(space):
+    text = f"{space}fit rising ~ f(x); f increasing; 0 <= f <= 1"
+    fit, bare = solved(text), solved(text + "; extrapolate none")
     assert fit.objective == bare.objective
     assert (fit["f"](X) == bare["f"](X)).all()
     nearest = LINE.clip(0, 1)
@@ -125,7 +126,7 @@ def test_answers_follow_the_cut_tangent():
 
 
 def test_predict_warns_of_the_shapes_that_stop():
-    fit = fitted("rising", "f increasing; f convex; f <= 1")
+    fit = fitted("rising", "f increasing; f convex; f <= 1", GAUSSIAN)
     for copy in (fit, pickle.loads(pickle.dumps(fit))):
         with pytest.warns(shapedsl.ShapeWarning, match="region of `c2` .first: row 2"):
             assert copy.predict({"x": [0.5, 9]})[1] == 1
@@ -199,7 +200,7 @@ def test_shares_keep_adding_to_one():
 
 
 def test_a_bound_on_predicted_holds_through_a_link_and_over_a_sum():
-    text = f"function f(x) {KERNEL}; fit odds ~ f(x) loss logistic ridge 1e-3; predicted <= 0.9"
+    text = f"function f(x) {GAUSSIAN}; fit odds ~ f(x) loss logistic ridge 1e-3; predicted <= 0.9"
     linked = solve(text, DATA)
     assert quietly(linked, {"x": [-100, 100]}) == pytest.approx([0, 0.9], abs=1e-12)
     text = f"function f(x) {KERNEL}; function g(z) {KERNEL}; fit both ~ f(x) + g(z) ridge 1e-4"
@@ -254,7 +255,10 @@ def test_which_functions_are_continued():
     rough = solve("function f(x) kernel laplace(1); fit rising ~ f(x) ridge 1e-3; f >= 0", DATA)
     assert reaches(rough) == [True]
     assert rough["f"](100) == pytest.approx(rough["f"](1))
-    assert "extrapolation" not in fitted("rising", "f increasing on K; f(0) == 0.2").summary()
+    assert (
+        "extrapolation"
+        not in fitted("rising", "f increasing on K; f(0) == 0.2", GAUSSIAN).summary()
+    )
     assert "follows its tangents" in solve("fit rising ~ f(x)", DATA).summary()
 
 
