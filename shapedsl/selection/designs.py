@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -63,14 +63,37 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
+class Whitening:
+    """From white unknowns to each member's coordinates. `mixing` couples the first `rank`."""
+
+    matrix: Array
+    mixing: Array | None
+    rank: int
+
+    def coordinates(self, x: Array) -> Array:
+        own = x.reshape(-1, len(self.matrix)).copy()
+        if self.mixing is not None:
+            own[:, : self.rank] = self.mixing @ own[:, : self.rank]
+        return np.asarray(own @ self.matrix.T).ravel()
+
+    def rows(self, rows: Array) -> Array:
+        """Rows over the coordinates, as rows over the unknowns."""
+        size = len(self.matrix)
+        own = (rows.reshape(-1, size) @ self.matrix).reshape(-1, rows.shape[-1] // size, size)
+        if self.mixing is not None:
+            own[..., : self.rank] = self.mixing.T @ own[..., : self.rank]
+        return own.reshape(rows.shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
-    """Columns side by side, each part's mapped to other unknowns if it has a matrix for that.
+    """Columns side by side, those of a function with their whitening.
 
     The `penalized` unknowns are orthonormal in their function's norm. The rest are free, and are
     scaled to their expected size. `slopes` marks those of a linear trend.
     """
 
-    parts: tuple[tuple[Columns, Array | Sparse | None], ...]
+    parts: tuple[tuple[Columns, Whitening | None], ...]
     penalized: Mask
     slopes: Mask
 
@@ -94,8 +117,8 @@ class Design:
     def values(self, x: Array) -> list[Array]:
         found = []
         for columns, mapping in self.parts:
-            own, x = np.split(x, [columns.size if mapping is None else mapping.shape[1]])
-            own = own if mapping is None else mapping @ own
+            own, x = x[: columns.size], x[columns.size :]
+            own = own if mapping is None else mapping.coordinates(own)
             found.append([matrix @ own[read] for read, matrix in columns.blocks])
         return [np.sum(own, axis=0) for own in zip(*found, strict=True)]
 
@@ -111,7 +134,7 @@ class Design:
         found, start = [], 0
         for columns, mapping in self.parts:
             own = rows[..., start : (start := start + columns.size)]
-            found.append(own if mapping is None else own @ mapping)
+            found.append(own if mapping is None else mapping.rows(own))
         return np.concatenate(found, axis=-1)
 
 
@@ -168,9 +191,8 @@ class Designer:
         count, rank = len(self._places), space.rank
         places = np.tile(np.arange(space.size), count)
         whitening = space.whitening * np.where(places[: space.size] < rank, 1, self._unit)
-        kron = np.kron if len(places) ** 2 <= _MOST_DENSE else partial(sparse.kron, format="csr")
-        mapping = kron(self.mixing, whitening * (places[: space.size] < rank))
-        mapping = mapping + kron(np.eye(count), whitening * (places[: space.size] >= rank))
+        mixing = self.mixing if self.spec.function.coupling else None
+        mapping = Whitening(whitening, mixing, rank)
         return Design(((self.columns(space), mapping),), places < rank, places > rank)
 
     def columns(self, space: Space) -> Columns:

@@ -122,24 +122,24 @@ class Allowance:
         return min(self.most_size, _MOST_REFINED)
 
 
-def span_counts(readings: Readings, arity: int, most: int, functions: int) -> list[int]:
-    """The spans to start from along each argument, for about `most` coefficients of a cubic.
+def span_counts(readings: Readings, arity: int, degree: int, most: int, members: int) -> list[int]:
+    """The spans to start from along each argument, for no more than `most` coefficients.
 
-    A solve's work grows with the square of all the `functions`' coefficients, so many get fewer.
+    A solve's work grows fast with the coefficients of all the `members`, so many get fewer each.
     """
     distinct = [len(readings.along(j, readings.data)) for j in range(arity)]
+    limits = [2 * count if count else most for count in distinct]
     if arity == 1:
         usual = np.clip(4.1 * readings.rows ** (1 / 3), 20, 64) if readings.rows else 64
-        usual = max(usual / np.sqrt(functions), 12)
-        return [max(1, int(min(usual, 2 * distinct[0] or usual, most - 3)))]
-    least, usual = (81, 196) if arity == 2 else (216, 343)
+        return [max(1, int(min(max(usual / members**0.3, 12), limits[0], most - degree)))]
+    usual = np.clip(readings.rows / 2 or np.inf, 25 * (arity + 2), 100 * arity) / members**0.3
     pinned = max(map(len, readings.pinned), default=0)
-    room = min(max(np.clip(readings.rows or usual, least, usual), 3 * pinned), most)
-    counts, limits = [1] * arity, [2 * count - 2 if count else most for count in distinct]
+    counts, room = [1] * arity, min(max(usual, 3 * pinned), most)
     while open_axes := [
         j
         for j in range(arity)
-        if counts[j] < limits[j] and prod(n + 3 + (i == j) for i, n in enumerate(counts)) <= room
+        if counts[j] < limits[j] - 2
+        and prod(n + degree + (i == j) for i, n in enumerate(counts)) <= room
     ]:
         counts[min(open_axes, key=counts.__getitem__)] += 1
     return counts

@@ -62,8 +62,10 @@ class SplineSpec(SpaceSpec):
     def default(self, problem: Problem, share: float = 1.0) -> Setting:
         """The knots to start from, and the prior whose norm measures curvature alone."""
         written, readings = self.written, Readings.of(problem, self.tied)
-        degree = written.degree or max(3, max(self.orders) + 1)
-        counts = knots.span_counts(readings, self.arity, self.most_size, len(self.model.functions))
+        degree = written.degree or max(3 if self.arity < 3 else 2, max(self.orders) + 1)
+        counts = knots.span_counts(
+            readings, self.arity, degree, self.most_size, len(self.model.members)
+        )
         most = max(int(self.most_size ** (1 / self.arity)) - degree + 1, 2)
         found = []
         for axis, (own, count) in enumerate(zip(written.knots, written.counts, strict=True)):
