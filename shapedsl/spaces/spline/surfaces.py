@@ -27,7 +27,7 @@ from shapedsl.spaces.spline.space import SplineSpace
 from shapedsl.spaces.spline.warps import price_of, warps_for
 
 # Each term's variance is drawn up by this many degrees of freedom, so that none is ruled out.
-_PULL = 0.1
+_PULL = 0.25
 # A term's prior variance times the data's information: where it starts, and its limits.
 _FIRST, _LEAST, _MOST = 10.0, 1e-3, 1e10
 _MOST_STEPS, _SETTLED = 25, 0.1
