@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shapedsl.editing import vocabulary
+from shapedsl.syntax.words import RESERVED_WORDS
 
 TARGET = Path(__file__).parent / "vscode" / "syntaxes" / "shape.tmLanguage.json"
 
@@ -37,7 +38,8 @@ def grammar() -> dict[str, object]:
         _rule(
             rf"{_AT_START}(extrapolate)[ \t]+{_any(vocabulary.EXTRAPOLATIONS)}", statement, builtin
         ),
-        _rule(_AT_START + _any(vocabulary.STATEMENTS) + _SPACES, statement),
+        _rule(_AT_START + _any(RESERVED_WORDS) + _SPACES, statement),
+        _rule(rf"{_AT_START}{_any(vocabulary.STATEMENTS)}(?=[^;#]*~){_SPACES}", statement),
         _rule(rf"{_AT_START}({_NAME})(?={_SPACES}:)", "entity.name.label"),
         *(
             _rule(rf"{_AFTER_OPERAND}({word})[ \t]+{_any(words)}", clause, builtin)

@@ -82,7 +82,7 @@ def mistaken_years(model: CheckedModel, facts: Facts) -> Iterator[Diagnostic]:
 
 def _dated_arguments(model: CheckedModel, facts: Facts) -> dict[tuple[str, int], Column]:
     """By the function's name and the argument's place."""
-    forms = (output.prediction for fit in model.fits for output in fit.outputs)
+    forms = (output.prediction for fit in model.all_fits for output in fit.outputs)
     atoms = (atom for form in forms for atom, _ in form.terms if isinstance(atom, Evaluation))
     supplied = {(atom.member.function, j): x for atom in atoms for j, x in enumerate(atom.point)}
     return {

@@ -28,7 +28,7 @@ def check_times(model: CheckedModel, facts: Facts) -> None:
 
 
 def _placed_forms(model: CheckedModel) -> Iterator[tuple[Form, Domain | None, Span | None]]:
-    for fit in model.fits:
+    for fit in model.all_fits:
         yield from ((output.prediction, Rows(fit.table), fit.span) for output in fit.outputs)
     yield from ((objective.form, None, objective.span) for objective in model.objectives)
     for constraint in model.constraints:

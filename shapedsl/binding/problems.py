@@ -7,7 +7,7 @@ from shapedsl.binding import codes
 from shapedsl.binding.constraints import check_predicted, mistaken_years, without_idle_bounds
 from shapedsl.binding.facts import Facts
 from shapedsl.binding.horizons import check_times
-from shapedsl.binding.rows import check_magnitudes, check_rows
+from shapedsl.binding.rows import check_interpolations, check_magnitudes, check_rows
 from shapedsl.binding.settings import check_settings, check_sizes
 from shapedsl.binding.spreads import measure_responses
 from shapedsl.diagnostics import DataError, Diagnostic
@@ -24,6 +24,7 @@ def bind_facts(model: CheckedModel, facts: Facts) -> Problem:
     check_rows(bound, facts)
     check_times(bound, facts)
     check_magnitudes(bound, facts)
+    check_interpolations(bound, facts)
     check_sizes(bound)
     for table in facts.streams:
         fits = tuple(fit for fit in bound.fits if fit.table == table)
@@ -50,7 +51,7 @@ def with_constraints(problem: Problem, constraints: Sequence[Constraint], facts:
 
 
 def _identified(problem: Problem) -> Problem:
-    outputs = [output for fit in problem.model.fits for output in fit.outputs]
+    outputs = [output for fit in problem.model.all_fits for output in fit.outputs]
     if not any(output.loss.link or output.prediction.terms[1:] for output in outputs):
         return problem
 

@@ -10,8 +10,9 @@ from shapedsl.binding.traversal import walk
 from shapedsl.diagnostics import DataError, Diagnostic, Span
 from shapedsl.model.checked import CheckedModel, FitStatement, Output, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form
-from shapedsl.model.formulas import Formula
-from shapedsl.model.printing import formula_text
+from shapedsl.model.formulas import Formula, varies
+from shapedsl.model.levels import labelled_columns
+from shapedsl.model.printing import formula_text, number_text
 from shapedsl.model.regions import Rows
 
 _RESPONSE_SIZES, _INPUT_SIZES = (1e-50, 1e50), (1e-14, 1e30)
@@ -40,7 +41,7 @@ def check_rows(node: object, facts: Facts, whole: bool = True) -> None:
 
 def check_magnitudes(model: CheckedModel, facts: Facts) -> None:
     """Squares and high derivatives of what is fitted must stay inside the range of doubles."""
-    for fit in (fit for fit in model.fits if fit.table in facts.tables):
+    for fit in (fit for fit in model.all_fits if fit.table in facts.tables):
         atoms = (atom for output in fit.outputs for atom in output.prediction.atoms())
         inputs = (x for atom in atoms if isinstance(atom, Evaluation) for x in atom.point)
         limits = {output.response: _RESPONSE_SIZES for output in fit.outputs}
@@ -53,6 +54,32 @@ def check_magnitudes(model: CheckedModel, facts: Facts) -> None:
                 )
                 advice = "rescale it, or correct that row"
                 raise DataError(Diagnostic(codes.NOT_FINITE_IN_ROW, message, fit.span, advice))
+
+
+def check_interpolations(model: CheckedModel, facts: Facts) -> None:
+    """Rows that are predicted alike must have one response."""
+    for fit, output in [(own, out) for own in model.interpolations for out in own.outputs]:
+        read = [formula for _, formula in formulas_of(output.prediction)]
+        inputs = np.array([facts.on_rows(formula, fit.table, fit.span) for formula in read])
+        responses, order = facts.on_rows(output.response, fit.table, fit.span), np.lexsort(inputs)
+        differ = ~np.diff(inputs[:, order]).any(axis=0) & (np.diff(responses[order]) != 0)
+        if not differ.any():
+            continue
+        first, second = order[differ.argmax() :][:2]
+        shared = dict.fromkeys(
+            f"{formula_text(formula)} = {value:.9g}"
+            for formula, value in zip(read, inputs[:, first], strict=True)
+            if varies(formula) and not labelled_columns(formula)
+        )
+        message = (
+            f"{facts.place(fit.table, second)}: `{formula_text(output.response)}` is "
+            f"{number_text(responses[second])}, but it is {number_text(responses[first])} in row "
+            f"{facts.row_numbers[fit.table][first]:.0f}, which has the same input"
+            + f" ({', '.join(shared)})" * bool(shared)
+            + others(int(differ.sum()))
+        )
+        advice = "no function passes through both: correct or average them, or use `fit`"
+        raise DataError(Diagnostic(codes.TWO_RESPONSES, message, fit.span, advice))
 
 
 def _check_form(form: Form, table: str, facts: Facts, span: Span | None) -> None:

@@ -54,7 +54,7 @@ def check_settings(node: object) -> None:
 def check_sizes(model: checked.CheckedModel) -> None:
     """Refuse a number that is too large or too small. One inside a formula may rescale a column."""
     for node, span in walk(model):
-        for role, formulas, (least, most), _ in _settings(node, has_data=bool(model.fits)):
+        for role, formulas, (least, most), _ in _settings(node, has_data=bool(model.all_fits)):
             for value in (found.value for found in formulas if isinstance(found, Number)):
                 if value and math.isfinite(value) and not least <= abs(value) <= most:
                     is_large = abs(value) > most

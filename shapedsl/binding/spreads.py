@@ -21,7 +21,7 @@ def measure_responses(
     """The spreads and the profiles. A function must be able to follow its widest response."""
     spreads: dict[str, float] = {}
     profiles: dict[Member, tuple[Profile, ...]] = {}
-    for fit in model.fits:
+    for fit in model.all_fits:
         for output in fit.outputs:
             response = _NetResponse(fit, output, facts)
             for name, spread in response.spreads(model).items():

@@ -40,7 +40,7 @@ def solve(args: Namespace) -> None:
     if args.out is not None:
         fit.save(args.out)
     _draw(fit, args.plot, inputs)
-    _show(fit, args)
+    _show(fit.summary(choices=True) if args.choices and not args.json else fit, args)
 
 
 def compile(args: Namespace) -> None:

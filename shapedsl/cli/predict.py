@@ -81,7 +81,7 @@ def _open(data: object, model: CheckedModel, settings: Sequence[tuple[str, str |
     sources, options = model.tables, [TableOption(*setting) for setting in settings]
     if isinstance(data, dict):
         return {name: open_new_table(given, name, sources, options) for name, given in data.items()}
-    name = model.fits[0].table if model.fits else DEFAULT_TABLE
+    name = model.all_fits[0].table if model.all_fits else DEFAULT_TABLE
     return open_new_table(data, name, sources, options)
 
 

@@ -75,6 +75,7 @@ _command(
     *_MODEL,
     path("--out", "FIT", "save the fit to this file"),
     _plot("the fit"),
+    switch("--choices", "write out what was chosen, however long, to paste into the model"),
     _JSON,
     solve_options(),
 )

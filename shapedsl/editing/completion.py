@@ -181,7 +181,8 @@ class _Cursor:
         if name == "integral" and before.text == ",":
             return [*self._declared("set"), *_words(vocabulary.REGIONS, "builtin", ["K"])]
         if before.clause == "kernel" and name in vocabulary.KERNELS:
-            return _settings([*re.findall(r"\w+", vocabulary.KERNELS[name].usage)[1:], "of"])
+            own_settings = re.findall(r"\w+", vocabulary.KERNELS[name].usage)[1:]
+            return _settings([*own_settings, *["of"] * (name != "spline")])
         if before.clause == "kernel" and (own := self.document.symbols.declared.get(name)):
             return _settings([*(lexeme.name for lexeme in own.arguments[2:]), "of"])
         return [*self.columns()] if before.clause == "fit" else []

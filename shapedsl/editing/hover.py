@@ -32,7 +32,7 @@ def explain(document: Document, lexeme: Lexeme, statement: Statement) -> str | N
         return f"{_derivative(len(lexeme.text))} of a function of one argument."
     if symbol := document.symbols.resolve(lexeme, statement):
         about = _KINDS[symbol.kind]
-        if symbol.kind == "function" and symbol.statement[0].text == "fit":
+        if symbol.kind == "function" and symbol.statement[0].clause == "fit":
             about += ", declared by its use in this fit"
         if symbol.name != lexeme.text and (spelled := document.symbols.derivative(lexeme.text)):
             about = f"{_derivative(spelled[1])} of `{symbol.name}`"

@@ -11,6 +11,7 @@ from shapedsl.diagnostics import Source
 from shapedsl.editing import vocabulary
 from shapedsl.editing.vocabulary import Word
 from shapedsl.syntax.tokens import Token, split_statements
+from shapedsl.syntax.words import FITTING_WORDS, statement_word
 
 OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
 LINE_BREAK = re.compile(r"\r\n?|\n")
@@ -122,16 +123,16 @@ def read_statements(text: str) -> list[Statement]:
 
 def _lexemes(tokens: Sequence[Token]) -> Iterator[Lexeme]:
     before: Lexeme | None = None
-    clause = ""
+    clause, word = "", statement_word([token.text for token in tokens])
     for token, after in zip(tokens, [*tokens[1:], None], strict=True):
-        role = _role(token, before, after)
+        role = Role.STATEMENT if word and not before else _role(token, before, after)
         opener = before.open_after if before else None
         if opener and token.text in CLOSERS:
             opener = opener.opener
         if role is Role.STATEMENT and token.text == "kernel":
             clause = "let"  # Its body is a formula, unlike the clause of that name.
         elif role in (Role.STATEMENT, Role.CLAUSE) and not opener:
-            clause = token.text
+            clause = "fit" if token.text in FITTING_WORDS else token.text
         is_applied = after is not None and after.text == "("
         before = Lexeme(token.span.text, token.span.start, role, clause, is_applied, before, opener)
         yield before
@@ -145,8 +146,6 @@ def _role(token: Token, before: Lexeme | None, after: Token | None) -> Role:
         return _ROLE_OF_KIND[token.kind]
     next_text = after.text if after else ""
     if before is None:
-        if token.text in vocabulary.STATEMENTS:
-            return Role.STATEMENT
         return Role.LABEL if next_text == ":" else Role.NAME
     if follows_operand:
         return Role.CLAUSE if token.text in vocabulary.CLAUSES else Role.SHAPE

@@ -73,7 +73,7 @@ class Symbols:
             return None
         name = lexeme.text
         # In a fit, a name that is also an argument's is a column.
-        arguments = {} if statement[0].text == "fit" else self.arguments(statement)
+        arguments = {} if statement[0].clause == "fit" else self.arguments(statement)
         if name in arguments and not lexeme.is_applied:
             return arguments[name]
         return self.declared.get((self.derivative(name) or (name,))[0])
@@ -101,7 +101,7 @@ def _lacks_its_set(symbol: Symbol) -> bool:
 
 def _by_use(statement: Statement) -> Iterator[Symbol]:
     """The functions on the right of a fit, and the states and controls of a trajectory."""
-    on_the_left = statement[0].text == "fit"
+    on_the_left = statement[0].clause == "fit"
     for lexeme, after in pairwise(statement):
         on_the_left = on_the_left and lexeme.text != "~" and lexeme.clause == "fit"
         kind = _KIND_BY_CLAUSE.get(lexeme.clause)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from shapedsl.model import losses
 from shapedsl.model.kernel_words import KERNEL_WORDS
 from shapedsl.model.shape_words import SHAPE_WORDS
+from shapedsl.syntax.words import RESERVED_WORDS
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ STATEMENTS = _words(
         "variable b in [0, 5]": "A scalar unknown, or a family of them.",
         "let total(x) = f(x) + g(x)": "A name for an expression, usable like a function.",
         "fit y ~ f(x)": "Adds the mean loss over the rows, and a ridge, to the objective.",
+        "interpolate y ~ f(x)": "The smoothest function through the rows, under the constraints.",
         "minimize norm(f)": "Adds a convex expression to the objective.",
         "maximize f(0) - norm(f)^2": "Subtracts a concave expression from the objective.",
         "trajectory x(t), v(t) on [0, 1] control u(t)": "The states of an affine system.",
@@ -137,7 +139,9 @@ SETTINGS = _words(
         "bandwidth = 1": "The kernel's length scale: one number, or one for each argument.",
         "nu = 2.5": "The smoothness of a Matérn kernel: 0.5, 1.5, 2.5, …",
         "period = 12": "The period, in the argument's units.",
-        "degree = 2": "The degree of a polynomial kernel.",
+        "degree = 2": "The degree of a polynomial kernel, or of a spline's pieces.",
+        "knots = [0, 1, 5, 20]": "Where a spline's pieces meet, ends included; or how many.",
+        "prior = term(order = 2)": "What a spline's norm measures, as a fit's choice writes it.",
         "of = x": "Makes the kernel read one argument.",
         'levels = ["low", "high"]': "The order of a factor's levels.",
     }
@@ -158,7 +162,7 @@ TABLE_OPTIONS = _words(
 SETTINGS |= TABLE_OPTIONS
 
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
-_RESERVED = {*STATEMENTS, *FUNCTIONS, *REGIONS, *CONSTANTS, "density"}
+_RESERVED = {*RESERVED_WORDS, *FUNCTIONS, *REGIONS, *CONSTANTS, "density"}
 
 
 def derivative(name: str, functions: Container[str]) -> tuple[str, int] | None:

@@ -9,6 +9,8 @@ A builder only writes text, which the checker reads.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from shapedsl.embedding import spelling
 from shapedsl.embedding.builder import ModelBuilder
 from shapedsl.embedding.expressions import (
@@ -49,6 +51,7 @@ __all__ = [
     "points",
     "predicted",
     "sin",
+    "spline",
     "sqrt",
     "sum",
     "tan",
@@ -110,6 +113,27 @@ def factor(column: object, order: str | None = None, *, levels: object = None) -
     parts += [] if order is None else [spelling.name(order)]
     parts += [] if levels is None else [f"levels = [{spelling.listed(levels, index_text)}]"]
     return Expression(f"factor({', '.join(parts)})")
+
+
+def spline(degree: object = None, knots: object = None) -> Expression:
+    """Return a spline space of this `degree`, for a `kernel`. What is left out is chosen.
+
+    `knots` is a count, or a list or an array of places. A tuple has one of those for each argument.
+
+    >>> shapedsl.embedding.spline(3, knots=([0, 1, 5], 8))
+    spline(degree = 3, knots = ([0, 1, 5], 8))
+    """
+
+    def places(own: object) -> str:
+        is_list = not isinstance(own, str | Expression) and np.iterable(own)
+        return f"[{spelling.listed(own, expression_text)}]" if is_list else expression_text(own)
+
+    parts = [] if degree is None else [f"degree = {expression_text(degree)}"]
+    if isinstance(knots, tuple):
+        parts.append(f"knots = ({spelling.listed(knots, places)})")
+    elif knots is not None:
+        parts.append(f"knots = {places(knots)}")
+    return Expression(f"spline({', '.join(parts)})" if parts else "spline")
 
 
 def matrix(rows: object) -> Expression:

@@ -126,7 +126,7 @@ class ModelBuilder:
         name: str,
         *arguments: str | Expression,
         index: Indices | None = None,
-        kernel: str | None = None,
+        kernel: str | Expression | None = None,
         trend: str | None = None,
         coupling: object = None,
     ) -> Expression:
@@ -137,7 +137,7 @@ class ModelBuilder:
             arguments: The names of its arguments.
             index: For a family, each index's values by name: a list, a range, a column for its
                 levels, or None for the values that another family gave it.
-            kernel: Model text, such as "gaussian(0.5)". Chosen from the data if left out.
+            kernel: Model text, such as "gaussian(0.5)", or a `spline(...)`. Chosen if left out.
             trend: The unpenalized part: "none", "constant" or "linear".
             coupling: A positive definite matrix that ties a family's members together.
 
@@ -272,6 +272,15 @@ class ModelBuilder:
         head = f"fit density {expression_text(density)} on {region_text(on)}"
         self._write(head, weight=weight, ridge=ridge)
 
+    def interpolate(self, response: object, prediction: object) -> None:
+        """Make `prediction` equal `response` in every row, with the smoothest functions that can.
+
+        >>> (m := shapedsl.Model()).interpolate("y", m.function("g", "t")("x"))
+        >>> str(m).splitlines()[-1]
+        'interpolate y ~ g(x)'
+        """
+        self._write(f"interpolate {expression_text(response)} ~ {expression_text(prediction)}")
+
     def minimize(self, objective: object) -> None:
         """Add `objective`, a convex expression, to what is minimized.
 
@@ -369,17 +378,15 @@ def _index_set(values: object) -> str:
     return f" in {{{spelling.listed(values, index_text)}}}"
 
 
-def _loss_text(loss: object) -> str:
-    if isinstance(loss, Expression):
-        return expression_text(loss)
-    return spelling.fragment(loss, "a loss")
+def _call_text(call: object, what: str) -> str:
+    return expression_text(call) if isinstance(call, Expression) else spelling.fragment(call, what)
 
 
 # How a clause's value is written, where it is not an expression.
 _CLAUSES: dict[str, Callable[[object], str]] = {
-    "kernel": lambda text: spelling.fragment(text, "a kernel"),
+    "kernel": lambda kernel: _call_text(kernel, "a kernel"),
     "trend": spelling.name,
     "coupling": matrix_text,
     "on": region_text,
-    "loss": _loss_text,
+    "loss": lambda loss: _call_text(loss, "a loss"),
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapedsl.embedding.codes import unwritable, wrong_operand
 from shapedsl.model.printing import number_text
-from shapedsl.syntax.words import STATEMENT_WORDS
+from shapedsl.syntax.words import RESERVED_WORDS, statement_word
 
 _WORD = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e7f]*"
 _QUOTED = r'"[^"\r\n]*"|“[^”\r\n]*”|`[^`\r\n]+`'
@@ -39,7 +39,7 @@ def name(value: object) -> str:
     if not re.fullmatch(_WORD, word):
         advice = "a name is letters, digits and underscores, and does not start with a digit"
         raise unwritable(f"{word!r} is not a name", advice)
-    if word in STATEMENT_WORDS:
+    if word in RESERVED_WORDS:
         raise unwritable(f"`{word}` starts a statement, so it cannot be declared as a name")
     return word
 
@@ -54,7 +54,7 @@ def column(value: object) -> str:
 
 def argument(value: object) -> str:
     label = _text(value, "an argument's name")
-    return label if re.fullmatch(_WORD, label) and label not in STATEMENT_WORDS else column(label)
+    return label if re.fullmatch(_WORD, label) and label not in RESERVED_WORDS else column(label)
 
 
 def string(value: object) -> str:
@@ -82,7 +82,7 @@ def fragment(value: object, what: str) -> str:
 
 def constraint(value: object) -> str:
     text = fragment(value, "a constraint")
-    if (word := _TOKEN.findall(text)[0]) in STATEMENT_WORDS:
+    if word := statement_word([*filter(str.strip, _TOKEN.findall(text))]):
         raise unwritable(f"{text!r} is a `{word}` statement, not a constraint")
     return text
 
@@ -104,7 +104,7 @@ def listed(values: object, spell: Callable[[object], str]) -> str:
 
 def without_needless_backticks(text: str, context: str) -> str:
     """Unquote each column that nothing in the text or its context could be mistaken for."""
-    taken = {*STATEMENT_WORDS, *_MEANINGFUL, *_TOKEN.findall(f"{context}\n{text}")}
+    taken = {*RESERVED_WORDS, *_MEANINGFUL, *_TOKEN.findall(f"{context}\n{text}")}
 
     def respell(match: re.Match[str]) -> str:
         token = match[0]

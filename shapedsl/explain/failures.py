@@ -7,6 +7,7 @@ import numpy as np
 
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveError, Span
+from shapedsl.explain.interpolation import at_rows
 from shapedsl.explain.warnings import NO_ROOM, far_input, wide_response
 from shapedsl.functionals.rows import diagonal
 from shapedsl.functionals.sites import sites
@@ -32,7 +33,7 @@ from shapedsl.solvers import Solver
 
 def refuse_contradiction(workspace: Workspace, thorough: bool) -> None:
     if names := find_contradiction(workspace, thorough):
-        raise _contradiction(workspace.problem.model, names)
+        raise at_rows(_contradiction(workspace.problem.model, names), workspace)
 
 
 def explain(search: Search) -> ShapeError:
@@ -178,7 +179,7 @@ def _coarse_cover(search: Search) -> InfeasibleError:
     elif workspace.options.cells is not None:
         advice = "give more `cells`, or leave them out so that the cover is refined"
     elif any(isinstance(cover.scheme, Ball) for cover in workspace.covers):
-        advice = "a smoother kernel has far smaller margins"
+        advice = workspace.advice("rough") or "a smoother kernel has far smaller margins"
     else:
         advice = (
             "where constraints touch at a point, name it, as in `f(0) == 0`; "

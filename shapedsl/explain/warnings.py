@@ -57,9 +57,14 @@ def missed_gap(search: Search, gap: float | None) -> Diagnostic:
     elif outlier := far_input(search.workspace):
         advice = outlier
     elif search.workspace.caps or search.gap_is_met:
-        advice = wide_response(search.workspace) or (
-            "a closer fit has terms that cancel, and rounding would break its shape in "
-            "predictions: a smaller bandwidth, a rougher kernel or a log scale needs less of that"
+        advice = (
+            wide_response(search.workspace)
+            or search.workspace.advice("cancelling")
+            or (
+                "a closer fit has terms that cancel, and rounding would break its shape in "
+                "predictions: a smaller bandwidth, a rougher kernel or a log scale needs less "
+                "of that"
+            )
         )
     elif search.solver.search_was_stopped:
         advice = "the search for the integers was stopped early: give it a longer `time_limit`"
@@ -72,7 +77,7 @@ def missed_gap(search: Search, gap: float | None) -> Diagnostic:
     elif options.cells is not None and search.workspace.tightened_covers:
         advice = "give more `cells`, or leave them out so that the cover is refined"
     elif any(isinstance(cover.scheme, Ball) for cover in search.workspace.tightened_covers):
-        advice = (
+        advice = search.workspace.advice("rough") or (
             "in several arguments, small margins need two derivatives beyond the constraint's: "
             "use `gaussian`, or a larger `nu`"
         )

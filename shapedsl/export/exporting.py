@@ -149,7 +149,7 @@ def _spread(record: Record, target: Target, predicted: Array) -> float:
             if isinstance(atom, Evaluation) and coefficient == ONE and not any(atom.order)
         ]
         # A function that several responses read has the widest of their spreads.
-        if known and len(record.model.fits) == 1:
+        if known and len(record.model.all_fits) == 1:
             return min(known)
     finite = predicted[np.isfinite(predicted)]
     if not (size := float(np.abs(finite).max(initial=0))):

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -100,11 +101,17 @@ def clip(x: Traced, lower: float, upper: float) -> Traced:
 
 
 def search(table: Iterable[float], x: Traced) -> Traced:
-    return Traced("search", (x,), tuple(map(float, table)))
+    entries = tuple(map(float, table))
+    if x.op == "number":
+        return constant(bisect_right(entries, x.datum, 1) - 1)
+    return Traced("search", (x,), entries)
 
 
 def take(table: Iterable[float], place: Traced) -> Traced:
-    return Traced("take", (place,), tuple(map(float, table)))
+    entries = tuple(map(float, table))
+    if place.op == "number":
+        return constant(entries[int(place.datum)])
+    return Traced("take", (place,), entries)
 
 
 def every(conditions: Iterable[Traced]) -> Traced:

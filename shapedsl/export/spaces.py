@@ -30,9 +30,10 @@ from shapedsl.kernels.pairs import Pair
 from shapedsl.kernels.polynomials import RADIUS, Quotient
 from shapedsl.model.fitted import Expansion, Tail
 from shapedsl.model.formulas import Argument, Array, Formula
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.kernels import LinearSystem, Spline
 from shapedsl.records.trajectories import horizon_of
 from shapedsl.spaces.fitted import FittedSpace, evaluate_expansion, space_of
+from shapedsl.spaces.spline.basis import Basis
 
 _QUADRATURE_NODES = 20
 # On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
@@ -127,6 +128,42 @@ class _RecordedPair(Pair):
         return apply("where", apply("at_most", 1, r), divided, mean)
 
 
+def _spline_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
+    """As `Basis.evaluate`, step for step, so that plateaus and shapes are kept as well."""
+    assert isinstance(expansion.kernel, Spline)
+    basis, trend = Basis.of(expansion.kernel), _trend(expansion, order, at)
+    net = basis.differentiated(expansion.coefficients, order)
+    table, strides = net.ravel().tolist(), [math.prod(net.shape[j + 1 :]) for j in range(net.ndim)]
+    spans = [search(axis.knots[:-1], x) for axis, x in zip(basis.axes, at, strict=True)]
+    first = sum((span * stride for span, stride in zip(spans, strides, strict=True)), constant(0))
+
+    def blended(j: int, offset: int) -> Traced:
+        """Along the axes up to j, with the later ones at this offset among the coefficients."""
+        if j < 0:
+            return take(table, first + offset)
+        living = range(basis.axes[j].degree + 1 - order[j])
+        return _de_boor([blended(j - 1, offset + k * strides[j]) for k in living], near[j], at[j])
+
+    near = [
+        [take(axis.padded, span + place) for place in range(k + 1, 2 * axis.degree - k + 1)]
+        for axis, span, k in zip(basis.axes, spans, order, strict=True)
+    ]
+    return trend + blended(len(at) - 1, 0)
+
+
+def _de_boor(local: Sequence[Traced], near: Sequence[Traced], x: Traced) -> Traced:
+    """From the living coefficients and the knots about them. Each step is a + t·(b − a)."""
+    degree = len(local) - 1
+    for k in range(degree, 0, -1):
+        ends = zip(near[degree - k : degree], near[degree : degree + k], strict=True)
+        shares = [(x - left) / (right - left) for left, right in ends]
+        local = [
+            apply("where", apply("equal", t, 1), b, a + t * (b - a))
+            for t, (a, b) in zip(shares, itertools.pairwise(local), strict=True)
+        ]
+    return local[0]
+
+
 def _signal_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
     """NaN outside the interval. At a breakpoint, it is the limit from the right."""
     system, time, output = expansion.kernel, at[0], int(at[1].datum)
@@ -169,4 +206,5 @@ def _too_stiff(name: str, reason: str) -> ModelError:
 # By the type of the fitted kernel. Any other is a sum of its representers.
 _GRAPHS: dict[type, Callable[[Expansion, Order, Sequence[Traced], Traced], Traced]] = {
     LinearSystem: _signal_value,
+    Spline: _spline_value,
 }

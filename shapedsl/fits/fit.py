@@ -220,14 +220,17 @@ class Fit:
         warn_caller(found)
         return certificate
 
-    def summary(self) -> str:
+    def summary(self, choices: bool = False) -> str:
         """The figures, and each constraint's verdict, price and binding points, as text.
+
+        Args:
+            choices: Whether to write out what was chosen even where that is long, as for a spline.
 
         Example:
             >>> fit.summary().splitlines()[0]
             '<model>: solved. The constraint is proved.'
         """
-        return summary(self._record, self.certificate)
+        return summary(self._record, self.certificate, choices)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary's figures in strict JSON types, as `shapedsl solve --json` prints them.

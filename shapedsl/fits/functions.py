@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, ShapeWarning, did_you_mean
 from shapedsl.fits import answers
 from shapedsl.fits.answers import On
+from shapedsl.fits.conversion import to_scipy
 from shapedsl.fits.lets import let_arguments, let_form, let_names
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
@@ -141,6 +142,20 @@ class FittedFunction:
         """
         return answers.argmax(self._quantity, -1.0, on)
 
+    def to_scipy(self) -> Any:
+        """A spline as a `scipy.interpolate.BSpline`, or in several arguments an `NdBSpline`.
+
+        It has the fit's values within the data. Beyond its knots it is NaN, as SciPy cannot go on
+        as the fit does; under `extrapolate none` both follow the end polynomials.
+
+        Example:
+            >>> text = "function f(x) kernel spline(degree = 2); fit y ~ f(x)"
+            >>> spline = shapedsl.parse(text).solve(data)["f"].to_scipy()
+            >>> spline.k, spline([0.5, 2]).round(2)
+            (2, array([0.25,  nan]))
+        """
+        return to_scipy([self._quantity], is_family=False)
+
     def __str__(self) -> str:
         call = f"{self._source}({', '.join(self.arguments)})"
         return f"diff({call}, {', '.join(self._along)})" if self._along else call
@@ -228,6 +243,10 @@ class FittedFamily(Indexed[FittedFunction]):
     def argmin(self, on: On = None) -> Array:
         """Where each member is least."""
         return np.stack([member.argmin(on) for member in self._members.values()], -1)
+
+    def to_scipy(self) -> Any:
+        """One SciPy spline, whose values have a last axis for the members."""
+        return to_scipy([member._quantity for member in self._members.values()], is_family=True)
 
 
 def look_up(record: Record, name: str) -> Any:

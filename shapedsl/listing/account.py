@@ -18,8 +18,8 @@ from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import number
-from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.printing import formula_text, kernel_text, name_text, number_text
+from shapedsl.model.kernels import LinearSystem, Spline
+from shapedsl.model.printing import formula_text, kernel_text, name_text, number_text, spline_brief
 from shapedsl.program.cone_program import Block
 from shapedsl.refine.cover import Cover
 
@@ -53,6 +53,7 @@ class FunctionRecord(Struct, frozen=True):
     """A function. Each member has `basis_size` + `trend_size` unknowns.
 
     A trajectory's members, its states and controls, share theirs. It alone has a `squared_norm`.
+    Only a spline has a `brief`, which stands for its long `kernel` in the text.
     """
 
     name: str
@@ -65,6 +66,7 @@ class FunctionRecord(Struct, frozen=True):
     trend_size: int
     chosen: list[str]
     squared_norm: str | None
+    brief: str | None
 
 
 class VariableRecord(Struct, frozen=True):
@@ -236,6 +238,7 @@ def _function(snapshot: Snapshot, function: Function, settings: object) -> Funct
         space.trend_size,
         list(settings.get("chosen", ())),
         norm,
+        spline_brief(space.kernel) if isinstance(space.kernel, Spline) else None,
     )
 
 

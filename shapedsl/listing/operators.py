@@ -11,8 +11,8 @@ from shapedsl.kernels import kernel_function
 from shapedsl.model.checked import CheckedModel, Part
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Formula, Number, leaves, substitute
-from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.printing import formula_text, kernel_text, name_text
+from shapedsl.model.kernels import LinearSystem, Spline
+from shapedsl.model.printing import formula_text, kernel_text, name_text, spline_brief
 from shapedsl.spaces.interface import Spaces
 
 # A function's name, and an operator whose coefficients read that function's own arguments.
@@ -20,7 +20,10 @@ _Applied: TypeAlias = tuple[str, Operator]
 
 
 class OperatorKernel(Struct, frozen=True):
-    """D_x D'_y k, with D the `left` operator and D' the `right` one."""
+    """D_x D'_y k, with D the `left` operator and D' the `right` one.
+
+    That of a spline is in terms of its B-splines, of which it has some `pieces` as text and LaTeX.
+    """
 
     name: str
     kernel: str
@@ -28,6 +31,7 @@ class OperatorKernel(Struct, frozen=True):
     right: str
     text: str
     latex: str
+    pieces: list[tuple[str, str]]
 
 
 class OperatorKernels:
@@ -70,13 +74,26 @@ class OperatorKernels:
 
     def _name(self, function: str, left: Operator, right: Operator) -> str:
         if (function, left, right) not in self._derived:
-            space, arguments = self._spaces[function], self._model.function(function).arguments
-            derived = kernel_function(space.kernel, len(arguments))
-            text, latex = derived.symbolic(left, right, arguments)
-            kernel = kernel_text(space.kernel, arguments)
+            kernel, arguments = (
+                self._spaces[function].kernel,
+                self._model.function(function).arguments,
+            )
+            shown = written = kernel_text(kernel, arguments)
+            if isinstance(kernel, Spline):
+                from shapedsl.kernels import splines  # It needs SymPy, which is slow to import.
+
+                text, latex = splines.operator_kernel(left, right, arguments)
+                shown, pieces = (
+                    spline_brief(kernel),
+                    splines.pieces(kernel, (left, right), arguments),
+                )
+            else:
+                derived, pieces = kernel_function(kernel, len(arguments)), []
+                text, latex = derived.symbolic(left, right, arguments)
             first, second = _operator_text(left, arguments), _operator_text(right, arguments)
-            new = OperatorKernel(f"K{len(self._found) + 1}", kernel, first, second, text, latex)
-            name = self._found.setdefault((kernel, text), new).name
+            name = f"K{len(self._found) + 1}"
+            new = OperatorKernel(name, shown, first, second, text, latex, pieces)
+            name = self._found.setdefault((written, text), new).name
             self._derived[function, left, right] = name
         return self._derived[function, left, right]
 

@@ -52,6 +52,7 @@ def outline(account: Account) -> Iterator[Element]:
             yield Display(kernel.text, kernel.latex)
         else:
             yield Display(f"{kernel.text[:200]} … (in full in --json)", None)
+        yield from (Display(*piece) for piece in kernel.pieces)
     if account.constraints:
         yield Heading(1, "Constraints")
     for constraint in account.constraints:
@@ -84,7 +85,11 @@ def _function(function: FunctionRecord) -> Iterator[Element]:
     yield Heading(2, f"{_place(function.source)}  {function.name}({', '.join(function.arguments)})")
     if function.members != [function.name]:
         yield Labelled("members", _some(function.members))
-    yield Labelled("kernel", function.kernel)
+    if function.brief:
+        yield Labelled("kernel", f"{function.brief} (in full in --json)")
+        yield Labelled("k(x, y)", "B(x)^T Σ B(y), for the B-splines B and the prior's covariance Σ")
+    else:
+        yield Labelled("kernel", function.kernel)
     if function.squared_norm is not None:
         yield Labelled("norm^2", function.squared_norm)
         yield Labelled("basis", _count(function.basis_size, "vector"))

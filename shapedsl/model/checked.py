@@ -272,6 +272,8 @@ class CheckedModel:
 
     `implied_fit` is the text of the fit statement supplied for a model that has neither an
     objective nor a function. `labelled` has the columns that are read as labels.
+    `interpolations` say only what is predicted: their equalities are among the `constraints`, and
+    their norms among the `objectives`.
     """
 
     source: Source = field(compare=False)
@@ -285,9 +287,15 @@ class CheckedModel:
     implied_fit: str | None = field(default=None, compare=False)
     warnings: tuple[Diagnostic, ...] = field(default=(), compare=False)
     labelled: tuple[Column, ...] = ()
+    interpolations: tuple[FitStatement, ...] = ()
 
     def function(self, name: str) -> Function:
         return next(function for function in self.functions if function.name == name)
+
+    @property
+    def all_fits(self) -> tuple[FitStatement, ...]:
+        """The statements that predict a response: the fits, and then the interpolations."""
+        return (*self.fits, *self.interpolations)
 
     @property
     def maximizes(self) -> bool:

@@ -29,7 +29,9 @@ class Convention:
 
 
 def has_several_terms(problem: Problem) -> bool:
-    return any(len(out.prediction.terms) > 1 for fit in problem.model.fits for out in fit.outputs)
+    return any(
+        len(out.prediction.terms) > 1 for fit in problem.model.all_fits for out in fit.outputs
+    )
 
 
 class Freedom:
@@ -41,12 +43,14 @@ class Freedom:
     def __init__(self, problem: Problem) -> None:
         self._model, self._shifts = problem.model, Shifts(problem)
         shifts = self._shifts
-        fitted = [shifts.of_output(fit, out)[0] for fit in self._model.fits for out in fit.outputs]
+        fitted = [
+            shifts.of_output(fit, out)[0] for fit in self._model.all_fits for out in fit.outputs
+        ]
         rows = shifts.stacked([m for found in fitted for m in (found.moves, *found.held)])
         self._units, self._is_read = units_of(rows), abs(rows).sum(axis=0) > 0
         goals = shifts.all_rows([goal.form for goal in self._model.objectives], None)
         self.loose = unmoved(levelled(goals, self._units), unmoved(levelled(rows, self._units)))
-        for fit in self._model.fits:
+        for fit in self._model.all_fits:
             self._confirm_on_stream(problem, fit)
 
     def _confirm_on_stream(self, problem: Problem, fit: FitStatement) -> None:
@@ -113,7 +117,7 @@ class Freedom:
         firsts = {v.variable.name: v for v in reversed(terms) if v.term == "factor"}
         yield from map(_zero, [*empty, *firsts.values()])
         functions = self._readings()
-        leaders = {fit.members[0].function for fit in self._model.fits if fit.members}
+        leaders = {fit.members[0].function for fit in self._model.all_fits if fit.members}
         yield from _means({n: own for n, own in functions.items() if n not in leaders})
         yield from self._slopes(functions)
         yield from (_zero(v, is_arbitrary=True) for v in reversed(terms) if v.term != "intercept")
@@ -123,7 +127,7 @@ class Freedom:
     def _readings(self) -> dict[str, list[Reading]]:
         """Each function's members at their rows, the last function first."""
         found: dict[str, dict[Member, Reading]] = {}
-        for fit in self._model.fits:
+        for fit in self._model.all_fits:
             for atom, factor in (term for out in fit.outputs for term in out.prediction.terms):
                 if isinstance(atom, Evaluation) and not any(atom.order):
                     rows = np.flatnonzero(self._shifts.on_rows(factor, fit.table))

@@ -81,6 +81,15 @@ def kernel_text(kernel: Kernel, arguments: Sequence[str]) -> str:
     return f"{name}({written})" if written else name
 
 
+def spline_brief(spline: Spline) -> str:
+    """A complete spline in a few words: its text has every knot, and may fill a page."""
+    counts = " by ".join(f"{len(own):,}" for own in spline.knots)
+    is_warped = any(any(term.warps) for term in spline.prior)
+    is_adapted = any(any(term.roughness) for term in spline.prior)
+    traits = ", warped" * is_warped + ", locally adapted" * is_adapted
+    return f"spline of degree {spline.degree}, {counts} knots{traits}"
+
+
 def _text(formula: Formula) -> tuple[str, int]:
     if isinstance(formula, Number):
         return number_text(formula.value), _SIGN if formula.value < 0 else _ATOM

@@ -1,9 +1,10 @@
 """A model bound to its data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.checked import CheckedModel
@@ -69,3 +70,16 @@ class Problem:
     def row_count(self, table: str) -> int:
         stream = self.stream(table)
         return stream.count if stream else len(self.row_numbers[table])
+
+
+def with_rows(problem: Problem, kept: Mapping[str, NDArray[np.intp | np.bool_]]) -> Problem:
+    """The tables that are not named keep all their rows."""
+
+    def rows(table: str, values: Array) -> Array:
+        return values[kept[table]] if table in kept else values
+
+    return replace(
+        problem,
+        columns={column: rows(column.table, own) for column, own in problem.columns.items()},
+        row_numbers={table: rows(table, own) for table, own in problem.row_numbers.items()},
+    )

@@ -40,7 +40,7 @@ class Shifts:
     def __init__(self, problem: Problem) -> None:
         self.problem, model = problem, problem.model
         read = {
-            atom for fit in model.fits for out in fit.outputs for atom in out.prediction.atoms()
+            atom for fit in model.all_fits for out in fit.outputs for atom in out.prediction.atoms()
         }
         fitted = {atom.member for atom in read if isinstance(atom, Evaluation)}
         found: list[Shift] = [

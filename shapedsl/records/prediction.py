@@ -91,10 +91,10 @@ class _Tally:
 
 def targets_of(model: CheckedModel) -> list[Target]:
     """A model with no fit statement predicts its functions, from columns named as arguments."""
-    if model.fits:
+    if model.all_fits:
         return [
             Target(output.label, fit.table, output.prediction, output.loss, fit.support)
-            for fit in model.fits
+            for fit in model.all_fits
             for output in fit.outputs
         ]
     return [

@@ -74,7 +74,7 @@ class Record:
     @property
     def outputs(self) -> list[Output]:
         """Those of every fit statement."""
-        return [output for fit in self.model.fits for output in fit.outputs]
+        return [output for fit in self.model.all_fits for output in fit.outputs]
 
     @property
     def is_streamed(self) -> bool:
@@ -165,7 +165,9 @@ def _has_rows(column: Column, place: int) -> Reduction:
 
 def _has_weight(model: CheckedModel, facts: Facts, table: str) -> NDArray[np.bool_]:
     """The kept rows that some fit gives a weight; all of them, where no fit reads the table."""
-    weights = {output.weight for fit in model.fits if fit.table == table for output in fit.outputs}
+    weights = {
+        output.weight for fit in model.all_fits if fit.table == table for output in fit.outputs
+    }
     return np.asarray(np.any([facts.on_rows(w, table, None) for w in weights or {ONE}], axis=0))
 
 

@@ -57,9 +57,9 @@ def _open(source: TableSource, data: object) -> Table:
 def _matching(record: Record, name: str, table: Table) -> Facts:
     saved = record.fingerprints.get(name, "")
     used = [column for column in record.ranges if column.table == name]
-    fits = tuple(fit for fit in record.model.fits if fit.table == name)
+    fits = tuple(fit for fit in record.model.all_fits if fit.table == name)
     # Only a whole model is ever streamed.
-    streamed = replace(record.model, fits=fits, objectives=(), constraints=())
+    streamed = replace(record.model, fits=fits, interpolations=(), objectives=(), constraints=())
     facts = gather(streamed if saved.startswith(SAMPLED) else Rows(name), {name: table}, used)
     if (found := fingerprint(facts, name)) == saved:
         return facts

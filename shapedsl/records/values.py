@@ -7,8 +7,9 @@ import numpy as np
 from shapedsl.binding import walk
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.model.fitted import Estimate, Expansion
-from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
-from shapedsl.model.formulas import Array, Values, evaluate
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Variable
+from shapedsl.model.formulas import Array, Values, evaluate, number
+from shapedsl.model.kernels import Spline
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
@@ -42,6 +43,14 @@ def evaluations(form: Form) -> list[Evaluation]:
     return [atom for atom, _ in form.terms if isinstance(atom, Evaluation)]
 
 
+def knot_number(record: Record, member: Member, axis: int, x: Array) -> Array:
+    """How many of a spline's spans lie below each x, with fractions. Zero for any other space."""
+    if not isinstance(spline := record.estimate.functions[member].kernel, Spline):
+        return np.zeros(np.shape(x))
+    knots = np.unique([*map(number, spline.knots[axis])])
+    return np.asarray(np.interp(x, knots, np.arange(len(knots))))
+
+
 def stray_times(
     form: Form, record: Record, values: Values, count: int
 ) -> Iterator[tuple[Horizon, Array]]:
@@ -72,6 +81,12 @@ def require_derivatives(node: object, estimate: Estimate) -> None:
                 "its kernel is too rough"
             )
             advice = f"solve again with `kernel gaussian` or `kernel matern(nu = {order}.5)`"
+            if isinstance(spline := fitted.kernel, Spline):
+                repeats = max(len(own) > len(set(own)) for own in spline.knots)
+                cause = f"its spline has degree {spline.degree}{' and repeated knots' * repeats}"
+                message = message.replace("its kernel is too rough", cause)
+                degree = max(*atom.order, spline.degree or 0) + 1
+                advice = f"solve again with `kernel spline(degree = {degree})`"
             raise ModelError(Diagnostic(codes.TOO_ROUGH, message, span, advice))
 
 

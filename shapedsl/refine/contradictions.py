@@ -1,6 +1,7 @@
 """Constraints that no function at all can meet, and a minimal set of them."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,7 @@ from shapedsl.lowering.conditions import finite_conditions
 from shapedsl.lowering.consequences import ExactLowerer, consequences, free_rows
 from shapedsl.lowering.touching import find_touching, named_grid, named_points
 from shapedsl.model.formulas import Array, Number
+from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Sparse
 from shapedsl.refine.workspace import Workspace
 
@@ -28,12 +30,15 @@ def minimal_subset(names: list[str], fails: Callable[[Collection[str]], bool]) -
     return kept
 
 
-def find_contradiction(workspace: Workspace, thorough: bool) -> list[str]:
+def find_contradiction(
+    workspace: Workspace, thorough: bool, few: Problem | None = None, among: Collection[str] = ()
+) -> list[str]:
     """A minimal contradictory set, or nothing if none is established.
 
     Without `thorough` only the points that the model names are tried, which is nearly free.
+    Given the problem with a `few` of its rows, it only tests the set `among` on those.
     """
-    scales, spaces = workspace.scales, workspace.spaces
+    scales, spaces = replace(workspace.scales, problem=few or workspace.problem), workspace.spaces
     conditions, _ = finite_conditions(scales, spaces, workspace.plan, ExactLowerer)
     conditions = [r for r in conditions if r.width == 1]
     # Sampled points may well be met where the whole is not, so those count only after a failure.
@@ -70,6 +75,8 @@ def find_contradiction(workspace: Workspace, thorough: bool) -> list[str]:
         ]
         return bool(rows) and _least_failure(*free_rows(rows, scales)) > _CLEAR_FAILURE
 
+    if few:
+        return [*among] if fails(among) else []
     constants = [entry.form.constant for piece in pieces for entry in piece.diagonal]
     offsets = [-np.abs(r.rows.offset) if r.cone == "zero" else r.rows.offset for r in conditions]
     plain = all(isinstance(constant, Number) and constant.value >= 0 for constant in constants)

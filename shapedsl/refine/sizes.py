@@ -58,7 +58,8 @@ def _coordinates(model: CheckedModel, spaces: Spaces) -> int:
 
 def _refuse_functions(model: CheckedModel, excess: str) -> NoReturn:
     largest = max(model.functions, key=lambda function: len(function.members))
-    advice = "use fewer members or wider bandwidths, or solve independent groups one by one"
+    coarser = "fewer `knots`" if largest.is_spline else "wider bandwidths"
+    advice = f"use fewer members or {coarser}, or solve independent groups one by one"
     raise ModelError(Diagnostic(TOO_LARGE, f"the model has {excess}", largest.span, advice))
 
 

@@ -10,9 +10,10 @@ from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
+from shapedsl.model.kernels import Spline
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.outcome import Outcome
-from shapedsl.model.printing import formula_text, number_text, value_text
+from shapedsl.model.printing import formula_text, number_text, spline_brief, value_text
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import plain_functions, trajectory_lines
 from shapedsl.records.values import evaluations
@@ -30,17 +31,18 @@ _NO_PROMISE = {
     "unconstrained": "drops the inequalities, and promises nothing about them",
 }
 _VARIABLES_SHOWN = 20
-_WIDEST_KERNEL = 44
+_WIDEST_KERNEL, _LONGEST_CHOICE = 44, 200
 
 
-def summary(record: Record, certificate: Certificate) -> str:
+def summary(record: Record, certificate: Certificate, choices: bool = False) -> str:
+    """With `choices`, what was chosen is written out however long it is."""
     sections = [
         _headline(record, certificate),
         aligned([*_data_lines(record), *_reading_lines(record), *_objective_lines(record)]),
         aligned([*trajectory_lines(record.model)]),
         _function_table(record),
         aligned(_continuation_lines(record)),
-        _choice_lines(record),
+        _choice_lines(record, choices),
         _term_table(record),
         _value_table(record),
         verdict_table(certificate, record.outcome.activity),
@@ -118,15 +120,17 @@ def _violation_table(outcome: Outcome) -> list[str]:
 
 def _function_table(record: Record) -> list[str]:
     chosen = record.outcome.hyperparameters
-    rows = [_function_row(f, chosen.get(f.name)) for f in plain_functions(record.model)]
+    rows = [_function_row(record, f, chosen.get(f.name)) for f in plain_functions(record.model)]
     return aligned(rows, ("function", "kernel", "trend", "ridge", "chosen from the data"))
 
 
-def _function_row(function: Function, settings: object) -> Sequence[str]:
+def _function_row(record: Record, function: Function, settings: object) -> Sequence[str]:
     known = settings if isinstance(settings, Mapping) else {}
     coupled = " coupled" if function.coupling else ""
     family = f"[{len(function.members)}{coupled} members]" if function.members[0].index else ""
     kernel, ridge, chosen = str(known.get("kernel", "")), known.get("ridge"), known.get("chosen")
+    if isinstance(fitted := record.estimate.functions[function.members[0]].kernel, Spline):
+        kernel = spline_brief(fitted)
     return (
         f"{function.name}{family}({', '.join(function.arguments)})",
         "(below)" if len(kernel) > _WIDEST_KERNEL and kernel in str(known.get("text")) else kernel,
@@ -154,16 +158,22 @@ def _continuation_lines(record: Record) -> list[tuple[str, str]]:
     return lines
 
 
-def _choice_lines(record: Record) -> list[str]:
+def _choice_lines(record: Record, is_whole: bool) -> list[str]:
     """Statements that give the same fit with nothing left to choose."""
-    lines = []
+    lines, long = [], []
     for name, entry in record.outcome.hyperparameters.items():
         if isinstance(entry, Mapping):
-            lines += str(entry.get("text", "")).splitlines()
+            lines += (text := str(entry.get("text", ""))).splitlines()
+            long += [name] * ("knots" in entry and len(text) > _LONGEST_CHOICE)
         elif isinstance(entry, int | float):
             lines.append(f"param {name} = {number_text(entry)}")
     if not lines:
         return []
+    if long and not is_whole:
+        return [
+            "To keep what was chosen, paste the statements that `solve --choices` prints.",
+            f'They are also in `--json`, and in fit.hyperparameters["{long[0]}"]["text"].',
+        ]
     # A model that declares a function is no longer given a fit statement.
     lines += [record.model.implied_fit] if record.model.implied_fit else []
     heading = "Chosen from the data. To keep it, paste this in place of any declaration it repeats:"

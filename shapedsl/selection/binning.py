@@ -1,15 +1,14 @@
 """A table's rows gathered into few cells of like inputs, so that the choice costs little."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.model.formulas import Array, Column
-from shapedsl.model.problem import Problem
-from shapedsl.program.cone_program import Indices, Mask
+from shapedsl.program.cone_program import Indices
 
 _MOST_CELLS = 3000
 _MOST_BINS, _FEWEST_BINS = 768, 32
@@ -52,19 +51,6 @@ def binned(rows: Points, inputs: Sequence[Column], may_sample: bool) -> Binned:
 
 def drawn(count: int, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
-
-
-def with_rows(problem: Problem, kept: Mapping[str, Indices | Mask]) -> Problem:
-    """The tables that are not named keep all their rows."""
-
-    def rows(table: str, values: Array) -> Array:
-        return values[kept[table]] if table in kept else values
-
-    return replace(
-        problem,
-        columns={column: rows(column.table, own) for column, own in problem.columns.items()},
-        row_numbers={table: rows(table, own) for table, own in problem.row_numbers.items()},
-    )
 
 
 def sampled(rows: Points, most: int) -> Points:

@@ -6,9 +6,9 @@ from shapedsl.binding.traversal import columns_in
 from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.model.checked import FitStatement
 from shapedsl.model.formulas import Array
-from shapedsl.model.problem import Problem
+from shapedsl.model.problem import Problem, with_rows
 from shapedsl.program.cone_program import Indices
-from shapedsl.selection.binning import drawn, with_rows
+from shapedsl.selection.binning import drawn
 
 _GLIMPSE = 20_000
 # A few copies do no harm, and a few inputs may coincide by rounding.

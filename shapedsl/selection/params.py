@@ -17,12 +17,11 @@ from shapedsl.model.checked import CheckedModel, Output, Param
 from shapedsl.model.forms import Aggregate, Form
 from shapedsl.model.formulas import ONE, Array
 from shapedsl.model.options import Options
-from shapedsl.model.problem import Problem
+from shapedsl.model.problem import Problem, with_rows
 from shapedsl.model.regions import Rows
 from shapedsl.parallel import Deadline, run_each
 from shapedsl.refine.search import Search
 from shapedsl.selection.anchors import first_values
-from shapedsl.selection.binning import with_rows
 from shapedsl.selection.choosing import choose_settings
 from shapedsl.selection.cross_validation import FOLDS, fold_numbers
 from shapedsl.selection.room import Room

@@ -22,9 +22,9 @@ from shapedsl.model.checked import Function, Part
 from shapedsl.model.forms import Evaluation, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
-from shapedsl.model.problem import Problem
+from shapedsl.model.problem import Problem, with_rows
 from shapedsl.model.regions import Region, Rows
-from shapedsl.selection.binning import drawn, with_rows
+from shapedsl.selection.binning import drawn
 from shapedsl.selection.observations import Observed, observe
 from shapedsl.selection.settings import Settings, with_settings
 from shapedsl.spaces.catalogue import first_spaces, specs

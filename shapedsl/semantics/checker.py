@@ -19,6 +19,7 @@ from shapedsl.semantics import (
     extrapolation,
     functions,
     implied,
+    interpolation,
     matrices,
     misreadings,
     objectives,
@@ -149,6 +150,11 @@ class _Checker:
         variables = self._each(unknowns, constants.variable_ranges)
         variables.append(terms.ranges(scope))
         goals = self._each(self._written(tree.ObjectiveStmt), objectives.objective)
+        exact_spans = {node.span for node in written_fits if node.is_exact}
+        exact = [fit for fit in fits if fit.span in exact_spans]
+        fits = [fit for fit in fits if fit.span not in exact_spans]
+        goals += interpolation.roughness(exact, fits, declared)
+        scope.implied_constraints += map(interpolation.equality, exact)
         conditions = self._constraints(self._written(tree.ConstraintStmt))
         conditions += self._implied_constraints()
         self._each(scope.declarations.values(), self._check_unused)
@@ -167,6 +173,7 @@ class _Checker:
             constraints=conditions,
             implied_fit=scope.implied_fit,
             labelled=tuple(scope.labelled.values()),
+            interpolations=tuple(exact),
         )
         if not kinds:
             model = extrapolation.by_default(model, self._unplaced)
@@ -275,7 +282,7 @@ class _Checker:
         return tuple(constraint for constraint in found if constraint)
 
     def _implied_constraints(self) -> tuple[Constraint, ...]:
-        """Those of densities and ordered factors. Their names give way to written ones."""
+        """Those of densities, interpolations and ordered factors. Written names come first."""
         found = []
         for constraint in dict.fromkeys(self.scope.implied_constraints):
             name = constraint.name

@@ -11,7 +11,7 @@ from shapedsl.semantics.limits import MAX_ARGUMENTS, MAX_DECLARATIONS
 from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import DERIVATIVE, Scope
 from shapedsl.syntax import tree
-from shapedsl.syntax.words import STATEMENT_WORDS
+from shapedsl.syntax.words import RESERVED_WORDS
 
 
 def declare_tables(statements: Sequence[tree.Stmt], scope: Scope) -> None:
@@ -154,7 +154,7 @@ def _check_count(names: Sequence[tree.Name]) -> None:
 
 
 def _check_name(name: tree.Name) -> None:
-    if name.name in STATEMENT_WORDS:
+    if name.name in RESERVED_WORDS:
         message = f"`{name.name}` starts a statement, so it cannot be declared as a name"
         raise error(codes.MISPLACED, message, name.span, "choose another name")
 

@@ -179,7 +179,7 @@ def _declared_k(function: Function, context: Context) -> Sequence[Box]:
 
 
 def _placed_forms(model: CheckedModel) -> Iterator[tuple[Form, Domain | None]]:
-    for fit in model.fits:
+    for fit in model.all_fits:
         yield from ((output.prediction, Rows(fit.table)) for output in fit.outputs)
     yield from ((objective.form, None) for objective in model.objectives)
     for part in (part for constraint in model.constraints for part in constraint.parts):

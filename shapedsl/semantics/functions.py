@@ -19,7 +19,7 @@ from shapedsl.semantics.operations import ELEMENTARY
 from shapedsl.semantics.report import Report, counted, each, error, listing
 from shapedsl.semantics.scope import Mentions, Scope
 from shapedsl.semantics.settings import head_name, match_settings
-from shapedsl.semantics.splines import read_spline
+from shapedsl.semantics.splines import read_spline, too_rough
 from shapedsl.syntax import tree
 
 _TRENDS: tuple[Trend, ...] = ("none", "constant", "linear")
@@ -49,7 +49,10 @@ def function(node: tree.FunctionDecl, context: Context) -> Function:
         members = tuple(Member(name, index) for index in scope.members_of(node))
     report.raise_errors()
     kernel, extent = scope.kernels.get(name), scope.extents.get(name)
-    if kernel is not None and (is_complete(kernel) or not isinstance(kernel, kernels.Spline)):
+    if isinstance(kernel, kernels.Spline):
+        # A prior's curves have no line in them, so without a linear trend it might have no slope.
+        trend = trend or ("linear" if kernel.prior else None)
+    elif kernel is not None:
         trend = trend or "constant"
     scope.trends[name] = trend
     return Function(name, arguments, members, kernel, trend, extent, node.span, coupling)
@@ -126,8 +129,16 @@ def _check_kernel_is_settled(node: tree.FunctionDecl, scope: Scope) -> None:
     name = node.name.name
     kernel, arity = scope.kernels.get(name), len(scope.arguments_of(name))
     is_known = is_complete(kernel) or kernels.is_spline(kernel, arity)
-    if name in scope.extents or name in scope.unsettled or is_known:
+    noisy = (o for own in scope.fitted if not own.node.is_exact for o in own.outputs.values())
+    is_fitted = any(m.function == name for output in noisy for m in output.prediction.members())
+    if (is_fitted and name in scope.extents) or name in scope.unsettled or is_known:
         return
+    if name in scope.extents:
+        message = f"`{name}` is interpolated, so there is no noise to choose its kernel by"
+        advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`"
+        if arity <= kernels.MOST_SPLINE_ARGUMENTS:
+            advice += ", or leave it out for a spline"
+        raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
     message = f"`{name}` is in no fit, so there is no data to choose its kernel from"
     advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`, or use it in a fit"
     raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
@@ -144,11 +155,16 @@ def user_kernel_body(
 
 
 def check_smoothness(forms: Iterable[Form], scope: Scope, span: Span | None) -> None:
-    """A Matérn kernel has derivatives of total order up to ν − 1/2 along its axes."""
+    """A Matérn kernel has derivatives of total order up to ν − 1/2 along its axes.
+
+    A spline has them up to its degree along each axis, and fewer at a repeated knot.
+    """
     worst: dict[str, tuple[int, float, Evaluation]] = {}
     for atom in (a for form in forms for a in form.atoms() if isinstance(a, Evaluation)):
         name = atom.member.function
         for base in kernels.base_kernels(scope.kernels[name]) if name in scope.kernels else ():
+            if isinstance(base, kernels.Spline) and (fault := too_rough(base, name, atom.order)):
+                raise error(codes.TOO_ROUGH, fault[0], scope.atom_spans.get(atom, span), fault[1])
             if isinstance(base, kernels.Matern) and base.nu is not None:
                 order = sum(atom.order[axis] for axis in base.axes)
                 if order > max(base.nu, worst.get(name, (0,))[0]):

@@ -48,6 +48,7 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     if source is None:
         message = "this fit reads no column, so it has no rows"
         advice = "use `minimize` for an objective without data"
+        advice = "write a single value as `f(0) == 1`" if node.is_exact else advice
         raise error(codes.MISPLACED, message, node.span, advice)
     outputs = []
     for output, label in zip(written.values(), _labels(written), strict=True):

@@ -1,10 +1,14 @@
 """The settings of `kernel spline`: its degree, its knots and its prior."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
+from operator import itemgetter
 
-from shapedsl.model.formulas import Formula
+from shapedsl.model.formulas import ONE, Formula
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, PriorTerm, Spline
+from shapedsl.model.printing import formula_text
 from shapedsl.semantics import codes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import counted, each, error
@@ -40,6 +44,24 @@ def read_spline(node: tree.Expr, settings: Sequence[str], arity: int, context: C
     return replace(spline, prior=tuple(each(lambda own: _term(own, arity, context), terms)))
 
 
+def too_rough(spline: Spline, name: str, order: Sequence[int]) -> tuple[str, str] | None:
+    """A message and advice, if the spline lacks a derivative. Only its last one may jump."""
+    for k, knots in zip(order, spline.knots, strict=True):
+        degree, taken = spline.degree or max(3, k + 1), f"a derivative of order {k} of `{name}`"
+        knot, count = max(Counter(knots[1:-1]).items(), key=itemgetter(1), default=(ONE, 1))
+        if k > degree:
+            message = f"this takes {taken}, whose spline has degree {degree}"
+            return message, f"write `degree = {k}` or more, or leave `degree` out"
+        if k + count > degree + 1 and count <= degree:
+            message = (
+                f"this takes {taken}, but its knot {formula_text(knot)} is given {count} times, "
+                f"so at degree {degree} it has only {counted(degree + 1 - count, 'derivative')}"
+            )
+            higher = f", or write `degree = {k + count - 1}`" * (k + count - 1 <= MOST_DEGREE)
+            return message, f"give that knot at most {counted(degree + 1 - k, 'time')}{higher}"
+    return None
+
+
 def _per_axis(node: tree.Expr, name: str, arity: int) -> Sequence[tree.Expr]:
     """One value serves every argument, and a tuple has one for each."""
     items = node.items if isinstance(node, tree.Tuple) else [node] * arity
@@ -72,10 +94,11 @@ def _knots(node: tree.Expr, context: Context) -> tuple[int, tuple[Formula, ...]]
 
 def _term(node: tree.Expr, arity: int, context: Context) -> PriorTerm:
     multiple = 1.0
-    if isinstance(node, tree.ProductExpr) and [*node.signs] == ["*", "*"]:
-        (multiple,), node = _positives(node.factors[:1], "a multiple", context), node.factors[1]
-    head = head_name(node)
-    given = match_settings(node, "term", _TERM_SETTINGS) if head and head.name == "term" else {}
+    if isinstance(node, tree.ProductExpr) and {*node.signs} == {"*"}:
+        *others, last = sorted(node.factors, key=_is_term)
+        if _is_term(last) and not any(map(_is_term, others)):
+            multiple, node = prod(_positives(others, "a multiple", context)), last
+    given = match_settings(node, "term", _TERM_SETTINGS) if _is_term(node) else {}
     if "order" not in given:
         message = "a prior is a sum of terms such as `0.5 * term(order = 2)`"
         raise error(codes.MISPLACED, message, node.span)
@@ -85,11 +108,17 @@ def _term(node: tree.Expr, arity: int, context: Context) -> PriorTerm:
     return PriorTerm(multiple, tuple(orders), tuple(warps), tuple(lists))
 
 
+def _is_term(node: tree.Expr) -> bool:
+    return (head := head_name(node)) is not None and head.name == "term"
+
+
 def _lists(given: Mapping[str, tree.Expr], name: str, arity: int) -> list[Sequence[tree.Expr]]:
     found: list[Sequence[tree.Expr]] = []
     for node in _per_axis(given[name], name, arity) if name in given else ():
         if not isinstance(node, tree.Brackets):
             raise error(codes.MISPLACED, f"`{name}` is a list in square brackets", node.span)
+        if len(node.items) > MOST_KNOTS:
+            raise error(codes.BAD_VALUE, f"`{name}` has at most {MOST_KNOTS:,} numbers", node.span)
         found.append(node.items)
     return found or [()] * arity
 

@@ -78,6 +78,9 @@ class Draft:
             message = "an estimator predicts `y` from X, so it has no density and no trajectory"
             raise unsuitable_model(message, other.span, "use `shapedsl.parse(text).solve(data)`")
         fits = self._all(tree.FitStmt)
+        for exact in (fit for fit in fits if fit.is_exact):
+            message = "an estimator fits noisy rows, so it has no `interpolate`"
+            raise unsuitable_model(message, exact.span, "use `shapedsl.parse(text).solve(data)`")
         if len(fits) > 1:
             raise unsuitable_model("an estimator's model has at most one `fit`", fits[1].span)
         if len(tables := self._all(tree.DataStmt)) > 1:

@@ -30,7 +30,14 @@ MOST_RANK = 800
 Order: TypeAlias = tuple[int, ...]
 # What a message may ask a space's own advice on.
 Trouble: TypeAlias = Literal[
-    "unreachable", "unbounded", "rounding", "ill_conditioned", "small_basis", "no_bound"
+    "unreachable",
+    "unbounded",
+    "rounding",
+    "ill_conditioned",
+    "small_basis",
+    "no_bound",
+    "rough",
+    "cancelling",
 ]
 
 

@@ -17,13 +17,14 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
 from shapedsl.model.forms import IndexValue, Member, Variable
 from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
-from shapedsl.model.kernels import Linear, Polynomial, base_kernels
+from shapedsl.model.kernels import Linear, Polynomial, Spline, base_kernels
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
 from shapedsl.records.trajectories import admits_centres
 from shapedsl.records.values import has_derivative, require_derivatives
 from shapedsl.spaces import with_tangents
+from shapedsl.spaces.spline.basis import Basis
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
 from shapedsl.storage.outcomes import read_outcome
@@ -200,7 +201,7 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
             profiles[member] = tuple(map(_profile, own))
     estimate = Estimate(expansions, _variables(document["variables"], model))
     require_derivatives(model, estimate)
-    fitted = {member.function for fit in model.fits for member in fit.members}
+    fitted = {member.function for fit in model.all_fits for member in fit.members}
     spreads = {name: document["functions"][name]["spread"].positive() for name in fitted}
     estimate = with_tangents(estimate, model) if version == 1 else estimate
     # Intervals come from refits, which must be bare where the fit is.
@@ -233,6 +234,8 @@ def _basis(entry: Entry, function: Function) -> Expansion:
     arity = len(function.arguments)
     if (kernel := read_kernel(entry["kernel"], arity, function.kernel)) is None:
         raise entry["kernel"].fault(f"is not the kernel that the model gives `{function.name}`")
+    if isinstance(kernel, Spline):
+        return _spline_basis(entry, kernel)
     # A polynomial kernel's terms are derivatives of orders up to the sum of its parts' degrees.
     written = base_kernels(function.kernel) if function.kernel else ()
     degrees = (k.degree if isinstance(k, Polynomial) else isinstance(k, Linear) for k in written)
@@ -251,6 +254,14 @@ def _basis(entry: Entry, function: Function) -> Expansion:
     if not all(has_derivative(basis, order) for order in set(orders)):
         raise entry["orders"].fault("has a derivative that the kernel is too rough for")
     return basis
+
+
+def _spline_basis(entry: Entry, spline: Spline) -> Expansion:
+    if (size := Basis.of(spline).size) > _MOST_TERMS:
+        raise entry["kernel"].fault(f"has {size:,} coefficients, and the limit is {_MOST_TERMS:,}")
+    flat, none = np.zeros(len(spline.axes)), entry["centres"].matrix(0, len(spline.axes))
+    entry["orders"].items(0)
+    return Expansion(spline, none, none.astype(np.int64), np.zeros(size), 0.0, flat, flat)
 
 
 def _expansion(entry: Entry, basis: Expansion, function: Function) -> Expansion:

@@ -15,7 +15,8 @@ from shapedsl.binding import check_settings
 from shapedsl.diagnostics import ModelError
 from shapedsl.model import formulas, kernels
 from shapedsl.model.formulas import Argument, Cell, Column, Formula, Number, Operation, Reduction
-from shapedsl.model.kernels import Kernel, LinearSystem, UserKernel
+from shapedsl.model.kernels import Kernel, LinearSystem, Spline, UserKernel
+from shapedsl.semantics.splines import MOST_DEGREE, MOST_KNOTS, MOST_TERMS
 from shapedsl.storage.entries import Entry
 
 _KINDS: dict[str, type[Kernel]] = {
@@ -26,7 +27,7 @@ _KINDS: dict[str, type[Kernel]] = {
     "polynomial": kernels.Polynomial,
     "user": UserKernel,
     "system": LinearSystem,
-    "spline": kernels.Spline,
+    "spline": Spline,
     "sum": kernels.KernelSum,
     "product": kernels.KernelProduct,
     "scaled": kernels.ScaledKernel,
@@ -105,6 +106,8 @@ def read_kernel(entry: Entry, arity: int, written: Kernel | None) -> Kernel | No
         bases = [*kernels.base_kernels(kernel)]
         is_built_in = not any(isinstance(base, UserKernel | LinearSystem) for base in bases)
         agrees = is_built_in and len(bases) <= _MOST_CHOSEN_PARTS
+    elif isinstance(written, Spline):
+        agrees = isinstance(kernel, Spline) and _spline_agrees(kernel, written)
     else:
         agrees = _agrees(write_tree(kernel), write_tree(written))
     return kernel if agrees and kernels.is_complete(kernel) else None
@@ -121,7 +124,14 @@ def _read_node(entry: Entry, arity: int, most_parts: int) -> Kernel:
         settings = entry["settings"].entries().items()
         found["settings"] = tuple((name, Number(own.read(float))) for name, own in settings)
         found["body"], found["span"] = read_formula(entry["body"]), None
-    read_part = functools.partial(_read_node, arity=arity, most_parts=most_parts)
+    elif kind is Spline:
+        _check_spline(entry, arity)
+
+    def read_part(part: Entry) -> Kernel:
+        if part["type"].value == _TAGS[Spline]:
+            raise part.fault("is a spline, which stands alone")
+        return _read_node(part, arity, most_parts)
+
     found |= {
         k: _read_field(entry[k], own, read_part) for k, own in types.items() if k not in found
     }
@@ -164,6 +174,40 @@ def _check_shapes(kernel: Kernel, entry: Entry, arity: int) -> None:
             for key, names in (("start_spreads", states), ("control_spreads", controls)):
                 for spread in norm[key].items(len(names)):
                     spread.positive()
+
+
+def _check_spline(entry: Entry, arity: int) -> None:
+    """Before it is read, so that a huge one costs nothing."""
+    entry["degree"].whole(1, MOST_DEGREE)
+    if arity > kernels.MOST_SPLINE_ARGUMENTS or entry["axes"].value != [*range(arity)]:
+        raise entry["axes"].fault("must be all of a function's arguments, and at most three")
+    for count in entry["counts"].items(arity):
+        count.whole(0, 0)
+    for knots in entry["knots"].items(arity):
+        if len(knots.items(most=MOST_KNOTS + 2)) < 2:
+            raise knots.fault("must have at least the two ends")
+    if not (terms := entry["prior"].items(most=MOST_TERMS)):
+        raise entry["prior"].fault("is empty")
+    for term in terms:
+        for order in term["orders"].items(arity):
+            order.whole(0, 3)
+        for roughness in term["roughness"].items(arity):
+            roughness.items(most=MOST_KNOTS)
+        for warp in term["warps"].items(arity):
+            if len(warp.items(most=MOST_KNOTS)) % 2:
+                raise warp.fault("must have a scale for each centre")
+
+
+def _spline_agrees(fitted: Spline, written: Spline) -> bool:
+    """The fitted one has a further knot at each end that the model reads beyond."""
+    for found, own, count in zip(fitted.knots, written.knots, written.counts, strict=True):
+        runs = (found[start:stop] for start in (0, 1) for stop in (None, -1))
+        if own and not any(_agrees(write_tree(run), write_tree(own)) for run in runs):
+            return False
+        if count and len(found) > count:
+            return False
+    priors = write_tree(fitted.prior), write_tree(written.prior or None)
+    return _agrees(fitted.degree, written.degree) and _agrees(*priors)
 
 
 def _agrees(fitted: object, written: object) -> bool:

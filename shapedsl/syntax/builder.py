@@ -73,7 +73,10 @@ class TreeBuilder:
             case "fit":
                 clauses = self._clauses(parts[2:])
                 response, prediction = self._expressions(parts[:2])
-                return tree.FitStmt(span, response, prediction, **clauses)
+                return tree.FitStmt(span, response, prediction, is_exact=False, **clauses)
+            case "interpolate":
+                response, prediction = self._expressions(parts)
+                return tree.FitStmt(span, response, prediction, is_exact=True)
             case "density":
                 function, region = self._expressions(parts[:2])
                 return tree.DensityStmt(span, function, region, self._settings(parts[2:]))

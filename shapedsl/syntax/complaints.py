@@ -9,7 +9,7 @@ from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.syntax import codes
 from shapedsl.syntax.grammar import literal_terminals
 from shapedsl.syntax.tokens import Token
-from shapedsl.syntax.words import STATEMENT_WORDS
+from shapedsl.syntax.words import FITTING_WORDS, STATEMENT_WORDS
 
 _KINDS = {"NAME": "a name", "STRING": "a path in double quotes", "$END": "the end of the statement"}
 _OPERATORS = {"+", "-", "*", "/", "^", "**", "|", ".", "where"}
@@ -88,7 +88,7 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
         return f"write `{after}=`" if after in ("<", ">") else "an equality is written `==`"
     if token.text == "." and before.kind == "NUMBER":
         return f"a number has a digit after its point: `{before.text}.0`"
-    if token.text == "~" and tokens[0].text != "fit":
+    if token.text == "~" and tokens[0].text not in FITTING_WORDS:
         return "start the statement with `fit`"
     if token.text == "|" and "-" in literals:
         return "an absolute value is written `abs(…)`"
@@ -105,7 +105,10 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
     if token.text in ("and", ",") and any(seen.text == "where" for seen in tokens[:position]):
         return "repeat `where` for each cut, as in `where x >= 0 where z >= 0`"
     in_formula = not {"loss", "weight", "ridge", "on"} & {seen.text for seen in tokens[:position]}
-    if tokens[0].text == "fit" and in_formula and before.kind == token.kind == "NAME":
+    if tokens[0].text == "interpolate" and token.text in ("loss", "weight", "ridge"):
+        return f"`interpolate` meets every row exactly, so it takes no `{token.text}`; `fit` does"
+    in_formula &= position > 1 and tokens[0].text in FITTING_WORDS
+    if in_formula and before.kind == token.kind == "NAME":
         return f"a column's name with spaces goes in backticks, as in `{before.text} {token.text}`"
     if tokens[0].text in STATEMENT_WORDS:
         return None

@@ -16,7 +16,7 @@ from shapedsl.syntax import codes, complaints, tree
 from shapedsl.syntax.builder import MAX_NESTING, TreeBuilder, too_deep
 from shapedsl.syntax.grammar import literal_terminals, statement_parser
 from shapedsl.syntax.tokens import StatementTokens, Token, scan, split_statements
-from shapedsl.syntax.words import DECLARING_WORDS, STATEMENT_WORDS
+from shapedsl.syntax.words import DECLARING_WORDS, FITTING_WORDS, STATEMENT_WORDS, statement_word
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 30_000
@@ -146,13 +146,16 @@ def _terminal(tokens: Sequence[Token], position: int, choices: Container[str]) -
     is_before_name = position + 1 < len(tokens) and tokens[position + 1].kind == "NAME"
     if token.text == "density" and not is_before_name:
         return token.kind  # The response may be a column of that name.
+    if token.text == "interpolate" and (position or not statement_word([t.text for t in tokens])):
+        return token.kind
     return literal if literal is not None and literal in choices else token.kind
 
 
 def _broken(tokens: Sequence[Token]) -> tree.BrokenStmt:
     span = Span(tokens[0].span.source, tokens[0].span.start, tokens[-1].span.end)
     texts = [token.text for token in tokens]
-    word = texts[0] if texts[0] in STATEMENT_WORDS else "fit" if "~" in texts else None
+    word = statement_word(texts)
+    word = "fit" if word in FITTING_WORDS or (word is None and "~" in texts) else word
     names: list[str] = []
     if word in DECLARING_WORDS:
         names += [token.text for token in tokens[1:] if token.kind == "NAME"][:1]

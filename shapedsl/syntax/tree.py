@@ -269,7 +269,10 @@ class VariableDecl(Family):
 
 
 class FitStmt(Stmt):
-    """A `fit` statement. `support` is set only in the one that stands for a `DensityStmt`."""
+    """A `fit` statement. `support` is set only in the one that stands for a `DensityStmt`.
+
+    An `interpolate` statement `is_exact`.
+    """
 
     response: Expr
     prediction: Expr
@@ -277,6 +280,7 @@ class FitStmt(Stmt):
     weight: Expr | None = None
     ridge: Expr | None = None
     support: Expr | None = None
+    is_exact: bool = False
 
 
 class DensityStmt(Stmt):

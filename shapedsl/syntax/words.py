@@ -1,5 +1,9 @@
 """The words that give a statement its kind."""
 
+from collections.abc import Sequence
+
+from shapedsl.model.shape_words import SHAPE_WORDS
+
 DECLARING_WORDS = ("data", "param", "set", "function", "kernel", "variable", "let")
 # Each with the example that a syntax error shows.
 STATEMENT_WORDS = {
@@ -11,9 +15,24 @@ STATEMENT_WORDS = {
     "variable": "variable b in [0, 5]",
     "let": "let total(x) = f(x) + g(x)",
     "fit": "fit y ~ f(x) loss absolute weight w ridge 1e-3",
+    "interpolate": "interpolate y ~ f(x)",
     "minimize": "minimize norm(f)",
     "maximize": "maximize f(0) - norm(f)^2",
     "trajectory": "trajectory x(t), v(t) on [0, 1] control u(t)",
     "dynamics": "dynamics x' == v, v' == u",
     "extrapolate": "extrapolate linear",
 }
+# Those whose right side declares functions by use, and is what `predict` gives.
+FITTING_WORDS = ("fit", "interpolate")
+RESERVED_WORDS = STATEMENT_WORDS.keys() - {"interpolate"}
+
+
+def statement_word(texts: Sequence[str]) -> str | None:
+    """The word that these tokens start with. Where a name could stand, `interpolate` is one."""
+    first, second = [*texts, "_"][:2]
+    is_column = second[0] == "`" or (second.isidentifier() and second not in SHAPE_WORDS)
+    return (
+        first
+        if first in (STATEMENT_WORDS if is_column or "~" in texts else RESERVED_WORDS)
+        else None
+    )

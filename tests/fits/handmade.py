@@ -1,5 +1,7 @@
 """Fits of functions that are known in closed form, made without a solver."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shapedsl import semantics
@@ -8,7 +10,7 @@ from shapedsl.diagnostics import Source
 from shapedsl.fits import Fit
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.formulas import Number
-from shapedsl.model.kernels import Gaussian, is_complete
+from shapedsl.model.kernels import Gaussian, PriorTerm, Spline, is_complete
 from shapedsl.model.outcome import Outcome
 from shapedsl.records import record_solve
 from shapedsl.spaces import with_tangents
@@ -59,3 +61,26 @@ def handmade(text, tables=None, params=None, kernel=None, **outcome):
     report = Outcome(**{"warnings": problem.warnings} | OUTCOME | outcome)
     estimate = with_tangents(Estimate(functions, variables), problem.model)
     return Fit(record_solve(problem, facts, estimate, report, None))
+
+
+def handmade_spline(text, knots, degree=3, coefficients=None, data=None):
+    """Each member is a bare spline on these knots. Unless given, its coefficients are seeded."""
+    fit = handmade(text, {"data": data or DATA})
+    listed = tuple(tuple(map(Number, map(float, own))) for own in knots)
+    arity, random = len(knots), np.random.default_rng(0)
+    prior = (PriorTerm(1.0, (2,) * arity, ((),) * arity, ((),) * arity),)
+    spline = Spline(tuple(range(arity)), degree, (0,) * arity, listed, prior)
+    size = np.prod([len(own) + degree - 1 for own in knots])
+    functions = {
+        member: replace(
+            own,
+            kernel=spline,
+            centres=own.centres[:0],
+            orders=own.orders[:0],
+            coefficients=np.ravel(
+                random.normal(size=size) if coefficients is None else coefficients
+            ),
+        )
+        for member, own in fit._record.estimate.functions.items()
+    }
+    return Fit(replace(fit._record, estimate=replace(fit._record.estimate, functions=functions)))

@@ -30,6 +30,14 @@ CASES = {
     ),
     # The best rising line through falling points is their mean, or for |r| a median.
     "squares": Case(RISING, 1.25, "QR"),
+    "spline": Case(RISING.replace("linear", "spline(2, [0, 1, 3])"), 1.25, "L+"),
+    # The natural spline through (0, 0), (1, 1) and (2, 0) is 1.5x − x³/2, with ∫f″² = 6.
+    "interpolating spline": Case(
+        "function f(x) kernel spline(3, [0, 1, 2])\nminimize integral(d2f^2, [0, 2])\n"
+        "f(0) == 0; f(1) == 1; f(2) == 0; f concave on [0, 2]",
+        6,
+        "QR",
+    ),
     "absolute": Case(f"{RISING} loss absolute", 1, "L+"),
     "huber": Case(f"{RISING} loss huber(1)", (0.125 + 1) / 2, "QR"),
     "exp": Case("variable a\nminimize exp(a) - 3*a", 3 - 3 * math.log(3), "EXP"),

@@ -214,3 +214,20 @@ def test_centring_is_listed():
     (label,) = compiled.to_dict()["centring"]
     assert label in ("mean(f) == 0", "mean(g) == 0")
     assert label in str(compiled).partition("Centring")[2]
+
+
+def test_a_spline_shows_its_operator_kernels_by_their_pieces():
+    knots = ", ".join(map(str, range(0, 120, 2)))
+    text = f"function f(x) kernel spline(3, [{knots}]); fit y ~ f(x) ridge 1; f convex"
+    compilation = shapedsl.parse(text).compile(POINTS)
+    (found,) = compilation.to_dict()["operator_kernels"]
+    assert found["text"] == "B''(x)^T Σ B''(x')"
+    # Even cubic B-splines have second derivatives (1 − u, 3u − 2, 1 − 3u, u)/h², and here h is 2.
+    ((piece, _),) = found["pieces"]
+    listed = piece.rpartition(" are ")[2]
+    assert eval(listed, {"u": 0.2}) == pytest.approx(np.array([0.8, -1.4, 0.4, 0.2]) / 4)
+    assert "spline of degree 3, 60 knots" in str(compilation) and "Bernstein" in str(compilation)
+    assert (
+        knots not in str(compilation) and knots in compilation.to_dict()["functions"][0]["kernel"]
+    )
+    assert compilation.latex().isascii() and "pmatrix" in compilation.latex()

@@ -79,6 +79,16 @@ integral(f, [0, 0.5]) >= 0.1; norm(f) <= 3""",
     "tweedie": """function f(x) kernel matern(1.5, 1)
 fit n ~ f(x) + linear(z) loss tweedie(1.5) ridge 0.1
 f increasing penalty 10""",
+    "spline": """function q[tau in {0.25, 0.75}](x) kernel spline(2, [0.1, 0.5, 0.5, 0.9])
+fit y ~ q[tau](x) loss pinball(tau)
+q noncrossing; q increasing; q <= 1.5""",
+    "spline_surface": """function f(x, z) kernel spline(2, ([0, 0.01, 1], [0, 1]), prior = (
+    term(order = (2, 0), warp = ([0, 0.1], []), roughness = ([1, 4], [])) + 2 * term(order = 1)))
+fit y ~ f(x, z) ridge 0.01
+f convex""",
+    "interpolation": """function f(x) kernel spline
+interpolate n ~ f(x)
+f increasing""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",

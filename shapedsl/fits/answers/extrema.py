@@ -18,6 +18,7 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 4096, 1 << 17
 _STARTS = 24
 # Slopes are differences of fourth order, over this share of the length scale.
 _STEP = 1e-3
+_SHORTEST = 1e-16
 _STENCIL, _STENCIL_WEIGHTS = np.array([-2.0, -1.0, 1.0, 2.0]), np.array([1, -8, 8, -1]) / 12
 # In shares of the box: a bound or a cut this near binds, and one missed by less is met.
 _BINDS, _MET = 1e-7, 1e-12
@@ -54,10 +55,11 @@ class _PeakSearch:
     def __init__(self, quantity: Quantity, sign: float, box: CutBox) -> None:
         self._quantity, self._box, self._axes = quantity, box, box.free_axes
         self._widths = (box.upper - box.lower)[self._axes]
-        lengths = np.minimum([*map(quantity.length, self._axes)], self._widths)
-        self._lengths = lengths / self._widths
-        # A power of two, so that a step from a large coordinate is not rounded.
-        self._steps = 2.0 ** np.floor(np.log2(_STEP * lengths))
+        self._longest = np.minimum([*map(quantity.length, self._axes)] / self._widths, 1)
+        self._knots = [
+            (quantity.knots(j, box.lower[j], box.upper[j]) - box.lower[j]) / width
+            for j, width in zip(self._axes, self._widths, strict=True)
+        ]
         self._exact = [quantity.slope(axis) for axis in self._axes]
         self._sample = np.vstack(list(self._samples()))
         points = self._points(self._sample)
@@ -84,11 +86,29 @@ class _PeakSearch:
         is_tie = heights[twin] >= heights[top] - _TIE * (1 + abs(heights[top]))
         return np.asarray(self._points(found)[twin if is_tie else top])
 
+    def _lengths(self, at: Array) -> Array:
+        """The length scales near a point. A spline's is the span that the point is in."""
+        spans = [
+            np.diff(knots)[np.searchsorted(knots[1:-1], x, "right")]
+            for knots, x in zip(self._knots, at, strict=True)
+        ]
+        return np.asarray(np.minimum(self._longest, np.maximum(spans, _SHORTEST)))
+
+    def _steps(self, at: Array) -> Array:
+        """Powers of two, so that a step from a large coordinate is not rounded."""
+        return np.asarray(2.0 ** np.floor(np.log2(_STEP * self._lengths(at) * self._widths)))
+
     def _samples(self) -> Iterator[Array]:
         count, box = len(self._axes), self._box
-        wanted = np.clip(np.prod(8 / self._lengths), _FEWEST_SAMPLES, _MOST_SAMPLES)
+        wanted = np.clip(np.prod(8 / self._longest), _FEWEST_SAMPLES, _MOST_SAMPLES)
         # A tenth of each coordinate lands on a face, where extrema often are.
         yield np.clip(np.random.default_rng(0).uniform(-0.05, 1.05, (int(wanted), count)), 0, 1)
+        if (spans := np.prod([len(own) - 1 for own in self._knots])) > 1:
+            # As many in each span as in any other, however narrow it is.
+            size = int(np.clip(6.0**count * spans, _FEWEST_SAMPLES, _MOST_SAMPLES))
+            ranks = np.random.default_rng(1).uniform(-0.05, 1.05, (count, size))
+            placed = zip(ranks, self._knots, strict=True)
+            yield np.column_stack([np.interp(r, np.linspace(0, 1, len(k)), k) for r, k in placed])
         yield np.array([*itertools.islice(itertools.product((0.0, 1.0), repeat=count), 4096)])
         for atom in evaluations(self._quantity.form):
             if atom.point == self._quantity.axes:
@@ -101,13 +121,13 @@ class _PeakSearch:
         for _ in range(_STARTS):
             if len(left):
                 yield left[0]
-                left = left[(np.abs(left - left[0]) > self._lengths / 2).any(axis=1)]
+                left = left[(np.abs(left - left[0]) > self._lengths(left[0]) / 2).any(axis=1)]
 
     def _climb(self, start: Array) -> Array:
         from scipy.optimize import minimize  # Slow to import, and seldom needed.
 
         # In length scales, the first step stays on the start's own hill.
-        unit = self._lengths
+        unit = self._lengths(start)
 
         def levels(z: Array) -> Array:
             return np.asarray(self._table(self._points(z[None] * unit))[0])
@@ -136,7 +156,7 @@ class _PeakSearch:
             slopes, rough = self._exact_slopes(at)[:, free], self._slopes(at)[:, free]
             normals, mix = slopes[binding], np.eye(len(slopes))[0]
             mix[binding] = np.linalg.lstsq(normals.T, -slopes[0], rcond=None)[0]
-            moves = np.diag(self._steps / self._widths)[free]
+            moves = np.diag(self._steps(at) / self._widths)[free]
             changes = [mix @ (self._slopes(at + move)[:, free] - rough) for move in moves]
             curvature = np.array(changes) / moves.sum(axis=1)[:, None]
             system = np.block([[curvature, normals.T], [normals, np.zeros((len(binding),) * 2)]])
@@ -173,8 +193,8 @@ class _PeakSearch:
     def _slopes(self, at: Array) -> Array:
         """A row for the value and for each cut. Zero where a difference leaves the domain."""
         moves = np.zeros((len(self._axes), 1, len(self._box.lower)))
-        moves[np.arange(len(self._axes)), 0, self._axes] = self._steps
+        moves[np.arange(len(self._axes)), 0, self._axes] = steps = self._steps(at)
         points = self._points(at[None]) + moves * _STENCIL[:, None]
         table = self._table(np.vstack(list(points))).reshape(len(moves), len(_STENCIL), -1)
-        slopes = (_STENCIL_WEIGHTS @ table).T * self._widths / self._steps
+        slopes = (_STENCIL_WEIGHTS @ table).T * self._widths / steps
         return np.where(np.isfinite(slopes), slopes, 0.0)

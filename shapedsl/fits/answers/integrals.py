@@ -116,9 +116,7 @@ def _cubature(quantity: Quantity, axes: Sequence[int], a: Array, b: Array) -> tu
 
 def _edges(quantity: Quantity, axis: int, start: float, end: float) -> Array:
     """From `start` to `end`, through the joints and the knots, between which all is smooth."""
-    pieced = (own for own in quantity.details(axis) if own.is_rough and own.length == math.inf)
-    kinks = np.unique(np.concatenate([[start], *(own.breakpoints for own in pieced)]))
-    inner = kinks[(kinks > min(start, end)) & (kinks < max(start, end))]
+    inner = quantity.knots(axis, min(start, end), max(start, end))[1:-1]
     return np.concatenate([[start], inner if start < end else inner[::-1], [end]])
 
 

@@ -49,7 +49,8 @@ def inverse(quantity: Quantity, levels: Array, on: On) -> Array:
         if on is None and _joints(quantity):
             advice = "beyond that interval, its continuation is flat or leads away from that value"
         raise DataError(Diagnostic(codes.OUT_OF_REACH, message, suggestion=advice))
-    after = np.maximum(np.searchsorted(reached, nearest), 1)
+    # On a plateau, the first point that is within rounding of the level is the answer.
+    after = np.maximum(np.searchsorted(reached, nearest - curve.noise), 1)
     result = np.full(levels.shape, np.nan)
     result[known] = _solve(curve, sign * nearest, x[after - 1], x[after])
     return result

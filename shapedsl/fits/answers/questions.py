@@ -18,7 +18,7 @@ from shapedsl.records import codes
 from shapedsl.records.coverage import Coverage
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import signals_of
-from shapedsl.records.values import evaluations, form_values, stray_times
+from shapedsl.records.values import evaluations, form_values, knot_number, stray_times
 
 On: TypeAlias = str | Sequence[float] | Sequence[Sequence[float]] | Array | None
 
@@ -100,18 +100,26 @@ class Quantity:
                         yield Detail(joints, np.inf, is_rough=True)
 
     def transformed(self, points: Array) -> Array:
-        """The coordinates such as log(x), which `details` cannot place, in length scales."""
+        """Coordinates such as log(x), which `details` cannot place, in length scales or spans."""
         found, named = [np.zeros(len(points))], self.named(points)
         for atom in evaluations(self.form):
             space = self.record.space(atom.member)
             for own, coordinate in enumerate(atom.point):
                 if formulas.varies(coordinate) and not affine_in_one_argument(coordinate):
-                    length = space.length_scales[own]
-                    found.append(found[0] + formulas.evaluate(coordinate, named) / length)
+                    x = found[0] + formulas.evaluate(coordinate, named)
+                    spans = knot_number(self.record, atom.member, own, x)
+                    found.append(x / space.length_scales[own] + spans)
         return np.column_stack(found)
 
     def length(self, axis: int) -> float:
         return min((detail.length for detail in self.details(axis)), default=np.inf)
+
+    def knots(self, axis: int, low: float, high: float) -> Array:
+        """Two ends, and in order the knots and joints between them."""
+        found = (
+            own.breakpoints for own in self.details(axis) if np.isinf(own.length) and own.is_rough
+        )
+        return np.asarray(np.unique(np.clip(np.concatenate([[low, high], *found]), low, high)))
 
     def place(self, point: Array) -> str:
         pairs = zip(self.arguments, point, strict=True)

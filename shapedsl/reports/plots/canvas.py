@@ -134,16 +134,11 @@ def colours(count: int, ordered: bool = False) -> list[Any]:
     return [tuple(shade) for shade in colormaps["viridis"](np.linspace(0, 0.85, count))]
 
 
-def mesh(across: Ends, up: Ends, steps: int) -> tuple[Array, Array]:
-    x, y = np.meshgrid(np.linspace(*across, steps), np.linspace(*up, steps))
-    return x, y
-
-
 def outline(
     axes: Axes, holds: Callable[[Array], Mask], across: Ends, up: Ends, label: str, place: int = 0
 ) -> None:
     """The edge of a region, whatever its cuts and pieces."""
-    x, y = mesh(_padded(across, 0.01), _padded(up, 0.01), _OUTLINE_STEPS)
+    x, y = np.meshgrid(*(np.linspace(*_padded(own, 0.01), _OUTLINE_STEPS) for own in (across, up)))
     inside = holds(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
     if inside.any() and not inside.all():
         dashes = _DASHES[place % len(_DASHES)]

@@ -19,7 +19,16 @@ from shapedsl.records.record import Record
 from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.canvas import GREY, INK, PALETTE, colours, entry, name_axes
 from shapedsl.reports.plots.graphing import OutputGroup
-from shapedsl.reports.plots.graphs import Graph, GraphLine, Input, extended, level_name, widened
+from shapedsl.reports.plots.graphs import (
+    Graph,
+    GraphLine,
+    Input,
+    extended,
+    level_name,
+    mesh,
+    through_knots,
+    widened,
+)
 from shapedsl.reports.plots.scenes import Sample, Scene
 
 _STEPS, _IN_A_BIN = 401, 15
@@ -61,12 +70,12 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
 def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array:
     """The inputs at which to draw: the graph's span, and the nearby part of its regions."""
     low, high = graph.spans[along]
-    dots = graph.dots
+    dots, forms = graph.dots, [line.form for line in graph.lines]
     is_wide = low > 0 and high > _WIDE_RATIO * low and dots and dots.heights is not None
     if dots and is_wide and np.median(dots.values[along]) < _CROWDED * high:
         axes.set_xscale("log")
         canvas.plain_numbers(axes.xaxis)
-        return np.geomspace(low, high, _STEPS)
+        return through_knots(record, forms, along, np.geomspace(low, high, _STEPS))
     ends, width = [low, high], high - low
     if len(graph.spans) == 1:
         for patches in graph.regions(record).values():
@@ -79,7 +88,8 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
             record, graph, along
         ):
             ends += [min(ends) - width / 4, max(ends) + width / 4]
-    return np.linspace(*extended((low, high), ends), _STEPS)
+    even = np.linspace(*extended((low, high), ends), _STEPS)
+    return through_knots(record, forms, along, even)
 
 
 def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
@@ -220,7 +230,7 @@ def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> Non
         extended(span, [corner[j] for corner in corners])
         for j, span in enumerate(graph.spans.values())
     )
-    x, y = canvas.mesh(wide, tall, _SURFACE_STEPS)
+    x, y = mesh(scene.record, [line.form], {across: wide, up: tall}, _SURFACE_STEPS)
     z = line.at(scene.record, {across: x.ravel(), up: y.ravel()}).reshape(x.shape)
     name_axes(axes, ": ".join(filter(None, (graph.title, line.label))), across.name, up.name)
     if not np.isfinite(z).any():

@@ -154,7 +154,7 @@ class OutputGroup:
 
 
 def output_groups(scene: Scene) -> Iterator[OutputGroup]:
-    for fit in scene.record.model.fits:
+    for fit in scene.record.model.all_fits:
         alike: dict[tuple[Formula, tuple[Column, ...]], list[Output]] = {}
         for output in fit.outputs:
             alike.setdefault((output.response, columns_in(output.prediction)), []).append(output)
@@ -212,7 +212,7 @@ def _on(formula: Formula, sample: Sample) -> Array:
 
 def function_graphs(record: Record) -> Iterator[Graph]:
     """Those of the functions that no fit statement shows."""
-    fitted = {member.function for fit in record.model.fits for member in fit.members}
+    fitted = {member.function for fit in record.model.all_fits for member in fit.members}
     for function in (f for f in plain_functions(record.model) if f.name not in fitted):
         axes, points = tuple(map(Argument, function.arguments)), _points_read(record, function)
         spans: dict[Input, Ends] = {

@@ -1,6 +1,6 @@
 """A graph: some functions of the same inputs, and the rows that they are to be seen against."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 
@@ -8,17 +8,29 @@ import numpy as np
 
 from shapedsl.binding import columns_in
 from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import Argument, Array, Column, Formula, Values, evaluate, varies
+from shapedsl.model.formulas import (
+    Argument,
+    Array,
+    Column,
+    Formula,
+    Values,
+    evaluate,
+    leaves,
+    varies,
+)
 from shapedsl.model.printing import formula_text, number_text
 from shapedsl.model.regions import Region
 from shapedsl.records.coverage import Coverage, Mask, Patch
 from shapedsl.records.record import Record
-from shapedsl.records.values import form_values, points_of
+from shapedsl.records.values import evaluations, form_values, knot_number, points_of
 
 Input = Argument | Column
 Ends = tuple[float, float]
 
 MOST_GROUPS = 200
+# The steps that a line takes in each span of a spline, and that a map does.
+_IN_A_LINE, _IN_A_MAP = 8, 2
+_MOST_HALVINGS, _MOST_STEPS = 64, 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +122,34 @@ def extended(span: Ends, others: Sequence[float]) -> Ends:
     """A span that reaches the other places too, but by no more than its own length each way."""
     (low, high), ends = span, [*span, *others]
     return max(min(ends), low - (high - low)), min(max(ends), high + (high - low))
+
+
+@np.errstate(all="ignore")
+def through_knots(
+    record: Record, forms: Iterable[Form], along: Input, x: Array, steps: int = _IN_A_LINE
+) -> Array:
+    """A grid, halved until it has so many steps in each span of a spline that reads this input."""
+    read = {
+        (atom.member, axis, coordinate)
+        for atom in (atom for form in forms for atom in evaluations(form))
+        for axis, coordinate in enumerate(atom.point)
+        if {*filter(varies, leaves(coordinate))} == {along}
+    }
+    for _ in range(_MOST_HALVINGS if read else 0):
+        spans = [knot_number(record, m, axis, evaluate(own, {along: x})) for m, axis, own in read]
+        is_long = (np.abs(np.diff(spans)) > 1 / steps).any(axis=0)
+        if not is_long.any() or len(x) > _MOST_STEPS * steps:
+            break
+        x = np.union1d(x, (x[:-1] + np.diff(x) / 2)[is_long])
+    return x
+
+
+def mesh(
+    record: Record, forms: Sequence[Form], spans: Mapping[Input, Ends], steps: int
+) -> Sequence[Array]:
+    """The points of a map: so many even steps along each input, and more among close knots."""
+    even = {along: np.linspace(*ends, steps) for along, ends in spans.items()}
+    return np.meshgrid(*(through_knots(record, forms, *own, _IN_A_MAP) for own in even.items()))
 
 
 def corners_of(region: Region) -> tuple[Array, Array]:

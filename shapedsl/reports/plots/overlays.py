@@ -73,7 +73,8 @@ def _draw_curves(scenes: Mapping[str, Scene], graph: Graph, axes: Axes) -> None:
 def _draw_slacks(scenes: Mapping[str, Scene], view: SlackView, axes: Axes) -> None:
     (j,), constraint = view.free, view.constraint
     witnesses = (witness_on(_check(scene, view), view) for scene in scenes.values())
-    points = view.line([witness[j] for witness in witnesses if witness is not None])
+    record = next(iter(scenes.values())).record
+    points = view.line(record, [witness[j] for witness in witnesses if witness is not None])
     axes.axhline(0, color=canvas.INK, lw=0.8)
     found = []
     for scene, style in _styled(scenes):

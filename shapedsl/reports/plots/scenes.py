@@ -57,7 +57,7 @@ class Scene:
     @property
     def notes(self) -> list[str]:
         notes = []
-        if self.record.model.fits and not self.samples:
+        if self.record.model.all_fits and not self.samples:
             notes.append("The fitted rows are not at hand: pass them with --data, or as `data`.")
         elif self.samples and not self.shows_training:
             notes.append("The rows drawn are not those that were fitted.")
@@ -94,7 +94,7 @@ def samples_of(trained: Record) -> dict[str, Sample]:
             len(trained.facts.row_numbers[fit.table]),
             trained.rows[fit.table].used,
         )
-        for fit in trained.model.fits
+        for fit in trained.model.all_fits
     }
 
 
@@ -110,10 +110,10 @@ def _trained(record: Record, data: object) -> Record | None:
 
 def _other_rows(record: Record, data: object) -> dict[str, Sample]:
     model, samples = record.model, {}
-    names = [*dict.fromkeys(fit.table for fit in model.fits)]
+    names = [*dict.fromkeys(fit.table for fit in model.all_fits)]
     given = given_tables(names, data) if is_by_table(data) else dict.fromkeys(names, data)
     for name, source in given.items():
-        fits = tuple(fit for fit in model.fits if fit.table == name)
+        fits = tuple(fit for fit in model.all_fits if fit.table == name)
         facts = gather(fits, {name: open_new_table(source, name, model.tables)})
         count = len(facts.row_numbers[name])
         samples[name] = Sample({c: facts.columns[c] for c in columns_in(fits)}, count, count)

@@ -13,7 +13,7 @@ from scipy.ndimage import minimum_filter
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import Constraint, Part
-from shapedsl.model.forms import Aggregate, Evaluation
+from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.outcome import Contact
 from shapedsl.model.regions import Box, Region, Rows
@@ -22,7 +22,15 @@ from shapedsl.records.record import Record
 from shapedsl.records.values import form_values
 from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.canvas import GREY, INK, RED, Panel, entry, name_axes
-from shapedsl.reports.plots.graphs import Ends, corners_of, fitted_inputs, plain_text
+from shapedsl.reports.plots.graphs import (
+    Ends,
+    Input,
+    corners_of,
+    fitted_inputs,
+    mesh,
+    plain_text,
+    through_knots,
+)
 from shapedsl.reports.plots.scenes import MOST_DOTS, Scene
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, verdict_word
 
@@ -52,20 +60,24 @@ class SlackView:
 
     def labels(self, record: Record) -> list[str]:
         """Each axis is named after what the fits put in for it, as `log(x)`, if they agree."""
-        forms = (form for part in self.parts for form in part.forms)
-        given = fitted_inputs(record, {m.function for form in forms for m in form.members()})
+        given = fitted_inputs(record, {m.function for form in self.forms for m in form.members()})
         return [
             plain_text(*given[name]) if len(given.get(name, ())) == 1 else name
             for name in self.names
         ]
 
-    def line(self, also: Sequence[float] = ()) -> Array:
+    @property
+    def forms(self) -> list[Form]:
+        return [form for part in self.parts for form in part.forms]
+
+    def line(self, record: Record, also: Sequence[float] = ()) -> Array:
         """Points along the one free axis: in every box, between boxes, and at `also`."""
         (lower, upper), (j,) = self.corners, self.free
         steps = max(2, _STEPS // len(self.region.boxes))
         ends = np.array([[end[j] for end in box.corners()] for box in self.region.boxes])
         x = np.union1d([np.linspace(low, high, steps) for low, high in ends], also)
         x = x[(lower[j] <= x) & (x <= upper[j])]
+        x = through_knots(record, self.forms, self.region.axes[j], x)
         gaps = np.sort(ends.ravel())
         x = np.union1d(x, (gaps[1:] + gaps[:-1]) / 2)
         points = np.tile(lower, (len(x), 1))
@@ -183,7 +195,7 @@ def witness_on(check: Check, view: SlackView) -> Array | None:
 def _draw_line(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
     (j,), witness = view.free, witness_on(check, view)
     name, is_finite = view.names[j], view.region.is_finite
-    points = view.line([] if witness is None else [witness[j]])
+    points = view.line(scene.record, [] if witness is None else [witness[j]])
     x, slacks = points[:, j], view.slacks(scene.record, points)
     axes.axhline(0, color=INK, lw=0.8)
     if not is_finite:
@@ -224,7 +236,8 @@ def draw_map(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
         return view.region.holds(lifted(plane))
 
     across, up = (lower[i], upper[i]), (lower[j], upper[j])
-    x, y = canvas.mesh(across, up, _MAP_STEPS)
+    spans: dict[Input, Ends] = {view.region.axes[i]: across, view.region.axes[j]: up}
+    x, y = mesh(scene.record, view.forms, spans, _MAP_STEPS)
     slacks = view.slacks(scene.record, lifted(np.column_stack([x.ravel(), y.ravel()])))
     z = slacks.min(axis=0).reshape(x.shape)
     if np.isfinite(z).any():

@@ -49,7 +49,7 @@ class FreeConstants:
     """The free constants of the fits' unknowns. A trend that is yet to be chosen may be linear."""
 
     def __init__(self, model: CheckedModel) -> None:
-        sides = [output.prediction for fit in model.fits for output in fit.outputs]
+        sides = [output.prediction for fit in model.all_fits for output in fit.outputs]
         read = {atom for side in sides for atom in side.atoms()}
         members = {member for side in sides for member in side.members()}
         self.shifts: set[Shift] = {

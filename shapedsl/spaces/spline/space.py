@@ -157,7 +157,10 @@ class SplineSpace(Space):
     def advice(self) -> Mapping[Trouble, str]:
         return {
             "unreachable": "give it more `knots`, repeat a knot where it must have a corner, "
-            "or leave a narrow band in place of an equality"
+            "or leave a narrow band in place of an equality",
+            "rough": "a spline of a higher `degree` has far smaller margins",
+            "cancelling": "rounding hides a closer fit: a larger ridge, fewer `knots` or a log "
+            "scale has less of it",
         }
 
 

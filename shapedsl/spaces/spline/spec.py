@@ -97,6 +97,15 @@ class SplineSpec(SpaceSpec):
         allowance = Allowance(self.most_size, may_refine, self.orders, bool(self.function.trend))
         return (CurveSearch if self.arity == 1 else SurfaceSearch)(scorer, allowance).best()
 
+    def describe(self, setting: Setting) -> tuple[dict[str, object], list[str]]:
+        """The knots are a list, or in several arguments a list for each."""
+        (entry, chosen), spline, written = super().describe(setting), setting.kernel, self.written
+        assert isinstance(spline, Spline)
+        places = [[*map(number, own)] for own in spline.knots]
+        entry |= {"degree": spline.degree, "knots": places[0] if self.arity == 1 else places}
+        given = {"degree": written.degree, "knots": all(written.knots), "prior": written.prior}
+        return entry, [name for name in given if not given[name]] + chosen[not self.is_complete :]
+
     def _bending(self) -> tuple[PriorTerm, ...]:
         """In one argument with a linear trend, the squared norm is a multiple of ∫f″²."""
         plain, sizes = ((),) * self.arity, (1.0, 12.0, UNIT_MULTIPLE)
