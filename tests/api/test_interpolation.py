@@ -11,7 +11,6 @@ import shapedsl
 from shapedsl import DataError, InfeasibleError, ModelError, embedding
 from tests.harness import solve
 
-F = "function f(x) kernel spline\n"
 TABLE = {"x": np.arange(1.0, 11), "y": np.array([0, 0, 0.3, 1.2, 2.9, 5.1, 6, 6, 6, 6])}
 GRID = np.linspace(1, 10, 181)
 
@@ -23,7 +22,7 @@ def assert_passes_through(fit, data, responses=None):
 
 
 def test_with_no_constraint_it_is_the_natural_cubic_spline():
-    fit = solve(F + "interpolate y ~ f(x)", TABLE)
+    fit = solve("interpolate y ~ f(x)", TABLE)
     assert_passes_through(fit, TABLE)
     assert_allclose(
         fit["f"](GRID), CubicSpline(*TABLE.values(), bc_type="natural")(GRID), atol=1e-5
@@ -32,7 +31,7 @@ def test_with_no_constraint_it_is_the_natural_cubic_spline():
 
 
 def test_a_shape_holds_on_the_span_of_the_rows_and_duplicates_change_nothing():
-    text = F + "interpolate y ~ f(x); f increasing; predicted <= 6"
+    text = "interpolate y ~ f(x); f increasing; predicted <= 6"
     fit, twice = solve(text, TABLE), solve(text, {k: np.tile(v, 2) for k, v in TABLE.items()})
     assert_passes_through(fit, TABLE)
     assert np.diff(fit["f"](GRID)).min() >= -1e-14
@@ -49,7 +48,7 @@ def test_a_written_kernel_gives_its_least_norm_interpolant():
 
 
 def test_families_and_transformed_columns():
-    text = "function f[k in 1..2](x) kernel spline; interpolate k * y ~ f[k](log(x)); f increasing"
+    text = "function f[k in 1..2](x); interpolate k * y ~ f[k](log(x)); f increasing"
     assert_passes_through(solve(text, TABLE), TABLE, np.outer(TABLE["y"], [1, 2]))
 
 
@@ -57,18 +56,18 @@ def test_families_and_transformed_columns():
 def test_scattered_rows_in_several_arguments(arguments):
     data = dict(zip("xzw", np.random.default_rng(0).uniform(size=(3, 15)), strict=True))
     data["y"] = np.exp(data["x"]) * (1 + data["z"])
-    text = f"function f({arguments}) kernel spline; interpolate y ~ f({arguments})"
+    text = f"interpolate y ~ f({arguments})"
     assert_passes_through(solve(text, data), data)
 
 
 def test_beside_a_fit_the_other_rows_choose_nothing_of_it():
-    text = F + "function g(x) kernel spline; interpolate y ~ f(x); fit sqrt(y) ~ g(x)"
-    both, alone = solve(text, TABLE), solve(F + "interpolate y ~ f(x)", TABLE)
+    text = "interpolate y ~ f(x); fit sqrt(y) ~ g(x)"
+    both, alone = solve(text, TABLE), solve("interpolate y ~ f(x)", TABLE)
     assert_allclose(both["f"](GRID), alone["f"](GRID), atol=1e-4)
 
 
 def test_it_is_saved_drawn_and_has_no_intervals(tmp_path):
-    fit = solve(F + "interpolate y ~ f(x); f increasing", TABLE)
+    fit = solve("interpolate y ~ f(x); f increasing", TABLE)
     fit.save(tmp_path / "a.fit")
     for again in (shapedsl.load_fit(tmp_path / "a.fit"), pickle.loads(pickle.dumps(fit))):
         assert again.verify().proved and (again["f"](GRID) == fit["f"](GRID)).all()
@@ -82,7 +81,7 @@ def test_it_is_saved_drawn_and_has_no_intervals(tmp_path):
 def test_one_input_with_two_responses_names_both_rows():
     data = {"x": [1, 2, 3, 2], "y": [1, 2, 3, 4]}
     with pytest.raises(DataError, match=r"E332.*row 4: `y` is 4, but it is 2 in row 2.*x = 2"):
-        solve(F + "interpolate y ~ f(x)", data)
+        solve("interpolate y ~ f(x)", data)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +94,7 @@ def test_one_input_with_two_responses_names_both_rows():
 )
 def test_rows_that_contradict_a_shape_are_named(shape, y, rows):
     with pytest.raises(InfeasibleError) as raised:
-        solve(F + f"interpolate y ~ f(x); {shape}", {"x": np.arange(6.0), "y": y})
+        solve(f"interpolate y ~ f(x); {shape}", {"x": np.arange(6.0), "y": y})
     assert raised.value.conflict == ["f_interpolates", "c1"]
     named = [
         line.split(":")[0].strip() for line in str(raised.value).splitlines() if ": x =" in line
@@ -110,7 +109,7 @@ def test_rows_that_contradict_a_shape_are_named(shape, y, rows):
         "fit y ~ interpolate(x); interpolate increasing; interpolate(1) >= 0; interpolate <= 9",
         "param interpolate = 2; fit y ~ f(x); interpolate * f >= 0",
         "fit y ~ f(interpolate); interpolate: f increasing in interpolate",
-        F + "interpolate interpolate ~ f(x)",
+        "interpolate interpolate ~ f(x)",
     ],
 )
 def test_the_word_is_still_a_name(text):

@@ -45,6 +45,6 @@ def test_a_plateau_is_exact_and_a_rise_never_falls(target, tmp_path):
 
 def test_an_interpolation_is_exported_with_its_continuation(tmp_path):
     data = {"x": [1.0, 2.0, 4.0], "y": [3.0, 5.0, 9.0]}
-    fit = solve("function f(x) kernel spline; interpolate y ~ f(x)", data)
+    fit = solve("interpolate y ~ f(x)", data)
     assert export(fit._record, "python").difference < 1e-14
     assert_allclose(run("python", fit, {"x": [-10.0, 3.0, 10.0]}, tmp_path), [-19, 7, 21], 1e-6)

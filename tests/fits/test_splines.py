@@ -61,7 +61,7 @@ def test_an_inverse_reaches_every_decade_and_the_start_of_a_plateau():
 
 def test_a_plateau_in_the_middle_has_its_first_point_for_an_inverse():
     data = {"x": np.arange(7.0), "y": [0, 0.05, 0.1, 0.1, 0.1, 0.4, 1]}
-    f = solve("function f(x) kernel spline; interpolate y ~ f(x); f increasing", data)["f"]
+    f = solve("interpolate y ~ f(x); f increasing", data)["f"]
     found = f.inverse([0.05, 0.1, 0.4])
     assert_allclose(found[[0, 2]], [1, 5], rtol=1e-8)
     assert 1 < found[1] <= 2 + 1e-6 and f(found[1]) == pytest.approx(0.1, abs=1e-12)
@@ -94,7 +94,7 @@ def test_scipy_has_a_surface_and_a_family():
 
 def test_scipy_gives_no_value_where_the_fit_is_continued():
     data = {"x": [1.0, 2.0, 3.0], "y": [1.0, 4.0, 9.0]}
-    spline = solve("function f(x) kernel spline; interpolate y ~ f(x)", data)["f"].to_scipy()
+    spline = solve("interpolate y ~ f(x)", data)["f"].to_scipy()
     assert_allclose(spline([0.5, 1, 2, 3, 3.5]), [np.nan, 1, 4, 9, np.nan])
 
 
