@@ -14,7 +14,7 @@ from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import Spline
 from shapedsl.verify.arithmetic import Balls, Index, Interval, N, Patches, Polynomials, Spans
 from shapedsl.verify.arithmetic.nets import Entries, Net, Numbers, lifted
-from shapedsl.verify.arithmetic.rounding import EPSILON
+from shapedsl.verify.arithmetic.rounding import EPSILON, TINY
 from shapedsl.verify.limits import UndecidedError
 from shapedsl.verify.spaces.interface import EnclosedFunction, PiecewisePolynomial
 from shapedsl.verify.spaces.spline import norm
@@ -202,7 +202,7 @@ class EnclosedSpline(PiecewisePolynomial):
         least, most = float(self.coefficients.min()), float(self.coefficients.max())
         size, spread, steps = max(-least, most), most - least, self.arity * self.axes[0].degree
         # Each step stays among the coefficients, and errs as in `Net.mixed`.
-        return steps * EPSILON * (size + 3 * spread) * (spread > 0), size, spread
+        return (steps * EPSILON * (size + 3 * spread) + TINY) * (spread > 0), size, spread
 
 
 def _corners(spans: Spans) -> tuple[Interval | Balls, ...]:
