@@ -300,7 +300,7 @@ class ModelBuilder:
         self._write(f"maximize {expression_text(objective)}")
 
     def extrapolate(self, manner: str) -> None:
-        """Say how functions go on past their data: "constant", "linear" or "none".
+        """Go on past the data in this `manner`: "constant", "linear" or "none".
 
         >>> (m := shapedsl.Model()).extrapolate("linear"); print(m)
         extrapolate linear

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic, InfeasibleError, ShapeError, SolveError, Span
-from shapedsl.explain.interpolation import at_rows
+from shapedsl.explain.interpolation import at_rows, too_many_rows
 from shapedsl.explain.warnings import NO_ROOM, far_input, wide_response
 from shapedsl.functionals.rows import diagonal
 from shapedsl.functionals.sites import sites
@@ -148,6 +148,7 @@ def _poor_space(search: Search) -> InfeasibleError:
         return _contradiction(model, names)
     for space in search.workspace.spaces.values():
         if own := space.advice.get("unreachable"):
+            own = too_many_rows(search.workspace, names) or own
             message = f"no contradiction was found, but no {space.noun} that was tried satisfies"
             return _error(model, names, "space", codes.POOR_SPACE, message, own)
     limit = _subset_search(search, names, "relaxed").norm_needed

@@ -1,7 +1,7 @@
-"""The few rows of an interpolation that contradict the other constraints."""
+"""Why an interpolation fails: a few rows contradict a constraint, or there are too many."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +21,7 @@ _MOST_ROWS = 6
 def at_rows(error: InfeasibleError, workspace: Workspace) -> InfeasibleError:
     """A contradiction, with rows that are enough for it if it has an `interpolate` in it."""
     problem, (found,) = workspace.problem, error.diagnostics
-    spans = {c.span for c in problem.model.constraints if c.name in error.conflict}
-    statement = next((own for own in problem.model.interpolations if own.span in spans), None)
-    if statement is None:
+    if (statement := _among(problem, error.conflict)) is None:
         return error
 
     def fails(rows: list[int]) -> bool:
@@ -37,6 +35,25 @@ def at_rows(error: InfeasibleError, workspace: Workspace) -> InfeasibleError:
     advice = "correct the rows or ease the constraint; for noisy rows, use `fit`"
     found = replace(found, message="\n".join([found.message, *lines]), suggestion=advice)
     return InfeasibleError(found, conflict=error.conflict, cause=error.cause)
+
+
+def too_many_rows(workspace: Workspace, names: Collection[str]) -> str | None:
+    """Advice where these constraints have an `interpolate` with more rows than coefficients."""
+    if (statement := _among(workspace.problem, names)) is None:
+        return None
+    rows = workspace.problem.row_count(statement.table) * len(statement.outputs)
+    size = sum(workspace.spaces[member.function].size for member in statement.members)
+    if rows <= size:
+        return None
+    return (
+        f"{size:,} coefficients seldom meet {rows:,} values exactly: use `fit`, keep fewer rows, "
+        "or, if `knots` are written, give more of them or leave them out"
+    )
+
+
+def _among(problem: Problem, names: Collection[str]) -> FitStatement | None:
+    spans = {c.span for c in problem.model.constraints if c.name in names}
+    return next((own for own in problem.model.interpolations if own.span in spans), None)
 
 
 def _fewest(count: int, fails: Callable[[list[int]], bool]) -> list[int]:

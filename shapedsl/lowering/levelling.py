@@ -15,7 +15,7 @@ from scipy import sparse
 
 from shapedsl.binding.traversal import walk
 from shapedsl.functionals.sites import Points
-from shapedsl.model.checked import CheckedModel, Part, VariableRange
+from shapedsl.model.checked import CheckedModel, FitStatement, Part, VariableRange
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Variable
 from shapedsl.model.formulas import Array, Number, apply, total
@@ -78,18 +78,14 @@ def levelled(problem: Problem, near: Estimate | None = None) -> tuple[Problem, L
         lower, upper = (end and apply("sub", end, level) for end in (own.lower, own.upper))
         return replace(own, lower=lower, upper=upper)
 
-    fits = (
-        replace(
-            fit,
-            outputs=tuple(
-                replace(o, prediction=_shifted(o.prediction, levels)) for o in fit.outputs
-            ),
-        )
-        for fit in model.fits
-    )
+    def statement(own: FitStatement) -> FitStatement:
+        outputs = (replace(o, prediction=_shifted(o.prediction, levels)) for o in own.outputs)
+        return replace(own, outputs=tuple(outputs))
+
     model = replace(
         model,
-        fits=tuple(fits),
+        fits=tuple(map(statement, model.fits)),
+        interpolations=tuple(map(statement, model.interpolations)),
         variables=tuple(map(bounded, model.variables)),
         objectives=tuple(replace(o, form=_shifted(o.form, levels)) for o in model.objectives),
         constraints=tuple(replace(c, parts=tuple(map(part, c.parts))) for c in model.constraints),
@@ -198,7 +194,7 @@ def _shared_out(
 
 
 def _targets(problem: Problem) -> Iterator[_Target]:
-    for fit in problem.model.fits:
+    for fit in problem.model.all_fits:
         rows = Points.of(problem, Rows(fit.table))
         for output in (o for o in fit.outputs if not o.loss.link and fit.support is None):
             yield _Target(output.prediction, rows, *rows.targets(output))

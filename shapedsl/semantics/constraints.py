@@ -11,6 +11,7 @@ from shapedsl.model.definiteness import is_semidefinite
 from shapedsl.model.forms import Atom, Evaluation, Form, Nonlinear, Variable
 from shapedsl.model.formula_calculus import degree_in
 from shapedsl.model.formulas import ZERO, Argument, Formula, varies
+from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import is_complete, is_spline
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
@@ -251,7 +252,8 @@ def _affine_advice(part: Part, atom: Atom, place: Span) -> str:
 def _check_identity(part: Part, region: Region, scope: Scope, span: Span) -> None:
     """The combination must lie in one space: of splines on a span, or of a kernel everywhere."""
     names = {member.function for member in part.form.members()}
-    if names and all(is_spline(scope.kernels.get(n), len(scope.arguments_of(n))) for n in names):
+    splines = (is_spline(scope.kernels.get(n), len(scope.arguments_of(n))) for n in names)
+    if names and TRAJECTORY not in names and all(splines):
         obstacle = _obstacle_in_spline(part, region)
     else:
         obstacle = _obstacle_in_form(part, region) or _obstacle_in_spaces(part, scope)

@@ -39,6 +39,18 @@ def test_a_shape_holds_on_the_span_of_the_rows_and_duplicates_change_nothing():
     assert_allclose(twice["f"](GRID), fit["f"](GRID), atol=1e-3)
 
 
+def test_responses_far_from_zero_keep_their_shape():
+    far = TABLE | {"y": TABLE["y"] + 1e9}
+    near, f = (solve("interpolate y ~ f(x); f increasing", own)["f"] for own in (TABLE, far))
+    assert_allclose(f(GRID) - 1e9, near(GRID), atol=1e-4)
+    assert_allclose(f.to_scipy()(GRID), f(GRID), rtol=1e-14)
+
+
+def test_too_few_knots_for_the_rows_are_counted():
+    with pytest.raises(InfeasibleError, match="5 coefficients seldom meet 10 values"):
+        solve("function f(x) kernel spline(knots = 3); interpolate y ~ f(x)", TABLE)
+
+
 def test_a_written_kernel_gives_its_least_norm_interpolant():
     fit = solve("function f(x) kernel gaussian(1) trend none; interpolate y ~ f(x)", TABLE)
     gram, sections = (

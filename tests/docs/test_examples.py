@@ -57,7 +57,7 @@ class Reader:
         model = shapedsl.load("models/example.shape")
         has_own_data = all(Path(path).exists() for path in model.files)
         needs_data = not has_own_data or model.check().missing
-        rows = contexts.table() if "fit " in block.text else "points.csv"
+        rows = contexts.table() if re.search("fit |interpolate ", block.text) else "points.csv"
         # Tuning is hundreds of solves too, so a param that has no candidates is given a value.
         params = dict.fromkeys(re.findall(r"param (\w+) = auto", block.text), 1)
         fit = model.solve(rows if needs_data else None, params, gap=0.1)

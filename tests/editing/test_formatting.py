@@ -138,3 +138,8 @@ def test_the_command_rewrites_only_what_it_should(tmp_path, monkeypatch, capsys)
 def test_standard_input(flags, given, status, out, monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(given)))
     assert (main(["fmt", "-", *flags]), capsys.readouterr().out) == (status, out)
+
+
+def test_interpolate_is_laid_out_as_a_statement_or_as_a_name():
+    text = "interpolate -y~interpolate (x)\ninterpolate -1>=0\n"
+    assert fmt(text) == "interpolate -y ~ interpolate(x)\ninterpolate - 1 >= 0\n"

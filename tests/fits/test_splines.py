@@ -1,5 +1,7 @@
 """What a fitted spline answers on very uneven knots, and its form in SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,7 @@ from scipy.interpolate import BSpline, NdBSpline
 from scipy.optimize import brentq
 
 from shapedsl import ModelError
+from shapedsl.fits import Fit
 from tests.fits.handmade import handmade, handmade_spline
 from tests.harness import solve
 
@@ -73,6 +76,21 @@ def test_a_fit_that_is_proved_monotone_has_an_inverse(kernel):
     y = 100 / (1 + x / 1e-7) + np.random.default_rng(0).normal(size=len(x))
     fit = solve(f"function f(x) kernel {kernel}; fit y ~ f(x); f decreasing", {"x": x, "y": y})
     assert fit["f"](fit["f"].inverse(50)) == pytest.approx(50, abs=1e-6)
+
+
+def test_dips_that_only_rounding_makes_leave_an_inverse():
+    # Three bumps cancel exactly and leave a line, but near zero their rounding is about 1e-6.
+    record = handmade(PLAIN)._record
+    ((member, plain),) = record.estimate.functions.items()
+    terms = {
+        "centres": np.zeros((3, 1)),
+        "orders": np.zeros((3, 1), int),
+        "slopes": np.ones(1) / 1e4,
+    }
+    noisy = replace(plain, coefficients=np.array([3e9, 7e9, -1e10]), **terms)
+    fit = Fit(replace(record, estimate=replace(record.estimate, functions={member: noisy})))
+    assert np.diff(fit["f"](np.linspace(0, 1e-3, 100))).min() < 0
+    assert fit["f"].inverse(0.5, on=(0, 1e4)) == pytest.approx(5000)
 
 
 def test_scipy_has_the_same_values_and_derivatives():
