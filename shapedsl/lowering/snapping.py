@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.scales import Scales
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Array, Number
+from shapedsl.model.regions import Rows
 from shapedsl.spaces.iterate import Iterate
 
 # In a function's natural size: far above an elimination's rounding, and far below any tolerance.
@@ -24,9 +26,14 @@ def snapped(iterate: Iterate, scales: Scales) -> Iterate:
         written = []
         for part in model.parts:
             match part.form.terms, part.form.constant:
-                case ((Evaluation(member, order), Number(factor)),), Number(constant):
-                    if member.function == function.name and factor and not any(order):
-                        written.append(-constant / factor + 0.0)
+                case ((Evaluation(member, order), Number(factor)),), constant:
+                    if member.function != function.name or not factor or any(order):
+                        continue
+                    if isinstance(constant, Number):
+                        written.append(-constant.value / factor + 0.0)
+                    elif isinstance(part.domain, Rows) and part.relation == "==":
+                        values = Points.of(scales.problem, part.domain).evaluate(constant)
+                        written += (-values / factor + 0.0).tolist()
         own = np.array([coordinates[member] for member in function.members])
         merged = _merged(np.append(written, own), _SAME * scales.values[function.name])
         rows = merged[len(written) :].reshape(own.shape)

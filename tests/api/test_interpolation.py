@@ -35,7 +35,7 @@ def test_a_shape_holds_on_the_span_of_the_rows_and_duplicates_change_nothing():
     fit, twice = solve(text, TABLE), solve(text, {k: np.tile(v, 2) for k, v in TABLE.items()})
     assert_passes_through(fit, TABLE)
     assert np.diff(fit["f"](GRID)).min() >= -1e-14
-    assert_allclose(fit["f"](GRID[GRID >= 7]), 6, atol=1e-9)
+    assert (fit["f"](GRID[GRID >= 7]) == 6).all() and not fit["f"](GRID[GRID <= 2]).any()
     assert_allclose(twice["f"](GRID), fit["f"](GRID), atol=1e-3)
 
 
