@@ -159,7 +159,7 @@ def tiles(region: Region) -> list[Tile]:
             for taken in earlier:
                 rest = [outside for tile in rest for outside in _outside(tile, taken)]
             earlier.append(whole)
-        kept += [tile for tile in rest if not tile.formulas or _has_room(tile, region)]
+        kept += [tile for tile in rest if not tile.formulas or has_room(tile, region)]
     return kept
 
 
@@ -174,7 +174,7 @@ def _outside(tile: Tile, taken: Tile) -> list[Tile]:
     return found
 
 
-def _has_room(tile: Tile, region: Region) -> bool:
+def has_room(tile: Tile, region: Region) -> bool:
     if any(apply("neg", formula) in tile.formulas for formula in tile.formulas):
         return False
     return tile.cuts(region.axes).leave_room(Cells(tile.lower[None], tile.upper[None]))

@@ -1,10 +1,11 @@
 """Gauss rules for integrals of unknown functions over a region."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from shapedsl.coverings.cuts import tiles
+from shapedsl.coverings.cuts import Tile, has_room, tiles
 from shapedsl.functionals.cells import LINE_NODES, Cells, edges_through, gauss_rule
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.mapped_rules import mapped_rule
@@ -36,10 +37,15 @@ def quadrature(region: Region, body: Form, spaces: Spaces) -> tuple[Points, Arra
     lengths = np.array([length for length, _ in resolutions]) / (1 if body.is_affine else 1.5)
     known_lengths = _FORMULA_LENGTHS if any(map(varies, _formulas(body))) else 1
     is_mappable = axes > 1 and not kinked
-    for tile in tiles(region):
+    whole = tiles(region)
+    # A mapped rule is exact for a spline only between its knots.
+    if is_mappable and np.isinf(lengths).all():
+        whole = [own for tile in whole for own in _between_kinks(tile, region, resolutions)]
+    room = _MOST_NODES // math.ceil(len(whole) / 8 or 1)
+    for tile in whole:
         cuts = tile.cuts(region.axes)
         finest = np.minimum(lengths, (tile.upper - tile.lower) / known_lengths)
-        if len(cuts) and is_mappable and (mapped := mapped_rule(tile, cuts, finest, _MOST_NODES)):
+        if len(cuts) and is_mappable and (mapped := mapped_rule(tile, cuts, finest, room)):
             nodes.append(mapped[0])
             weights.append(mapped[1])
             continue
@@ -56,6 +62,17 @@ def quadrature(region: Region, body: Form, spaces: Spaces) -> tuple[Points, Arra
         nodes.append(rule[0])
         weights.append(rule[1])
     return Points.along(region.axes, np.vstack(nodes)), np.concatenate(weights)
+
+
+def _between_kinks(tile: Tile, region: Region, kinked: list[tuple[float, Array]]) -> list[Tile]:
+    """A polytope's parts between the kinks. A box or a ball stays whole."""
+    cuts = tile.cuts(region.axes)
+    if not len(cuts) or cuts.curves.any():
+        return [tile]
+    ends = zip(tile.lower, tile.upper, kinked, strict=True)
+    cells = Cells.grid([edges_through(low, high, 1, breaks) for low, high, (_, breaks) in ends])
+    parts = (Tile(*own, tile.formulas) for own in zip(cells.lower, cells.upper, strict=True))
+    return [part for part in parts if has_room(part, region)]
 
 
 def _resolution(axis: Argument, body: Form, spaces: Spaces) -> tuple[float, Array]:

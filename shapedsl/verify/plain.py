@@ -7,6 +7,7 @@ constant, on a region.
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -18,11 +19,15 @@ from shapedsl.model.regions import Region
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import Budget
 from shapedsl.verify.regions.cells import boxes_of, is_cut
+from shapedsl.verify.regions.cuts import Cuts
 from shapedsl.verify.search.goals import Finding
+from shapedsl.verify.search.minors import minors_of
 from shapedsl.verify.search.signs import Sum, sign_on
 from shapedsl.verify.spaces.interface import PiecewisePolynomial
 
 _MOST_ROWS = 2000
+# Each further row of a matrix makes a cell of its minors about so many times as costly.
+_RATIONAL_SHARE = 25
 
 # The factor of each derivative of each member, and under None the constant.
 _Row = dict[tuple[Member, tuple[int, ...]] | None, Fraction]
@@ -53,6 +58,30 @@ def decided(part: Part, total: Sum, budget: Budget) -> Finding:
     if part.relation == "==" and finding.lower >= 0:
         return sign_on(total.negated(), boxes, budget)
     return finding
+
+
+def decided_after_all(part: Part, fit: EnclosedFit, budget: int) -> Finding | None:
+    """For a plain matrix, or on a cut region, where a search has left the sign in doubt.
+
+    The boxes are taken whole. None if that shows neither a proof nor a failure within the cuts.
+    """
+    region = part.domain
+    if not (isinstance(region, Region) and is_plain(part, fit) and part.relation != "=="):
+        return None
+    triangle = [total for form in part.forms if (total := _sum_of(form, region.axes, fit))]
+    boxes, share = boxes_of(region), Budget(budget // _RATIONAL_SHARE ** (part.size - 1))
+    for minor in minors_of(triangle):
+        first = minor.entries[minor.rows[0], minor.rows[0]]
+        found = sign_on(minor if minor.rows[1:] else first, boxes, share, polish=0)
+        if found.witness and found.amount is not None:
+            point = np.array([[*found.witness.values()]])
+            within = ((boxes.lower <= point) & (point <= boxes.upper)).all(axis=1)
+            held = (Cuts(box.cuts, region.axes).hold(point)[0] for box in region.boxes)
+            if (within & [*held]).any():
+                return replace(found, amount=minor.eigenvalue_size(found.amount, boxes))
+        if found.lower < 0:
+            return None
+    return Finding(0.0)
 
 
 def _sum_of(form: Form, axes: tuple[Argument, ...], fit: EnclosedFit) -> Sum | None:

@@ -23,7 +23,7 @@ from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
-from shapedsl.verify.plain import decided, is_plain, may_lack_room, plain_sum
+from shapedsl.verify.plain import decided, decided_after_all, is_plain, may_lack_room, plain_sum
 from shapedsl.verify.predictions import Blur, blur_of, plain_blur
 from shapedsl.verify.search.branching import least_on
 from shapedsl.verify.search.goals import Finding, Goal, least_at_points
@@ -159,8 +159,10 @@ def _check_part(
             goal = _goal(part, fit, budget, gauge)
             tolerance = goal.tolerance
             finding, blur = _searched(part, goal, exact)
+        if not exact and -tolerance <= finding.lower < 0:
+            exact = decided_after_all(part, fit, budget)
         if exact and exact.lower >= 0:
-            tolerance = 0.0
+            finding, tolerance = exact, 0.0
         elif exact and finding.lower < 0 and has_room():
             # The search looks for the worst point, and the exact decision for any.
             finding = finding if finding.upper < -tolerance else replace(exact, lower=finding.lower)

@@ -11,6 +11,7 @@ import pytest
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Member
 from shapedsl.verify import certify
+from tests import oracle
 from tests.harness import estimate_of, noisy, solve
 from tests.verify import splines
 from tests.verify.cases import (
@@ -22,6 +23,7 @@ from tests.verify.cases import (
     check,
     form,
     hessian,
+    matrix,
     region,
     setting,
     spline,
@@ -180,6 +182,31 @@ def test_a_margin_is_close_and_a_large_violation_has_its_worst_point():
 def test_a_hessian_with_room_needs_no_tolerance():
     bowl = spline([[0, 1], [0, 1]], np.add.outer([1, -2, 4], [1, -2, 4]), 2)
     assert is_exact(check(bowl, hessian(2), SQUARE))
+
+
+@pytest.mark.parametrize("arity", [2, 3])
+def test_a_singular_hessian_is_decided(arity):
+    # (x + z + …)² has a Hessian of rank 1, and a quadratic's coefficients are its blossoms.
+    counts = np.indices([3] * arity)
+    trough = (counts.sum(axis=0) ** 2 - (counts**2).sum(axis=0)) / 4 + (counts == 2).sum(axis=0)
+    fitted, box = spline([[0, 1]] * arity, trough, 2), region(([0] * arity, [1] * arity))
+    assert is_exact(check(fitted, hessian(arity), box))
+    for place, direction in ((-1, -1), (-2, 1)):
+        broken = nudged(fitted, place, direction)
+        found = check(broken, hessian(arity), box)
+        assert is_rejected(found)
+        problem, estimate = setting(broken)
+        slack = oracle.slack_at_witness(
+            matrix(hessian(arity), box), problem, estimate, found.witness
+        )
+        assert slack <= -found.amount <= 0
+
+
+def test_a_plateau_on_a_cut_region_is_decided():
+    flat = spline([[0, 1], [0, 1]], np.full((3, 3), 0.1), 2)
+    floor, triangle = form(at(order=(0, 0)), constant=-0.1), region(((0, 0), (1, 1), "1 - x - z"))
+    assert is_exact(check(flat, floor, triangle))
+    assert is_rejected(check(nudged(flat, 0, -1), floor, triangle))
 
 
 def _on(left, low=0, high=1, relation=">="):

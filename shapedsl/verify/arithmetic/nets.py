@@ -37,6 +37,13 @@ def lifted(doubles: Any, numbers: Numbers) -> Entries:
     return doubles if numbers is float else np.asarray(_LIFTS[numbers](doubles), dtype=object)
 
 
+def nearest_double(value: fmpq) -> float:
+    try:
+        return int(value.p) / int(value.q)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
 @dataclass(frozen=True, eq=False)
 class Net:
     """Doubles that are within `errors` of the truth, or balls or rationals, which need none."""
@@ -48,6 +55,18 @@ class Net:
     def of(doubles: Any, numbers: Numbers) -> Net:
         values = lifted(doubles, numbers)
         return Net(values, np.zeros(values.shape) if numbers is float else None)
+
+    @staticmethod
+    def total(nets: Sequence[Net]) -> Net:
+        """The sum of Bernstein coefficients of any degrees, with the cells last."""
+        sizes = [max(own) for own in zip(*(net.values.shape[:-1] for net in nets), strict=True)]
+        first, *others = (net.elevated(sizes) for net in nets)
+        return sum(others, first)
+
+    def rounded(self) -> Net:
+        """Rationals as doubles."""
+        values = np.frompyfunc(nearest_double, 1, 1)(self.values).astype(float)
+        return Net(values, EPSILON * np.abs(values) + TINY * (self.values != 0))
 
     def rearranged(self, move: Callable[[Entries], Entries]) -> Net:
         return Net(move(self.values), None if self.errors is None else move(self.errors))

@@ -94,6 +94,8 @@ class Encloser:
     def _aggregate(self, atom: Aggregate, level: float) -> Balls:
         accuracy = level * self.units.get(atom, 0.0)
         if atom.kind == "integral" and isinstance(atom.domain, Region):
+            if atom in self._aggregates and 2 * _radius(self._aggregates[atom][1]) <= accuracy:
+                return self._aggregates[atom][1]
             found = self._integral(atom.body, atom.domain, level, accuracy)
             if atom not in self._aggregates:
                 return found

@@ -10,6 +10,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from flint import fmpq, fmpq_poly
@@ -17,7 +18,7 @@ from flint import fmpq, fmpq_poly
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Argument, Array, number
 from shapedsl.verify.arithmetic.formulas import exact_fraction
-from shapedsl.verify.arithmetic.nets import Entries, Net, Numbers
+from shapedsl.verify.arithmetic.nets import Entries, Net, Numbers, nearest_double
 from shapedsl.verify.limits import EXPANSION_COST, Budget
 from shapedsl.verify.regions.cells import Cells, edges_between, grid
 from shapedsl.verify.search.goals import Finding
@@ -29,6 +30,17 @@ _MARGIN_SLACK, _POLISH = 0.02, 2
 _CONTACT = 1e-6
 _COST, _RATIONAL_COST = 8, 4 * EXPANSION_COST
 _UNDECIDED = Finding(-math.inf, obstacle="it comes too close to zero for its sign to be decided")
+
+
+class Piecewise(Protocol):
+    """A function of some axes that is a polynomial on each of its cells."""
+
+    @property
+    def axes(self) -> tuple[Argument, ...]: ...
+
+    def cells(self, lower: Array, upper: Array) -> Cells: ...
+
+    def bernstein(self, cells: Cells, numbers: Numbers) -> Net: ...
 
 
 @dataclass(frozen=True)
@@ -60,17 +72,15 @@ class Sum:
 
     def bernstein(self, cells: Cells, numbers: Numbers) -> Net:
         """By axis, and then by cell."""
-        nets, total = [], Net.of(self.constant, numbers)
+        nets = []
         for function, atom, factor in self.terms:
             corners = (self.images(atom, own) for own in (cells.lower, cells.upper))
             net = function.bernstein(*corners, atom.order, numbers)
             if not any(atom.order) and (level := function.expansion.constant):
                 net = net + Net.of(level, numbers)
             nets.append(self._along_axes(net, atom).times(factor))
-        sizes = [max(own) for own in zip(*(net.values.shape[:-1] for net in nets), strict=True)]
-        for net in nets:
-            total = net.elevated(sizes) + total
-        return total
+        total = Net.total(nets or [Net.of(np.zeros([1] * len(self.axes) + [len(cells)]), numbers)])
+        return total + Net.of(self.constant, numbers) if self.constant else total
 
     def _along_axes(self, net: Net, atom: Evaluation) -> Net:
         if atom.point == self.axes:
@@ -82,7 +92,7 @@ class Sum:
         return net.rearranged(lambda own: own.transpose(order).reshape(*sizes, shape[-1]))
 
 
-def sign_on(total: Sum, boxes: Cells, budget: Budget) -> Finding:
+def sign_on(total: Piecewise, boxes: Cells, budget: Budget, polish: int = _POLISH) -> Finding:
     """A lower bound of zero or more, or a point where the sum is negative, or neither."""
     first = map(total.cells, boxes.lower, boxes.upper)
     waiting = deque((chunk, 0) for cells in first for chunk in cells.chunks())
@@ -99,7 +109,7 @@ def sign_on(total: Sum, boxes: Cells, budget: Budget) -> Finding:
         lows, highs = (own.reshape(-1, len(cells)) for own in (bounds.lo, bounds.hi))
         least, largest, lows = min(least, lowest), max(largest, highs.max()), lows.min(axis=0)
         moving = [axis for axis, size in enumerate(net.values.shape[:-1]) if size > 1]
-        polishing = depth < _POLISH * len(moving) and least > _CONTACT * largest
+        polishing = depth < polish * len(moving) and least > _CONTACT * largest
         polishing = polishing and max(net.values.shape[:-1]) > 2
         is_open = ~(lows >= (1 - _MARGIN_SLACK) * least * polishing)
         lower = min(lower, float(lows.min(where=~is_open, initial=math.inf)))
@@ -192,27 +202,20 @@ def _dip(coefficients: list[fmpq]) -> tuple[fmpq, fmpq] | None:
     return None
 
 
-def _at_corner(total: Sum, cells: Cells, corners: Entries, value: float | fmpq) -> Finding:
+def _at_corner(total: Piecewise, cells: Cells, corners: Entries, value: float | fmpq) -> Finding:
     *ends, row = np.unravel_index(corners.argmin(), corners.shape)
     return _failure(total, np.where(ends, cells.upper[row], cells.lower[row]).tolist(), value)
 
 
-def _at_share(total: Sum, cell: Cells, share: fmpq, value: fmpq) -> Finding:
+def _at_share(total: Piecewise, cell: Cells, share: fmpq, value: fmpq) -> Finding:
     """The witness is the double nearest to it."""
     ends = (map(exact_fraction, own[0].tolist()) for own in (cell.lower, cell.upper))
-    point = [_double(low + share * (high - low)) for low, high in zip(*ends, strict=True)]
+    point = [nearest_double(low + share * (high - low)) for low, high in zip(*ends, strict=True)]
     return _failure(total, point, value)
 
 
-def _failure(total: Sum, point: list[float], value: float | fmpq) -> Finding:
+def _failure(total: Piecewise, point: list[float], value: float | fmpq) -> Finding:
     """An amount may be too small for a double to hold."""
-    amount = -value if isinstance(value, float) else math.nextafter(_double(-value), 0)
+    amount = -value if isinstance(value, float) else math.nextafter(nearest_double(-value), 0)
     witness = {axis.name: x for axis, x in zip(total.axes, point, strict=True)}
     return Finding(-math.inf, -max(amount, math.ulp(0)), witness, amount=amount)
-
-
-def _double(value: fmpq) -> float:
-    try:
-        return int(value.p) / int(value.q)
-    except OverflowError:
-        return math.inf
