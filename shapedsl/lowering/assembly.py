@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from shapedsl.functionals.arrays import chunks
 from shapedsl.functionals.rows import (
@@ -28,7 +27,7 @@ from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import SQUARED
 from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock, Sparse
-from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals
+from shapedsl.program.matrix import Entries, Matrix, Panel, runs_of_rows, totals, triangular_factor
 from shapedsl.spaces.interface import Space, Spaces
 from shapedsl.spaces.iterate import Iterate
 
@@ -162,6 +161,7 @@ class Assembler:
             least_scale=1e-2 * linear_size,
             integers=tuple(slots[variable].start for variable in integers),
             natural=loss_size + linear_size,
+            is_local={space.is_local for space in self.spaces.values()} == {True},
         )
         self._features.clear()
         return Assembled(
@@ -273,7 +273,7 @@ class Assembler:
             self._features.clear()
             stacked = np.column_stack([design, means[rows]]) * np.sqrt(weights[rows, None])
             for run in runs_of_rows(*stacked.shape):
-                factor = _triangular_factor(np.vstack([factor, stacked[run]]))
+                factor = triangular_factor(np.vstack([factor, stacked[run]]))
         return factor
 
     def _combined(self, combination: Combination, rows: Array | Sparse) -> Entries:
@@ -325,9 +325,3 @@ class Assembler:
 
 def _placed(features: Array | Sparse, start: int) -> Panel | Entries:
     return Entries.of(features, start) if sparse.issparse(features) else Panel(start, features)
-
-
-def _triangular_factor(matrix: Array) -> Array:
-    """LAPACK's recursive QR, which on tall matrices is several times faster than NumPy's."""
-    short = min(matrix.shape)
-    return np.triu(np.asarray(lapack.dgeqrt(min(short, 32), matrix)[0][:short]))

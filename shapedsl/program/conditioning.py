@@ -20,7 +20,7 @@ from shapedsl.program.substitution import Substitution
 # Sizes and directions are judged on so many rows of a cover, and of a loss.
 _SAMPLED_ROWS, _SAMPLED_TARGETS = 500, 2000
 _SYMMETRIC = ("nonneg", "soc", "psd")
-_ROUNDING = 2.0**-48
+ROUNDING = 2.0**-48  # Of the terms of a row, once its unknowns are doubles.
 _FAR = 1e4  # In natural sizes.
 _CENTRE_RIDGE = 1e-9  # Keeps the centre tame where the model has no ridge.
 
@@ -303,7 +303,7 @@ def _rewrite_block(
     backoffs = np.zeros(len(kept))
     if block.backs_off and block.cone in _SYMMETRIC:
         # Rounding the answer to doubles must not take it out of its cone.
-        rounding = _ROUNDING * (natural + block.matrix.row_norms(centre))[kept] / sizes
+        rounding = ROUNDING * (natural + block.matrix.row_norms(centre))[kept] / sizes
         depths = np.maximum(backoff, rounding.reshape(-1, block.width).max(axis=1, initial=0))
         backoffs = np.outer(depths * bool(backoff), block.interior).ravel()
     offset = values / sizes - backoffs

@@ -144,7 +144,7 @@ class ConeProgram:
     `scales` gives each unknown's natural size, and `groups` runs of unknowns that rows read
     together. The objective has the size `natural` where every unknown is off by its own, and below
     `negligible` it is zero to solver tolerance. One whose terms can cancel is resolved relative to
-    `least_scale` at best.
+    `least_scale` at best. It `is_local` if all its functions are splines.
     """
 
     linear: Array
@@ -157,6 +157,7 @@ class ConeProgram:
     least_scale: float = 0.0
     integers: tuple[int, ...] = ()
     natural: float = 0.0
+    is_local: bool = False
 
     @property
     def size(self) -> int:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Block, ConeProgram, Indices, Sparse
@@ -65,6 +64,8 @@ def _solutions(matrix: Array, wanted: Array) -> tuple[Array, Array] | None:
 
 def _linked_columns(program: ConeProgram, equalities: Sparse) -> list[Indices]:
     """The sets of columns that a group or a chain of equalities ties together."""
+    from scipy.sparse.csgraph import connected_components  # It is slow to import.
+
     read, size = equalities.tocoo(), program.size
     columns = np.concatenate([read.col, *map(np.array, program.groups)])
     ties = np.concatenate([size + read.row, *(np.full(len(g), g.start) for g in program.groups)])

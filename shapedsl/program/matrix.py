@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 
@@ -50,6 +51,8 @@ class Entries(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence[Entries]) -> Entries:
+        if not parts:
+            return NO_ENTRIES
         return Entries(*map(np.concatenate, zip(NO_ENTRIES, *parts, strict=True)))
 
     def where(self, chosen: NDArray[np.bool_] | Indices) -> Entries:
@@ -175,9 +178,10 @@ class Matrix:
         columns = np.arange(self.shape[1]) if columns is None else columns
         result = np.zeros((self.shape[0], len(columns)))
         rows, read, values = self.entries
-        result[rows, np.searchsorted(columns, read)] = values
+        if len(rows):
+            result[rows, columns.searchsorted(read)] = values
         for panel in self.panels:
-            start, part = np.searchsorted(columns, panel.start), panel.dense()
+            start, part = columns.searchsorted(panel.start), panel.dense()
             result[:, start : start + part.shape[1]] += part
         return result
 
@@ -198,6 +202,12 @@ def runs_of_rows(count: int, width: int) -> Iterator[slice]:
     """Runs that stay in the processor's cache, but are long enough for a fast product."""
     step = max(_CACHED_ENTRIES // max(width, 1), 8 * width)
     return (slice(start, start + step) for start in range(0, count, step))
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """LAPACK's recursive QR, which on tall matrices is several times faster than NumPy's."""
+    short = min(matrix.shape)
+    return np.triu(np.asarray(lapack.dgeqrt(min(short, 32), matrix)[0][:short]))
 
 
 def finite(numbers: Array) -> Array:

@@ -58,6 +58,13 @@ class Substitution:
             x[link.columns] = link.matrix @ y[link.run]
         return x
 
+    def dense(self) -> Array:
+        matrix = np.zeros(self.shape)
+        matrix[self.lone, self.first_lone + np.arange(len(self.lone))] = self.factors
+        for link in self.links:
+            matrix[link.columns, link.run] = link.matrix
+        return matrix
+
     def row(self, row: Array) -> Array:
         """A row over x as a row over y."""
         parts = [row[link.columns] @ link.matrix for link in self.links]

@@ -149,7 +149,7 @@ class Evidence:
         found = shortest_step(rows, self._slack + self._limits @ weights)
         if found is None:
             return np.inf
-        step, held = found
+        step, held, _ = found
         if not len(held):
             return 0.0
         squares = self._squares - weights @ self._pull

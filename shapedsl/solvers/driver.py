@@ -67,6 +67,9 @@ class Solver:
             return Answer("time_limit")
         if program.integers:
             return self._solve_with_integers(program, guess, backoff)
+        if self._asked in ("auto", "dense") and (projected := dense.project(program, backoff)):
+            self._used["dense"], self.solves = None, self.solves + 1
+            return projected
         answer = self._solve_with(self._asked, program, guess, backoff)
         passes_on = (self._asked, self._latest, answer.status) == ("auto", "dense", "failed")
         if not passes_on or sum(p.features.size for p in program.panels) > _MOST_GENERAL_ENTRIES:
