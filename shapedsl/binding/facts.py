@@ -23,7 +23,7 @@ from shapedsl.model.formulas import (
     Operation,
     Reduction,
     apply,
-    evaluate,
+    evaluate_to,
     leaves,
 )
 from shapedsl.model.printing import formula_text
@@ -86,9 +86,9 @@ class Facts:
         checkpoint()
         rows = self.kept_rows(table, span)
         inputs = {column: self._column(column, span) for column in columns_in(formula)}
-        values = np.broadcast_to(evaluate(formula, dict(inputs.items())), rows.shape)
-        bad = np.flatnonzero(~np.isfinite(values))
-        if bad.size:
+        values = evaluate_to(rows.shape, formula, dict(inputs.items()))
+        if not np.isfinite(values if inputs else values[:1]).all():
+            bad = np.flatnonzero(~np.isfinite(values))
             cells = ", ".join(f"{c.name} = {inputs[c][bad[0]]:.6g}" for c in inputs)
             subject = f"{role} `{formula_text(formula)}`".lstrip()
             fault = "undefined" if np.isnan(values[bad[0]]) else "infinite"
@@ -198,8 +198,9 @@ def _keep_complete_rows(facts: Facts, name: str, columns: Mapping[Column, Array]
         gaps += [column] * bool(missing.any())
     rows = np.flatnonzero(dropped) + 1
     facts.warnings += _report_dropped(table, rows.size, rows[:ROWS_SHOWN].tolist(), gaps)
-    facts.row_numbers[name] = np.flatnonzero(~dropped).astype(float) + 1
-    facts.columns.update({column: values[~dropped] for column, values in columns.items()})
+    kept = ~dropped if rows.size else slice(None)
+    facts.row_numbers[name] = np.arange(1.0, table.row_count + 1)[kept]
+    facts.columns.update({column: values[kept].copy() for column, values in columns.items()})
 
 
 def _keep_sample(facts: Facts, name: str, columns: Sequence[Column]) -> None:

@@ -5,6 +5,7 @@ Both go by dataclass fields, so a new kind of statement or atom is bound with no
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
@@ -14,9 +15,14 @@ from shapedsl.model.regions import Region, Rows
 
 Node = TypeVar("Node")
 
+_PLAIN = {str, int, float, bool, type(None), Span, Source}
+
 
 def walk(node: object, span: Span | None = None) -> Iterator[tuple[object, Span | None]]:
-    """Each node once, parents first, with the nearest span. A cell's column is not visited."""
+    """Each node once, parents first, with the nearest span. Plain values are not nodes.
+
+    A cell's column is not visited.
+    """
     pending, seen = [(node, span)], set()
     while pending:
         node, span = pending.pop()
@@ -27,7 +33,7 @@ def walk(node: object, span: Span | None = None) -> Iterator[tuple[object, Span 
         yield node, span
         if not isinstance(node, Cell):
             children = node if isinstance(node, tuple) else _fields(node).values()
-            pending.extend((child, span) for child in reversed([*children]))
+            pending += [(own, span) for own in reversed(children) if type(own) not in _PLAIN]
 
 
 def columns_in(node: object) -> tuple[Column, ...]:
@@ -49,6 +55,8 @@ def rewrite(
     done: dict[int, object] = {}
 
     def visit(node: Any, span: Span | None) -> object:
+        if type(node) in _PLAIN:
+            return node
         if id(node) in done:
             return done[id(node)]
         span = getattr(node, "span", None) or span
@@ -74,9 +82,14 @@ def operations(formula: Formula) -> Iterator[Operation]:
 
 
 def _fields(node: object) -> dict[str, object]:
-    if not is_dataclass(node) or isinstance(node, Span | Source | Diagnostic):
-        return {}
-    return {field.name: getattr(node, field.name) for field in fields(node)}
+    return {name: getattr(node, name) for name in _field_names(node.__class__)}
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    if not is_dataclass(kind) or issubclass(kind, Span | Source | Diagnostic):
+        return ()
+    return tuple(field.name for field in fields(kind))
 
 
 def reads_data(node: object) -> bool:

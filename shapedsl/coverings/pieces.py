@@ -25,7 +25,7 @@ from shapedsl.model.formulas import (
     Number,
     Operation,
     apply,
-    evaluate,
+    evaluate_to,
     leaves,
     number,
     substitute,
@@ -123,8 +123,7 @@ class Piece:
         return {axis: points[..., j] for j, axis in enumerate(self.axes)}
 
     def evaluate(self, formula: Formula, points: Array) -> Array:
-        values = evaluate(formula, dict(self.bindings(points).items()))
-        return np.broadcast_to(values, points.shape[:-1])
+        return evaluate_to(points.shape[:-1], formula, dict(self.bindings(points).items()))
 
     def place(self, operand: Operand, points: Array) -> Array:
         """Points of the box, as points of the operand's function."""

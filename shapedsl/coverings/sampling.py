@@ -10,7 +10,7 @@ from shapedsl.coverings.coefficients import exact
 from shapedsl.coverings.pieces import Piece
 from shapedsl.functionals.cells import Cells, Nodes, lattice
 from shapedsl.functionals.matrices import MatrixCone
-from shapedsl.functionals.rows import Functionals, Slot, Term
+from shapedsl.functionals.rows import Functionals, Slot, Term, picking
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.program.cone_program import Sparse
 from shapedsl.spaces.iterate import Iterate
@@ -30,7 +30,6 @@ def jets(
     `jets_of` gives a coefficient's own derivatives from the 0th, as (cells, nodes, k).
     """
     columns, terms = nodes.index.ravel().repeat(len(orders)), []
-    ends, shape = np.arange(len(columns) + 1), (len(columns), len(nodes.points))
     for operand in piece.operands:
         points = piece.place(operand, nodes.points)
         side = None if sides is None else piece.place(operand, sides)
@@ -43,7 +42,7 @@ def jets(
                 shares = shares.ravel() * (feed[1] ** k if feed else 1)
                 raised = operand.raised(order, piece.axes[0], k) if k else order
                 for member, factor in operand.combination:
-                    weights = sparse.csr_array((factor * shares, columns, ends), shape=shape)
+                    weights = picking(factor * shares, columns, len(nodes.points))
                     terms.append(Term(member, raised, points, weights, side))
     slots: dict[Slot, Sparse] = {
         scalar: sparse.csr_array(jets_of(coefficient)[..., orders].reshape(-1, 1))

@@ -1,6 +1,6 @@
 """Where each constraint binds and what it costs, read from the relaxation's duals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,15 +36,15 @@ class Push:
 
 
 def pushes(workspace: Workspace, relaxed: SolveResult) -> Iterator[Push]:
-    assembled, iterate = relaxed.subproblem.assembled, relaxed.iterate
+    assembled = relaxed.subproblem.assembled
     covers = {r: cover for cover, own in relaxed.subproblem.rows.items() for r in own}
     least = _LEAST_EFFECT * max(abs(relaxed.answer.objective), assembled.program.negligible)
     for requirement, packed in assembled.duals(relaxed.answer).items():
         soft, cone = requirement in relaxed.subproblem.softened.slacked, requirement.matrix
         written = requirement.points or requirement in covers or soft
-        if cone and written and requirement.origin.constraint and len(packed):
+        if cone and written and requirement.origin.constraint and packed.any():
             duals = np.abs(cone.pushes(packed))
-            values = np.abs(cone.least(iterate.values(requirement.rows).reshape(len(duals), -1)))
+            values = np.abs(cone.least(relaxed.values(requirement).reshape(len(duals), -1)))
             sizes = np.maximum(workspace.scales.of_cones(requirement.rows, cone), values.max())
             effects = duals * sizes
             matters = (effects > 1e-3 * effects.max()) & (values <= 1e-4 * sizes)
@@ -54,9 +54,9 @@ def pushes(workspace: Workspace, relaxed: SolveResult) -> Iterator[Push]:
 
 
 def activity(
-    workspace: Workspace, relaxed: SolveResult | None, fitted: Iterate
+    workspace: Workspace, relaxed: SolveResult | None, found: Sequence[Push], fitted: Iterate
 ) -> tuple[Activity, ...]:
-    found = list(pushes(workspace, relaxed)) if relaxed else []
+    """From the pushes that were `found` in the relaxed solution."""
     result = []
     for constraint in workspace.problem.model.constraints:
         own = [push for push in found if push.requirement.origin.constraint == constraint.name]
@@ -98,7 +98,7 @@ def _contacts(push: Push, relaxed: SolveResult | None, fitted: Iterate) -> list[
 
 def _stretches(cover: Cover, places: Array, binding: Mask, fitted: Iterate) -> list[Array]:
     """Binding points, grouped where g stays near zero between them; in several axes, as one."""
-    if len(cover.piece.axes) > 1:
+    if len(cover.piece.axes) > 1 or binding.sum() == 1:
         return [places[binding]]
     order = np.argsort(places[:, 0])
     places, binding = places[order], binding[order]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic
-from shapedsl.explain.activity import activity
+from shapedsl.explain.activity import activity, pushes
 from shapedsl.explain.violations import quadrature_error, violation
 from shapedsl.explain.warnings import contradicted_by_data, flattened, missed_gap, unanchored
 from shapedsl.model.certificate import Certificate
@@ -43,7 +43,8 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
     gap = (objective - lower) / size
     status: Status = "optimal" if met else "flattened" if flattened(search) else "gap_missed"
     warnings = [] if met else [missed_gap(search, gap if bounded else None)]
-    warnings += [*unanchored(search), *contradicted_by_data(search)]
+    found = [*pushes(workspace, search.relaxed)] if search.relaxed else []
+    warnings += [*unanchored(search), *contradicted_by_data(search, found)]
     for reason in search.solver.fallbacks:
         warnings.append(Diagnostic(codes.FELL_BACK, f"Clarabel was used, because {reason}"))
     sign, aside = -1 if model.maximizes else 1, best.subproblem.assembled.statement.set_aside
@@ -59,7 +60,7 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
             dict.fromkeys(filter(None, (search.solver.integer_name, search.solver.name)))
         ),
         seconds=0.0,
-        activity=activity(workspace, search.relaxed, iterate),
+        activity=activity(workspace, search.relaxed, found, iterate),
         loss=sign * (loss + aside),
         violations=violations,
         multipliers=_multipliers(search),

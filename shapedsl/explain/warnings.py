@@ -1,5 +1,6 @@
 """Warnings about a fit that obeys its model but may not be what the user hoped for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from shapedsl.binding.codes import RAN_AWAY
 from shapedsl.binding.identification import runaway
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic
-from shapedsl.explain.activity import pushes
+from shapedsl.explain.activity import Push
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.conditions import constraints_in_force
@@ -147,9 +148,9 @@ def unanchored(search: Search) -> list[Diagnostic]:
     return [Diagnostic(codes.UNANCHORED, message, None, "add a ridge, or a bound on the norm")]
 
 
-def contradicted_by_data(search: Search) -> list[Diagnostic]:
+def contradicted_by_data(search: Search, pushes: Sequence[Push]) -> list[Diagnostic]:
     """Warn where the data are at odds with the model's likelihood or its inequalities."""
-    return [*_ran_away(search), *_costly_inequalities(search)]
+    return [*_ran_away(search), *_costly_inequalities(search, pushes)]
 
 
 def _ran_away(search: Search) -> list[Diagnostic]:
@@ -181,7 +182,7 @@ def _ran_away(search: Search) -> list[Diagnostic]:
     return []
 
 
-def _costly_inequalities(search: Search) -> list[Diagnostic]:
+def _costly_inequalities(search: Search, pushes: Sequence[Push]) -> list[Diagnostic]:
     """Warn of each hard inequality that takes away much of what the data plainly show."""
     workspace, relaxed, model = search.workspace, search.relaxed, search.workspace.problem.model
     if (
@@ -194,7 +195,7 @@ def _costly_inequalities(search: Search) -> list[Diagnostic]:
         return []
     found = [
         push
-        for push in pushes(workspace, relaxed)
+        for push in pushes
         if push.requirement.cone != "zero"
         and push.requirement.origin.constraint not in workspace.plan.softenings
         and push.requirement.rows.terms

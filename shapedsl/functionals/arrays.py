@@ -21,7 +21,7 @@ def distinct_rows(table: Array) -> tuple[Indices, Indices]:
     order = np.lexsort(table.T[::-1]) if table.shape[1] else np.arange(len(table))
     ordered = table[order]
     new = np.ones(len(table), bool)
-    new[1:] = np.any(ordered[1:] != ordered[:-1], axis=1)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
     inverse = np.empty(len(table), np.intp)
-    inverse[order] = np.cumsum(new) - 1
+    inverse[order] = new.cumsum() - 1
     return order[new], inverse

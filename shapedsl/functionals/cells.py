@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from math import comb
 from typing import TypeAlias
@@ -127,12 +128,18 @@ def tensor(axes: Sequence[Array]) -> Array:
     """Every combination of one value per axis, the last axis fastest."""
     if not axes:
         return np.zeros((1, 0))
-    return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+    grid = np.empty((*map(len, axes), len(axes)), np.result_type(*map(np.asarray, axes)))
+    for j, axis in enumerate(axes):
+        grid[..., j] = np.asarray(axis).reshape(-1, *[1] * (len(axes) - 1 - j))
+    return grid.reshape(-1, len(axes))
 
 
+@lru_cache(maxsize=32)
 def lattice(per_axis: int, axes: int) -> Array:
-    """Evenly spaced fractions of a cell, its corners included."""
-    return tensor([np.linspace(0, 1, per_axis)] * axes)
+    """Evenly spaced fractions of a cell, its corners included. The array is shared."""
+    fractions = tensor([np.linspace(0, 1, per_axis)] * axes)
+    fractions.flags.writeable = False
+    return fractions
 
 
 def scattered(count: int, axes: int) -> Array:
@@ -145,6 +152,8 @@ def scattered(count: int, axes: int) -> Array:
 
 def edges_through(low: float, high: float, count: int, required: Array) -> Array:
     """Near-even edges that include the required ones, without slivers beside them."""
+    if count == 1 and not len(required):
+        return np.array([low, high])
     fixed = np.unique([low, high, *required[(low < required) & (required < high)]])
     even = np.linspace(low, high, count + 1)
     after = np.clip(np.searchsorted(fixed, even), 1, len(fixed) - 1)

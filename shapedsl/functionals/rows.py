@@ -13,6 +13,7 @@ from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Aggregate, Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Sparse
+from shapedsl.program.matrix import totals
 
 Combination: TypeAlias = tuple[tuple[Member, float], ...]
 
@@ -91,7 +92,7 @@ class Functionals:
             for slot, matrix in part.slots.items():
                 slots[slot] = slots[slot] + matrix if slot in slots else matrix
         terms = tuple(term for part in parts for term in part.terms)
-        return Functionals(np.sum([part.offset for part in parts], axis=0), terms, slots)
+        return Functionals(np.add.reduce([part.offset for part in parts]), terms, slots)
 
     @staticmethod
     def stack(parts: Sequence[Functionals]) -> Functionals:
@@ -126,6 +127,8 @@ class Functionals:
         return Functionals(matrix @ self.offset, terms, slots)
 
     def scaled(self, factors: Array | float) -> Functionals:
+        if np.all(factors == 1):
+            return self
         return self.mixed(diagonal(np.broadcast_to(factors, len(self))))
 
     def take(self, rows: Indices | slice) -> Functionals:
@@ -140,6 +143,17 @@ class Functionals:
 
 
 def diagonal(entries: Array) -> Sparse:
-    count = len(entries)
-    parts = (np.array(entries, dtype=float), np.arange(count), np.arange(count + 1))
-    return sparse.csr_array(parts, shape=(count, count))
+    return picking(entries, np.arange(len(entries)), len(entries))
+
+
+def picking(entries: Array, columns: Indices, width: int) -> Sparse:
+    """The matrix with one of the entries in each row, in these columns."""
+    parts = np.array(entries, dtype=float), columns, np.arange(len(columns) + 1)
+    return sparse.csr_array(parts, shape=(len(columns), width))
+
+
+def row_sizes(matrix: Sparse) -> Array:
+    """The sum of the sizes of each row's entries."""
+    matrix = matrix.tocsr()
+    count, ends = matrix.shape[0], matrix.indptr
+    return totals(np.arange(count).repeat(ends[1:] - ends[:-1]), np.abs(matrix.data), count)

@@ -9,7 +9,7 @@ from shapedsl.functionals.cells import lattice
 from shapedsl.model.checked import CheckedModel, Constraint, Output
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate
+from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate_to
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.model.responses import say_of
@@ -52,7 +52,7 @@ class Points:
 
     def evaluate(self, formula: Formula) -> Array:
         checkpoint()
-        return np.broadcast_to(evaluate(formula, self.values), self.count)
+        return evaluate_to((self.count,), formula, self.values)
 
     def targets(self, output: Output) -> tuple[Array, Array]:
         """What an output's terms must add up to in each row, and each row's say."""

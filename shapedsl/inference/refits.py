@@ -95,7 +95,7 @@ class Refitter:
             result = self._solved(_Perturbing(self._noise, [pilot], solver))
             for cover in workspace.tightened_covers if result.answer.status == "optimal" else ():
                 most = min(workspace.most_cells(cover), 2 * len(cover.cells))
-                value = 0.1 * np.sqrt(workspace.options.gap) * cover.size_in(result.iterate)
+                value = 0.1 * np.sqrt(workspace.options.gap) * result.size_of(cover)
                 refined |= cover.refine(result.iterate, ErrorBudget(value, np.inf, most))
         if refined:
             self._pose(solver)

@@ -53,7 +53,8 @@ class ExpressionLowerer:
             rows, curvature = self._atom(atom, points)
             factors = points.evaluate(coefficient)
             parts.append(rows.scaled(factors))
-            curvatures |= set(curvature * np.unique(np.sign(factors)).astype(int))
+            if curvature:
+                curvatures |= set(curvature * np.unique(np.sign(factors)).astype(int))
         self._require_curvature(min(curvatures), max(curvatures) or min(curvatures))
         return Functionals.total(parts), int(sum(curvatures))
 

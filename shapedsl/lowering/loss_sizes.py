@@ -59,10 +59,9 @@ def null_loss(loss: LossTerm) -> float:
     if not kind.of_residual:
         return _least_deviance(loss)
     level = kind.parameter if kind.fits_quantile else 0.5
-    guesses = (
-        np.average(loss.targets, weights=loss.weights),
-        np.quantile(loss.targets, level, weights=loss.weights, method="inverted_cdf"),
-    )
+    guesses = [loss.weights @ loss.targets / loss.weights.sum()]
+    if not kind.is_quadratic:
+        guesses += [np.quantile(loss.targets, level, weights=loss.weights, method="inverted_cdf")]
     costs = (kind.value(np.full(len(loss.targets), guess), loss.targets) for guess in guesses)
     return min(float(loss.weights @ cost) for cost in costs)
 

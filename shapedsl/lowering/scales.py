@@ -10,7 +10,15 @@ from typing import TypeAlias
 import numpy as np
 
 from shapedsl.functionals.matrices import MatrixCone
-from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, SizeOf, Slot, TrendSize
+from shapedsl.functionals.rows import (
+    Auxiliary,
+    Functionals,
+    NormOf,
+    SizeOf,
+    Slot,
+    TrendSize,
+    row_sizes,
+)
 from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm, Variable
@@ -69,7 +77,7 @@ class Scales:
         for term in rows.terms:
             unit = self.of_derivative(term.member.function, term.order)
             if (shares := self.outputs.get(term.member.function)) is None:
-                sizes += unit * abs(term.weights).sum(axis=1)
+                sizes += unit * row_sizes(term.weights)
             else:
                 sizes += unit * (abs(term.weights) @ shares[term.points[:, 1].astype(int)])
         for slot, weights in rows.slots.items():

@@ -147,6 +147,18 @@ def evaluate(formula: Formula, values: Values) -> Array:
     return np.asarray(number(formula))
 
 
+def evaluate_to(shape: tuple[int, ...], formula: Formula, values: Values) -> Array:
+    """As `evaluate`, broadcast to a shape. It is read-only, and a constant takes no memory."""
+    found = evaluate(formula, values)
+    if found.ndim and found.shape != shape:
+        return np.broadcast_to(found, shape)
+    view = (
+        found.view() if found.ndim else np.ndarray(shape, found.dtype, found, 0, (0,) * len(shape))
+    )
+    view.flags.writeable = False
+    return view
+
+
 def leaves(formula: Formula) -> Iterator[Number | Argument | Column | Cell | Reduction]:
     """The leaves from left to right. A cell or a reduction is one leaf."""
     if isinstance(formula, Operation):

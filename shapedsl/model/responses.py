@@ -48,7 +48,9 @@ def say_of(responses: Array, weights: Array, is_robust: bool) -> Array:
     Weights count up to their upper quartile. A few heavy rows pin a function, but it varies as
     much as the others make it.
     """
-    say = np.minimum(weights, np.quantile(weights[weights > 0], 0.75, method="lower"))
+    say = weights
+    if weights.min() < weights.max():
+        say = np.minimum(weights, np.quantile(weights[weights > 0], 0.75, method="lower"))
     if is_robust:
         middle, reach = fences(responses[weights > 0])
         say = say * (np.abs(responses - middle) <= reach)

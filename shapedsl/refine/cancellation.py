@@ -66,7 +66,7 @@ def rounding_cost(iterate: Iterate, losses: Iterable[LossTerm], least: float) ->
         space = iterate.spaces[member.function]
         terms = space.summands @ iterate.coordinates[member]
         blurs[member] = _EPSILON * space.amplitude * np.abs(terms).sum()
-    for loss in losses:
+    for loss in losses if any(blurs.values()) else ():
         function, cells = loss.function, np.zeros(len(loss.values))
         for term in (term for term in loss.values.terms if not any(term.order)):
             cells += blurs[term.member] * abs(term.weights).sum(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from shapedsl.coverings.moments import hat_means, means
 from shapedsl.coverings.pieces import Piece
-from shapedsl.coverings.sampling import at_points, cones_at, sample
+from shapedsl.coverings.sampling import at_points, sample
 from shapedsl.coverings.schemes import Ball, Bernstein, Lobatto, Pins, Scheme, choose_scheme
 from shapedsl.coverings.tightening import Tightening, tighten
 from shapedsl.functionals.arrays import chunks
@@ -92,14 +92,26 @@ class Cover:
         )
         # A cheap control lets a state bulge between any points, but not on average.
         self._has_hats = treatment == "hard" and can_bulge(piece, spaces)
+        self._latest: tuple[Spaces, Tightening] | None = None
         self.follow_kinks(spaces)
 
     @property
     def rows_per_cell(self) -> int:
         return self.scheme.rows_per_cell(len(self.piece.axes))
 
-    def tightening(self, spaces: Spaces) -> Tightening:
-        return tighten(self.piece, self.cone, self.scheme, self.cells, spaces, self.pins)
+    @property
+    def is_exact(self) -> bool:
+        """Whether its rows are g's own values, which no split could improve on."""
+        is_straight = isinstance(self.scheme, Bernstein) and max(self.scheme.degrees) <= 1
+        return is_straight and self.treatment == "hard" and not self.piece.cuts
+
+    def tightening(self, spaces: Spaces, cells: Cells | None = None) -> Tightening:
+        """On these cells, or on its own. The latest is kept."""
+        cells, latest = self.cells if cells is None else cells, self._latest
+        if latest is None or latest[0] is not spaces or latest[1].cells is not cells:
+            latest = spaces, tighten(self.piece, self.cone, self.scheme, cells, spaces, self.pins)
+        self._latest = latest
+        return latest[1]
 
     def fitted_to(self, tightening: Tightening, least: Array) -> Tightening:
         """With the cuts' lifts that suit these values. They would not lower a softened C."""
@@ -126,11 +138,6 @@ class Cover:
             return np.vstack([self.relaxation.places, edges[:, None]])
         return self.cells.middles if self.treatment == "soft" else self.relaxation.places
 
-    def size_in(self, iterate: Iterate) -> float:
-        """How large g gets, or a tenth of its natural size if that is more."""
-        values = iterate.values(cones_at(self.piece, self.cone, self.places))
-        return max(float(np.abs(values).max(initial=0)), self.natural / 10)
-
     def follow_kinks(self, spaces: Spaces) -> None:
         """g must be analytic inside each cell, so breakpoints become edges."""
         if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball | Bernstein):
@@ -140,15 +147,20 @@ class Cover:
 
     def refine(self, iterate: Iterate, budget: ErrorBudget) -> bool:
         """Split the cells whose rows would hold this iterate back by more than their budget."""
-        if self.is_fixed:
+        if self.is_fixed or self.is_exact:
             return False
         settled, open_cells, before = [], self.cells, len(self.cells)
         count, most = before, min(budget.cells, _FASTEST_GROWTH * max(before, 64))
         for _ in range(_DEEPEST_SPLIT):
-            runs = chunks(len(open_cells), 4 * self.rows_per_cell * self.cone.width)
-            judged = [self._judge(iterate, open_cells[run], budget) for run in runs]
+            runs = [*chunks(len(open_cells), 4 * self.rows_per_cell * self.cone.width)]
+            parts = [open_cells[run] for run in runs] if runs[1:] else [open_cells]
+            judged = [self._judge(iterate, own, budget) for own in parts]
             excess, axes = (np.concatenate(part) for part in zip(*judged, strict=True))
             axes &= (excess > 1)[:, None]
+            if not axes.any():
+                settled.append(open_cells)
+                open_cells = open_cells[:0]
+                break
             worst_first = np.argsort(-excess)
             added = np.cumsum(2 ** axes.sum(axis=1)[worst_first] - 1)
             axes[worst_first[count + added > most]] = False
@@ -176,15 +188,20 @@ class Cover:
 
     def _judge(self, iterate: Iterate, cells: Cells, budget: ErrorBudget) -> tuple[Array, Mask]:
         """What each cell gives away, as a multiple of what it may, and the axes to blame."""
-        tightening = tighten(self.piece, self.cone, self.scheme, cells, iterate.spaces, self.pins)
+        tightening = self.tightening(iterate.spaces, cells)
         coefficients, deductions = tightening.coefficients(iterate), tightening.deductions(iterate)
         rows = self.cone.least(coefficients - deductions)
-        rows = rows + self.fitted_to(tightening, rows).lifts
+        if self.piece.cuts:
+            rows = rows + self.fitted_to(tightening, rows).lifts
         axes = self._axes_to_blame(cells, coefficients, deductions) & cells.can_split
         if self.treatment == "soft":
             return self._overstated(iterate, cells, rows, budget), axes
         lowest, excess = rows.min(axis=1), np.zeros(len(cells))
-        if (low := lowest < budget.value / 100).any():
+        low = lowest < budget.value / 100
+        if isinstance(self.scheme, Bernstein) and not self.piece.cuts:
+            # The first coefficient is a value, so it bounds what a cell can be giving away.
+            low &= rows[:, 0] - lowest > budget.value / 8
+        if low.any():
             least = sample(self.piece, self.cone, cells[low], iterate)[1].min(axis=1)
             # Where the iterate itself is far out, the next one will differ by more than the cover.
             allowed = np.maximum(budget.value, -least / 4)

@@ -4,9 +4,11 @@ import itertools
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
+from shapedsl.functionals.cells import Cells
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.parallel.display import report_progress
 from shapedsl.refine import policy
@@ -89,13 +91,15 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
         return False
 
     budgets = policy.error_budgets(search, relaxed, budget)
-    was_cut = _cut_off(relaxed, budgets)
+    # Most first rounds meet the gap, and then need no more points.
+    cut_off = cache(partial(_cut_off, relaxed, budgets, {cover: cover.cells for cover in budgets}))
     grew = gain > SHARE * budget and _grow(search, relaxed, outside)
     if not budgets or search.gap_is_met:
         # A solve that was conditioned far from its answer is blunt; the next starts there.
         is_blunt = relaxed.answer.objective - relaxed.answer.bound > SHARE * budget
         return grew or (is_blunt and before == -np.inf)
-    if policy.should_defer(search, replace(found, was_cut=was_cut, grew=grew)):
+    if policy.should_defer(search, replace(found, grew=grew), cut_off):
+        cut_off()
         history.deferrals += 1
         return True
 
@@ -105,9 +109,10 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
         and not was_split
         and search.best.subproblem.assembled.spaces is workspace.spaces
     ):
-        return was_cut  # The tightened program would be the same as the last.
+        return cut_off()  # The tightened program would be the same as the last.
     spares = {cover: own.spare for cover, own in budgets.items()}
-    return _tighten(search, relaxed, spares) or was_cut or grew
+    is_solved = _tighten(search, relaxed, spares)
+    return search.gap_is_met or cut_off() or is_solved or grew
 
 
 def _raise_bounds(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> float:
@@ -142,13 +147,15 @@ def _grow(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> bool:
     return grew
 
 
-def _cut_off(relaxed: SolveResult, budgets: Mapping[Cover, ErrorBudget]) -> bool:
+def _cut_off(
+    relaxed: SolveResult, budgets: Mapping[Cover, ErrorBudget], cells: Mapping[Cover, Cells]
+) -> bool:
     """Add the points at which the relaxed solution breaks the model by more than a trifle."""
     changed = False
     for cover, own in budgets.items():
         if cover.treatment == "hard":
             before, binding = cover.places, relaxed.binding(cover)
-            cover.relaxation.cut_off(relaxed.iterate, cover.cells, -TRIFLE * own.value, binding)
+            cover.relaxation.cut_off(relaxed.iterate, cells[cover], -TRIFLE * own.value, binding)
             changed |= not np.array_equal(before, cover.places)
     return changed
 

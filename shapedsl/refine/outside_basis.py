@@ -34,7 +34,7 @@ class OutsideBasis:
             if isinstance(s, Variable)
         }
         gradients: dict[Space, list[tuple[Term, Array]]] = {own: [] for own in spaces.values()}
-        for term, weights in assembled.gradients(answer):
+        for term, weights in () if program.is_local else assembled.gradients(answer):
             gradients[spaces[term.member.function]].append((term, weights))
         self._parts = {space: space.complement(own, self) for space, own in gradients.items()}
         # A loss of which only a sample is held leaves the rest unknown, but says where to grow.

@@ -6,6 +6,7 @@ They trade time against the gap that is reached, and no verdict rests on them.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +52,6 @@ class RoundResult:
     width: float
     rise: float
     gain: float
-    was_cut: bool = False
     grew: bool = False
 
 
@@ -101,8 +101,11 @@ def cells_are_the_limit(search: Search, found: RoundResult) -> bool:
     return bool(search.best) and is_fixed and rest < TRIFLE * found.width
 
 
-def should_defer(search: Search, found: RoundResult) -> bool:
-    """A tightened solve costs most, so it waits while the lower bound closes half of the gap."""
+def should_defer(search: Search, found: RoundResult, cut_off: Callable[[], bool]) -> bool:
+    """A tightened solve costs most, so it waits while the lower bound closes half of the gap.
+
+    `cut_off` adds points to the relaxation, and says whether there were any.
+    """
     is_wide = _is_wide(search)
     is_patient = search.history.deferrals < _MOST_DEFERRALS[is_wide and not _is_too_rough(search)]
     basis_is_gaining = found.grew and is_patient and found.gain > found.width / 2
@@ -110,7 +113,7 @@ def should_defer(search: Search, found: RoundResult) -> bool:
         points_are_gaining = found.rise > found.width / 2
     else:
         points_are_gaining = is_wide and is_patient and found.rise > found.budget / 2
-    return basis_is_gaining or (found.was_cut and points_are_gaining)
+    return basis_is_gaining or (points_are_gaining and cut_off())
 
 
 def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cover, ErrorBudget]:
@@ -118,7 +121,7 @@ def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cove
     workspace, strictness, found = search.workspace, search.history.strictness, {}
     for cover in (covers := workspace.tightened_covers):
         # Few covers use all of their shares, so those add in squares.
-        size, share = cover.size_in(near.iterate), budget / np.sqrt(len(covers))
+        size, share = near.size_of(cover), budget / np.sqrt(len(covers))
         pressure, price = float(near.pushes(cover).sum()), _price_of_index(search, cover, near)
         value = _WIDEST_MARGIN * np.sqrt(workspace.options.gap) * size
         if pressure > 0 and share > 0:

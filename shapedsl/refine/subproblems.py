@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shapedsl.coverings.sampling import cones_at
 from shapedsl.functionals.rows import Functionals, NormOf
 from shapedsl.lowering.assembly import Assembled, Assembler
 from shapedsl.lowering.scales import Scales
@@ -46,6 +47,23 @@ class SolveResult:
     @cached_property
     def iterate(self) -> Iterate:
         return self.subproblem.assembled.iterate(self.answer.x)
+
+    def values(self, requirement: Requirement) -> Array:
+        """Those of its rows, with each magnitude at its least."""
+        assembled = self.subproblem.assembled
+        if requirement.rows.slots:
+            return self.iterate.values(requirement.rows)
+        block = assembled.program.blocks[assembled.requirements.index(requirement)]
+        return block.values(self.answer.x)
+
+    def size_of(self, cover: Cover) -> float:
+        """How large g gets at the cover's points, and at least a tenth of its natural size."""
+        subproblem = self.subproblem
+        if subproblem.places.get(cover) is cover.places:
+            values = self.values(subproblem.rows[cover][0])
+        else:
+            values = self.iterate.values(cones_at(cover.piece, cover.cone, cover.places))
+        return max(float(np.abs(values).max(initial=0)), cover.natural / 10)
 
     def pushes(self, cover: Cover) -> Array:
         """What the objective would gain for each unit that g were raised by, cone by cone."""

@@ -50,7 +50,9 @@ def binned(rows: Points, inputs: Sequence[Column], may_sample: bool) -> Binned:
 
 
 def drawn(count: int, most: int) -> Indices:
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def sampled(rows: Points, most: int) -> Points:

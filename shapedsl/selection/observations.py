@@ -168,7 +168,7 @@ def _outputs(
         total, count = float(weights.sum()), int(np.count_nonzero(weights))
         weights = weights * (term.weights.sum() / total) if total else np.ones(rows.count)
         are_counts = term.function.is_of_counts
-        if total and not are_counts:
+        if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
         if total and output.loss.is_robust:
             inputs = [own[table.index] for own in table.cells.values.values()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import dataclass_transform
 
 from shapedsl.diagnostics import Span
@@ -37,8 +37,8 @@ class SyntaxNode:
         return " ".join("".join([*pieces, text[position : self.span.end]]).split())
 
     def children(self) -> Iterator[SyntaxNode]:
-        for member in fields(self):
-            value = getattr(self, member.name)
+        for name in self.__dataclass_fields__:
+            value = getattr(self, name)
             for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, SyntaxNode):
                     yield item
