@@ -53,12 +53,14 @@ def project(program: ConeProgram, backoff: float) -> Answer | None:
         rows[~is_open] = 0
 
     # A row's unit is what it can gain for the price of the objective, or else its natural size.
-    size = max(abs(program.objective(centre)), program.least_scale, program.negligible)
-    units = np.minimum(np.sqrt(size * np.einsum("ij,ij->i", rows, rows)), natural)
+    slack, lengths = matrix @ centre + offset, np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    farthest = (-slack[is_open] / lengths[is_open]).max(initial=0)
+    size = max(abs(program.objective(centre)), farthest**2, program.least_scale, program.negligible)
+    units = np.minimum(np.sqrt(size) * lengths, natural)
     rounding = ROUNDING * (natural + np.sqrt(squares @ centre**2))
     asks = np.repeat([b.backs_off and backoff > 0 for b in signed], [len(b.offset) for b in signed])
     depths = np.maximum(backoff * units, rounding) * asks * is_open
-    if (step := shortest_step(rows, matrix @ centre + offset - depths, _TOLERANCE)) is None:
+    if (step := shortest_step(rows, slack - depths, _TOLERANCE)) is None:
         return None
     x, held = centre + whitening @ step.z, step.held
     if len(held):
