@@ -103,6 +103,8 @@ class SplineSpec(SpaceSpec):
         assert isinstance(spline, Spline)
         places = [[*map(number, own)] for own in spline.knots]
         entry |= {"degree": spline.degree, "knots": places[0] if self.arity == 1 else places}
+        if self.function.kernel is None:
+            return entry, chosen
         given = {"degree": written.degree, "knots": all(written.knots), "prior": written.prior}
         return entry, [name for name in given if not given[name]] + chosen[not self.is_complete :]
 
