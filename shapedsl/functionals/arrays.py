@@ -19,9 +19,11 @@ def chunks(rows: int, columns: int) -> Iterator[slice]:
 def distinct_rows(table: Array) -> tuple[Indices, Indices]:
     """A row of each kind, in sorted order, and each row's kind. Far faster than `np.unique`."""
     order = np.lexsort(table.T[::-1]) if table.shape[1] else np.arange(len(table))
-    ordered = table[order]
-    new = np.ones(len(table), bool)
-    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    new = np.zeros(len(table), bool)
+    new[:1] = True
+    for column in table.T:
+        ordered = column[order]
+        new[1:] |= ordered[1:] != ordered[:-1]
     inverse = np.empty(len(table), np.intp)
     inverse[order] = new.cumsum() - 1
     return order[new], inverse

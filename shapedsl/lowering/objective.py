@@ -1,6 +1,6 @@
 """The objective as losses, ridges and one linear row."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +21,7 @@ from shapedsl.model.formulas import ZERO, Array, Column, Number, leaves, number,
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
+from shapedsl.program.cone_program import Indices
 from shapedsl.spaces.interface import Spaces
 
 
@@ -36,13 +37,28 @@ class LoweredObjective:
     nonnegative: bool = True
 
 
+class _Sorter:
+    """`distinct_rows` that knows its last two tables again: a fit's outputs often share them."""
+
+    def __init__(self) -> None:
+        self._known: deque[tuple[Array, tuple[Indices, Indices]]] = deque(maxlen=2)
+
+    def distinct(self, table: Array) -> tuple[Indices, Indices]:
+        for known, found in self._known:
+            if np.array_equal(known, table):
+                return found
+        self._known.append((table, found := distinct_rows(table)))
+        return found
+
+
 def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> LoweredObjective:
     """The fits' losses come first. Without `merge`, each output is one, with a target per row."""
     model, result = scales.problem.model, LoweredObjective()
     for fit in model.fits:
+        sorter = _Sorter()
         for output in fit.outputs:
             lowerer = ExpressionLowerer(scales, spaces, Origin(output.label, fit.span))
-            result.losses += _losses(lowerer, spaces, fit, output, merge)
+            result.losses += _losses(lowerer, spaces, fit, output, merge, sorter)
             result.requirements += lowerer.requirements
         result.nonnegative &= fit.support is None
         for combination in norm_parts(model, fit.members):
@@ -56,31 +72,41 @@ def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> Lower
 
 
 def _losses(
-    lowerer: ExpressionLowerer, spaces: Spaces, fit: FitStatement, output: Output, merge: bool
+    lowerer: ExpressionLowerer,
+    spaces: Spaces,
+    fit: FitStatement,
+    output: Output,
+    merge: bool,
+    sorter: _Sorter,
 ) -> Iterator[LossTerm]:
     problem = lowerer.problem
     rows = Points.of(problem, Rows(fit.table))
     if not merge:
-        yield _loss(lowerer, rows, fit, output, merge)
+        yield _loss(lowerer, rows, fit, output, merge, sorter)
     elif binned := binned_loss(problem, spaces, fit, output):
         yield binned
     elif problem.stream(fit.table):
-        sample = _loss(lowerer, rows, fit, output, merge)
+        sample = _loss(lowerer, rows, fit, output, merge, sorter)
         yield replace(sample, parts=partial(streamed_parts, lowerer, fit, output))
     else:
         for own, points, share in groups_of(output, rows):
-            loss = _loss(lowerer, points, fit, own, merge)
+            loss = _loss(lowerer, points, fit, own, merge, sorter)
             yield replace(loss, weights=share * loss.weights)
 
 
 def _loss(
-    lowerer: ExpressionLowerer, rows: Points, fit: FitStatement, out: Output, merge: bool
+    lowerer: ExpressionLowerer,
+    rows: Points,
+    fit: FitStatement,
+    out: Output,
+    merge: bool,
+    sorter: _Sorter,
 ) -> LossTerm:
     """Rows with the same inputs share a value, and rows that are the same share a weight."""
     formulas = [coefficient for _, coefficient in out.prediction.terms]
     formulas += [c for a, _ in out.prediction.terms if isinstance(a, Evaluation) for c in a.point]
     read = list(dict.fromkeys(x for f in formulas for x in leaves(f) if isinstance(x, Column)))
-    first, kinds = distinct_rows(np.reshape([rows.values[c] for c in read], (-1, rows.count)).T)
+    first, kinds = sorter.distinct(np.reshape([rows.values[c] for c in read], (-1, rows.count)).T)
     inputs = Points({column: rows.values[column][first] for column in read}, len(first))
     values = lowerer.lower(Form(out.prediction.terms), inputs)
 
@@ -90,7 +116,7 @@ def _loss(
     targets = targets if has_offsets else targets - offsets
     apart = [kinds, targets, offsets] if has_offsets else [kinds, targets]
     identities = np.column_stack(apart) if merge else np.arange(rows.count)[:, None]
-    kept, same = distinct_rows(identities.astype(float))
+    kept, same = sorter.distinct(identities.astype(float))
     weights = np.bincount(same, rows.evaluate(out.weight)).astype(float)
     kept, weights = kept[weights > 0], weights[weights > 0] / weights.sum()
     weights, function = out.loss.kind.factor * weights, out.loss.function

@@ -63,7 +63,8 @@ def _round(search: Search, goal: Goal) -> bool:
 
 def _relax(search: Search) -> SolveResult | None:
     workspace, solver = search.workspace, search.solver
-    backoff = 0.0 if workspace.tightened_covers else search.backoff
+    # A spline's relaxed solution may turn out to meet its tightening.
+    backoff = search.backoff if workspace.is_local or not workspace.tightened_covers else 0.0
     relaxed = workspace.relax(solver, search.relaxed or search.best, backoff)
     while relaxed.answer.status == "optimal" and workspace.widen_fences(relaxed.iterate):
         # What was found so far is for another objective.

@@ -110,6 +110,10 @@ class Workspace:
     def is_inexhaustible(self) -> bool:
         return any(space.is_inexhaustible for space in self.spaces.values())
 
+    @property
+    def is_local(self) -> bool:
+        return all(space.is_local for space in self.spaces.values())
+
     def advice(self, trouble: Trouble) -> str | None:
         """What some space has to say of a trouble, in place of the usual advice."""
         return next(filter(None, (s.advice.get(trouble) for s in self.spaces.values())), None)
@@ -251,6 +255,8 @@ class Workspace:
             self.effort += 4.0 * len(working.tightening) * cover.cone.width * read
         if self._may_lack_room and (reduced := with_forced_rows(subproblem.assembled)):
             subproblem, self._lacks_room = replace(subproblem, assembled=reduced), True
+        if near and not (self._lacks_room or self.caps) and (same := near.carried_to(subproblem)):
+            return same
         guess = subproblem.assembled.guess(near.iterate if near else None)
         return SolveResult(subproblem, solver.solve(subproblem.assembled.program, guess, backoff))
 

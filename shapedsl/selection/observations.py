@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapedsl.binding.traversal import columns_in
+from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
@@ -17,7 +18,7 @@ from shapedsl.model.losses import Kinked, Loss, Smooth
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
 from shapedsl.model.responses import are_strays
-from shapedsl.program.cone_program import Indices
+from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.program.matrix import totals
 from shapedsl.selection.binning import Binned, binned, sampled
 
@@ -42,7 +43,7 @@ class Observed:
     """An output's Σ weights · loss(values[index] + offsets, targets), standing for `count` rows.
 
     `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
-    the values, and `size` that of the residuals.
+    the values, and `size` that of the residuals. A target stands for its `copies` of rows.
     """
 
     loss: Loss
@@ -55,6 +56,7 @@ class Observed:
     spread: float = 1.0
     size: float = 1.0
     rest: float = 0.0
+    copies: Indices | None = None
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -62,10 +64,13 @@ class Observed:
     def on_cells(self, rows: Array) -> Array:
         return totals(self.index, self.weights * rows, len(self.values))
 
+    def _each(self, values: Array) -> Array:
+        return values if self.copies is None else values.repeat(self.copies)
+
     def with_spread(self, spread: float) -> "Observed":
         """Under a robust loss, a few wild targets do not set it."""
         if isinstance(self.loss, Kinked):
-            low, high = np.quantile(self.targets, [0.2, 0.8])
+            low, high = np.quantile(self._each(self.targets), [0.2, 0.8])
             spread = min(float(high - low), spread) or spread
         return replace(self, spread=spread, size=spread)
 
@@ -74,7 +79,8 @@ class Observed:
         aims = self.loss.aim(self.targets, self.spread)
         if not isinstance(self.loss, Kinked):
             return self.working(aims)
-        aims = np.clip(aims, *(np.median(aims) + _WILD * self.spread * np.array([-1, 1])))
+        middle, reach = np.median(self._each(aims)), _WILD * self.spread
+        aims = aims.clip(middle - reach, middle + reach)
         return self._working(aims, np.zeros(len(aims)), np.full(len(aims), 1 / self.size))
 
     def working(self, values: Array) -> Working:
@@ -108,7 +114,8 @@ class Observed:
     def resized(self, values: Array) -> "Observed":
         if not isinstance(self.loss, Kinked):
             return self
-        misses = np.abs(self.targets - values - np.median(self.targets - values))
+        misses = self._each(self.targets - values)
+        misses = np.abs(misses - np.median(misses))
         # Where most targets are met exactly, as whole numbers can be, the median says nothing.
         sizes = 1.5 * np.median(misses), np.minimum(misses, self.spread).mean(), self.spread / 300
         return replace(self, size=float(max(sizes)))
@@ -146,7 +153,7 @@ def observe(
         every = sampled(every, _MOST_VALIDATED_ROWS) if is_validated(model) else every
         table = binned(every, [*dict.fromkeys(inputs)], may_sample)
         shares.append(table.rows.count / problem.row_count(fit.table))
-        for observed, mass in _outputs(fit, own, table, lowerer):
+        for observed, mass in _outputs(fit, own, table, lowerer, not is_validated(model)):
             found.append(_pooled(observed) if table.is_coarse and may_pool else observed)
             masses.append(mass)
     mass = float(np.mean(masses))
@@ -155,10 +162,17 @@ def observe(
 
 
 def _outputs(
-    fit: FitStatement, terms: list[LossTerm], table: Binned, lowerer: ExpressionLowerer
+    fit: FitStatement,
+    terms: list[LossTerm],
+    table: Binned,
+    lowerer: ExpressionLowerer,
+    may_merge: bool,
 ) -> Iterator[tuple[Observed, float]]:
     """With weights as in the objective, and the number of observations that the rows are worth."""
     rows = table.rows
+    # The members of a family often share their targets and weights.
+    strays: dict[object, Mask] = {}
+    kinds: dict[object, tuple[Indices, Indices]] = {}
     for output, term in zip(fit.outputs, terms, strict=True):
         values = lowerer.lower(Form(output.prediction.terms), table.cells)
         targets, offsets = rows.evaluate(output.response), rows.evaluate(output.prediction.constant)
@@ -170,13 +184,32 @@ def _outputs(
         are_counts = term.function.is_of_counts
         if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
+        key = output.response, output.prediction.constant, output.weight
         if total and output.loss.is_robust:
-            inputs = [own[table.index] for own in table.cells.values.values()]
-            weights = weights * ~are_strays(targets, weights, inputs)
+            if key not in strays:
+                inputs = [own[table.index] for own in table.cells.values.values()]
+                strays[key] = are_strays(targets, weights, inputs)
+            weights = weights * ~strays[key]
         observed = Observed(
             term.function, values, table.index, targets, offsets, weights, count or 1
         )
+        if may_merge and output.loss.is_robust:
+            if key not in kinds:
+                kinds[key] = distinct_rows(np.column_stack([table.index, targets]))
+            observed = _merged(observed, *kinds[key])
         yield observed, max(total * are_counts, observed.count)
+
+
+def _merged(rows: Observed, first: Indices, kinds: Indices) -> Observed:
+    """The `first` row of each kind, with the weight of all."""
+    return replace(
+        rows,
+        index=rows.index[first],
+        targets=rows.targets[first],
+        offsets=rows.offsets[first],
+        weights=totals(kinds, rows.weights, len(first)),
+        copies=np.bincount(kinds),
+    )
 
 
 def _pooled(rows: Observed) -> Observed:
