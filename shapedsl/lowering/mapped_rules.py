@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -22,16 +22,19 @@ _FEWEST_NODES, _NODES_PER_LENGTH = 12, 2.2
 _Rule: TypeAlias = tuple[Array, Array]
 
 
-def mapped_rule(tile: Tile, cuts: Cuts, lengths: Array, most: int) -> _Rule | None:
+def mapped_rule(
+    tile: Tile, cuts: Cuts, lengths: Array, most: int, kinks: Sequence[Array] = ()
+) -> _Rule | None:
     """Nodes and weights for a function with these length scales, or None for another shape.
 
-    Where more than `most` nodes would be needed, every parameter gets fewer.
+    Where more than `most` nodes would be needed, every parameter gets fewer. A disc is cut at the
+    `kinks` of each axis.
     """
     if len(lengths) > _MOST_AXES or not (tile.lower < tile.upper).all():
         return None
     if not cuts.curves.any():
         return _on_polytope(tile, cuts, lengths, most)
-    return _on_ball(tile, cuts, lengths, most) if len(cuts) == 1 else None
+    return _on_ball(tile, cuts, lengths, most, kinks) if len(cuts) == 1 else None
 
 
 def _counts(spans: Array, most: float) -> list[int]:
@@ -50,7 +53,9 @@ def _product(rules: list[_Rule]) -> _Rule:
     return tensor([rule[0] for rule in rules]), tensor([rule[1] for rule in rules]).prod(axis=1)
 
 
-def _on_ball(tile: Tile, cuts: Cuts, lengths: Array, most: int) -> _Rule | None:
+def _on_ball(
+    tile: Tile, cuts: Cuts, lengths: Array, most: int, kinks: Sequence[Array]
+) -> _Rule | None:
     """Polar coordinates along the ball's axes, times the box along the others."""
     curves, slopes = cuts.curves[0], cuts.slopes[0]
     curved = curves == -1
@@ -61,6 +66,8 @@ def _on_ball(tile: Tile, cuts: Cuts, lengths: Array, most: int) -> _Rule | None:
     room = np.minimum(centre - tile.lower, tile.upper - centre)[curved].min()
     if room < (1 - 1e-9) * radius:
         return None
+    if len(kinks) == 2 and any(map(len, kinks)):
+        return _on_disc(centre, radius, kinks)
     size, reach = int(curved.sum()), radius / lengths[curved].min()
     spans = [
         reach,
@@ -84,6 +91,22 @@ def _on_ball(tile: Tile, cuts: Cuts, lengths: Array, most: int) -> _Rule | None:
     nodes[:, curved] = centre[curved] + np.stack([*offsets, rest], axis=1)
     nodes[:, ~curved] = tile.lower[~curved] + shares[:, size:] * widths[~curved]
     return nodes, weights
+
+
+def _on_disc(centre: Array, radius: float, kinks: Sequence[Array]) -> _Rule:
+    """By strips that end where the rim meets a kink, and along each chord from kink to kink."""
+    x, z = (
+        ((own - middle) / radius).clip(-1, 1) for own, middle in zip(kinks, centre, strict=True)
+    )
+    sixths, rims = np.linspace(0, math.pi, 7), np.arcsin(np.abs(z))
+    edges = np.unique([*sixths, *np.arccos(x), *rims, *(math.pi - rims)])
+    (shares, weights), sweeps = _gauss(_FEWEST_NODES), np.diff(edges)[:, None]
+    angles = (edges[:-1, None] + sweeps * shares).reshape(-1, 1, 1)
+    ends = np.unique([-1, 1, *z])[:, None].clip(-np.sin(angles), np.sin(angles))
+    heights = np.diff(ends, axis=1)
+    found = (sweeps * weights).reshape(-1, 1, 1) * np.sin(angles) * heights * weights
+    nodes = np.stack(np.broadcast_arrays(np.cos(angles), ends[:, :-1] + heights * shares), axis=-1)
+    return centre + radius * nodes[found > 0], radius**2 * found[found > 0]
 
 
 def _on_polytope(tile: Tile, cuts: Cuts, lengths: Array, most: int) -> _Rule | None:

@@ -37,15 +37,14 @@ def quadrature(region: Region, body: Form, spaces: Spaces) -> tuple[Points, Arra
     lengths = np.array([length for length, _ in resolutions]) / (1 if body.is_affine else 1.5)
     known_lengths = _FORMULA_LENGTHS if any(map(varies, _formulas(body))) else 1
     is_mappable = axes > 1 and not kinked
-    whole = tiles(region)
     # A mapped rule is exact for a spline only between its knots.
-    if is_mappable and np.isinf(lengths).all():
-        whole = [own for tile in whole for own in _between_kinks(tile, region, resolutions)]
+    knots = [breaks for _, breaks in resolutions if is_mappable and np.isinf(lengths).all()]
+    whole = [own for tile in tiles(region) for own in _between_kinks(tile, region, knots)]
     room = _MOST_NODES // math.ceil(len(whole) / 8 or 1)
     for tile in whole:
         cuts = tile.cuts(region.axes)
         finest = np.minimum(lengths, (tile.upper - tile.lower) / known_lengths)
-        if len(cuts) and is_mappable and (mapped := mapped_rule(tile, cuts, finest, room)):
+        if len(cuts) and is_mappable and (mapped := mapped_rule(tile, cuts, finest, room, knots)):
             nodes.append(mapped[0])
             weights.append(mapped[1])
             continue
@@ -64,13 +63,13 @@ def quadrature(region: Region, body: Form, spaces: Spaces) -> tuple[Points, Arra
     return Points.along(region.axes, np.vstack(nodes)), np.concatenate(weights)
 
 
-def _between_kinks(tile: Tile, region: Region, kinked: list[tuple[float, Array]]) -> list[Tile]:
+def _between_kinks(tile: Tile, region: Region, knots: list[Array]) -> list[Tile]:
     """A polytope's parts between the kinks. A box or a ball stays whole."""
     cuts = tile.cuts(region.axes)
-    if not len(cuts) or cuts.curves.any():
+    if not (knots and len(cuts)) or cuts.curves.any():
         return [tile]
-    ends = zip(tile.lower, tile.upper, kinked, strict=True)
-    cells = Cells.grid([edges_through(low, high, 1, breaks) for low, high, (_, breaks) in ends])
+    ends = zip(tile.lower, tile.upper, knots, strict=True)
+    cells = Cells.grid([edges_through(low, high, 1, breaks) for low, high, breaks in ends])
     parts = (Tile(*own, tile.formulas) for own in zip(cells.lower, cells.upper, strict=True))
     return [part for part in parts if has_room(part, region)]
 

@@ -1,4 +1,4 @@
-"""Maps from the unit cube onto simplices and balls, which together tile a box with cuts."""
+"""Maps from the unit cube onto simplices, balls and caps, which together tile a box with cuts."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx
+from flint import arb, fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx
 
 from shapedsl.model.formulas import Argument, Array, Formula
 from shapedsl.model.regions import Box
@@ -29,6 +29,8 @@ class Chart(ABC):
     lower: Array
     upper: Array
     may_overhang: bool
+    # The corners of a box that holds the image, if the chart knows a close one.
+    hull: Interval | None = None
 
     @abstractmethod
     def image(self, parameters: Sequence[Interval]) -> tuple[list[Interval], Interval]:
@@ -61,6 +63,7 @@ class Round(Chart):
     may_overhang = True
 
     def __init__(self, centre: dict[int, fmpq], square: fmpq, box: Box) -> None:
+        self.exact_centre, self.square = centre, square
         self.centre = {axis: rational(x, Interval) for axis, x in centre.items()}
         radius = rational(square, Balls).sqrt()
         self.radius, (self.lower, self.upper) = radius.intervals(), box.corners()
@@ -86,6 +89,57 @@ class Round(Chart):
             width = Interval.of(self.upper[axis]) - self.lower[axis]
             point[axis], jacobian = s * width + self.lower[axis], jacobian * width
         return [point[axis] for axis in sorted(point)], jacobian
+
+
+class Cap(Chart):
+    """What lies between a level and the upper or the lower arc of a disc, over a strip.
+
+    The area is signed, so caps and boxes add up to the disc even where an arc dips past its level.
+    """
+
+    may_overhang = True
+
+    def __init__(self, disc: Round, strip: tuple[float, float], level: float, side: int) -> None:
+        self.disc, self.level, self.side = disc, level, side
+        self.lower, self.upper = disc.lower, disc.upper
+        middle, radius = arb(disc.exact_centre[0]), arb(disc.square).sqrt()
+        ends = [middle + int(np.sign(x)) * radius if np.isinf(x) else arb(x) for x in strip]
+        first, last = (
+            arb.pi() * (x < 0) if np.isinf(x) else ((x - middle) / radius).acos() for x in strip
+        )
+        self.start, self.sweep = Balls(last).intervals(), Balls(first - last).intervals()
+        self.angles = float(self.sweep.hi), 0.0
+        x = Balls(ends[0]).nearest_intervals().hull(Balls(ends[1]).nearest_intervals())
+        rise = (rational(disc.square, Interval) - (x - disc.centre[0]).square()).nonnegative()
+        z = disc.centre[1] + rise.sqrt() * side
+        self.hull = Interval.stack([x, z.hull(Interval.of(level))])
+
+    def image(self, parameters: Sequence[Interval]) -> tuple[list[Interval], Interval]:
+        angle, centre = self.start + parameters[0] * self.sweep, self.disc.centre
+        rise = self.disc.radius * angle.sin()
+        height = rise + (centre[1] - self.level) * self.side
+        z = parameters[1] * height * self.side + self.level
+        return [centre[0] + self.disc.radius * angle.cos(), z], rise * height * self.sweep
+
+
+def strips_of(disc: Round, knots: Sequence[Array]) -> tuple[list[tuple[Array, Array]], list[Chart]]:
+    """A disc as boxes and caps. Its strips end where an arc meets a knot, so no cap crosses one."""
+    x, z, radius = (float(own.lo) for own in (disc.centre[0], disc.centre[1], disc.radius))
+    levels = np.unique([z, *knots[1][np.abs(knots[1] - z) < radius]])
+    runs = np.sqrt(np.maximum(radius**2 - (levels[levels != z] - z) ** 2, 0))
+    places = np.unique([x, *knots[0], *(x - runs), *(x + runs)]).tolist()
+    inner = (u for u in places if (exact_fraction(u) - disc.exact_centre[0]) ** 2 < disc.square)
+    inner = (u for u in inner if disc.lower[0] < u < disc.upper[0])
+    boxes, caps = [], list[Chart]()
+    for left, right in itertools.pairwise([-math.inf, *inner, math.inf]):
+        low = high = z
+        if math.isfinite(left + right):
+            rise = math.sqrt(max(radius**2 - ((left + right) / 2 - x) ** 2, 0))
+            met = levels[(np.abs(levels - z) <= rise)].clip(disc.lower[1], disc.upper[1])
+            low, high = float(met[0]), float(met[-1])
+            boxes += [(np.array([left, low]), np.array([right, high]))] * (low < high)
+        caps += [Cap(disc, (left, right), low, -1), Cap(disc, (left, right), high, 1)]
+    return boxes, caps
 
 
 def charts_of(box: Box, axes: Sequence[Argument]) -> list[Chart]:

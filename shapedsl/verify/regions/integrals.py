@@ -20,7 +20,7 @@ from shapedsl.verify.arithmetic import Balls, Interval, Polynomials
 from shapedsl.verify.arithmetic.rounding import EPSILON, TINY, inflate
 from shapedsl.verify.limits import EXPANSION_COST, Budget, UndecidedError
 from shapedsl.verify.regions.cells import Cells, Tiling, disjoint_boxes
-from shapedsl.verify.regions.charts import Chart, charts_of
+from shapedsl.verify.regions.charts import Chart, Round, charts_of, strips_of
 from shapedsl.verify.regions.cuts import Cuts, sides
 
 Models = Callable[[Cells], Polynomials]
@@ -28,6 +28,7 @@ Models = Callable[[Cells], Polynomials]
 _MOST_ROUNDS = 48
 _MOST_CUT_AXES = 4
 _NODES_PER_CELL = 64  # What costs as much as one cell of the budget.
+_OVER_A_TURN = 7.0
 _MOST_NODES = 400_000
 _NODES_AT_ONCE = 4096
 
@@ -54,7 +55,9 @@ def integrate(
         cells = Cells.concatenate([tiling.first_cells(*box) for box in boxes])
         total = _refined(partial(_integrals, models), cells, tiling, share, budget)
     for chart in charts:
-        cube = Tiling(np.where(chart.angles, 0.25, 1.0), [np.empty(0)] * len(region.axes))
+        cube = Tiling(
+            np.where(np.greater(chart.angles, 2), 0.25, 1.0), [np.empty(0)] * len(region.axes)
+        )
         cells = cube.first_cells(np.zeros(len(region.axes)), np.ones(len(region.axes)))
         integrals = partial(chart_integrals, models, chart, budget=budget)
         total = total + _refined(integrals, cells, cube, share, budget)
@@ -64,11 +67,13 @@ def integrate(
 def _between_knots(
     box: Box, axes: Sequence[Argument], tiling: Tiling
 ) -> tuple[list[tuple[Array, Array]], list[Chart]]:
-    """A cut box as whole boxes and charts. Unless it is a ball, none of them crosses a knot."""
+    """A cut box as whole boxes and charts. Only a ball of over two axes crosses knots."""
     charts = charts_of(box, axes)
     cells = Tiling(np.zeros(len(axes)), tiling.knots).first_cells(*box.corners())
-    if len(cells) == 1 or any(any(chart.angles) for chart in charts):
+    if len(cells) == 1 or not charts:
         return [], charts
+    if isinstance(charts[0], Round):
+        return strips_of(charts[0], tiling.knots) if len(axes) == 2 else ([], charts)
     outside, inside = sides(Cuts(box.cuts, tuple(axes)).models(cells))
     met, charts = cells[~outside & ~inside], []
     for lower, upper in zip(met.lower.tolist(), met.upper.tolist(), strict=True):
@@ -143,6 +148,8 @@ def _bounding_boxes(chart: Chart, cells: Cells) -> Cells:
     point = Interval.stack(chart.image(parameters)[0])
     point = point.rearranged(lambda ends: ends.reshape(len(ends), len(cells), -1))
     lower, upper = point.lo.min(axis=2).T, point.hi.max(axis=2).T
+    if chart.hull is not None:
+        lower, upper = np.maximum(lower, chart.hull.lo), np.minimum(upper, chart.hull.hi)
     if chart.may_overhang:
         return Cells(lower, upper)
     return Cells(np.maximum(lower, chart.lower), np.minimum(upper, chart.upper))
@@ -162,7 +169,10 @@ def _integral(
     middle = (Interval.of(box.lower[0]) + box.upper[0]) * 0.5
     half = (Interval.of(box.upper[0]) - box.lower[0]) * 0.5
     # The integrand's size over whole turns of the angles, far beyond this cell.
-    turns = Interval(np.where(chart.angles, 0.0, lower), np.where(chart.angles, 2.0, upper))
+    whole = np.divide(
+        _OVER_A_TURN, chart.angles, where=np.greater(chart.angles, 0), out=upper.copy()
+    )
+    turns = Interval(np.where(chart.angles, 0.0, lower), whole)
     around, greatest = chart.image([turns[j] for j in range(dimension)])
     reach = ((Interval.stack(around) - middle) / half).magnitude()
     peak = inflate(_evaluate(np.abs(coefficients), reach[:, None])[0] * greatest.magnitude())

@@ -16,6 +16,7 @@ from shapedsl.verify.arithmetic import Balls, Interval, Patches, Spans
 from shapedsl.verify.arithmetic.nets import Net
 from shapedsl.verify.spaces.spline import norm
 from shapedsl.verify.spaces.spline.function import EnclosedSpline
+from tests.harness import solve
 from tests.verify import splines
 from tests.verify.cases import SQUARE, F, at, check, form, region, spline
 from tests.verify.splines import exact
@@ -264,3 +265,25 @@ def test_an_integral_over_a_cut_is_exact_across_knots():
     assert check(ramp, form(area, constant=-1 / 48), None, "==", budget=2000).verdict == "proved"
     whole = Aggregate("integral", SQUARE, form(at(order=(0, 0))))
     assert check(ramp, form(whole, constant=-1 / 8), None, "==").verdict == "proved"
+
+
+@pytest.mark.parametrize("knot", [0.5, 0.7, 0.5 + 1e-12])
+def test_an_integral_over_a_disc_is_exact_across_knots(knot):
+    # This is the integral of a ramp that starts at the distance d from the disc's centre.
+    r, d = 0.375, knot - 0.5
+    h = np.sqrt(r**2 - d**2)
+    expected = 2 / 3 * h**3 - d * (r**2 * np.arccos(d / r) - d * h)
+    ramps = np.add.outer([0, 0, 0, 1 - knot], [0, 0, 0, 2 * (1 - knot)])
+    fitted = spline([[0, 0.2, knot, 1], [0, 0.3, knot, 1]], ramps, degree=1)
+    disc = region(((0.125, 0.125), (0.875, 0.875), "0.375**2 - (x - 0.5)**2 - (z - 0.5)**2"))
+    area = Aggregate("integral", disc, form(at(order=(0, 0))))
+    found = check(fitted, form(area, constant=-3 * expected), None, "==", budget=5000)
+    assert found.verdict == "proved" and found.residual < 1e-12
+
+
+@pytest.mark.parametrize("where", ["ball((0.5, 0.4), 0.35)", "[0, 1]^2 where x + 2 * z <= 1.3"])
+def test_a_fit_meets_an_integral_over_a_cut(where):
+    x, z = np.random.default_rng(0).uniform(size=(2, 60))
+    text = "function f(x, z) kernel spline(knots = 4); fit y ~ f(x, z) ridge 1e-7"
+    data = {"x": x, "z": z, "y": np.sin(7 * x) * np.cos(6 * z)}
+    assert solve(f"{text}; integral(f, {where}) == 0.1", data).certificate.proved
