@@ -86,6 +86,7 @@ class Background:
             np.ones((1, 1)) if is_apart else mixing,
             np.vstack([np.zeros((0, columns.size)), *(columns.limits[i] for i in own)]),
             self.slack if own else np.zeros(0),
+            self.information,
             self.least_squares,
             self.is_dispersed,
         )

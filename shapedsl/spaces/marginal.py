@@ -12,10 +12,12 @@ import numpy as np
 from shapedsl.model.formulas import Array
 from shapedsl.program.least_distance import shortest_step
 
-# Precisions, as shares of the data's information, from stiff to nearly interpolating.
-_PRECISIONS = 10.0 ** np.arange(1.5, -10.1, -0.5)
+# Precisions fall by half decades to this share of the information, which nearly interpolates.
+_FAINTEST = 1e-10
 # Settles a free column that other unknowns stand in for.
 FLAT = 1e-11
+# A rough part of up to so many times the response's spread is no surprise.
+_AMPLE = 3.0
 # Constraints that cost more than this in score may call for another precision.
 _FORCEFUL = 6.0
 # Under a link, a free column moves the fit by about this much at most. It would run off on
@@ -30,6 +32,7 @@ class Quadratic:
     The other unknowns are integrated out. Each of the `grams` is for one member, or else a single
     one is for all, with `mixing` the root of their coupling. `plain` is one member's, on average,
     before that integration. The constraints are slack + limits·c ≥ 0, at a few points.
+    `information` is what the squares would be if every row were off by the response's spread.
     """
 
     grams: Array
@@ -40,6 +43,7 @@ class Quadratic:
     mixing: Array
     limits: Array
     slack: Array
+    information: float
     least_squares: float
     is_dispersed: bool
 
@@ -94,15 +98,21 @@ class Marginal:
         # A free column costs what it would under a prior that is worth one row.
         volume = float(np.log1p(heights * quadratic.count).sum())
 
-        members = len(grams) * len(quadratic.mixing)
-        # Where the data say nothing of the factor, its own size has to serve.
-        least = FLAT * mass * float(np.sum(factor**2)) / len(factor)
-        self._grid = _PRECISIONS * max(float(self._curvatures.sum()) / members, least, 1e-300)
+        # The data see only part of the factor, or none, if they lie in a few tight clusters.
+        size = float(np.sum(factor**2)) / len(factor)
+        seen = float(self._curvatures.sum()) / (len(grams) * len(quadratic.mixing))
+        stiffest = max(seen, mass * size) or 1.0
+        halves = np.arange(3, 2 * np.log10(_FAINTEST * max(seen / stiffest, FLAT)), -1)
+        self._grid = stiffest * 10 ** (halves / 2)
         if precision is not None:
             self._grid = np.array([max(precision, self._grid[-1])])
         elif self._count < 2 and quadratic.is_dispersed:
             self._grid = self._grid[:1]  # Noise cannot be told from signal.
-        scores = self._plain(self._grid)
+        scores, dispersions = self._plain(self._grid)
+        if precision is None:
+            # Curves far larger than the response are unlikely, even where no row would see them.
+            ratios = size * mass / self._grid * dispersions / quadratic.information
+            scores += np.log1p(ratios / _AMPLE**2)
         weights = np.exp((scores.min() - scores) / 2)
         self.precision = float(np.exp(weights @ np.log(self._grid) / weights.sum()))
         self.score = float(scores.min() - 2 * np.log(weights.sum())) + volume
@@ -113,7 +123,7 @@ class Marginal:
         shift, self._moved = self._shift(self.precision)
         for step in (10**-0.5, 10**0.5):
             while shift > _FORCEFUL and self._grid[-1] < self.precision * step < self._grid[0]:
-                rise = float(np.diff(self._plain(self.precision * np.array([1, step])))[0])
+                rise = float(np.diff(self._plain(self.precision * np.array([1, step]))[0])[0])
                 other, moved = self._shift(self.precision * step)
                 if rise + other >= shift - 1:
                     break
@@ -156,11 +166,12 @@ class Marginal:
     def _totals(self, precision: float) -> Array:
         return np.asarray(self._curvatures + precision)
 
-    def _plain(self, precisions: Array) -> Array:
+    def _plain(self, precisions: Array) -> tuple[Array, Array]:
+        """The scores without the constraints, and the dispersions."""
         totals = self._curvatures.ravel() + precisions[:, None]
         squares = self._squares - (self._pull.ravel() ** 2 / totals).sum(axis=1)
-        volumes = np.log(totals / precisions[:, None]).sum(axis=1)
-        return np.asarray(self._quadratic.scores(squares, self._count)[0] + volumes)
+        scores, dispersions = self._quadratic.scores(squares, self._count)
+        return scores + np.log(totals / precisions[:, None]).sum(axis=1), dispersions
 
     def _root(self, precision: float) -> Array:
         """From unknowns in which the posterior is white to the coordinates."""

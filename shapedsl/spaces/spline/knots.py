@@ -21,7 +21,7 @@ _POSITION = 0.25
 _GRADING = 3.0
 # No span is narrower than this share of its distance from zero. Nor is it than these shares of the
 # range, by the order of the derivative that is read, which divides rounding by powers of the width.
-_NEAREST, _NARROWEST = 1e-12, (1e-15, 1e-15, 1e-9, 1e-5)
+_NEAREST, _NARROWEST = 1e-12, (1e-40, 1e-40, 1e-12, 1e-6)
 # Quantiles are taken from about so many rows.
 _GLIMPSE = 20_000
 # With two knots between neighbouring conditions, a cubic can stop at each and stay monotone.

@@ -33,7 +33,7 @@ def warps_for(inputs: Array) -> list[Warp]:
     if bulk < max(whole / 30, min(median - low, high - median) / 2):
         found += [(median, bulk / 2), (median, 2 * bulk)]
     return [
-        tuple(map(float, own)) for own in found if min(own[1::2], default=whole) > 1e-30 * whole
+        tuple(map(float, own)) for own in found if min(own[1::2], default=whole) > 1e-45 * whole
     ]
 
 
