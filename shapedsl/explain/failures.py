@@ -154,12 +154,19 @@ def _poor_space(search: Search) -> InfeasibleError:
     limit = _subset_search(search, names, "relaxed").norm_needed
     bounds_a_norm = any(isinstance(atom, Norm) for form in forms for atom in form.atoms())
     which = f"of norm below {limit:.3g}" if 0 < limit < np.inf else "that was tried"
+    has_knots = all(model.function(m.function).is_spline for form in forms for m in form.members())
+    which = "on its knots" if has_knots else which
     which = "within the bound on its norm" if bounds_a_norm and limit else which
     message = (
         "the function space is too poor: no contradiction was found, "
         f"but with this kernel and trend no function {which} satisfies"
     )
     advice = "try a smaller bandwidth, a rougher kernel such as `matern(2.5, …)`, or `trend linear`"
+    if has_knots:
+        advice = (
+            "write more `knots`, or a narrow band in place of an equality: "
+            "a spline whose curvature is constrained has no exact corner"
+        )
     if bounds_a_norm:
         advice = f"raise the bound on the norm, or {advice}"
     softenings = search.workspace.plan.softenings

@@ -74,7 +74,7 @@ class UserKernel:
     span: Span | None = field(default=None, compare=False, repr=False)
 
 
-MOST_SPLINE_ARGUMENTS = 3
+MOST_SPLINE_ARGUMENTS, MOST_SPLINE_DEGREE = 3, 9
 
 
 @dataclass(frozen=True)

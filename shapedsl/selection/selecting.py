@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from shapedsl import solving
 from shapedsl.explain.failures import refuse_partial_identities
@@ -22,11 +23,26 @@ from shapedsl.syntax import parse, tree
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A problem with nothing left free, and the record of what was chosen for it."""
+    """A problem as it was `written`, and a setting for all that it leaves free."""
 
-    problem: Problem
-    hyperparameters: Mapping[str, object]
+    written: Problem
+    settings: Settings
     started: float  # By the performance counter.
+
+    @cached_property
+    def problem(self) -> Problem:
+        return with_settings(self.written, self.settings)
+
+    @cached_property
+    def hyperparameters(self) -> Mapping[str, object]:
+        return hyperparameters(self.written.model, self.settings)
+
+    def finer(self) -> "Selection | None":
+        """With more knots wherever they were chosen. None if there can be no more."""
+        found = {
+            o.name: o.finer(self.written, self.settings[o.name]) for o in specs(self.written.model)
+        }
+        return None if found == self.settings else replace(self, settings=found)
 
     def describe(self, solved: solving.Solved, seconds: float) -> solving.Solved:
         """A solve of this problem, with the choices and earlier warnings in its outcome."""
@@ -47,9 +63,7 @@ def select(problem: Problem, options: Options, is_modest: bool = False) -> Selec
     refuse_partial_identities(problem)
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
     settings = choose_settings(problem, options, deadline, is_modest)
-    return Selection(
-        with_settings(problem, settings), hyperparameters(problem.model, settings), started
-    )
+    return Selection(problem, settings, started)
 
 
 def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object]:

@@ -108,8 +108,14 @@ def few_rows(problem: Problem) -> Problem:
 
 
 def _inputs(function: Function, observed: list[Observed]) -> Array:
-    terms = (t for o in observed for t in o.values.terms if t.member.function == function.name)
-    distinct = {term.points.tobytes(): term.points for term in terms}
+    """A spline's prior follows only the cells that have weight."""
+    distinct = {}
+    for own in observed:
+        weights = own.on_cells(np.ones(1))
+        for term in (t for t in own.values.terms if t.member.function == function.name):
+            is_whole = not function.is_spline or weights.all()
+            points = term.points[slice(None) if is_whole else weights @ abs(term.weights) > 0]
+            distinct[points.tobytes()] = points
     return np.vstack([np.zeros((0, len(function.arguments))), *distinct.values()])
 
 

@@ -146,6 +146,10 @@ class SpaceSpec(ABC):
         """A space that is cheap to score, for a kernel that was chosen or for a first guess."""
         return template
 
+    def finer(self, problem: Problem, setting: Setting) -> Setting:
+        """A choice with more freedom, for when no function of this one meets the constraints."""
+        return setting
+
     def stretched(self, kernel: Kernel, factor: float) -> Kernel:
         """A kernel chosen for this function, with each chosen length multiplied."""
         return kernel

@@ -74,7 +74,9 @@ class CurveSearch:
         return self._mixture([own for own in trials if own.ruler.axis is axis])
 
     def _with_thirds(self, seconds: list[_Trial]) -> list[_Trial]:
-        is_filled = np.ptp(self._inputs) >= _LEAST_FILLED * np.ptp(self._first.knots)
+        is_filled = len(self._inputs) and np.ptp(self._inputs) >= _LEAST_FILLED * np.ptp(
+            self._first.knots
+        )
         trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
         for trial in trials:
             trial.marginal.constrain()

@@ -10,7 +10,7 @@ import numpy as np
 from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import Constraint, FitStatement, evaluations_in
 from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import Array
+from shapedsl.model.formulas import Array, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.program.cone_program import Mask
@@ -58,6 +58,8 @@ class Readings:
                     found.pinned.append(_corners(problem, atom, domain))
         extents = (model.function(name).extent for name in names)
         found.reach += [np.array(extent.corners()) for extent in extents if extent]
+        rules = filter(None, (model.function(name).extrapolation for name in names))
+        found.reach += [np.array([[number(own.lower)], [number(own.upper)]]) for own in rules]
         return found
 
     def _add(
@@ -187,11 +189,14 @@ def apart(knots: Array, order: int = 0) -> Array:
     return np.asarray(kept)
 
 
-def halved(knots: Array, order: int, chosen: Mask | bool = True) -> Array:
-    """With a knot in the middle of each chosen span that has room."""
-    halves = np.diff(knots) / 2
-    middles = (knots[:-1] + halves)[chosen & (halves > _narrowest(knots, order))]
-    return np.sort(np.concatenate([knots, middles]))
+def halved(
+    knots: Array, order: int, chosen: Mask | bool = True, towards: Array | Sequence[float] = ()
+) -> Array:
+    """With a knot in each chosen span that has room: in its middle, or near an end in `towards`."""
+    marked, widths = np.isin(knots, towards).astype(float), np.diff(knots)
+    shares = 1 / 2 + 3 / 8 * np.diff(marked)
+    has_room = widths * np.minimum(shares, 1 - shares) > _narrowest(knots, order)
+    return np.sort(np.concatenate([knots, (knots[:-1] + shares * widths)[chosen & has_room]]))
 
 
 def _narrowest(knots: Array, order: int) -> Array:

@@ -1,18 +1,27 @@
 """A spline as written, with its degree, knots and prior perhaps left to be chosen."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from math import prod
 
 import numpy as np
 
+from shapedsl.model.formula_calculus import degree_in
+from shapedsl.model.regions import Region
+from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import Site
+from shapedsl.model.checked import Part
 from shapedsl.model.formulas import Array, number
-from shapedsl.model.kernels import PriorTerm, Spline, is_complete
+from shapedsl.model.kernels import MOST_SPLINE_DEGREE, PriorTerm, Spline, is_complete
 from shapedsl.model.problem import Problem
+from shapedsl.model.tails import moving
+from shapedsl.spaces.codes import TOO_LARGE
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import Candidate, Scorer, Setting, SpaceSpec
 from shapedsl.spaces.spline import knots
+from shapedsl.spaces.spline.basis import Basis
 from shapedsl.spaces.spline.curves import CurveSearch
 from shapedsl.spaces.spline.knots import Allowance, Readings
 from shapedsl.spaces.spline.prior import UNIT_MULTIPLE
@@ -21,6 +30,8 @@ from shapedsl.spaces.spline.surfaces import SurfaceSearch
 
 # The coefficients that all of a model's splines may start with, and one spline on its own.
 _SHARED_ROOM, _MOST_SIZES = 3000, (2000, 900, 1000)
+# The most that may be written for one: its prior is a dense matrix.
+_LARGEST = 3000
 
 
 class SplineSpec(SpaceSpec):
@@ -42,17 +53,26 @@ class SplineSpec(SpaceSpec):
         return is_complete(self.written)
 
     @cached_property
-    def tied(self) -> set[str]:
+    def _tied(self) -> set[str]:
         """The functions that equalities on regions tie it to. They must bend at the same knots."""
-        names, parts = {self.name}, self.model.parts
-        groups = [
-            {member.function for member in part.form.members()}
-            for part in parts
-            if part.relation == "==" and not part.is_finite
-        ]
-        for group in groups * len(groups):
-            names |= group if group & names else set()
-        return {name for name in names if len(self.model.function(name).arguments) == self.arity}
+        return self._linked([part for part in self.model.parts if part.relation == "=="])
+
+    def _linked(self, parts: list[Part]) -> set[str]:
+        """Itself, and those that a chain of these parts reads at the same running point."""
+        groups: dict[object, set[str]] = defaultdict(set)
+        for place, part in enumerate(parts):
+            for atom in () if part.is_finite else moving(part.forms):
+                groups[place, atom.point].add(atom.member.function)
+        names, shared = {self.name}, [group for group in groups.values() if len(group) > 1]
+        while found := [group for group in shared if group & names and group - names]:
+            names = names.union(*found)
+        return names
+
+    @cached_property
+    def _free_axes(self) -> tuple[bool, ...]:
+        """Those whose knots are left wholly to be chosen."""
+        settings = zip(self.written.knots, self.written.counts, strict=True)
+        return tuple(not own and not count for own, count in settings)
 
     @property
     def most_size(self) -> int:
@@ -61,8 +81,11 @@ class SplineSpec(SpaceSpec):
 
     def default(self, problem: Problem, share: float = 1.0) -> Setting:
         """The knots to start from, and the prior whose norm measures curvature alone."""
-        written, readings = self.written, Readings.of(problem, self.tied)
-        degree = written.degree or max(3 if self.arity < 3 else 2, max(self.orders) + 1)
+        written, readings = self.written, Readings.of(problem, self._tied)
+        # Functions that are compared go on from the same joints, so each must reach those.
+        if others := self._linked(self.model.parts) - self._tied:
+            readings.reach += Readings.of(problem, others).reach
+        degree = written.degree or self._degree()
         counts = knots.span_counts(
             readings, self.arity, degree, self.most_size, len(self.model.members)
         )
@@ -83,6 +106,9 @@ class SplineSpec(SpaceSpec):
                     knots.placed(readings, axis, counts[axis], room, degree, self.orders[axis])
                 )
         spline = replace(with_knots(written, found), degree=degree)
+        if (size := prod(len(own) + degree - 1 for own in found)) > _LARGEST:
+            message = f"`{self.name}` would have {size:,} coefficients; the limit is {_LARGEST:,}"
+            raise ModelError(Diagnostic(TOO_LARGE, message, self.function.span, "use fewer knots"))
         return Setting(
             spline if spline.prior else replace(spline, prior=self._bending()),
             self.function.trend or "linear",
@@ -91,11 +117,21 @@ class SplineSpec(SpaceSpec):
     def search(self, scorer: Scorer) -> Candidate:
         if self.is_complete or self.norm_is_named:
             return super().search(scorer)
-        written, is_alone = self.written, len(self.tied) == 1
-        settings = zip(written.knots, written.counts, strict=True)
-        may_refine = tuple(is_alone and not own and not count for own, count in settings)
+        may_refine = tuple(is_free and len(self._tied) == 1 for is_free in self._free_axes)
         allowance = Allowance(self.most_size, may_refine, self.orders, bool(self.function.trend))
         return (CurveSearch if self.arity == 1 else SurfaceSearch)(scorer, allowance).best()
+
+    def finer(self, problem: Problem, setting: Setting) -> Setting:
+        spline = setting.kernel
+        assert isinstance(spline, Spline)
+        readings, found = Readings.of(problem, self._tied), []
+        for j, (axis, is_free) in enumerate(
+            zip(Basis.of(spline).axes, self._free_axes, strict=True)
+        ):
+            pinned = readings.along(j, readings.pinned)
+            found.append(knots.halved(axis.knots, self.orders[j], is_free, towards=pinned))
+        finer = with_knots(spline, found)
+        return replace(setting, kernel=finer) if Basis.of(finer).size <= self.most_size else setting
 
     def describe(self, setting: Setting) -> tuple[dict[str, object], list[str]]:
         """The knots are a list, or in several arguments a list for each."""
@@ -107,6 +143,15 @@ class SplineSpec(SpaceSpec):
             return entry, chosen
         given = {"degree": written.degree, "knots": all(written.knots), "prior": written.prior}
         return entry, [name for name in given if not given[name]] + chosen[not self.is_complete :]
+
+    def _degree(self) -> int:
+        """One more than any derivative that is read, and enough for a polynomial that it equals."""
+        needed = [3 if self.arity < 3 else 2, max(self.orders) + 1]
+        for part in (own for own in self.model.parts if own.relation == "=="):
+            read = [a for a in moving(part.forms) if a.member.function in self._tied]
+            for axis in part.domain.axes if read and isinstance(part.domain, Region) else ():
+                needed.append((degree_in(part.form.constant, axis) or 0) + max(read[0].order))
+        return min(max(needed), MOST_SPLINE_DEGREE)
 
     def _bending(self) -> tuple[PriorTerm, ...]:
         """In one argument with a linear trend, the squared norm is a multiple of ∫f″²."""
