@@ -28,6 +28,8 @@ _MOST_NAMED_POINTS = 2000
 _MOST_HELPER_ROWS = 100
 # Room under this share of a row's natural size counts as none.
 _LEAST_ROOM = 1e-9
+# A thousandth of that is brought up to the linear solver's tolerance.
+_GIVE, _MAGNIFIED = 1e-3, 1e5
 _MOST_DENSE_ENTRIES = 10_000
 _ROUNDED_ROOT = 1e-14
 
@@ -222,14 +224,15 @@ def tight_rows(matrix: Sparse, offset: Array, count: int) -> Mask:
 
     from scipy import optimize
 
-    # On the cone of multiples of solutions, every row with room can be given a slack of one.
-    cone = sparse.hstack([matrix, offset[:, None], -sparse.eye_array(len(offset), count)], "csr")
-    result = optimize.linprog(
-        np.concatenate([np.zeros(unknowns + 1), -np.ones(count)]),
-        A_ub=-cone[:count],
-        b_ub=np.zeros(count),
-        A_eq=cone[count:],
-        b_eq=np.zeros(len(offset) - count),
-        bounds=[(None, None)] * unknowns + [(1, 1 / _LEAST_ROOM)] + [(0, 1)] * count,
+    # Every row with room is given a slack of the least that counts. The rest may give a little,
+    # since rows that depend on each other agree only to rounding.
+    give, is_signed = _GIVE * _LEAST_ROOM, np.arange(len(offset)) < count
+    ranges = (-offset - give) * _MAGNIFIED, np.where(is_signed, np.inf, give - offset) * _MAGNIFIED
+    rows = sparse.hstack([matrix, -sparse.eye_array(len(offset), count)], "csr")
+    is_slack, most = np.arange(unknowns + count) >= unknowns, _LEAST_ROOM * _MAGNIFIED
+    result = optimize.milp(
+        -1.0 * is_slack,
+        constraints=optimize.LinearConstraint(rows, *ranges),
+        bounds=optimize.Bounds(np.where(is_slack, 0, -np.inf), np.where(is_slack, most, np.inf)),
     )
-    return np.asarray(result.x[-count:] < 0.5) if result.status == 0 else np.zeros(count, bool)
+    return np.asarray(result.x[unknowns:] < most / 2) if result.success else np.zeros(count, bool)

@@ -221,14 +221,14 @@ class Workspace:
         is_cheap, sets = step < max(_CHEAP_STEP, 3 * losses * widest**2), {}
         for cover, tightening in offered.items():
             batch = max([100, *(self.spaces[m.function].size for m in cover.piece.members)])
-            is_whole = is_cheap or len(tightening) <= 2 * batch
+            is_whole = is_cheap or self._lacks_room or len(tightening) <= 2 * batch
             if near and (cover.piece.cuts or not is_whole):
                 least = tightening.least(near[0].iterate)
                 tightening = cover.fitted_to(tightening, least)
                 least = least + tightening.lifts
             spare, is_soft = spares.get(cover, 0.0), cover.treatment == "soft"
             reach = max(16 * spare, 1e-3 * cover.natural) if is_soft else None
-            spare *= not (is_soft or is_whole or cover.pins)
+            spare *= not (is_soft or is_whole or cover.pins or self._may_lack_room)
             sets[cover] = WorkingSet(tightening, batch, spare, reach)
             if is_whole:
                 sets[cover].admit_all()

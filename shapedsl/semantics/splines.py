@@ -7,7 +7,7 @@ from math import prod
 from operator import itemgetter
 
 from shapedsl.model.formulas import ONE, Formula
-from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, PriorTerm, Spline
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, MOST_SPLINE_DEGREE, PriorTerm, Spline
 from shapedsl.model.printing import formula_text
 from shapedsl.semantics import codes
 from shapedsl.semantics.context import Context
@@ -15,7 +15,7 @@ from shapedsl.semantics.report import counted, each, error
 from shapedsl.semantics.settings import head_name, match_settings
 from shapedsl.syntax import tree
 
-MOST_DEGREE, MOST_KNOTS, MOST_TERMS = 9, 2500, 100
+MOST_KNOTS, MOST_TERMS = 2500, 100
 _TERM_SETTINGS = ("order", "warp", "roughness")
 
 
@@ -26,7 +26,9 @@ def read_spline(node: tree.Expr, settings: Sequence[str], arity: int, context: C
         raise error(codes.WRONG_OPERANDS, message, node.span, advice)
     given, spline = match_settings(node, "spline", settings), Spline.blank(arity)
     if "degree" in given:
-        spline = replace(spline, degree=_whole(given["degree"], "degree", 1, MOST_DEGREE, context))
+        spline = replace(
+            spline, degree=_whole(given["degree"], "degree", 1, MOST_SPLINE_DEGREE, context)
+        )
     if "knots" in given:
         found = each(lambda own: _knots(own, context), _per_axis(given["knots"], "knots", arity))
         spline = replace(
@@ -57,7 +59,9 @@ def too_rough(spline: Spline, name: str, order: Sequence[int]) -> tuple[str, str
                 f"this takes {taken}, but its knot {formula_text(knot)} is given {count} times, "
                 f"so at degree {degree} it has only {counted(degree + 1 - count, 'derivative')}"
             )
-            higher = f", or write `degree = {k + count - 1}`" * (k + count - 1 <= MOST_DEGREE)
+            higher = f", or write `degree = {k + count - 1}`" * (
+                k + count - 1 <= MOST_SPLINE_DEGREE
+            )
             return message, f"give that knot at most {counted(degree + 1 - k, 'time')}{higher}"
     return None
 

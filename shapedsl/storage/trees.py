@@ -16,7 +16,7 @@ from shapedsl.diagnostics import ModelError
 from shapedsl.model import formulas, kernels
 from shapedsl.model.formulas import Argument, Cell, Column, Formula, Number, Operation, Reduction
 from shapedsl.model.kernels import Kernel, LinearSystem, Spline, UserKernel
-from shapedsl.semantics.splines import MOST_DEGREE, MOST_KNOTS, MOST_TERMS
+from shapedsl.semantics.splines import MOST_KNOTS, MOST_TERMS
 from shapedsl.storage.entries import Entry
 
 _KINDS: dict[str, type[Kernel]] = {
@@ -178,7 +178,7 @@ def _check_shapes(kernel: Kernel, entry: Entry, arity: int) -> None:
 
 def _check_spline(entry: Entry, arity: int) -> None:
     """Before it is read, so that a huge one costs nothing."""
-    entry["degree"].whole(1, MOST_DEGREE)
+    entry["degree"].whole(1, kernels.MOST_SPLINE_DEGREE)
     if arity > kernels.MOST_SPLINE_ARGUMENTS or entry["axes"].value != [*range(arity)]:
         raise entry["axes"].fault("must be all of a function's arguments, and at most three")
     for count in entry["counts"].items(arity):

@@ -8,14 +8,14 @@ from math import prod
 
 import numpy as np
 
-from shapedsl.model.formula_calculus import degree_in
-from shapedsl.model.regions import Region
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import Part
+from shapedsl.model.formula_calculus import degree_in
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.kernels import MOST_SPLINE_DEGREE, PriorTerm, Spline, is_complete
 from shapedsl.model.problem import Problem
+from shapedsl.model.regions import Region
 from shapedsl.model.tails import moving
 from shapedsl.spaces.codes import TOO_LARGE
 from shapedsl.spaces.interface import Space
