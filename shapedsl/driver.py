@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shapedsl import semantics
 from shapedsl.binding import Facts, bind_facts, gather, reads_data
-from shapedsl.diagnostics import InfeasibleError, ShapeError, Source
+from shapedsl.diagnostics import ShapeError, Source
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.clock import OutOfTimeError
 from shapedsl.model.kernels import UserKernel, base_kernels
@@ -31,8 +31,6 @@ Tables: TypeAlias = Mapping[str, Table]
 
 # Two selections have different ridges, which may part their objectives by this share.
 _RIDGE_SHARE = 0.2
-# Each makes the spans beside a pinned point eight times as narrow.
-_MOST_REFINEMENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +46,8 @@ def run(source: Source, tables: Tables, params: Params, options: Options) -> tup
     """From a model's text and its tables to a proved solution."""
     model = check(source, tables, params)
     bound = tune(bind(model, tables), params, options)
-    first = select(bound, options)
-    selection, search = _solve_or_refine(first, options)
+    selection = first = select(bound, options)
+    search = solve(selection, options)
     solved = prove(search)
     if solved.was_blurred and solved.outcome.status != "optimal":
         selection, solved = _more_modest(bound, options, selection, solved)
@@ -127,19 +125,6 @@ def _bound(model: CheckedModel, facts: Facts) -> Bound:
     problem = bind_facts(model, facts)
     validate(problem.model)
     return Bound(model, facts, problem)
-
-
-def _solve_or_refine(
-    selection: Selection, options: Options, refinements: int = _MOST_REFINEMENTS
-) -> tuple[Selection, Search]:
-    """Conditions at many points can ask for sharper bends than the chosen knots allow."""
-    try:
-        return selection, solve(selection, options)
-    except InfeasibleError as error:
-        if refinements and error.cause != "contradiction" and (finer := selection.finer()):
-            with suppress(ShapeError):
-                return _solve_or_refine(finer, options, refinements - 1)
-        raise
 
 
 def _more_modest(

@@ -5,6 +5,7 @@ and in any number of arguments. They become equalities, which are eliminated and
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +14,15 @@ from shapedsl.lowering.assembly import Assembled
 from shapedsl.lowering.statement import Origin
 from shapedsl.lowering.touching import tight_rows
 from shapedsl.model.checked import CheckedModel
-from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import Number, varies
-from shapedsl.program.cone_program import Block
+from shapedsl.model.forms import Evaluation, Member
+from shapedsl.model.formulas import Array, Number, varies
+from shapedsl.program.cone_program import Block, Mask, Sparse
 from shapedsl.program.matrix import Matrix
+
+# A shortfall that is only rounding, and what brings it above the linear solver's tolerance.
+_UNNOTICED, _MAGNIFIED = 1e-10, 1e4
+# A dual below this share of the largest takes little part in a conflict.
+_FAINT = 1e-2
 
 
 def may_lack_room(model: CheckedModel) -> bool:
@@ -33,26 +39,65 @@ def may_lack_room(model: CheckedModel) -> bool:
     return any(frozenset((m, k, not up) for m, k, up in own) in pushes for own in pushes)
 
 
+class _Rows(NamedTuple):
+    """The linear rows that read no kernel, in natural units. The first `count` are inequalities."""
+
+    matrix: Sparse
+    offset: Array
+    count: int
+    is_lazy: Mask
+
+    @staticmethod
+    def of(assembled: Assembled) -> "_Rows":
+        program, smooth = assembled.program, np.zeros(assembled.program.size, bool)
+        for member, run in assembled.members.items():
+            smooth[run.start : run.stop] = not assembled.spaces[member.function].is_local
+        blocks = [b for b in program.blocks if not smooth[b.matrix.columns].any()]
+        signed = [block for block in blocks if block.cone == "nonneg"]
+        blocks = [*signed, *(block for block in blocks if block.cone == "zero")]
+        parts = (sparse.csr_array((0, program.size)), *(block.matrix.sparse() for block in blocks))
+        matrix = sparse.vstack(parts, format="csr") @ sparse.diags_array(program.scales)
+        offset = np.concatenate([[], *(block.offset for block in blocks)])
+        sizes = np.sqrt(matrix.multiply(matrix).sum(axis=1))
+        units = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
+        is_lazy = np.repeat([b.lazy for b in blocks], [len(b.offset) for b in blocks]).astype(bool)
+        return _Rows(units @ matrix, units @ offset, sum(len(b.offset) for b in signed), is_lazy)
+
+
+def strained(assembled: Assembled) -> dict[Member, Mask]:
+    """Where the rows cannot all be met: the coordinates of those in conflict.
+
+    The conditions at points may fall short, and the duals of their least shortfall show the rest.
+    """
+    from scipy import optimize
+
+    matrix, offset, count, is_lazy = _Rows.of(assembled)
+    eye = sparse.eye_array(len(offset), format="csc")
+    rows = sparse.hstack([matrix, eye[:, ~is_lazy], -eye[:, count:]], "csr")
+    is_slack, offset = np.arange(rows.shape[1]) >= matrix.shape[1], offset * _MAGNIFIED
+    bounds = np.column_stack([np.where(is_slack, 0, -np.inf), np.full(len(is_slack), np.inf)])
+    result = optimize.linprog(
+        1.0 * is_slack, -rows[:count], offset[:count], rows[count:], -offset[count:], bounds
+    )
+    if not result.success or result.fun <= _UNNOTICED * _MAGNIFIED:
+        return {}
+    duals = np.abs(np.concatenate([result.ineqlin.marginals, result.eqlin.marginals]))
+    read = (duals > _FAINT * duals.max()) @ abs(matrix) > 0
+    found = {member: read[run.start : run.stop] for member, run in assembled.members.items()}
+    return {member: own for member, own in found.items() if own.any()}
+
+
 def with_forced_rows(assembled: Assembled) -> Assembled | None:
-    """With those rows repeated as a last block of equalities. None if there are none."""
-    program, smooth = assembled.program, np.zeros(assembled.program.size, bool)
-    for member, run in assembled.members.items():
-        smooth[run.start : run.stop] = not assembled.spaces[member.function].is_local
-    blocks = [b for b in program.blocks if len(b.offset) and not smooth[b.matrix.columns].any()]
-    signed = [block for block in blocks if block.cone == "nonneg"]
-    if not signed:
+    """With the rows that have no room repeated as a last block of equalities, if there are any."""
+    program, (matrix, offset, count, _) = assembled.program, _Rows.of(assembled)
+    if not count:
         return None
-    blocks = [*signed, *(block for block in blocks if block.cone == "zero")]
-    matrix = sparse.vstack([block.matrix.sparse() for block in blocks], format="csr")
-    offset = np.concatenate([block.offset for block in blocks])
-    sizes = np.concatenate([block.matrix.row_norms(program.scales) for block in blocks])
-    units = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
-    count = sum(len(block.offset) for block in signed)
-    scaled = units @ matrix @ sparse.diags_array(program.scales)
-    forced = np.flatnonzero(tight_rows(scaled, units @ offset, count) & (sizes[:count] > 0))
+    forced = np.flatnonzero(
+        tight_rows(matrix, offset, count) & (np.diff(matrix.indptr)[:count] > 0)
+    )
     if not len(forced):
         return None
-    block = Block("zero", Matrix.of(matrix[forced]), offset[forced])
+    block = Block("zero", Matrix.of(matrix[forced] / program.scales), offset[forced])
     return replace(
         assembled,
         program=replace(program, blocks=(*program.blocks, block)),

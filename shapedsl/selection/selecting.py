@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from shapedsl import solving
 from shapedsl.explain.failures import refuse_partial_identities
@@ -15,6 +14,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
 from shapedsl.selection.settings import Settings, with_settings
+from shapedsl.selection.straining import with_knots_enough
 from shapedsl.solving.searching import overflow_refused
 from shapedsl.spaces.catalogue import specs
 from shapedsl.spaces.spec import Setting, SpaceSpec
@@ -23,26 +23,11 @@ from shapedsl.syntax import parse, tree
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A problem as it was `written`, and a setting for all that it leaves free."""
+    """A problem with nothing left free, and the record of what was chosen for it."""
 
-    written: Problem
-    settings: Settings
+    problem: Problem
+    hyperparameters: Mapping[str, object]
     started: float  # By the performance counter.
-
-    @cached_property
-    def problem(self) -> Problem:
-        return with_settings(self.written, self.settings)
-
-    @cached_property
-    def hyperparameters(self) -> Mapping[str, object]:
-        return hyperparameters(self.written.model, self.settings)
-
-    def finer(self) -> "Selection | None":
-        """With more knots wherever they were chosen. None if there can be no more."""
-        found = {
-            o.name: o.finer(self.written, self.settings[o.name]) for o in specs(self.written.model)
-        }
-        return None if found == self.settings else replace(self, settings=found)
 
     def describe(self, solved: solving.Solved, seconds: float) -> solving.Solved:
         """A solve of this problem, with the choices and earlier warnings in its outcome."""
@@ -63,7 +48,10 @@ def select(problem: Problem, options: Options, is_modest: bool = False) -> Selec
     refuse_partial_identities(problem)
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
     settings = choose_settings(problem, options, deadline, is_modest)
-    return Selection(problem, settings, started)
+    settings = with_knots_enough(problem, settings, deadline)
+    return Selection(
+        with_settings(problem, settings), hyperparameters(problem.model, settings), started
+    )
 
 
 def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object]:

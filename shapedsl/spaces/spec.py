@@ -13,6 +13,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Kernel
 from shapedsl.model.printing import kernel_text
 from shapedsl.model.problem import Problem
+from shapedsl.program.cone_program import Mask
 from shapedsl.spaces.interface import Order, Space
 from shapedsl.spaces.marginal import Quadratic
 
@@ -146,8 +147,13 @@ class SpaceSpec(ABC):
         """A space that is cheap to score, for a kernel that was chosen or for a first guess."""
         return template
 
-    def finer(self, problem: Problem, setting: Setting) -> Setting:
-        """A choice with more freedom, for when no function of this one meets the constraints."""
+    @property
+    def may_refine(self) -> bool:
+        """Whether a choice can be made `finer`."""
+        return False
+
+    def finer(self, problem: Problem, setting: Setting, strained: Mask) -> Setting:
+        """With more freedom about the coordinates that cannot meet the constraints."""
         return setting
 
     def stretched(self, kernel: Kernel, factor: float) -> Kernel:

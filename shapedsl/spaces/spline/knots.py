@@ -171,7 +171,7 @@ def placed(readings: Readings, axis: int, spans: int, most: int, degree: int, or
     knots = np.union1d(fixed, free[clear])
     if len(pinned) and not is_crowded:
         short = np.flatnonzero(np.diff(np.searchsorted(knots, fixed)) < _SPANS_PER_GAP)
-        if len(knots) + _SPANS_PER_GAP * len(short) <= most:
+        if len(knots) + _SPANS_PER_GAP * len(short) <= min(most, _MOST_REFINED):
             knots = knots[
                 np.isin(knots, fixed) | ~np.isin(np.searchsorted(fixed, knots) - 1, short)
             ]

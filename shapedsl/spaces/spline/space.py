@@ -61,12 +61,15 @@ class SplineSpace(Space):
         return self.trend_features((0,) * len(self.origin), sites)
 
     @cached_property
+    def _factor(self) -> Array:
+        return factor_of(self.basis, self.kernel.prior)
+
+    @cached_property
     def _root(self) -> tuple[Array, Array]:
         """Q, an orthonormal basis of what is not trend, and a triangular R with RᵀR = QᵀΣQ."""
         rest = np.linalg.qr(self.null_space, "complete")[0][:, self.trend_size :]
-        factor = factor_of(self.basis, self.kernel.prior)
-        floor = np.sqrt(FLOOR * np.sum(factor**2) / self.size) or 1.0
-        stacked = np.vstack([factor.T @ rest, floor * np.eye(self.rank)])
+        floor = np.sqrt(FLOOR) * self.amplitude * np.eye(self.rank)
+        stacked = np.vstack([self._factor.T @ rest, floor])
         return rest, np.asarray(np.linalg.qr(stacked, "r"))
 
     @cached_property
@@ -151,7 +154,7 @@ class SplineSpace(Space):
 
     @cached_property
     def amplitude(self) -> float:
-        return float(np.sqrt(np.sum(self._root[1] ** 2) / self.size)) or 1.0
+        return float(np.sqrt(np.sum(self._factor**2) / self.size)) or 1.0
 
 
 def with_knots(spline: Spline, found: list[Array]) -> Spline:

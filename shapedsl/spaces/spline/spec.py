@@ -17,6 +17,7 @@ from shapedsl.model.kernels import MOST_SPLINE_DEGREE, PriorTerm, Spline, is_com
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import moving
+from shapedsl.program.cone_program import Mask
 from shapedsl.spaces.codes import TOO_LARGE
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import Candidate, Scorer, Setting, SpaceSpec
@@ -117,19 +118,24 @@ class SplineSpec(SpaceSpec):
     def search(self, scorer: Scorer) -> Candidate:
         if self.is_complete or self.norm_is_named:
             return super().search(scorer)
-        may_refine = tuple(is_free and len(self._tied) == 1 for is_free in self._free_axes)
+        may_refine = tuple(is_free and self.may_refine for is_free in self._free_axes)
         allowance = Allowance(self.most_size, may_refine, self.orders, bool(self.function.trend))
         return (CurveSearch if self.arity == 1 else SurfaceSearch)(scorer, allowance).best()
 
-    def finer(self, problem: Problem, setting: Setting) -> Setting:
+    @property
+    def may_refine(self) -> bool:
+        return any(self._free_axes) and len(self._tied) == 1
+
+    def finer(self, problem: Problem, setting: Setting, strained: Mask) -> Setting:
         spline = setting.kernel
         assert isinstance(spline, Spline)
-        readings, found = Readings.of(problem, self._tied), []
-        for j, (axis, is_free) in enumerate(
-            zip(Basis.of(spline).axes, self._free_axes, strict=True)
-        ):
+        basis, readings, found = Basis.of(spline), Readings.of(problem, self._tied), []
+        for j, axis in enumerate(basis.axes):
+            along = np.moveaxis(strained.reshape(basis.shape), j, 0).reshape(axis.size, -1)
+            living = np.convolve(along.any(axis=1), np.ones(axis.degree + 1), "valid")
+            chosen = (living >= axis.degree) & self._free_axes[j] & self.may_refine
             pinned = readings.along(j, readings.pinned)
-            found.append(knots.halved(axis.knots, self.orders[j], is_free, towards=pinned))
+            found.append(knots.halved(axis.knots, self.orders[j], chosen, towards=pinned))
         finer = with_knots(spline, found)
         return replace(setting, kernel=finer) if Basis.of(finer).size <= self.most_size else setting
 
