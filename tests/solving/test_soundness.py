@@ -1,4 +1,4 @@
-"""No `proved` of a random model is refuted. benchmarks/soundness.py runs 1,000 of them."""
+"""No `proved` of a random model is refuted. benchmarks/soundness.py runs 1,500 of them."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from shapedsl.model.certificate import Certificate, Check
 from tests.audits import examine
 from tests.harness import GAUSSIAN, broken_on_grid, noisy, problem_of, refutations, solve
 from tests.random_models import random_model
+from tests.spline_models import spline_model
 
 
 # Seeds 2 and 6 take as long as the rest together, and the soundness benchmark has them.
@@ -16,6 +17,14 @@ from tests.random_models import random_model
 def test_no_proof_is_refuted(seed):
     # A proof does not depend on the gap, and the last digits of the optimum cost the most.
     result = examine(model := random_model(seed), gap=0.05)
+    assert result.refuted == ()
+    assert result.outcome in ("optimal", "gap_missed"), result.detail
+    assert result.proved or model.method == "sampled"
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 6, 7, 8, 9])
+def test_no_proof_about_a_spline_is_refuted(seed):
+    result = examine(model := spline_model(seed), gap=0.05)
     assert result.refuted == ()
     assert result.outcome in ("optimal", "gap_missed"), result.detail
     assert result.proved or model.method == "sampled"

@@ -148,6 +148,12 @@ def test_each_step_on_a_net_keeps_the_truth_within_its_errors(size, has_errors):
         assert (abs(exact(models.coefficients) @ [1, t] - truth) <= exact(models.error)).all()
 
 
+@pytest.mark.parametrize("value", [fmpq(1, 3), fmpq(1, 2**1080)])
+def test_a_rational_is_within_the_error_of_its_double(value):
+    found = Net(np.array([value])).rounded()
+    assert abs(exact(found.values) - Fraction(int(value.p), int(value.q))) <= exact(found.errors)
+
+
 def test_rationals_are_elevated_exactly():
     found = Net.of([[0.0], [1.0]], fmpq).elevated([4]).values.ravel().tolist()
     assert found == [fmpq(k, 3) for k in range(4)]
