@@ -8,12 +8,36 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.matrix import Indices
 
 _CHUNK_ENTRIES = 1_000_000
+_BUCKETS = 2**15
 
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
     """Runs of rows, few enough that a rows × columns array stays small."""
     step = max(1, _CHUNK_ENTRIES // max(1, columns))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+class Ranker:
+    """`np.searchsorted` for very many values: one whose even bucket has no edge needs no search."""
+
+    def __init__(self, edges: Array) -> None:
+        self._edges = edges
+        self._low, width = (edges[0], edges[-1] - edges[0]) if len(edges) else (0.0, 0.0)
+        self._step = width / _BUCKETS or 1.0
+        counts = np.bincount(self._buckets(edges), minlength=_BUCKETS + 1)
+        self._ranks = np.where(counts, -1, counts.cumsum())
+
+    def below(self, values: Array) -> Indices:
+        """The number of edges below each value."""
+        ranks = self._ranks[self._buckets(values)]
+        unsure = np.flatnonzero(ranks < 0)
+        ranks[unsure] = self._edges.searchsorted(values[unsure])
+        return np.asarray(ranks)
+
+    def _buckets(self, values: Array) -> Indices:
+        with np.errstate(over="ignore"):
+            places = (values - self._low) / self._step
+        return np.asarray(places.clip(0, _BUCKETS, out=places).astype(np.intp))
 
 
 def distinct_rows(table: Array) -> tuple[Indices, Indices]:

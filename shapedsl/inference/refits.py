@@ -48,6 +48,9 @@ class _Perturbing(Solver):
     def solve(self, program: ConeProgram, guess: Array | None, backoff: float = 0.0) -> Answer:
         return self._inner.solve(self._noise.perturbed(program, self._seed), guess, backoff)
 
+    def project(self, program: ConeProgram, backoff: float) -> Answer | None:
+        return self._inner.project(self._noise.perturbed(program, self._seed), backoff)
+
 
 class Refitter:
     """A compiled problem to draw from. Once made, a refit depends on nothing but its seed."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shapedsl.functionals.arrays import Ranker
 from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
@@ -119,9 +120,11 @@ class _Spans:
 
     def __init__(self, edges: Array) -> None:
         self._edges, self._places, self.count = edges, np.arange(len(edges)), len(edges) - 1
+        self._inner, self._widths = Ranker(edges[1:-1]), np.diff(edges)
 
     def cut(self, inputs: Array) -> Array:
-        return np.asarray(np.interp(inputs, self._edges, self._places))
+        spans = self._inner.below(inputs)
+        return np.asarray(spans + ((inputs - self._edges[spans]) / self._widths[spans]).clip(0, 1))
 
     def uncut(self, places: Array) -> Array:
         return np.asarray(np.interp(places, self._places, self._edges))

@@ -12,6 +12,8 @@ from shapedsl.model.formulas import Array
 _GAP = 20.0
 # At most this share of the responses can be wild; more would be a level of their own.
 _MOST_WILD = 0.2
+# A sum of squares above this has lost nothing to underflow.
+_SAFE = 1e-200
 
 
 def fences(responses: Array) -> tuple[float, float]:
@@ -55,7 +57,8 @@ def say_of(responses: Array, weights: Array, is_robust: bool) -> Array:
         middle, reach = fences(responses[weights > 0])
         say = say * (np.abs(responses - middle) <= reach)
     say = say / say.max()
-    return np.asarray(say / say.sum())
+    say /= say.sum()
+    return np.asarray(say)
 
 
 def mean_and_spread(responses: Array, shares: Array) -> tuple[float, float]:
@@ -67,6 +70,10 @@ def mean_and_spread(responses: Array, shares: Array) -> tuple[float, float]:
 
 def root_mean_square(values: Array, shares: Array) -> float:
     """Without overflow or underflow in the squares."""
+    with np.errstate(all="ignore"):
+        square = float((shares * values) @ values)
+    if _SAFE < square < 1 / _SAFE:
+        return math.sqrt(square)
     sizes = np.sqrt(shares) * np.abs(values)
     largest = float(sizes.max())
     return largest and largest * float(np.linalg.norm(sizes / largest))

@@ -12,7 +12,7 @@ from scipy import linalg
 
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Density, Kinked
-from shapedsl.program.cone_program import Answer, Block, ConeProgram, Indices, LossBlock
+from shapedsl.program.cone_program import ROUNDING, Answer, Block, ConeProgram, Indices, LossBlock
 from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, is_eliminated
 from shapedsl.program.matrix import Matrix, finite
 from shapedsl.program.substitution import Substitution
@@ -20,7 +20,6 @@ from shapedsl.program.substitution import Substitution
 # Sizes and directions are judged on so many rows of a cover, and of a loss.
 _SAMPLED_ROWS, _SAMPLED_TARGETS = 500, 2000
 _SYMMETRIC = ("nonneg", "soc", "psd")
-ROUNDING = 2.0**-48  # Of the terms of a row, once its unknowns are doubles.
 _FAR = 1e4  # In natural sizes.
 _CENTRE_RIDGE = 1e-9  # Keeps the centre tame where the model has no ridge.
 

@@ -19,6 +19,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 Cone: TypeAlias = Literal["zero", "nonneg", "soc", "exp", "power", "psd"]
 Status: TypeAlias = Literal["optimal", "infeasible", "unbounded", "time_limit", "failed"]
 
+# What a row may lose when its unknowns are rounded to doubles, as a share of its terms.
+ROUNDING = 2.0**-48
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -170,6 +173,13 @@ class ConeProgram:
 
     def objective(self, x: Array) -> float:
         return self.constant + float(self.linear @ x) + sum(loss.value(x) for loss in self.losses)
+
+    def clears(self, block: Block, x: Array) -> bool:
+        """Whether every cone of a block has more room than rounding could take away."""
+        if (shortfalls := block.shortfall(x)).max(initial=-1) >= 0:
+            return False
+        sizes = block.matrix.row_norms(np.hypot(self.scales, x)).reshape(-1, block.width)
+        return bool(np.all(shortfalls < -ROUNDING / 2 * sizes.max(axis=1)))
 
     def gradient(self, duals: Sequence[Array], slopes: Sequence[Array]) -> Array:
         """That of the Lagrangian, from an answer's duals and slopes."""

@@ -14,8 +14,7 @@ from shapedsl.lowering.softening import Softened, soften
 from shapedsl.lowering.statement import Requirement, Shortfall, Statement
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.formulas import Array
-from shapedsl.program.conditioning import ROUNDING
-from shapedsl.program.cone_program import Answer, Block, ConeProgram, Mask
+from shapedsl.program.cone_program import Answer, Mask
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.working_set import WorkingSet
 from shapedsl.spaces.iterate import Iterate
@@ -76,7 +75,7 @@ class SolveResult:
         if before.slots != after.slots or before.statement.losses is not after.statement.losses:
             return None
         promised = (b for b in program.blocks if (b.lazy or b.backs_off) and b.cone != "zero")
-        if not all(_is_cleared(block, program, x) for block in promised):
+        if not all(program.clears(block, x) for block in promised):
             return None
         duals = tuple(np.zeros(len(block.offset)) for block in program.blocks)
         return SolveResult(tightened, replace(self.answer, duals=duals))
@@ -127,14 +126,6 @@ def pose(
         statement = replace(statement, requirements=tuple(map(_wary, statement.requirements)))
     assembled = assembler.assemble(statement, extra, softened.penalty)
     return Subproblem(assembled, rows, sets, places, softened)
-
-
-def _is_cleared(block: Block, program: ConeProgram, x: Array) -> bool:
-    """Whether every cone has more room than rounding the unknowns could take away."""
-    if (shortfalls := block.shortfall(x)).max(initial=-1) >= 0:
-        return False
-    sizes = block.matrix.row_norms(np.hypot(program.scales, x)).reshape(-1, block.width)
-    return bool(np.all(shortfalls < -ROUNDING / 2 * sizes.max(axis=1)))
 
 
 def _wary(requirement: Requirement) -> Requirement:

@@ -253,8 +253,15 @@ class Workspace:
             # Checking every cone, and a share of refining, take a few passes over the kernel.
             read = sizes.unknowns_read(cover, self.spaces)
             self.effort += 4.0 * len(working.tightening) * cover.cone.width * read
-        if self._may_lack_room and (reduced := with_forced_rows(subproblem.assembled)):
-            subproblem, self._lacks_room = replace(subproblem, assembled=reduced), True
+        if self._may_lack_room:
+            # A solution that clears every row shows that there is room, and spares a search.
+            program = subproblem.assembled.program
+            inside = None if self._lacks_room else solver.project(program, backoff)
+            signed = (block for block in program.blocks if block.cone == "nonneg")
+            if inside and all(program.clears(block, inside.x) for block in signed):
+                return SolveResult(subproblem, inside)
+            if reduced := with_forced_rows(subproblem.assembled):
+                subproblem, self._lacks_room = replace(subproblem, assembled=reduced), True
         if near and not (self._lacks_room or self.caps) and (same := near.carried_to(subproblem)):
             return same
         guess = subproblem.assembled.guess(near.iterate if near else None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapedsl.functionals.arrays import distinct_rows
+from shapedsl.functionals.arrays import Ranker, distinct_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.model.formulas import Array, Column
 from shapedsl.program.cone_program import Indices
@@ -35,9 +35,12 @@ def binned(rows: Points, inputs: Sequence[Column], may_sample: bool) -> Binned:
         return Binned(rows, Points({c: rows.values[c][first] for c in inputs}, len(first)), index)
     index = np.zeros(rows.count, np.intp)
     for column, own in edges.items():
-        index = index * (len(own) + 1) + np.searchsorted(own, rows.values[column])
+        values = rows.values[column]
+        index *= len(own) + 1
+        index += Ranker(own).below(values) if rows.count > _GLIMPSE else own.searchsorted(values)
     counts = np.bincount(index)
-    index, counts = (np.cumsum(counts > 0) - 1)[index], counts[counts > 0]
+    if not counts.all():
+        index, counts = (np.cumsum(counts > 0) - 1)[index], counts[counts > 0]
     first = np.empty(len(counts), np.intp)
     first[index] = np.arange(rows.count)
     # Measured from one of its rows, a cell of equal values keeps that value exactly.

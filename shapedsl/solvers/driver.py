@@ -67,8 +67,7 @@ class Solver:
             return Answer("time_limit")
         if program.integers:
             return self._solve_with_integers(program, guess, backoff)
-        if self._asked in ("auto", "dense") and (projected := dense.project(program, backoff)):
-            self._used["dense"], self.solves = None, self.solves + 1
+        if projected := self.project(program, backoff):
             return projected
         answer = self._solve_with(self._asked, program, guess, backoff)
         passes_on = (self._asked, self._latest, answer.status) == ("auto", "dense", "failed")
@@ -76,6 +75,14 @@ class Solver:
             return answer
         self._fall_back(f"the dense solver failed on a program: {answer.detail}")
         return self._solve_with(FALLBACK, program, guess, backoff)
+
+    def project(self, program: ConeProgram, backoff: float) -> Answer | None:
+        """The solution if one projection finds it, which costs little even where it does not."""
+        if self._asked not in ("auto", "dense") or self.out_of_time:
+            return None
+        if answer := dense.project(program, backoff):
+            self._used["dense"], self.solves = None, self.solves + 1
+        return answer
 
     def _fall_back(self, reason: str) -> None:
         if reason not in self.fallbacks:

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
-from shapedsl.program.conditioning import ROUNDING
-from shapedsl.program.cone_program import Answer, ConeProgram
+from shapedsl.program.cone_program import ROUNDING, Answer, ConeProgram
 from shapedsl.program.equalities import VANISHED, eliminate, fill_duals
 from shapedsl.program.least_distance import shortest_step
 from shapedsl.program.matrix import triangular_factor
 
 # Past this, an active set takes more steps than an interior point does.
-_MOST_UNKNOWNS = 400
+_MOST_UNKNOWNS = 1000
+_MOST_ENTRIES = 10_000_000  # The rows are held as one array.
 # Of R, once its columns are of one length. It leaves the gradient's remainder some digits.
 _WORST_CONDITION = 1e11
 # Shares of the step's length, and of the objective.
@@ -24,9 +24,11 @@ _TOLERANCE, _WORST_UNEXPLAINED = 1e-11, 1e-9
 
 def _suits(program: ConeProgram) -> bool:
     """A kernel's rows at nearby points are nearly the same, which makes a vertex's duals wild."""
+    matrices = [*(b.matrix for b in program.blocks), *(loss.design for loss in program.losses)]
     return (
         program.is_local
         and 0 < program.size <= _MOST_UNKNOWNS
+        and program.size * sum(own.shape[0] for own in matrices) <= _MOST_ENTRIES
         and not program.integers
         and bool(program.losses)
         and all(loss.function.is_quadratic for loss in program.losses)
