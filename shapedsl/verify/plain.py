@@ -20,6 +20,7 @@ from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import Budget
 from shapedsl.verify.regions.cells import boxes_of, is_cut
 from shapedsl.verify.regions.cuts import Cuts
+from shapedsl.verify.search.eased import Eased
 from shapedsl.verify.search.goals import Finding
 from shapedsl.verify.search.minors import minors_of
 from shapedsl.verify.search.signs import Sum, sign_on
@@ -51,12 +52,14 @@ def plain_sum(part: Part, fit: EnclosedFit) -> Sum | None:
     return _sum_of(part.form, part.domain.axes, fit)
 
 
-def decided(part: Part, total: Sum, budget: Budget) -> Finding:
+def decided(part: Part, total: Sum, budget: Budget, tolerance: float | None = None) -> Finding:
+    """With a `tolerance`, the finding is about the form with that added, piece by piece."""
     assert isinstance(part.domain, Region)
     boxes = boxes_of(part.domain)
-    finding = sign_on(total, boxes, budget)
-    if part.relation == "==" and finding.lower >= 0:
-        return sign_on(total.negated(), boxes, budget)
+    for side in (total, total.negated()) if part.relation == "==" else (total,):
+        finding = sign_on(side if tolerance is None else Eased(side, tolerance), boxes, budget)
+        if finding.lower < 0:
+            break
     return finding
 
 

@@ -143,37 +143,52 @@ def _check_part(
     has_room: Callable[[], bool] = lambda: False,
 ) -> Check:
     """Each part has the whole budget to itself. A plain one that `has_room` gets no tolerance."""
-    exact = blur = None
-    tolerance, finding = 0.0, Finding(-math.inf)
     try:
         checkpoint()
         for atom in (atom for form in part.forms for atom in form.atoms()):
             if isinstance(atom, Evaluation) and not fit.function(atom.member).admits(atom.order):
                 raise UndecidedError(f"{atom.member} has no derivative of order {sum(atom.order)}")
-        if (total := plain_sum(part, fit)) and isinstance(part.domain, Region):
-            exact = decided(part, total, Budget(budget))
-            blur = plain_blur(total, part.domain, fit) if exact.lower >= 0 else None
-        if exact and blur:
-            finding = exact
-        else:
-            goal = _goal(part, fit, budget, gauge)
-            tolerance = goal.tolerance
-            finding, blur = _searched(part, goal, exact)
-        if not exact and -tolerance <= finding.lower < 0:
-            exact = decided_after_all(part, fit, budget)
-        if exact and exact.lower >= 0:
-            finding, tolerance = exact, 0.0
-        elif exact and finding.lower < 0 and has_room():
-            # The search looks for the worst point, and the exact decision for any.
-            finding = finding if finding.upper < -tolerance else replace(exact, lower=finding.lower)
-            tolerance = 0.0
+        finding, tolerance, blur = _examined(part, fit, budget, gauge, has_room)
     except UndecidedError as error:
-        finding = Finding(-math.inf, obstacle=str(error))
-    blur = blur or Blur()
+        finding, tolerance, blur = Finding(-math.inf, obstacle=str(error)), 0.0, Blur()
     check = _judge(finding, tolerance, part.label, finite=part.is_finite)
     check = replace(check, rounding=blur.excess)
     is_blurred = check.verdict == "proved" and blur.excess > 1
     return replace(check, verdict="unknown", reason=blur.reason) if is_blurred else check
+
+
+def _examined(
+    part: Part,
+    fit: EnclosedFit,
+    budget: int,
+    gauge: Part | float | None,
+    has_room: Callable[[], bool],
+) -> tuple[Finding, float, Blur]:
+    """Bounds on the part, the tolerance by which they are judged, and its predictions' rounding."""
+    exact = kept = None
+    if (total := plain_sum(part, fit)) and isinstance(part.domain, Region):
+        exact, kept = decided(part, total, Budget(budget)), plain_blur(total, part.domain, fit)
+        if exact.lower >= 0 and kept:
+            return exact, 0.0, kept
+    goal = _goal(part, fit, budget, gauge)
+    finding, blur = _searched(part, goal, exact)
+    if not exact and -goal.tolerance <= finding.lower < 0:
+        exact = decided_after_all(part, fit, budget)
+    if exact and exact.lower >= 0:
+        return exact, 0.0, blur
+    if exact and finding.lower < 0 and has_room():
+        # The search looks for the worst point, and the exact decision for any.
+        is_plain_to_see = finding.upper < -goal.tolerance
+        return finding if is_plain_to_see else replace(exact, lower=finding.lower), 0.0, blur
+    is_short = -math.inf < finding.lower < -goal.tolerance
+    if (
+        is_short
+        and total
+        and kept
+        and decided(part, total, Budget(budget), goal.tolerance).lower >= 0
+    ):
+        return finding, -finding.lower, kept
+    return finding, goal.tolerance, blur
 
 
 def _goal(part: Part, fit: EnclosedFit, budget: int, gauge: Part | float | None) -> Goal:

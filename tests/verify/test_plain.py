@@ -275,3 +275,25 @@ def test_a_new_claim_gets_the_same_verdict_as_the_model_s_own():
     own, claimed = fit.certificate.checks[0], fit.verify("f convex").checks[0]
     assert own.verdict == claimed.verdict == "proved"
     assert math.isclose(own.tolerance, claimed.tolerance)
+
+
+@pytest.mark.parametrize(("turn", "verdict"), [(1e-14, "proved"), (1e-7, "violated")])
+def test_a_narrow_span_may_turn_the_slope_only_by_a_share_of_itself(turn, verdict):
+    # The slopes at the knots are 1, 1, 1 − turn and 1 − turn, so the middle span has d2f < 0.
+    knots = np.array([0, 1e-9, 2e-9, 1])
+    padded = np.pad(knots, 1, "edge")
+    rises = (padded[2:] - padded[:-2]) / 2 * [1, 1, 1 - turn, 1 - turn]
+    fitted, shape = spline([knots], np.cumsum([0, *rises]), 2), Constraint("c", (_on(CONVEX),))
+    pin = Constraint("pin", (_at(0, 0, "=="),))
+    found = certify(*setting(fitted, constraints=(shape, pin))).checks[0]
+    assert found.verdict == verdict
+    assert found.margin == pytest.approx(-turn / 1e-9, rel=0.1)
+
+
+@pytest.mark.parametrize("pin", ["df(1e-8) == 1e8", "df(1e-8) == 0", "df == 1e9 on [1e-9, 2e-9]"])
+def test_a_slope_is_pinned_where_inputs_crowd(pin):
+    data = noisy(lambda u: 50 + 10 * u)
+    (found,) = solve(
+        f"fit y ~ f(x); {pin}", data | {"x": 1e-10 ** (1 - data["x"])}
+    ).certificate.checks
+    assert found.verdict == "proved" and found.tolerance <= 1

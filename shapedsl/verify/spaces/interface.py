@@ -162,3 +162,7 @@ class PiecewisePolynomial(EnclosedFunction):
 
         None unless they are sure to lose only a few units in the last place.
         """
+
+    @abstractmethod
+    def sizes_near(self, points: Array, order: Index) -> Array:
+        """The size that a derivative reaches on the pieces around each point."""

@@ -22,6 +22,7 @@ from shapedsl.verify.spaces.interface import EnclosedFunction, PiecewisePolynomi
 SAMPLE_LEVEL = 1e-3
 # The values of a fit that came out flat are measured against this share of the response's spread.
 _FLAT_FIT = 1e-2
+_MOST_IMAGES = 4096
 _VANISHED = 1e-3
 _SHORTEST_LENGTH = 1 / 32
 
@@ -73,6 +74,10 @@ def evaluation_unit(
         unit = max(_capped(unit, changes), floor)
     else:
         unit = min(unit, max(changes))
+    if order.any() and isinstance(fitted, PiecewisePolynomial):
+        # Where its pieces crowd, it can be steep beyond all proportion to the data's range.
+        near = fitted.sizes_near(images[:: 1 + len(images) // _MOST_IMAGES], atom.order)
+        unit = max(unit, top(near.min(keepdims=True)))
     # No derivative sees the level, so only values are allowed its rounding.
     level = 0.0 if order.any() else _survey(atom.member, sampled[0], fit)[0]
     return float(max(unit, rounding * level))

@@ -81,6 +81,13 @@ class EnclosedSpline(PiecewisePolynomial):
         numbers: Numbers,
     ) -> Net:
         """The polynomials of these spans, between the two ends on each axis, or at its only one."""
+        net = self._living(spans, order, numbers)
+        for j, axis in enumerate(() if self.vanishes(order) else self.axes):
+            net = axis.bernstein(net, order[j], spans[j], ends[j], numbers).turned(0, -2)
+        return net
+
+    def _living(self, spans: Sequence[Rows], order: Index, numbers: Numbers) -> Net:
+        """A derivative's B-spline coefficients that count on these spans, with the spans last."""
         if not self.admits(order):
             raise UndecidedError(f"{self.member} has no derivative of order {sum(order)}")
         if self.vanishes(order):
@@ -94,10 +101,12 @@ class EnclosedSpline(PiecewisePolynomial):
             spans[j] + np.arange(axis.degree + 1 - order[j]).reshape(-1, *[1] * (self.arity - j))
             for j, axis in enumerate(self.axes)
         )
-        net = self._nets[order, numbers][tuple(living)]
-        for j, axis in enumerate(self.axes):
-            net = axis.bernstein(net, order[j], spans[j], ends[j], numbers).turned(0, -2)
-        return net
+        return self._nets[order, numbers][tuple(living)]
+
+    def sizes_near(self, points: Array, order: Index) -> Array:
+        spans = [axis.spans(x, x)[0] for axis, x in zip(self.axes, points.T, strict=True)]
+        sizes = self._living(spans, order, float).intervals().least_magnitude()
+        return np.asarray(sizes.reshape(-1, len(points)).max(axis=0))
 
     def _on(self, patches: Patches, spans: Sequence[Rows], order: Index, numbers: Numbers) -> Net:
         """In balls if they are asked for, or if a corner is not a double."""
