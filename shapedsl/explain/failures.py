@@ -148,7 +148,6 @@ def _poor_space(search: Search) -> InfeasibleError:
         return _contradiction(model, names)
     for space in search.workspace.spaces.values():
         if own := space.advice.get("unreachable"):
-            own = too_many_rows(search.workspace, names) or own
             message = f"no contradiction was found, but no {space.noun} that was tried satisfies"
             return _error(model, names, "space", codes.POOR_SPACE, message, own)
     limit = _subset_search(search, names, "relaxed").norm_needed
@@ -156,10 +155,11 @@ def _poor_space(search: Search) -> InfeasibleError:
     which = f"of norm below {limit:.3g}" if 0 < limit < np.inf else "that was tried"
     has_knots = all(model.function(m.function).is_spline for form in forms for m in form.members())
     which = "on its knots" if has_knots else which
+    subject = "no spline" if has_knots else "with this kernel and trend no function"
     which = "within the bound on its norm" if bounds_a_norm and limit else which
     message = (
         "the function space is too poor: no contradiction was found, "
-        f"but with this kernel and trend no function {which} satisfies"
+        f"but {subject} {which} satisfies"
     )
     advice = "try a smaller bandwidth, a rougher kernel such as `matern(2.5, …)`, or `trend linear`"
     if has_knots:
@@ -167,6 +167,7 @@ def _poor_space(search: Search) -> InfeasibleError:
             "write more `knots`, or a narrow band in place of an equality: "
             "a spline whose curvature is constrained has no exact corner"
         )
+    advice = too_many_rows(search.workspace, names) or advice
     if bounds_a_norm:
         advice = f"raise the bound on the norm, or {advice}"
     softenings = search.workspace.plan.softenings

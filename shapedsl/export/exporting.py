@@ -91,9 +91,11 @@ def _miss(record: Record, label: str, difference: float) -> Diagnostic:
     message = f"the exported `{label}` differs from `predict` by {difference:.1e} of its spread"
     fitted = record.estimate.functions.values()
     largest = max((np.abs(f.coefficients).max(initial=abs(f.constant)) for f in fitted), default=0)
+    has_kernel = not all(function.is_spline for function in record.model.functions)
+    coarser = "a narrower bandwidth" if has_kernel else "fewer knots"
     advice = (
         f"doubles keep 16 digits of each term, in `predict` too, and coefficients reach "
-        f"{largest:.1e}; a larger ridge, a narrower bandwidth or a centred response shrinks them"
+        f"{largest:.1e}; a larger ridge, {coarser} or a centred response shrinks them"
     )
     if difference > _WORST:
         message += "; nothing is written"

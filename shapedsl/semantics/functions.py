@@ -133,14 +133,14 @@ def _check_kernel_is_settled(node: tree.FunctionDecl, scope: Scope) -> None:
     is_fitted = any(m.function == name for output in noisy for m in output.prediction.members())
     if (is_fitted and name in scope.extents) or name in scope.unsettled or is_known:
         return
+    advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`"
+    if arity <= kernels.MOST_SPLINE_ARGUMENTS:
+        advice += ", or leave it out for a spline"
     if name in scope.extents:
         message = f"`{name}` is interpolated, so there is no noise to choose its kernel by"
-        advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`"
-        if arity <= kernels.MOST_SPLINE_ARGUMENTS:
-            advice += ", or leave it out for a spline"
-        raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
-    message = f"`{name}` is in no fit, so there is no data to choose its kernel from"
-    advice = "give the kernel in full, as in `kernel gaussian(bandwidth = 1)`, or use it in a fit"
+    else:
+        message = f"`{name}` is in no fit, so there is no data to choose its kernel from"
+        advice += ", or use the function in a fit"
     raise error(codes.INCOMPLETE_KERNEL, message, (node.kernel or node.name).span, advice)
 
 

@@ -31,7 +31,9 @@ class ShapeRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
         model: Constraints on `f`, a function of all the features, or a whole model with the
             response `y`. Features go by their column names, or by x0, x1, ….
         loss, kernel: Text as in a model, such as "huber(1)" and "matern(nu = 2.5)".
-        bandwidth, ridge: Numbers. Like the kernel, they are chosen from the data if omitted.
+            With no kernel or bandwidth, a function of up to three features is a spline.
+        bandwidth, ridge: Numbers. A bandwidth alone is a Gaussian kernel's. What is omitted is
+            chosen from the data.
         params, method, gap, time_limit, n_jobs: As in `Model.solve`, where the last is `jobs`.
 
     Example:

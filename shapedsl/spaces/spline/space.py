@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from shapedsl.model.fitted import Expansion
 from shapedsl.model.formulas import Array, Number
 from shapedsl.model.kernels import PriorTerm, Spline
 from shapedsl.program.cone_program import Sparse
-from shapedsl.spaces.interface import Order, Space
+from shapedsl.spaces.interface import Order, Space, Trouble
 from shapedsl.spaces.spline.basis import Basis
 from shapedsl.spaces.spline.prior import FLOOR, factor_of
 
@@ -155,6 +155,13 @@ class SplineSpace(Space):
     @cached_property
     def amplitude(self) -> float:
         return float(np.sqrt(np.sum(self._factor**2) / self.size)) or 1.0
+
+    @property
+    def advice(self) -> Mapping[Trouble, str]:
+        return {
+            "cancelling": "rounding hides a closer fit: a larger ridge, fewer `knots` or a log "
+            "scale has less of it"
+        }
 
 
 def with_knots(spline: Spline, found: list[Array]) -> Spline:
