@@ -53,9 +53,9 @@ def prove(
 
 def _with_trends(record: Record) -> tuple[Function, ...]:
     """A spline's norm depends on its trend, which the solve may have chosen."""
-    chosen = record.outcome.hyperparameters
+    chosen = cast(Mapping[str, Mapping[str, Trend]], record.outcome.hyperparameters)
     return tuple(
-        replace(own, trend=own.trend or cast(Trend | None, chosen.get(own.name, {}).get("trend")))
+        replace(own, trend=own.trend or chosen.get(own.name, {}).get("trend"))
         for own in record.model.functions
     )
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Evaluation, Form, Member, Variable
-from shapedsl.model.formulas import Argument, Number, number
+from shapedsl.model.formulas import Argument, Formula, Number, number
 from shapedsl.model.regions import Region
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import Budget
@@ -80,7 +80,7 @@ def decided_after_all(part: Part, fit: EnclosedFit, budget: int) -> Finding | No
             point = np.array([[*found.witness.values()]])
             within = ((boxes.lower <= point) & (point <= boxes.upper)).all(axis=1)
             held = (Cuts(box.cuts, region.axes).hold(point)[0] for box in region.boxes)
-            if (within & [*held]).any():
+            if np.logical_and(within, [*held]).any():
                 return replace(found, amount=minor.eigenvalue_size(found.amount, boxes))
         if found.lower < 0:
             return None
@@ -117,8 +117,10 @@ def may_lack_room(
     linked = _linked(part, others)
     if any(own.relation == "==" for own in linked):
         return True
-    plain = [own for own in linked if is_plain(own, fit)]
-    return _are_opposed(plain) or any(is_tight(own) for own in linked if own not in plain)
+    if (key := frozenset(linked)) not in fit.pinches:
+        plain = [own for own in linked if is_plain(own, fit)]
+        fit.pinches[key] = _are_opposed(plain) or any(map(is_tight, key.difference(plain)))
+    return fit.pinches[key]
 
 
 def _linked(part: Part, others: Sequence[Part]) -> list[Part]:
@@ -139,16 +141,17 @@ def _linked(part: Part, others: Sequence[Part]) -> list[Part]:
 def _are_opposed(parts: Sequence[Part]) -> bool:
     """Whether some that bear on one place cannot all hold strictly."""
     rows = [(part, row) for part in parts for row in _rows(part)]
-    orders = {sum(key[1]) for _, row in rows for key in row if key}
-    for part, row in rows:
-        order = max(sum(key[1]) for key in row if key)
+    highest = max((_order(row) for _, row in rows), default=0)
+    # The members of a family repeat one case.
+    cases = {(p.domain, _points(p), _order(row), row[None] < 0): p for p, row in rows}
+    for (*_, order, is_away), part in cases.items():
         # A condition on a higher derivative carries a bound from one region to another.
-        near = [r for own, r in rows if max(orders) > order or _touch(own, part)]
-        if not _has_room([r for r in near if any(key and sum(key[1]) == order for key in r)]):
+        near = [r for own, r in rows if highest > order or _touch(own, part)]
+        if not _has_room([r for r in near if _order(r) == order]):
             return True
         # A slope that is kept away from zero may need all the room between two bounds.
         lower = (c > 0 for _, r in rows for key, c in r.items() if key and sum(key[1]) < order)
-        if row[None] < 0 and len(set(lower)) == 2:
+        if is_away and len(set(lower)) == 2:
             return True
     return False
 
@@ -167,10 +170,17 @@ def _rows(part: Part) -> list[_Row]:
     return rows
 
 
+def _order(row: _Row) -> int:
+    return max(sum(key[1]) for key in row if key)
+
+
+def _points(part: Part) -> frozenset[tuple[Formula, ...]]:
+    return frozenset(atom.point for atom in part.form.atoms() if isinstance(atom, Evaluation))
+
+
 def _touch(first: Part, second: Part) -> bool:
     assert isinstance(first.domain, Region) and isinstance(second.domain, Region)
-    points = {a.point for own in (first, second) for a, _ in own.form.terms if hasattr(a, "point")}
-    if first.domain.axes != second.domain.axes or len(points) > 1:
+    if first.domain.axes != second.domain.axes or len(_points(first) | _points(second)) > 1:
         return True
     a, b = boxes_of(first.domain), boxes_of(second.domain)
     meet = np.maximum(a.lower[:, None], b.lower) <= np.minimum(a.upper[:, None], b.upper)

@@ -44,6 +44,7 @@ class EnclosedFit:
         self.surveys: dict[Hashable, tuple[float, float]] = {}
         self.blurs: dict[Hashable, Any] = {}
         self.known: dict[Hashable, Any] = {}
+        self.pinches: dict[Hashable, bool] = {}
         self._functions: dict[Member, EnclosedFunction] = {}
         self._products: dict[frozenset[Member], Balls] = {}
         self._norms: dict[Norm, Balls] = {}

@@ -67,15 +67,15 @@ class Sum:
         edges = []
         for axis, low, high in zip(self.axes, lower.tolist(), upper.tolist(), strict=True):
             read = [f.breakpoints(a.point.index(axis)) for f, a, _ in self.terms if axis in a.point]
-            edges.append(edges_between(low, high, np.concatenate(read)) if read else [low, low])
+            edges.append(edges_between(low, high if read else low, np.concatenate([[], *read])))
         return Cells(grid([own[:-1] for own in edges]), grid([own[1:] for own in edges]))
 
     def bernstein(self, cells: Cells, numbers: Numbers) -> Net:
         """By axis, and then by cell."""
         nets = []
         for function, atom, factor in self.terms:
-            corners = (self.images(atom, own) for own in (cells.lower, cells.upper))
-            net = function.bernstein(*corners, atom.order, numbers)
+            lower, upper = (self.images(atom, own) for own in (cells.lower, cells.upper))
+            net = function.bernstein(lower, upper, atom.order, numbers)
             if not any(atom.order) and (level := function.expansion.constant):
                 net = net + Net.of(level, numbers)
             nets.append(self._along_axes(net, atom).times(factor))
@@ -193,7 +193,7 @@ def _dip(coefficients: list[fmpq]) -> tuple[fmpq, fmpq] | None:
         _, start, end, row = heapq.heappop(waiting)
         if (value := whole(middle := (start + end) / 2)) < 0:
             return middle, value
-        left, right = [], []
+        left, right = list[fmpq](), list[fmpq]()
         while row:
             left, right = [*left, row[0]], [row[-1], *right]
             row = [(a + b) / 2 for a, b in itertools.pairwise(row)]

@@ -69,7 +69,7 @@ class EnclosedSpline(PiecewisePolynomial):
         self, spans: Sequence[Rows], lower: Array, upper: Array, order: Index, numbers: Numbers
     ) -> Net:
         pairs = zip(lifted(lower.T, numbers), lifted(upper.T, numbers), strict=True)
-        moves = (lower < upper).any(axis=0)
+        moves = np.asarray((lower < upper).any(axis=0))
         ends = [pair[: 1 + own] for pair, own in zip(pairs, moves.tolist(), strict=True)]
         return self._bernstein(spans, ends, order, numbers)
 

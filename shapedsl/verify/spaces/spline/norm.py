@@ -58,7 +58,7 @@ class InnerProduct:
 
     def __call__(self, first: Array, second: Array) -> Balls:
         (y, r), (z, s) = self._solution(first), self._solution(second)
-        doubt = (abs(r @ r) * abs(s @ s)).upper().sqrt() / self.floor
+        doubt = (abs((r * r).sum()) * abs((s * s).sum())).upper().sqrt() / self.floor
         return Balls(y @ lifted(second, arb) + r @ z + doubt * arb(0, 1))
 
     def _solution(self, coefficients: Array) -> tuple[Entries, Entries]:
@@ -97,7 +97,7 @@ class InnerProduct:
         trends = np.array(self.trends, dtype=float).reshape(-1, size)
         rest = np.linalg.qr(trends.T, "complete")[0][:, len(trends) :]
         factors = (reduce(np.kron, (own.astype(float) for own in term)) for term in self.terms)
-        floor = float(self.floor.sqrt()) * np.eye(rest.shape[1])
+        floor = np.sqrt(float(self.floor)) * np.eye(rest.shape[1])
         root = np.linalg.qr(np.vstack([*(factor.T @ rest for factor in factors), floor]), "r")
         is_usable = np.isfinite(root).all() and np.diagonal(root).all()
         return np.asarray(np.linalg.solve(np.transpose(root), rest.T).T) if is_usable else 0 * rest
