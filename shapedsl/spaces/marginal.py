@@ -61,11 +61,18 @@ class Quadratic:
         """The most variance that a column's coefficient should be given."""
         return np.inf if self.is_dispersed else _WIDEST_LINKED**2 / self.variance(column)
 
+    @cached_property
+    def mass(self) -> float:
+        """The rows' weight. Where they read only differences, what they see of a ramp of size 1."""
+        ramp = np.linspace(-1, 1, len(self.plain))
+        return max(float(self.plain.sum()), float(ramp @ self.plain @ ramp)) or 1.0
+
     def variance(self, column: Array) -> float:
-        """That of a column's function over the weighted rows; for a constant, one."""
-        sums = self.plain.sum(axis=0)
-        centred = column - sums @ column / sums.sum()
-        variance = float(centred @ self.plain @ centred / sums.sum())
+        """That of a column's function over the weighted rows; where it has none, one."""
+        if not np.ptp(column):
+            return 1.0
+        centred = column - self.plain.sum(axis=0) @ column / self.mass
+        variance = float(centred @ self.plain @ centred) / self.mass
         return variance if variance > 1e-24 else 1.0
 
 
@@ -80,7 +87,7 @@ class Marginal:
         self, quadratic: Quadratic, free: Array, factor: Array, precision: float | None
     ) -> None:
         self._quadratic, self._free, self._rank = quadratic, free, factor.shape[1]
-        grams, mass = quadratic.grams, float(quadratic.plain.sum())
+        grams, mass = quadratic.grams, quadratic.mass
         units = np.tile([*map(quadratic.variance, free.T)], len(quadratic.mixing))
         free, factor = quadratic.widened(free), quadratic.widened(factor)
         root = np.linalg.cholesky(free.T @ grams @ free + np.diag(FLAT * mass * units))
@@ -158,7 +165,7 @@ class Marginal:
         # Where other unknowns stand in for the column, it has no variance of its own.
         variances = np.minimum(
             np.sum(self._unmixing**2, axis=-1),
-            10 / (quadratic.plain.sum() * quadratic.variance(own)),
+            10 / (quadratic.mass * quadratic.variance(own)),
         )
         squares = (means**2 / dispersion + variances)[:, column :: self._free.shape[1]]
         return min(float(squares.mean()), quadratic.widest(own))

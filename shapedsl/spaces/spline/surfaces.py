@@ -137,9 +137,9 @@ class SurfaceSearch:
 
         members *= len(quadratic.mixing)
         sizes = by_term(np.mean(columns**2, axis=0)[None])
-        least = 1e-9 * quadratic.plain.sum() * sizes + 1e-300
+        least = 1e-9 * quadratic.mass * sizes + 1e-300
         information = np.maximum(by_term(grams.diagonal(axis1=1, axis2=2)) / members, least)
-        most = _MOST if quadratic.is_dispersed else 100 * quadratic.plain.sum()
+        most = _MOST if quadratic.is_dispersed else 100 * quadratic.mass
         count, best = quadratic.count - members, None
         for _ in range(_MOST_STEPS):
             strengths = np.append(_MOST, np.clip(strengths[1:], _LEAST, most))
