@@ -15,6 +15,7 @@ _ACCEPTABLE = 1e-7  # Where the steps have stopped helping.
 _DAMPING = 0.01  # Where a loss is nearly straight, its model's least point is 1/damping away.
 _LEAST_CURVATURE = 1e-14
 _LONGEST_MOVE = 3.0  # Of a linear predictor, until some x is trusted.
+_NEAREST_EDGE = 0.9  # The share of its distance from the edge that a value may cover in a step.
 _FARTHEST = 1e8
 
 
@@ -53,11 +54,12 @@ def solve(program: ConeProgram, deadline: float | None, near: bool) -> Answer:
                 found = tuple(slopes.get(i, own) for i, own in enumerate(answer.slopes))
                 return replace(answer, slopes=found)
         expected = quadratic.objective(answer.x)
+        reach = min(model.reach(answer.x) for model in models.values())
         if x is not None:
-            promised = max(objective - expected, 0.0)
-            length, objective = _search(program, x, answer.x - x, objective, promised)
-            x, damping = x + length * (answer.x - x), min(damping * 0.1 / length**2, 1.0)
-        elif whole <= expected + 10 * max(abs(expected), 1):
+            step, promised = reach * (answer.x - x), reach * max(objective - expected, 0.0)
+            length, objective = _search(program, x, step, objective, promised)
+            x, damping = x + length * step, min(damping * 0.1 / length**2, 1.0)
+        elif reach == 1 and whole <= expected + 10 * max(abs(expected), 1):
             x, objective = answer.x, whole
         for model in models.values():
             model.move(answer.x if x is None else x, trusted=x is not None)
@@ -84,6 +86,13 @@ class _Model:
             self._around = self._around + np.clip(
                 values - self._around, -_LONGEST_MOVE, _LONGEST_MOVE
             )
+
+    def reach(self, x: Array) -> float:
+        """The share of the way to x that keeps each value off the edge of its domain."""
+        if not np.isfinite(edge := self._function.edge):
+            return 1.0
+        falls = (self._around - self._loss.values(x)) / (self._around - edge)
+        return _NEAREST_EDGE / max(float(falls.max(initial=0)), _NEAREST_EDGE)
 
     def quadratic(self, damping: float) -> tuple[LossBlock, float]:
         """A squared loss and a constant with this loss's value, slope and curvature."""
