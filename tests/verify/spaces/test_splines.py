@@ -121,17 +121,18 @@ def test_a_point_that_may_be_on_either_side_of_a_knot_gets_both_slopes():
 
 
 @pytest.mark.parametrize("size", [1.0, 1e-315])
-@pytest.mark.parametrize("has_errors", [False, True])
-def test_each_step_on_a_net_keeps_the_truth_within_its_errors(size, has_errors):
+@pytest.mark.parametrize("blur", [0.0, 1.0, 1e30])
+def test_each_step_on_a_net_keeps_the_truth_within_its_errors(size, blur):
     rng = np.random.default_rng(0)
     values = size * (rng.normal(size=(2, 2, 300)) + 1e3 * (np.arange(300) % 2))
-    errors = has_errors * np.abs(values) * rng.uniform(size=values.shape) * (np.arange(300) % 3)
+    errors = blur * np.abs(values) * rng.uniform(size=values.shape) * (np.arange(300) % 3)
     truths = exact(values) + exact(errors) * rng.choice([-1, 1], values.shape)
     (first, second), (a, b), (x, left, right) = (
         [*map(Net, values, errors)],
         truths,
         np.sort(rng.normal(size=(3, 300)), axis=0)[[1, 0, 2]] * [[3], [1], [1]],
     )
+    x[::5] = left[::5] + 1e-9
     width, rise = exact(right) - exact(left), a[1] - a[0]
     for found, truth in [
         (first + second, a + b),
