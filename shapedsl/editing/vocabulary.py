@@ -50,7 +50,7 @@ STATEMENTS = _words(
 )
 CLAUSES = _words(
     {
-        "kernel gaussian(bandwidth = 1)": "The function's kernel. If omitted, it is usually a spline.",
+        "kernel gaussian(bandwidth = 1)": "The function's kernel. The default is usually a spline.",
         "trend linear": "The unpenalized part of a function: `none`, `constant` or `linear`.",
         "coupling [[1, 0.5], [0.5, 1]]": "Gives a family the matrix-valued kernel k·M.",
         "integer": "The variable takes whole values.",

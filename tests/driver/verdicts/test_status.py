@@ -128,13 +128,20 @@ def test_a_condition_can_force_a_fit_far_from_nearly_constant_data(condition, sl
     assert fit.predict(data) == pytest.approx(middle + slope * (data["x"] - 5), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "kernel", ["", "function f(x) kernel gaussian(3)", "function f(x) kernel matern(2.5, 3)"]
-)
-def test_an_equality_on_part_of_the_range_is_refused(kernel):
+@pytest.mark.parametrize("kernel", ["gaussian", "gaussian(3)", "matern(2.5, 3)"])
+def test_a_kernel_is_refused_an_equality_on_part_of_the_range(kernel):
+    text = f"function f(x) kernel {kernel}\n{RISING}f == 100 on [15, 20]"
     with pytest.raises(shapedsl.ShapeError, match="E523") as caught:
-        solve(f"{kernel}\n{RISING}f == 100 on [15, 20]", rows_of("plateau"))
+        solve(text, rows_of("plateau"))
     assert caught.value.diagnostics[0].span.line == 4
+
+
+def test_a_spline_meets_an_equality_on_part_of_the_range():
+    rows = rows_of("plateau")
+    fit = solve(RISING + "f == 100 on [15, 20]", rows)
+    assert fit.status == "optimal" and fit.certificate.proved
+    assert fit["f"](np.linspace(15, 20, 101)) == pytest.approx(100, rel=1e-14)
+    assert np.std(rows["y"] - fit.predict(rows)) < 0.05 * np.std(rows["y"])
 
 
 def test_a_narrow_band_does_what_the_equality_meant():

@@ -50,8 +50,19 @@ def test_reading_counts(clock):
 
 def test_choosing_stops_in_the_middle_of_a_grid_and_leaves_time_for_a_fit(clock):
     clock.charge(EvidenceScorer, "score", 20)
-    assert solve(RISING, WAVY, time_limit=100).certificate.proved
+    text = f"function f(x) kernel gaussian; {RISING}"
+    assert solve(text, WAVY, time_limit=100).certificate.proved
     assert clock.spent == 40
+
+
+def test_choosing_a_spline_stops_before_it_adds_knots(clock):
+    steep = noisy(lambda x: np.tanh(60 * (x - 0.5)), rows=300, noise=0.01)
+    unhurried = solve(RISING, steep)
+    clock.charge(EvidenceScorer, "quadratic", 40)
+    hurried = solve(RISING, steep, time_limit=100)
+    assert hurried.certificate.proved and clock.spent == 40
+    few, many = (len(fit.hyperparameters["f"]["knots"]) for fit in (hurried, unhurried))
+    assert few < many
 
 
 def test_a_proof_that_cannot_end_in_time_is_broken_off(clock):
@@ -79,7 +90,7 @@ def test_refinement_leaves_time_for_the_proof(clock, proof):
     assert fit.status == "gap_missed" and "time limit" in fit.warnings[0].suggestion
 
 
-@pytest.mark.parametrize("kernel", ["", "kernel gaussian(0.2)"])
+@pytest.mark.parametrize("kernel", ["kernel spline(knots = 20)", "kernel gaussian(0.2)"])
 def test_too_many_curves_are_refused_before_any_is_chosen(kernel, monkeypatch):
     monkeypatch.delattr(choosing, "surrogate_of")
     x = np.linspace(0, 1, 1500)
