@@ -33,8 +33,8 @@ def test_the_chosen_fit_removes_most_of_the_noise(truth, shape, loss):
 @pytest.mark.parametrize(
     ("text", "written", "chosen"),
     [
-        ("fit y ~ f(x)", {}, {"kernel", "bandwidth", "ridge"}),
-        ("fit y ~ f(x) ridge 1e-3", {"ridge": 1e-3}, {"kernel", "bandwidth"}),
+        ("fit y ~ f(x)", {}, {"kernel", "ridge"}),
+        ("fit y ~ f(x) ridge 1e-3", {"ridge": 1e-3}, {"kernel"}),
         ("function f(x) kernel gaussian(0.25); fit y ~ f(x)", {"bandwidth": 0.25}, {"ridge"}),
         ("function f(x) kernel gaussian; fit y ~ f(x) ridge 1e-3", {"ridge": 1e-3}, {"bandwidth"}),
         ("function f(x) kernel gaussian(0.25); fit y ~ f(x); norm(f) <= 2", {}, set()),
@@ -82,7 +82,7 @@ def rmse(fit, truth, name="f"):
 
 
 def pasted(fit):
-    lines = fit.summary().split("Chosen from the data")[1].split("\n\n")[0]
+    lines = fit.summary(choices=True).split("Chosen from the data")[1].split("\n\n")[0]
     return lines.split("\n", 1)[1]
 
 
@@ -119,8 +119,8 @@ def test_the_choice_does_not_depend_on_units_or_shifts(loss):
     moved = {"x": 3e4 * data["x"] - 7e6, "y": 2e-3 * data["y"] + 50}
     first, second = solve(text, data), solve(text, moved)
     assert (second.predict(moved) - 50) / 2e-3 == pytest.approx(first.predict(data), abs=2e-3)
-    widths = [fit.hyperparameters["f"]["bandwidth"] for fit in (first, second)]
-    assert widths[1] == pytest.approx(3e4 * widths[0], rel=1e-3)
+    knots = [np.array(fit.hyperparameters["f"]["knots"]) for fit in (first, second)]
+    assert knots[1] == pytest.approx(3e4 * knots[0] - 7e6, abs=1e-3)
 
 
 def test_the_ridge_of_a_written_kernel_is_the_reml_one():
@@ -142,7 +142,11 @@ def test_each_term_and_each_argument_gets_its_own_smoothness():
     terms = solve("fit y ~ f(x) + g(z)", data)
     assert np.std(terms["f"](GRID) - np.sin(12 * GRID)) < 0.04
     assert np.std(terms["g"](GRID) - GRID) < 0.02
-    along_x, along_z = solve("fit y ~ f(x, z)", data).hyperparameters["f"]["bandwidth"]
+    x, z = np.meshgrid(GRID, GRID[::20])
+    surface = solve("fit y ~ f(x, z)", data)["f"](x.ravel(), z.ravel())
+    assert np.std(surface - (np.sin(12 * x) + z).ravel()) < 0.05
+    fit = solve("function f(x, z) kernel gaussian; fit y ~ f(x, z)", data)
+    along_x, along_z = fit.hyperparameters["f"]["bandwidth"]
     assert along_z > 4 * along_x
 
 
@@ -234,11 +238,9 @@ def test_a_region_too_wide_to_solve_is_refused_before_anything_is_chosen(ridge):
         solve(f"f increasing; fit y ~ f({', '.join(names)}) {ridge}", data)
 
 
-def test_centring_does_not_count_as_a_constraint_on_a_term():
-    # A constrained term's bandwidths stop at 1/32 of the range, which is too long for this one.
+def test_a_term_gets_the_knots_for_nineteen_waves():
     data = two_columns(lambda x, z: np.sin(120 * x) + z, rows=400)
     fit = solve("fit y ~ f(x) + g(z)", data)
-    assert fit.hyperparameters["f"]["bandwidth"] < 1 / 40
     assert np.std(fit["f"](GRID) - np.sin(120 * GRID)) < 0.06
 
 

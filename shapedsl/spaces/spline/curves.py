@@ -29,8 +29,8 @@ _SATURATED = 0.55
 # What a knot must gain in score, and a round for there to be another.
 _KNOT_PRICE, _PROGRESS = 0.5, 3.0
 _MOST_ROUNDS = 12
-# A slope's prior variance, as a multiple of its expected square.
-_SLOPE_VARIANCE = 2.0
+# A slope's prior variance, as a multiple of its expected square, and that of the likeliest's.
+_SLOPE_VARIANCE, _FREE_SLOPE = 2.0, 100.0
 # A parabola runs away beyond the data, so it needs them to fill this share of the knots' range.
 _LEAST_FILLED = 0.75
 
@@ -145,7 +145,7 @@ class CurveSearch:
         best = min(trials, key=_score)
         weights = np.exp((best.score - np.array([*map(_score, trials)])) / 2)
         weights = np.where(np.isfinite(weights), weights, 1.0)
-        weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+        weights[weights < min(_LEAST_WEIGHT * weights.sum(), 1)] = 0
         precision, terms = best.marginal.precision, []
         lines: dict[Warp, float] = {}
         for trial, weight in zip(trials, weights / weights.sum(), strict=True):
@@ -153,8 +153,11 @@ class CurveSearch:
                 warp, marginal = trial.ruler.warp, trial.marginal
                 multiple = UNIT_MULTIPLE * weight * precision / marginal.precision
                 terms.append(_term(multiple, trial.order, warp, trial.roughness))
-                slope = _SLOPE_VARIANCE * weight * precision * marginal.expected_square(1)
-                lines[warp] = lines.get(warp, 0.0) + slope
+                slope = _SLOPE_VARIANCE * weight * marginal.expected_square(1)
+                lines[warp] = lines.get(warp, 0.0) + precision * slope
+        # The likeliest line is as good as a free trend, though it cannot run off.
+        widest = precision * self._quadratics[best.ruler.axis].widest(best.ruler.line)
+        lines[best.ruler.warp] = min(_FREE_SLOPE * lines[best.ruler.warp], widest)
         terms += [
             _term(own, 1, warp) for warp, own in lines.items() if warp or self._trend != "linear"
         ]
