@@ -57,6 +57,23 @@ class Quadratic:
         dispersions = np.maximum(squares / max(count, 1), 0.0 if self.is_dispersed else 1.0)
         return count * np.log(dispersions) + squares / dispersions, dispersions
 
+    def unexplained(self) -> tuple[float, float]:
+        """The squares that are left with no prior at all, and their degrees of freedom."""
+        size = self.grams.shape[-1]
+        ridge = 1e-6 * self.mass / size
+        inverses = np.linalg.inv(self.grams + ridge * np.eye(size))
+        explained = np.sum(self.pulls[:, None] @ inverses @ self.pulls[..., None])
+        used = self.pulls.size - ridge * np.trace(inverses, axis1=1, axis2=2).sum()
+        return max(float(self.squares - explained), self.least_squares), float(self.count - used)
+
+    def size_of(self, factor: Array, free: Array) -> float:
+        """The mean variance that a factor adds to some free columns, between the outermost rows."""
+        read = np.flatnonzero(self.plain.diagonal())
+        if len(read) and np.ptp(read) + 1 < len(factor):
+            factor, free = (own[read[0] : read[-1] + 1] for own in (factor, free))
+            factor = factor - free @ np.linalg.lstsq(free, factor)[0]
+        return float(np.sum(factor**2)) / len(factor)
+
     def widest(self, column: Array) -> float:
         """The most variance that a column's coefficient should be given."""
         return np.inf if self.is_dispersed else _WIDEST_LINKED**2 / self.variance(column)
@@ -89,6 +106,7 @@ class Marginal:
         self._quadratic, self._free, self._rank = quadratic, free, factor.shape[1]
         grams, mass = quadratic.grams, quadratic.mass
         units = np.tile([*map(quadratic.variance, free.T)], len(quadratic.mixing))
+        size = quadratic.size_of(factor, free)
         free, factor = quadratic.widened(free), quadratic.widened(factor)
         root = np.linalg.cholesky(free.T @ grams @ free + np.diag(FLAT * mass * units))
         self._unmixing = np.linalg.inv(root).mT
@@ -106,7 +124,6 @@ class Marginal:
         volume = float(np.log1p(heights * quadratic.count).sum())
 
         # The data see only part of the factor, or none, if they lie in a few tight clusters.
-        size = float(np.sum(factor**2)) / len(factor)
         seen = float(self._curvatures.sum()) / (len(grams) * len(quadratic.mixing))
         stiffest = max(seen, mass * size) or 1.0
         halves = np.arange(3, 2 * np.log10(_FAINTEST * max(seen / stiffest, FLAT)), -1)
@@ -152,8 +169,8 @@ class Marginal:
         found = (self._turn**2 @ shares[..., None]).reshape(-1, self._rank or 1)
         return np.asarray(found.mean(axis=0) if self._rank else np.zeros(0))
 
-    def expected_square(self, column: int) -> float:
-        """That of a free column's coefficient, over the dispersion, on average over the members."""
+    def moments(self, column: int) -> tuple[float, float]:
+        """A free coefficient's squared mean and variance over the dispersion, for a mean member."""
         assert self._moved is not None
         count, quadratic = self._level.shape[-1], self._quadratic
         rough = (
@@ -167,8 +184,8 @@ class Marginal:
             np.sum(self._unmixing**2, axis=-1),
             10 / (quadratic.mass * quadratic.variance(own)),
         )
-        squares = (means**2 / dispersion + variances)[:, column :: self._free.shape[1]]
-        return min(float(squares.mean()), quadratic.widest(own))
+        places = np.s_[:, column :: self._free.shape[1]]
+        return float(np.mean(means[places] ** 2)) / dispersion, float(variances[places].mean())
 
     def _totals(self, precision: float) -> Array:
         return np.asarray(self._curvatures + precision)

@@ -135,7 +135,7 @@ def test_a_far_row_with_no_weight_changes_next_to_nothing():
     data = noisy(lambda x: np.sin(4 * x))
     more = {"x": [*data["x"], 1e3], "y": [*data["y"], 0], "w": [1] * 60 + [0]}
     fit = solve("fit y ~ f(x) weight w", more)
-    assert rms(fit["f"](data["x"]) - np.sin(4 * data["x"])) < 0.05
+    assert rms(fit.predict(data) - solve("fit y ~ f(x)", data).predict(data)) < 0.02
 
 
 @pytest.mark.parametrize("right", ["df(x)", "f(x + 0.1) - f(x)"])

@@ -78,7 +78,7 @@ def test_the_optimum_is_that_of_a_fine_grid(shape, order, factor, offset, solver
 def test_the_methods_are_ordered_as_their_programs_are():
     text = f"{WRITTEN}fit y ~ f(x) ridge 1e-6; f increasing"
     options = [{"method": "unconstrained"}, {"method": "sampled"}, {}, {"tightening": "ball"}]
-    fits = [solve(text, DATA, **own) for own in options]
+    fits = [solve(text, DATA, gap=1e-6, **own) for own in options]
     assert np.all(np.diff([fit.objective for fit in fits]) > -1e-9)
     assert [fit.certificate.proved for fit in fits] == [False, False, True, True]
 
@@ -94,7 +94,7 @@ def test_the_methods_are_ordered_as_their_programs_are():
 )
 def test_a_stretch_with_no_room_is_exactly_flat(constraints, where, order, expected):
     fit = solve(f"fit y ~ f(x); {constraints}", DATA)
-    f = fit["f"].derivative(order) if order else fit["f"]
+    f = fit["f"].diff() if order else fit["f"]
     assert (fit.status, fit.certificate.checks[0].tolerance) == ("optimal", 0)
     assert np.all(f(np.linspace(*where, 50)) == expected)
     assert np.ptp(fit["f"](GRID)) > 0.3

@@ -29,8 +29,12 @@ _SATURATED = 0.55
 # What a knot must gain in score, and a round for there to be another.
 _KNOT_PRICE, _PROGRESS = 0.5, 3.0
 _MOST_ROUNDS = 12
-# A slope's prior variance, as a multiple of its expected square, and that of the likeliest's.
-_SLOPE_VARIANCE, _FREE_SLOPE = 2.0, 100.0
+# A slope's prior variance, as a multiple of its expected square.
+_SLOPE_VARIANCE = 2.0
+# The squared t statistic at which a slope is plainly there.
+_PLAIN_SLOPE = 10.0
+# In standard deviations of an F statistic: what finer knots must explain to be tried.
+_UNRESOLVED = 4.0
 # A parabola runs away beyond the data, so it needs them to fill this share of the knots' range.
 _LEAST_FILLED = 0.75
 
@@ -74,16 +78,19 @@ class CurveSearch:
         return self._mixture([own for own in trials if own.ruler.axis is axis])
 
     def _with_thirds(self, seconds: list[_Trial]) -> list[_Trial]:
-        is_filled = len(self._inputs) and np.ptp(self._inputs) >= _LEAST_FILLED * np.ptp(
-            self._first.knots
-        )
+        filled = np.ptp(self._inputs) if len(self._inputs) else 0.0
+        is_filled = filled >= _LEAST_FILLED * np.ptp(self._first.knots)
         trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
         for trial in trials:
             trial.marginal.constrain()
         return trials
 
     def _refined(self, best: _Trial) -> _Trial:
-        """With more knots, for as long as most of those that it has are saturated."""
+        """With more knots, if these miss what finer ones see, and while most are saturated."""
+        for axis in self._resolving():
+            trial = self._try(Ruler(axis, best.ruler.warp), best.order)
+            trial.marginal.constrain()
+            best = min(best, trial, key=_score)
         while np.mean(best.marginal.settled > _SATURATED) > 1 / 2 and self._scorer.has_time():
             if (axis := self._finer(best)) is best.ruler.axis:
                 break
@@ -93,6 +100,27 @@ class CurveSearch:
                 break
             best = trial
         return best
+
+    def _resolving(self) -> list[Axis]:
+        """The spans halved once and twice, if that explains far more than noise would."""
+        allowance, axes = self._allowance, [self._first]
+        for _ in range(2 * allowance.may_refine[0]):
+            edges = axes[-1].knots
+            is_crowded = np.diff(np.searchsorted(self._inputs, edges)) > 3
+            if len(edges) < len(finer := knots.halved(edges, allowance.orders[0], is_crowded)):
+                axes += [Axis(finer, self._first.degree)] * (len(finer) <= allowance.most_knots)
+        if len(axes) == 1:
+            return []
+        (before, first), (after, left) = (self._quadratic(axes[k]).unexplained() for k in (0, -1))
+        if min(gained := first - left, left) < 1:
+            return []
+        ratio = (before - after) / gained / (after / left)
+        return axes[1:] if ratio > 1 + _UNRESOLVED * np.sqrt(2 / gained + 2 / left) else []
+
+    def _quadratic(self, axis: Axis) -> Quadratic:
+        if axis not in self._quadratics:
+            self._quadratics[axis] = self._scorer.quadratic(self._template.on(Basis((axis,))))
+        return self._quadratics[axis]
 
     def _localized(self, plain: _Trial) -> _Trial:
         """Rounds in which the roughness follows the last fit, and saturated spans are halved."""
@@ -131,13 +159,11 @@ class CurveSearch:
 
     def _try(self, ruler: Ruler, order: int, local: tuple[float, ...] = ()) -> _Trial:
         axis = ruler.axis
-        if axis not in self._quadratics:
-            self._quadratics[axis] = self._scorer.quadratic(self._template.on(Basis((axis,))))
         free = np.column_stack([np.ones(axis.size), ruler.line])
         if self._trend == "linear" and ruler.warp:
             free = np.column_stack([free, Ruler(axis).line])
         factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
-        marginal = Marginal(self._quadratics[axis], free, factor, self._scorer.precision)
+        marginal = Marginal(self._quadratic(axis), free, factor, self._scorer.precision)
         price = price_of(ruler.warp) + _KNOT_PRICE * (axis.size - self._first.size)
         return _Trial(ruler, order, local, marginal, price + roughness.PRICE * bool(local))
 
@@ -153,16 +179,18 @@ class CurveSearch:
                 warp, marginal = trial.ruler.warp, trial.marginal
                 multiple = UNIT_MULTIPLE * weight * precision / marginal.precision
                 terms.append(_term(multiple, trial.order, warp, trial.roughness))
-                slope = _SLOPE_VARIANCE * weight * marginal.expected_square(1)
+                slope = _SLOPE_VARIANCE * weight * sum(marginal.moments(1))
                 lines[warp] = lines.get(warp, 0.0) + precision * slope
-        # The likeliest line is as good as a free trend, though it cannot run off.
+        # A slope that is plainly there is as good as a free trend, though it cannot run off.
+        square, variance = best.marginal.moments(1)
+        lines[best.ruler.warp] *= float(np.clip(square / variance, 1, _PLAIN_SLOPE)) ** 2
         widest = precision * self._quadratics[best.ruler.axis].widest(best.ruler.line)
-        lines[best.ruler.warp] = min(_FREE_SLOPE * lines[best.ruler.warp], widest)
+        lines = {warp: min(own, widest) for warp, own in lines.items()}
         terms += [
             _term(own, 1, warp) for warp, own in lines.items() if warp or self._trend != "linear"
         ]
         if self._trend == "none":
-            terms.append(_term(_SLOPE_VARIANCE * precision * best.marginal.expected_square(0), 0))
+            terms.append(_term(_SLOPE_VARIANCE * precision * sum(best.marginal.moments(0)), 0))
         space = self._template.on(Basis((best.ruler.axis,)), tuple(terms), self._trend)
         return Candidate(space, precision, best.score)
 
