@@ -50,10 +50,11 @@ def choose_settings(
         state = _State(replace(surrogate, is_modest=is_modest), written, room, deadline)
         observed = state.surrogate.observed
         is_quadratic = all(own.loss.is_quadratic for own in observed)
+        is_local = all(spec.function.is_spline for spec in written)
         working = [own.first_guess() for own in observed]
         for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):
             if sweep and not is_quadratic and not deadline.has_passed:
-                working = state.relinearized()
+                working = state.relinearized(working if is_local else None)
             for spec in written:
                 if _is_free(spec) and not deadline.has_passed:
                     state.improve(spec, working)
@@ -104,7 +105,7 @@ class _State:
             name, designer = spec.name, self._designers[spec.name]
             space = spec.coarse_space(None, designer.template, designer.inputs)
             self._adopt(name, Candidate(space, 0.0, np.inf))
-            design = self._designs[name]
+            design = self._design(name)
             sizes = design.gram([own.weights for own in working]).diagonal()
             information = float(sizes[design.penalized].sum()) or 1.0
             precision = surrogate.precision(surrogate.ridges[name])
@@ -121,9 +122,12 @@ class _State:
         self._adopt(spec.name, scorer.choose())
         self._room.take(spec.name, self._setting(spec).kernel)
 
-    def relinearized(self) -> list[Working]:
-        """Least squares that match the losses at the present candidates' constrained fit."""
-        x = None
+    def relinearized(self, near: list[Working] | None = None) -> list[Working]:
+        """Least squares that match the losses at the present candidates' constrained fit.
+
+        The search for that fit starts from the fit to earlier ones, `near`.
+        """
+        x = self._regression().first_step(near) if near else None
         for _ in range(2):
             regression = self._regression()
             x = regression.solve(x, self._deadline)
@@ -173,11 +177,16 @@ class _State:
 
     def _adopt(self, name: str, candidate: Candidate) -> None:
         self._chosen[name] = candidate
-        self._designs[name] = self._designers[name].design(candidate.space)
+        self._designs.pop(name, None)
+
+    def _design(self, name: str) -> Design:
+        if name not in self._designs:
+            self._designs[name] = self._designers[name].design(self._chosen[name].space)
+        return self._designs[name]
 
     def _joined(self, names: list[str]) -> tuple[Design, Array]:
-        designs = [self._scalars, *(self._designs[name] for name in names)]
-        own = (self._designs[name].penalized * self._chosen[name].precision for name in names)
+        designs = [self._scalars, *(self._design(name) for name in names)]
+        own = (self._design(name).penalized * self._chosen[name].precision for name in names)
         return Design.join(designs), np.concatenate([np.zeros(self._scalars.size), *own])
 
     def _regression(self) -> Regression:

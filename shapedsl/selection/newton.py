@@ -10,7 +10,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.parallel import Deadline
 from shapedsl.program.least_distance import shortest_step
 from shapedsl.selection.designs import Design
-from shapedsl.selection.observations import Observed
+from shapedsl.selection.observations import Observed, Working
 
 # What a free column is penalized by, beside the largest curvature: enough to settle redundancy.
 FLAT = 1e-9
@@ -34,13 +34,17 @@ class Regression:
         costs = (o.weights @ o.costs(v) for o, v in zip(self.observed, self.rows(x), strict=True))
         return float(sum(costs) + self.precisions @ x**2 / 2)
 
+    def first_step(self, working: Sequence[Working]) -> Array:
+        """The fit under least squares that stand for the losses, which is a start for `solve`."""
+        pulls = [-own.weights * own.targets for own in working]
+        return self._towards(np.zeros(self.design.size), pulls, [own.weights for own in working])[0]
+
     def solve(self, start: Array | None, deadline: Deadline) -> Array:
         x = np.zeros(self.design.size) if start is None else start
-        limits = np.vstack([np.zeros((0, len(x))), *self.design.limits])
         # A start of zero may break the limits, so it sets no standard for the first step.
         height = np.inf if start is None and self.slack.min(initial=0) < 0 else self.objective(x)
         for _ in range(_MOST_STEPS):
-            step, decrease = self._step(x, limits)
+            step, decrease = self._step(x)
             length = 1.0
             while not (lower := self.objective(x + length * step)) <= height and length > 1e-6:
                 length /= 3
@@ -51,12 +55,17 @@ class Regression:
                 break
         return x
 
-    def _step(self, x: Array, limits: Array) -> tuple[Array, float]:
+    def _step(self, x: Array) -> tuple[Array, float]:
         pulls, weights = [], []
         for observed, values in zip(self.observed, self.rows(x), strict=True):
             slopes, curvatures = observed.derivatives(values)
             pulls.append(observed.on_cells(slopes))
             weights.append(observed.on_cells(curvatures))
+        return self._towards(x, pulls, weights)
+
+    def _towards(self, x: Array, pulls: list[Array], weights: list[Array]) -> tuple[Array, float]:
+        """The step that these slopes and curvatures ask for, and the decrease that it promises."""
+        limits = np.vstack([np.zeros((0, len(x))), *self.design.limits])
         gram = self.design.gram(weights)
         root = cholesky(gram, self.precisions + flat_precisions(gram, self.design))
         step = -whitened(root, self.design.combine(pulls) + self.precisions * x)
@@ -73,14 +82,15 @@ def flat_precisions(gram: Array, design: Design) -> Array:
 
 def cholesky(gram: Array, precisions: Array) -> Array:
     """The lower factor of gram + diag(precisions), raised a little if rounding requires it."""
-    system = gram + np.diag(precisions)
-    lift = np.diag(np.abs(np.diag(system)) + 1e-300)
-    for share in (0.0, 1e-12, 1e-8, 1e-4):
-        try:
-            return np.asarray(np.linalg.cholesky(system + share * lift))
-        except np.linalg.LinAlgError:
-            continue
-    return np.sqrt(lift)
+    diagonal = gram.diagonal() + precisions
+    lift = np.abs(diagonal) + 1e-300
+    for share in (0.0, 1e-12, 1e-8, 1e-4) if len(gram) else ():
+        system = np.array(gram, order="F")
+        np.fill_diagonal(system, diagonal + share * lift)
+        root, failure = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True)
+        if not failure:
+            return np.asarray(root)
+    return np.diag(np.sqrt(lift))
 
 
 def whitened(root: Array, right: Array, back: bool = False) -> Array:
