@@ -22,8 +22,9 @@ def measure_responses(
     spreads: dict[str, float] = {}
     profiles: dict[Member, tuple[Profile, ...]] = {}
     for fit in model.all_fits:
+        known: dict[object, Array] = {}
         for output in fit.outputs:
-            response = _NetResponse(fit, output, facts)
+            response = _NetResponse(fit, output, facts, known)
             for name, spread in response.spreads(model).items():
                 spreads[name] = max(spread, spreads.get(name, 0.0))
             profiles = response.profiles() | profiles
@@ -31,13 +32,18 @@ def measure_responses(
 
 
 class _NetResponse:
-    """One output's response less its offsets, with each row's say in it."""
+    """One output's response less its offsets, with each row's say in it, which may be `known`."""
 
-    def __init__(self, fit: FitStatement, output: Output, facts: Facts) -> None:
+    def __init__(
+        self, fit: FitStatement, output: Output, facts: Facts, known: dict[object, Array]
+    ) -> None:
         self._fit, self._output, self._facts = fit, output, facts
         self._written = self._on_rows(output.response)
         self._targets = self._written - self._on_rows(output.prediction.constant)
-        self._shares = say_of(self._targets, self._on_rows(output.weight), output.loss.is_robust)
+        if output.aim not in known:
+            weights = self._on_rows(output.weight)
+            known[output.aim] = say_of(self._targets, weights, output.loss.is_robust)
+        self._shares = known[output.aim]
         terms = output.prediction.terms
         self._terms = [(atom, factor) for atom, factor in terms if isinstance(atom, Evaluation)]
 

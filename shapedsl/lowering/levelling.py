@@ -195,9 +195,11 @@ def _shared_out(
 
 def _targets(problem: Problem) -> Iterator[_Target]:
     for fit in problem.model.all_fits:
-        rows = Points.of(problem, Rows(fit.table))
+        rows, known = Points.of(problem, Rows(fit.table)), {}
         for output in (o for o in fit.outputs if not o.loss.link and fit.support is None):
-            yield _Target(output.prediction, rows, *rows.targets(output))
+            if output.aim not in known:
+                known[output.aim] = rows.targets(output)
+            yield _Target(output.prediction, rows, *known[output.aim])
 
 
 def _rows(

@@ -146,6 +146,11 @@ class Output:
     loss: LossClause
     weight: Formula
 
+    @property
+    def aim(self) -> tuple[Formula, Formula, Formula, bool]:
+        """All that settles its targets and each row's say. A family's outputs often share it."""
+        return self.response, self.prediction.constant, self.weight, self.loss.is_robust
+
     def held_out(self, predicted: Array, rows: Values) -> tuple[float, float]:
         """The weighted sum of the losses of rows that the fit has not seen, and their weight."""
         weights, responses = (

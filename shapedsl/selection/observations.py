@@ -64,13 +64,19 @@ class Observed:
     def on_cells(self, rows: Array) -> Array:
         return totals(self.index, self.weights * rows, len(self.values))
 
-    def _each(self, values: Array) -> Array:
-        return values if self.copies is None else values.repeat(self.copies)
+    def _median(self, values: Array) -> float:
+        if self.copies is None or len(values) > self.copies.sum() / 4:
+            return float(np.median(values if self.copies is None else values.repeat(self.copies)))
+        order = values.argsort()
+        ends = self.copies[order].cumsum()
+        middles = ends.searchsorted([(ends[-1] - 1) // 2, ends[-1] // 2], "right")
+        return float(values[order[middles]].sum() / 2)
 
     def with_spread(self, spread: float) -> "Observed":
         """Under a robust loss, a few wild targets do not set it."""
         if isinstance(self.loss, Kinked):
-            low, high = np.quantile(self._each(self.targets), [0.2, 0.8])
+            each = self.targets if self.copies is None else self.targets.repeat(self.copies)
+            low, high = np.quantile(each, [0.2, 0.8])
             spread = min(float(high - low), spread) or spread
         return replace(self, spread=spread, size=spread)
 
@@ -79,7 +85,7 @@ class Observed:
         aims = self.loss.aim(self.targets, self.spread)
         if not isinstance(self.loss, Kinked):
             return self.working(aims)
-        middle, reach = np.median(self._each(aims)), _WILD * self.spread
+        middle, reach = self._median(aims), _WILD * self.spread
         aims = aims.clip(middle - reach, middle + reach)
         return self._working(aims, np.zeros(len(aims)), np.full(len(aims), 1 / self.size))
 
@@ -114,10 +120,10 @@ class Observed:
     def resized(self, values: Array) -> "Observed":
         if not isinstance(self.loss, Kinked):
             return self
-        misses = self._each(self.targets - values)
-        misses = np.abs(misses - np.median(misses))
+        misses = np.abs(self.targets - values - self._median(self.targets - values))
+        mean = np.average(np.minimum(misses, self.spread), weights=self.copies)
         # Where most targets are met exactly, as whole numbers can be, the median says nothing.
-        sizes = 1.5 * np.median(misses), np.minimum(misses, self.spread).mean(), self.spread / 300
+        sizes = 1.5 * self._median(misses), mean, self.spread / 300
         return replace(self, size=float(max(sizes)))
 
     def costs(self, values: Array) -> Array:
@@ -184,7 +190,7 @@ def _outputs(
         are_counts = term.function.is_of_counts
         if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
-        key = output.response, output.prediction.constant, output.weight
+        key = output.aim
         if total and output.loss.is_robust:
             if key not in strays:
                 inputs = [own[table.index] for own in table.cells.values.values()]

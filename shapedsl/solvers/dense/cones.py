@@ -120,12 +120,15 @@ class Scaling:
             self.point[batch.rows] = part.point.ravel()
 
     def apply(self, v: Array, transposed: bool = False) -> Array:
-        result = np.empty(len(v))
-        np.multiply(self.factors, v[self._linear], out=result[self._linear])
+        """T·v or Tᵀ·v. A short v stands for the last rows, and lacks only linear ones."""
+        result, first = np.empty(len(v)), len(self.point) - len(v)
+        linear = slice(0, len(self.factors) - first)
+        np.multiply(self.factors[first:], v[linear], out=result[linear])
         for batch, part in self._parts:
-            own = batch.of(v)
+            rows = slice(batch.rows.start - first, batch.rows.stop - first)
+            own = v[rows].reshape(-1, batch.width)
             moved = own[:, None] @ part.matrix if transposed else part.matrix @ own[..., None]
-            result[batch.rows] = moved.ravel()
+            result[rows] = moved.ravel()
         return result
 
     def of_rows(self, rows: slice, matrix: Array) -> Array:

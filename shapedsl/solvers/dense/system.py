@@ -10,6 +10,7 @@ With G·x + h the blocks' rows and A·x the values at the kinked losses' targets
 a step costs one pass over the targets and a solve for x.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,15 @@ def positive_weights(loss: LossBlock) -> Array:
     return np.maximum(loss.weights, 1e-14 * (loss.weights.max(initial=0) or 1.0))
 
 
+def _gatherer(loss: LossBlock) -> Callable[[Array], Array]:
+    """What sums amounts at the targets by design row. Runs of targets add up far faster."""
+    index, count = loss.index, loss.design.shape[0]
+    starts = np.flatnonzero(np.diff(index, prepend=-1))
+    if len(index) and np.array_equal(index[starts], np.arange(count)):
+        return np.asarray if count == len(index) else lambda own: np.add.reduceat(own, starts)
+    return lambda own: totals(index, own, count)
+
+
 class KKTSystem:
     """The three equations for one program, and their latest factorization."""
 
@@ -67,6 +77,8 @@ class KKTSystem:
                 parts.append(np.vstack([loss.net_targets, limits, function.softness / weights]))
         self.targets, self.low, self.high, self.softness = np.hstack(parts)
         self.above, self.below = slice(0, count), slice(count, 2 * count)
+        self._lead, self._rest = slice(0, 2 * count), slice(2 * count, None)
+        self._gatherers = [_gatherer(loss) for loss in self.kinked]
         self.layout = RowLayout(program, 2 * count)
         self._normal = NormalEquations(self.layout)
         self._squares = [self._normal.square(loss.design.columns) for loss in self.kinked]
@@ -99,16 +111,16 @@ class KKTSystem:
     def pushed(self, z: Array, y: Array) -> Array:
         """Gᵀ·z + Aᵀ·y."""
         result = self.layout.combine(z)
-        for loss, rows in self.kinked.items():
-            result += loss.design.combine(totals(loss.index, y[rows], loss.design.shape[0]))
+        for (loss, rows), gather in zip(self.kinked.items(), self._gatherers, strict=True):
+            result += loss.design.combine(gather(y[rows]))
         return result
 
     def residuals(self, point: PrimalDual) -> tuple[Residuals, float]:
         """Those of a point, and its objective."""
         x, s, z = point
         y, curved = self.pulls(z), self.curved(x)
-        rows = self.layout.times(x) + self.layout.offset - s
-        rows[: self.below.stop] = 0
+        rows, rest = self.layout.times(x), self._rest
+        rows[rest] = rows[rest] + self.layout.offset[rest] - s[rest]
         soft = self.softness * y
         kinks = self.fitted(x) - self.targets + s[self.above] - s[self.below] + soft
         objective = self.constant + (self.linear + curved / 2) @ x + soft @ y / 2
@@ -120,17 +132,17 @@ class KKTSystem:
         spans = self._inverse**2
         self._stiffness = 1 / (spans[self.above] + spans[self.below] + self.softness)
         matrix = self._curvature.copy()
-        for (loss, rows), square in zip(self.kinked.items(), self._squares, strict=True):
-            weights = totals(loss.index, self._stiffness[rows], loss.design.shape[0])
-            matrix[square] += loss.design.gram(weights)
+        own = zip(self.kinked.items(), self._gatherers, self._squares, strict=True)
+        for (loss, rows), gather, square in own:
+            matrix[square] += loss.design.gram(gather(self._stiffness[rows]))
         self._normal.factor(matrix, scaling)
 
     def step(self, residuals: Residuals, share: float, total: Array) -> NewtonStep:
         """Remove a share of the residuals, with scaled changes of s and z that add to `total`."""
-        scaling, rows = self._scaling, share * residuals.rows
-        spread = total[: self.below.stop] * self._inverse
+        scaling, rest, z = self._scaling, self._rest, np.zeros(len(total))
+        rows, spread = share * residuals.rows[rest], total[self._lead] * self._inverse
         kinks = share * residuals.kinks + spread[self.above] - spread[self.below]
-        z = scaling.apply(total - scaling.apply(rows), transposed=True)
+        z[rest] = scaling.apply(total[rest] - scaling.apply(rows), transposed=True)
         x = self._normal.solve(self.pushed(z, -kinks * self._stiffness) - share * residuals.dual)
         return self._completed(x, rows, kinks, total)
 
@@ -150,13 +162,14 @@ class KKTSystem:
     def _completed(
         self, x: Array, rows: Array | float, kinks: Array | float, total: Array
     ) -> NewtonStep:
-        lead, s = slice(0, self.below.stop), self.layout.times(x) + rows
+        lead, rest, s = self._lead, self._rest, self.layout.times(x)
+        s[rest] += rows
+        scaled, z = np.empty(len(s)), np.empty(len(s))
+        scaled[rest] = self._scaling.apply(s[rest])
+        z[rest] = self._scaling.apply(total[rest] - scaled[rest], transposed=True)
         if self.kinked:
-            y = (self.fitted(x) + kinks) * self._stiffness
-            both = np.concatenate([y, -y])
-            s[lead] = (total[lead] - both * self._inverse) * self._inverse
-        scaled = self._scaling.apply(s)
-        z = self._scaling.apply(total - scaled, transposed=True)
-        if self.kinked:
-            z[lead] = both
+            np.multiply(self.fitted(x) + kinks, self._stiffness, out=z[self.above])
+            np.negative(z[self.above], out=z[self.below])
+            np.subtract(total[lead], z[lead] * self._inverse, out=scaled[lead])
+            np.multiply(scaled[lead], self._inverse, out=s[lead])
         return NewtonStep(x, s, z, scaled)
