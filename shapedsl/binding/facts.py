@@ -9,7 +9,7 @@ import numpy as np
 from shapedsl.binding import codes
 from shapedsl.binding.labels import others, read_columns
 from shapedsl.binding.streams import ROWS_SHOWN, can_stream, survey
-from shapedsl.binding.traversal import Node, columns_in, rewrite, walk
+from shapedsl.binding.traversal import Node, rewrite, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span
 from shapedsl.model import cuts
 from shapedsl.model.checked import FitStatement, TableSource
@@ -85,7 +85,7 @@ class Facts:
         """A filled formula's value in each kept row, all finite."""
         checkpoint()
         rows = self.kept_rows(table, span)
-        inputs = {column: self._column(column, span) for column in columns_in(formula)}
+        inputs = {x: self._column(x, span) for x in leaves(formula) if isinstance(x, Column)}
         values = evaluate_to(rows.shape, formula, dict(inputs.items()))
         if not np.isfinite(values if inputs else values[:1]).all():
             bad = np.flatnonzero(~np.isfinite(values))
@@ -153,7 +153,7 @@ class Facts:
 def gather(node: object, tables: Mapping[str, Table], also: Iterable[Column] = ()) -> Facts:
     """Read what `node` uses. A row is dropped if a column used, or one of `also`, has a gap."""
     nodes = [found for found, _ in walk(node)]
-    columns = dict.fromkeys([*columns_in(node), *also])
+    columns = dict.fromkeys([*(found for found in nodes if isinstance(found, Column)), *also])
     cells = [found for found in nodes if isinstance(found, Cell)]
     by_row = Column | Rows | Reduction | FitStatement
     run_over = {found.table for found in nodes if isinstance(found, by_row)}

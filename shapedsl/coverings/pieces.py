@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from math import isqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -31,6 +30,7 @@ from shapedsl.model.formulas import (
     substitute,
 )
 from shapedsl.model.regions import Region
+from shapedsl.program.cone_program import triangle
 from shapedsl.spaces.interface import Spaces
 
 Operator: TypeAlias = tuple[tuple[Formula, tuple[int, ...]], ...]
@@ -99,7 +99,7 @@ class Piece:
     @property
     def diagonal(self) -> list[Piece]:
         """The entries that the piece requires to be nonnegative."""
-        rows, columns = np.triu_indices(isqrt(2 * len(self.forms)))
+        rows, columns, _ = triangle(len(self.forms))
         return [self.entries[e] for e in np.flatnonzero(rows == columns)]
 
     @cached_property

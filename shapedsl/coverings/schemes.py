@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from shapedsl.coverings.pieces import Piece
-from shapedsl.functionals.cells import Cells, Nodes, tensor
+from shapedsl.functionals.cells import Cells, Nodes, lattice, tensor
 from shapedsl.model.formulas import Array
 from shapedsl.spaces.interface import Spaces
 
@@ -145,10 +145,13 @@ class Bernstein:
     def stencil(self, cells: Cells) -> Stencil:
         factors = []
         for j, degree in enumerate(self.degrees):
+            if degree <= 1:  # The nodes are the cell's ends, and the coefficients are the values.
+                factors.append(np.eye(degree + 1)[None].repeat(len(cells), axis=0))
+                continue
             along, meant = Cells(cells.lower[:, [j]], cells.upper[:, [j]]), _chebyshev(degree)
             actual = (along.nodes(meant[:, None])[..., 0] - along.lower) / along.widths
             factors.append(_bernstein_of_values(np.where(along.can_split, actual, meant), degree))
-        places = tensor([np.linspace(0, 1, degree + 1) for degree in self.degrees])
+        places = tensor([lattice(degree + 1, 1)[:, 0] for degree in self.degrees])
         return Stencil(Nodes.apart(self.nodes(cells)), 1, tuple(factors), None, (), places)
 
 

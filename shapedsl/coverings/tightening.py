@@ -71,6 +71,8 @@ class Tightening:
     def deductions(self, iterate: Iterate) -> Array:
         """What the margins take from `coefficients`."""
         sizes = np.zeros((*self.lifts.shape, self.cone.width))
+        if not any(entry.margins for entry in self.entries):
+            return sizes
         for e, entry in enumerate(self.entries):
             for key, eta in entry.margins.items():
                 sizes[..., e] += eta * (iterate.scalar(key)[0] if key else 1.0)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Cone, unpack
+from shapedsl.program.cone_program import Cone, triangle, unpack
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +44,12 @@ class MatrixCone:
 
     @cached_property
     def on_diagonal(self) -> Array:
-        return np.equal(*np.triu_indices(self.size)).astype(float)
+        return np.equal(*triangle(self.width)[:2]).astype(float)
 
     @cached_property
     def packing(self) -> Array:
         """From entries to the cone's rows."""
-        rows, columns = np.triu_indices(self.size)
+        rows, columns, _ = triangle(self.width)
         return np.asarray(self._layout * self.balancing[rows] * self.balancing[columns])
 
     @cached_property
@@ -68,7 +68,7 @@ class MatrixCone:
 
         Errors add along a row, so each diagonal entry takes the bounds of its whole row.
         """
-        rows, columns = np.triu_indices(self.size)
+        rows, columns, _ = triangle(self.width)
         touches = self.on_diagonal[:, None] * ((rows[:, None] == rows) | (rows[:, None] == columns))
         return np.asarray(self._layout @ touches * self.balancing[rows] * self.balancing[columns])
 
@@ -88,7 +88,9 @@ class MatrixCone:
 
     def least(self, packed: Array) -> Array:
         """The least eigenvalue of each balanced matrix, packed along the last axis."""
-        if self.size <= 2:
+        if self.size == 1:
+            return packed[..., 0].copy()
+        if self.size == 2:
             return np.asarray(packed[..., 0] - np.linalg.norm(packed[..., 1:], axis=-1))
         return np.asarray(np.linalg.eigvalsh(unpack(packed))[..., 0])
 

@@ -55,7 +55,7 @@ class Scales:
         return self.values[function] / self.amplitudes[function]
 
     def of_derivative(self, function: str, order: tuple[int, ...]) -> float:
-        return self.values[function] / float(np.prod(self.widths[function] ** order))
+        return self.values[function] / float((self.widths[function] ** order).prod())
 
     def of_slot(self, slot: Slot) -> Array:
         if isinstance(slot, Auxiliary):

@@ -44,7 +44,8 @@ _INFIX = {
 
 def number_text(value: float) -> str:
     """The shortest text that reads back as the same number."""
-    return re.sub(r"e\+?(-?)0*", r"e\1", repr(float(value) + 0.0).removesuffix(".0"))
+    text = repr(float(value) + 0.0).removesuffix(".0")
+    return re.sub(r"e\+?(-?)0*", r"e\1", text) if "e" in text else text
 
 
 def value_text(value: float | str) -> str:

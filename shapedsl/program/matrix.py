@@ -207,7 +207,8 @@ def runs_of_rows(count: int, width: int) -> Iterator[slice]:
 def triangular_factor(matrix: Array) -> Array:
     """LAPACK's recursive QR, which on tall matrices is several times faster than NumPy's."""
     short = min(matrix.shape)
-    return np.triu(np.asarray(lapack.dgeqrt(min(short, 32), matrix)[0][:short]))
+    packed = lapack.dgeqrt(min(short, 32), matrix)[0][:short]
+    return np.where(np.arange(short)[:, None] <= np.arange(matrix.shape[1]), packed, 0.0)
 
 
 def finite(numbers: Array) -> Array:

@@ -193,7 +193,9 @@ class Cover:
         rows = self.cone.least(coefficients - deductions)
         if self.piece.cuts:
             rows = rows + self.fitted_to(tightening, rows).lifts
-        axes = self._axes_to_blame(cells, coefficients, deductions) & cells.can_split
+        axes = cells.can_split
+        if len(self.piece.axes) > 1:
+            axes = axes & self._axes_to_blame(cells, coefficients, deductions)
         if self.treatment == "soft":
             return self._overstated(iterate, cells, rows, budget), axes
         lowest, excess = rows.min(axis=1), np.zeros(len(cells))
@@ -228,7 +230,7 @@ class Cover:
         axes = len(self.piece.axes)
         if isinstance(self.scheme, Lobatto):
             degrees, shares = (max(self.scheme.degree, 2),) * axes, relative**self.scheme.order
-        elif isinstance(self.scheme, Bernstein) and axes > 1:
+        elif isinstance(self.scheme, Bernstein):
             degrees, shares = self.scheme.degrees, relative
         else:
             return relative > 0.7

@@ -68,7 +68,9 @@ class PointRelaxation:
     def _add(self, points: Array) -> None:
         points = np.vstack([self.places, points])
         points = points[distinct_rows(points)[0]]
-        self.places = points[[tuple(point) not in self._pins for point in points.tolist()]]
+        if self._pins:
+            points = points[[tuple(point) not in self._pins for point in points.tolist()]]
+        self.places = points
 
 
 class MeanRelaxation:

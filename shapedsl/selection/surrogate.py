@@ -24,6 +24,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem, with_rows
 from shapedsl.model.regions import Region, Rows
+from shapedsl.program.cone_program import triangle
 from shapedsl.selection.binning import drawn
 from shapedsl.selection.observations import Observed, observe
 from shapedsl.selection.settings import Settings, with_settings
@@ -94,6 +95,8 @@ def few_rows(problem: Problem) -> Problem:
     """Rows from across each table: those at each column's ends, and a sample."""
     kept = {}
     for table, numbers in problem.row_numbers.items():
+        if len(numbers) <= _FEW_ROWS and not problem.stream(table):
+            continue
         every = Points.of(problem, Rows(table))
         columns = [*every.values.values()]
         columns += [
@@ -152,7 +155,7 @@ def _region_limits(
         count = max(_FEWEST_POINTS, min(_POINTS_PER_PART, _POINTS_PER_FUNCTION // company))
         # A density gains by every dip below zero that the points let through.
         points = _grid(part, inputs, 3 * count if is_density else count)
-        rows, columns = np.triu_indices(part.size)
+        rows, columns, _ = triangle(len(part.forms))
         # Of a matrix inequality, only the signs of the diagonal are kept.
         for entry in np.flatnonzero(rows == columns) if points.count else ():
             if _is_plain(lowered := lowerer.lower(part.forms[entry], points)):

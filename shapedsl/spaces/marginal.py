@@ -86,11 +86,25 @@ class Quadratic:
 
     def variance(self, column: Array) -> float:
         """That of a column's function over the weighted rows; where it has none, one."""
-        if not np.ptp(column):
+        if column.min() == column.max():
             return 1.0
-        centred = column - self.plain.sum(axis=0) @ column / self.mass
+        centred = column - self._shares @ column
         variance = float(centred @ self.plain @ centred) / self.mass
         return variance if variance > 1e-24 else 1.0
+
+    @cached_property
+    def multiples(self) -> Array | None:
+        """Where the `grams` are multiples of the first, as those of quantiles are, the factors."""
+        traces = self.grams.trace(axis1=1, axis2=2)
+        if len(traces) == 1 or not traces.all():
+            return None
+        factors = traces / traces[0]
+        are_alike = np.allclose(self.grams, factors[:, None, None] * self.grams[0], 1e-12, 0)
+        return factors if are_alike else None
+
+    @cached_property
+    def _shares(self) -> Array:
+        return np.asarray(self.plain.sum(axis=0) / self.mass)
 
 
 class Marginal:
@@ -105,7 +119,7 @@ class Marginal:
     ) -> None:
         self._quadratic, self._free, self._rank = quadratic, free, factor.shape[1]
         grams, mass = quadratic.grams, quadratic.mass
-        units = np.tile([*map(quadratic.variance, free.T)], len(quadratic.mixing))
+        units = np.array([*map(quadratic.variance, free.T)] * len(quadratic.mixing))
         size = quadratic.size_of(factor, free)
         free, factor = quadratic.widened(free), quadratic.widened(factor)
         root = np.linalg.cholesky(free.T @ grams @ free + np.diag(FLAT * mass * units))
@@ -113,13 +127,17 @@ class Marginal:
         self._level = free @ self._unmixing
         self._lean = self._level.mT @ grams @ factor
         rest = factor - self._level @ self._lean
-        curvatures, self._turn = np.linalg.eigh(rest.mT @ grams @ rest)
+        if quadratic.multiples is None:
+            curvatures, self._turn = np.linalg.eigh(rest.mT @ grams @ rest)
+        else:
+            curvatures, self._turn = np.linalg.eigh(rest[:1].mT @ grams[0] @ rest[:1])
+            curvatures = quadratic.multiples[:, None] * curvatures
         self._curvatures, self._rest = np.maximum(curvatures, 0), rest @ self._turn
         pulls = quadratic.pulls[:, None]
         self._pull, self._level_pull = (pulls @ self._rest)[:, 0], (pulls @ self._level)[:, 0]
-        self._squares = quadratic.squares - float(np.sum(self._level_pull**2))
+        self._squares = quadratic.squares - float(np.vdot(self._level_pull, self._level_pull))
         heights = root.diagonal(axis1=1, axis2=2) ** 2 / (mass * units)
-        self._count = quadratic.count - int(np.sum(heights > 10 * FLAT))
+        self._count = quadratic.count - int(np.count_nonzero(heights > 10 * FLAT))
         # A free column costs what it would under a prior that is worth one row.
         volume = float(np.log1p(heights * quadratic.count).sum())
 
@@ -203,7 +221,7 @@ class Marginal:
         return np.concatenate([self._level, rest], axis=-1)
 
     def _best(self, precision: float) -> Array:
-        return np.hstack([self._level_pull, self._pull / np.sqrt(self._totals(precision))])
+        return np.concatenate([self._level_pull, self._pull / np.sqrt(self._totals(precision))], 1)
 
     def _scores(self, precision: float, white: Array) -> tuple[float, float]:
         best = self._best(precision)
@@ -217,9 +235,10 @@ class Marginal:
         if not len(quadratic.slack):
             return 0.0, best
         limits = quadratic.limits.reshape(len(quadratic.slack), len(best), -1).swapaxes(0, 1)
-        rows = np.hstack([*(limits @ self._root(precision))])
+        rows = np.concatenate(limits @ self._root(precision), axis=1)
         found = shortest_step(rows, quadratic.slack + rows @ best.ravel())
         if found is None or not len(found[1]):
             return 0.0, best
-        moved = best + found[0].reshape(best.shape)
-        return self._scores(precision, moved)[0] - self._scores(precision, best)[0], moved
+        least = quadratic.squares - np.vdot(best, best)
+        scores = quadratic.scores(np.array([least, least + found.z @ found.z]), self._count)[0]
+        return float(scores[1] - scores[0]), best + found.z.reshape(best.shape)

@@ -49,10 +49,9 @@ class Axis:
 
     def spans(self, x: Array, side: Array | None = None) -> NDArray[np.intp]:
         """The first B-spline that is alive at each x. At a knot it is that of the `side`."""
-        found = np.searchsorted(self.knots, x, "right")
-        if side is not None:
-            found = np.where(side < x, np.searchsorted(self.knots, x, "left"), found)
-        return np.asarray(np.clip(found - 1, 0, len(self.knots) - 2))
+        inner = self.knots[1:-1]
+        found = inner.searchsorted(x, "right")
+        return found if side is None else np.where(side < x, inner.searchsorted(x), found)
 
     def values(self, order: int, x: Array, spans: NDArray[np.intp]) -> Array:
         """A derivative of the living B-splines, as (degree + 1, points), by Cox and de Boor."""
@@ -62,10 +61,11 @@ class Axis:
         near, values = self.padded[spans + np.arange(1, 2 * degree + 1)[:, None]], np.ones((1, 1))
         for k in range(1, degree + 1):
             left, right = near[degree - k : degree], near[degree : degree + k]
-            shares = values * (k if k > degree - order else x - left) / (right - left)
+            widths = right - left
+            shares = values * (k if k > degree - order else x - left) / widths
             raised = np.zeros((k + 1, len(x)))
             raised[1:] = shares
-            raised[:-1] += -shares if k > degree - order else values * (right - x) / (right - left)
+            raised[:-1] += -shares if k > degree - order else values * (right - x) / widths
             values = raised
         return values
 

@@ -24,6 +24,8 @@ from shapedsl.spaces.spline.warps import Warp, price_of, warps_for
 _FINALISTS = 2
 # A candidate with less of the weight would add only its freedom.
 _LEAST_WEIGHT = 0.05
+# Constraints only raise a score, so a candidate that is this far behind can gain no weight.
+_OUT_OF_REACH = 12.0
 # Knots, and not the prior, limit a fit where the data settle this share of a knot's variance.
 _SATURATED = 0.55
 # What a knot must gain in score, and a round for there to be another.
@@ -81,9 +83,12 @@ class CurveSearch:
         filled = np.ptp(self._inputs) if len(self._inputs) else 0.0
         is_filled = filled >= _LEAST_FILLED * np.ptp(self._first.knots)
         trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
-        for trial in trials:
-            trial.marginal.constrain()
-        return trials
+        kept: list[_Trial] = []
+        for trial in sorted(trials, key=_score):
+            if trial.score < min(map(_score, kept), default=np.inf) + _OUT_OF_REACH or not kept:
+                trial.marginal.constrain()
+                kept.append(trial)
+        return [trial for trial in trials if trial in kept]
 
     def _refined(self, best: _Trial) -> _Trial:
         """With more knots, if these miss what finer ones see, and while most are saturated."""

@@ -64,11 +64,12 @@ class Ruler:
             return (self.line if order else np.ones(self.axis.size))[:, None]
         if not len(steps := self.steps[order - 1]):
             return self._integrated(np.eye(len(self.steps[1])), 2)
-        noise = np.diag(steps**-0.5)
         if self.axis.degree == order + 1:
             # The derivative is a broken line, whose square has this exact integral.
             shared = np.diag(np.diff(self._knots)[order + 1 : self.axis.size] / 6, 1)
             noise = lapack.dtrtri(lapack.dpotrf(np.diag(2 / 3 * steps) + shared)[0])[0]
+        else:
+            noise = np.diag(steps**-0.5)
         if len(roughness):
             along = np.linspace(0, len(roughness) - 1, len(steps))
             noise *= np.sqrt(np.interp(along, np.arange(len(roughness)), roughness))[:, None]
@@ -81,7 +82,7 @@ class Ruler:
     def _integrated(self, values: Array, times: int) -> Array:
         for steps in reversed(self.steps[:times]):
             sums = np.zeros((len(values) + 1, values.shape[1]))
-            np.cumsum(values * steps[:, None], axis=0, out=sums[1:])
+            np.add.accumulate(values * steps[:, None], out=sums[1:])
             values = sums - sums[len(sums) // 2]
         return _without(self.line, values - values.sum(axis=0) / len(values))
 

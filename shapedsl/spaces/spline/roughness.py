@@ -21,4 +21,4 @@ def roughness_of(ruler: Ruler, coefficients: Array) -> tuple[float, ...]:
     local = weights @ squares / weights.sum(axis=1)
     mean = (steps @ np.sqrt(local) / steps.sum()) ** 2
     shares = np.minimum(local / mean, 1 / np.finfo(float).eps) if mean > 0 else np.ones(len(steps))
-    return tuple(rounded(share + _LEAST, 3) for share in shares)
+    return tuple(rounded(share + _LEAST, 3) for share in shares.tolist())
