@@ -97,6 +97,16 @@ class Bench:
         other = self.run.rqss(self.examples / ".." / "data" / "takeoff.csv")
         return Row("takeoff.shape, warm", ours, "rqss, `lambda = 1`", other)
 
+    def automatic_takeoff(self):
+        job, table = (
+            "five automatic take-off quantiles, warm",
+            self.examples / "../data/takeoff.csv",
+        )
+        if not table.exists():
+            return Row(job, skipped("the take-off data was not found"))
+        ours = self.run.job("takeoff", path=str(table), warm=True)
+        return Row(job, ours, "rqss, `lambda = 1`", self.run.rqss(table))
+
     def least_squares(self):
         rows = self.sized(1_000_000)
         ours = self.run.job("given", rows=rows)
@@ -122,7 +132,7 @@ class Bench:
         return self._automatic(200, 1, warm=True)
 
     def automatic_large(self):
-        return self._automatic(self.sized(1_000_000), 20, warm=False)
+        return self._automatic(self.sized(1_000_000), 40, warm=False)
 
     def _automatic(self, rows, speedup, warm):
         ours = self.run.job("automatic", rows=rows, warm=warm)
@@ -139,6 +149,7 @@ ROWS = {
     "least-squares": Bench.least_squares,
     "scaling": Bench.scaling,
     "parquet": Bench.parquet,
+    "automatic-takeoff": Bench.automatic_takeoff,
     "automatic-small": Bench.automatic_small,
     "automatic-large": Bench.automatic_large,
 }

@@ -23,6 +23,11 @@ q increasing
 """
 GIVEN = "function f(x) kernel gaussian(bandwidth = 0.15)\nfit y ~ f(x) ridge 1e-6\nf increasing"
 AUTOMATIC = "function f(x)\nfit y ~ f(x)\nf increasing"
+TAKEOFF = """function q[tau in {0.1, 0.3, 0.5, 0.7, 0.9}](time)
+fit altitude ~ q[tau](time) loss pinball(tau)
+q noncrossing
+q increasing
+"""
 ROWS_PER_FILE = 500_000
 
 
@@ -107,6 +112,7 @@ JOBS = {
     "quantiles": lambda rows, **options: solving(QUANTILES, simulated(rows), **options),
     "given": lambda rows: solving(GIVEN, simulated(rows)),
     "automatic": lambda rows: solving(AUTOMATIC, simulated(rows)),
+    "takeoff": lambda path: solving(TAKEOFF, path),
     "file": lambda path, **options: solving(Path(path), None, **options),
     "parquet": lambda folder: solving(GIVEN, folder),
     "write_parquet": lambda rows, folder: lambda: write_parquet(rows, folder),

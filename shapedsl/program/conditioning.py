@@ -300,11 +300,11 @@ def _rewrite_block(
         largest = np.maximum(sizes, np.abs(values)).reshape(-1, block.width).max(axis=1)
         sizes = np.repeat(np.where(largest > 0, largest, 1), block.width)
     backoffs = np.zeros(len(kept))
-    if block.backs_off and block.cone in _SYMMETRIC:
+    if backoff and block.backs_off and block.cone in _SYMMETRIC:
         # Rounding the answer to doubles must not take it out of its cone.
         rounding = ROUNDING * (natural + block.matrix.row_norms(centre))[kept] / sizes
         depths = np.maximum(backoff, rounding.reshape(-1, block.width).max(axis=1, initial=0))
-        backoffs = np.outer(depths * bool(backoff), block.interior).ravel()
+        backoffs = np.outer(depths, block.interior).ravel()
     offset = values / sizes - backoffs
     # A row that is far from binding must not set the scale of the solver's tolerances.
     shrink = np.maximum(1, offset) if block.cone == "nonneg" else np.ones(len(kept))
