@@ -82,7 +82,8 @@ def operations(formula: Formula) -> Iterator[Operation]:
 
 
 def _fields(node: object) -> dict[str, object]:
-    return {name: getattr(node, name) for name in _field_names(node.__class__)}
+    kind: type = type(node)
+    return {name: getattr(node, name) for name in _field_names(kind)}
 
 
 @cache

@@ -22,8 +22,8 @@ class Ranker:
 
     def __init__(self, edges: Array) -> None:
         self._edges = edges
-        self._low, width = (edges[0], edges[-1] - edges[0]) if len(edges) else (0.0, 0.0)
-        self._step = width / _BUCKETS or 1.0
+        self._low, high = map(float, edges[[0, -1]]) if len(edges) else (0.0, 0.0)
+        self._step = (high - self._low) / _BUCKETS or 1.0
         counts = np.bincount(self._buckets(edges), minlength=_BUCKETS + 1)
         self._ranks = np.where(counts, -1, counts.cumsum())
 

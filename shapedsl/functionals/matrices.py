@@ -44,7 +44,8 @@ class MatrixCone:
 
     @cached_property
     def on_diagonal(self) -> Array:
-        return np.equal(*triangle(self.width)[:2]).astype(float)
+        rows, columns, _ = triangle(self.width)
+        return np.asarray(rows == columns, dtype=float)
 
     @cached_property
     def packing(self) -> Array:
