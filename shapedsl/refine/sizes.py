@@ -70,9 +70,9 @@ def refuse_large_covers(
     sizes = {}
     for piece, treatment in treated:
         spans = (piece.upper - piece.lower) / piece.length_scales(spaces)
-        # A local function's shortest scale shows only beside its breakpoints.
-        is_local = any(spaces[m.function].is_local for m in piece.members)
-        if spans.max() > _MOST_LENGTHS and not is_local:
+        # A trajectory's shortest scale shows only beside its breakpoints.
+        is_steered = any(spaces[m.function].is_inexhaustible for m in piece.members)
+        if spans.max() > _MOST_LENGTHS and not is_steered:
             axis = int(spans.argmax())
             message = (
                 f"`{piece.part.label}` must hold for {piece.axes[axis].name} from "

@@ -43,7 +43,7 @@ def find(problem: Problem, options: Options, solver: Solver, pause: float = math
     search = Search(workspace := Workspace(problem, options), solver)
     refuse_contradiction(workspace, thorough=False)
     plateau = workspace.plateau
-    if plateau and plateau.is_partial(workspace.problem):
+    if plateau and plateau.is_partial(workspace.problem) and not workspace.is_inexhaustible:
         # Only a bare trend can obey the model, and that is no fit to data.
         if not problem.model.fits and (found := bare_trend(search)) and found.gap_is_met:
             return found

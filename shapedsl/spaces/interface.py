@@ -57,7 +57,7 @@ class Space(ABC):
 
     # What messages call one of its functions.
     noun: ClassVar[str] = "function"
-    # Whether a function can change on one stretch and stay the same elsewhere.
+    # Whether, as with splines, its finite basis is all of it, and each function lives on few spans.
     is_local: ClassVar[bool] = False
     # Whether its functions can turn so freely that no finite basis or set of points holds them.
     is_inexhaustible: ClassVar[bool] = False

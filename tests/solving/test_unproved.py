@@ -46,7 +46,8 @@ def test_a_solver_that_falls_just_short_is_made_up_for(constraint, monkeypatch):
 
     def sloppy(solver, program, start, backoff=0.0):
         backoffs.append(backoff)
-        return exact_solve(solver, program, start, backoff - 5e-7)
+        eased = (replace(b, offset=b.offset + 3e-7 * (b.cone == "nonneg")) for b in program.blocks)
+        return exact_solve(solver, replace(program, blocks=tuple(eased)), start, backoff)
 
     monkeypatch.setattr(Solver, "solve", sloppy)
     fit = solve(text, WAVY)

@@ -83,7 +83,7 @@ class ControlSpace(KernelSpace):
     kernel: LinearSystem
     free_controls: tuple[str, ...] = ()
 
-    noun, is_local, is_inexhaustible, has_modulus = "trajectory", True, True, False
+    noun, is_inexhaustible, has_modulus = "trajectory", True, False
 
     def states(self, times: int | Array) -> Representers:
         """Every state at these times, or at so many evenly spaced ones from the start."""
