@@ -6,6 +6,7 @@ Both go by dataclass fields, so a new kind of statement or atom is bound with no
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from operator import is_
 from typing import Any, TypeVar, cast
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
@@ -64,9 +65,12 @@ def rewrite(
         if isinstance(node, Formula):
             result = change(node, span)
         elif isinstance(node, tuple):
-            result = tuple(visit(child, span) for child in node)
+            items = tuple(visit(child, span) for child in node)
+            result = node if all(map(is_, items, node)) else items
         elif children := _fields(node):
-            result = replace(node, **{name: visit(child, span) for name, child in children.items()})
+            found = {name: visit(child, span) for name, child in children.items()}
+            if not all(map(is_, found.values(), children.values())):
+                result = replace(node, **found)
         done[id(node)] = then(result) if isinstance(result, Region) else result
         return done[id(node)]
 

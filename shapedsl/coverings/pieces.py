@@ -158,6 +158,16 @@ class Piece:
 
     def degrees(self, spaces: Spaces) -> tuple[int, ...] | None:
         """Those of g and the cuts along each axis, if between breakpoints they are polynomials."""
+        own = tuple(spaces[operand.function].degree for operand in self.operands)
+        if own not in self._known_degrees:
+            self._known_degrees[own] = self._degrees(spaces)
+        return self._known_degrees[own]
+
+    @cached_property
+    def _known_degrees(self) -> dict[tuple[int | None, ...], tuple[int, ...] | None]:
+        return {}
+
+    def _degrees(self, spaces: Spaces) -> tuple[int, ...] | None:
         found = []
         for axis in self.axes:
             known = [*(f.constant for f in self.forms), *(c for _, c in self.scalars)]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +18,8 @@ from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.program.matrix import totals
 
 Combination: TypeAlias = tuple[tuple[Member, float], ...]
+
+_MOST_KEPT_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -148,8 +152,18 @@ def diagonal(entries: Array) -> Sparse:
 
 def picking(entries: Array, columns: Indices, width: int) -> Sparse:
     """The matrix with one of the entries in each row, in these columns."""
-    parts = np.array(entries, dtype=float), columns, np.arange(len(columns) + 1)
-    return sparse.csr_array(parts, shape=(len(columns), width))
+    make = _blank if len(columns) <= _MOST_KEPT_ROWS else _blank.__wrapped__
+    matrix = copy(make(len(columns), width))
+    matrix.data, matrix.indices = np.array(entries, float), columns.astype(matrix.indptr.dtype)
+    matrix.indptr = matrix.indptr.copy()
+    return matrix
+
+
+@lru_cache(maxsize=64)
+def _blank(count: int, width: int) -> Sparse:
+    """SciPy takes far longer to check a small matrix than to copy one."""
+    parts = np.zeros(count), np.zeros(count, np.intp), np.arange(count + 1)
+    return sparse.csr_array(parts, shape=(count, width))
 
 
 def row_sizes(matrix: Sparse) -> Array:

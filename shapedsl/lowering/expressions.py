@@ -50,8 +50,12 @@ class ExpressionLowerer:
         parts, curvatures = [Functionals(points.evaluate(form.constant).copy())], {AFFINE}
         for atom, coefficient in form.terms:
             checkpoint()
-            rows, curvature = self._atom(atom, points)
             factors = points.evaluate(coefficient)
+            if isinstance(atom, Evaluation) and factors.all():
+                term = Term(atom.member, atom.order, points.place(atom), diagonal(factors))
+                parts.append(Functionals(np.zeros(points.count), (term,)))
+                continue
+            rows, curvature = self._atom(atom, points)
             parts.append(rows.scaled(factors))
             if curvature:
                 curvatures |= set(curvature * np.unique(np.sign(factors)).astype(int))

@@ -5,10 +5,12 @@ import pytest
 
 import shapedsl
 from shapedsl.functionals.arrays import Ranker
+from shapedsl.functionals.rows import picking
 from shapedsl.refine import workspace
 from shapedsl.refine.subproblems import SolveResult
 from shapedsl.selection import observations
 from shapedsl.solvers import Solver
+from shapedsl.spaces.marginal import Quadratic
 
 X = np.linspace(0, 1, 80)
 NOISE = np.random.default_rng(0).normal(size=80) / 10
@@ -69,3 +71,18 @@ def test_ranks_are_those_of_a_binary_search(count, power):
     beside = [np.nextafter(edges, end) for end in (-1, 2)]
     values = np.concatenate([rng.uniform(-1, 2, 5000), edges, *beside, [-1e308, 1e308]])
     assert np.array_equal(Ranker(edges).below(values), np.searchsorted(edges, values))
+
+
+def test_matrices_of_one_shape_share_nothing():
+    first = picking(np.array([1.0, 2]), np.array([2, 0]), 3)
+    second = picking(np.array([3.0, 0]), np.array([1, 1]), 3)
+    second.eliminate_zeros()
+    assert first.toarray().tolist() == [[0, 0, 1], [2, 0, 0]]
+    assert (picking(np.ones(2), np.array([0, 2]), 3) @ np.arange(1.0, 4)).tolist() == [1, 3]
+
+
+def test_quantiles_that_share_an_eigenbasis_get_the_same_choice(monkeypatch):
+    text = "function q[t in {0.2, 0.7}](x); fit y ~ q[t](x) loss pinball(t); q noncrossing"
+    shared = shapedsl.parse(text).solve(HINGE)
+    monkeypatch.setattr(Quadratic, "multiples", None)
+    assert shared.hyperparameters == shapedsl.parse(text).solve(HINGE).hyperparameters

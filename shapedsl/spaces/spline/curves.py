@@ -150,7 +150,7 @@ class CurveSearch:
         """A jump between two inputs needs a few spans there, and no more."""
         axis, settled, inputs = trial.ruler.axis, trial.marginal.settled, self._inputs
         edges = axis.knots
-        if len(inputs) < 2 or not len(settled):
+        if len(inputs) < 2 or settled.max(initial=0) <= _SATURATED:
             return axis
         at_knots = np.interp(
             np.linspace(0, 1, len(edges)), np.linspace(0, 1, len(settled)), settled
@@ -164,7 +164,8 @@ class CurveSearch:
 
     def _try(self, ruler: Ruler, order: int, local: tuple[float, ...] = ()) -> _Trial:
         axis = ruler.axis
-        free = np.column_stack([np.ones(axis.size), ruler.line])
+        free = np.ones((axis.size, 2))
+        free[:, 1] = ruler.line
         if self._trend == "linear" and ruler.warp:
             free = np.column_stack([free, Ruler(axis).line])
         factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
