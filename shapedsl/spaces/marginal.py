@@ -14,8 +14,8 @@ from shapedsl.program.least_distance import shortest_step
 
 # Precisions fall by half decades to this share of the information, which nearly interpolates.
 _FAINTEST = 1e-10
-# Settles a free column that other unknowns stand in for.
-FLAT = 1e-11
+# With less of its information left, other unknowns stand in for a free column.
+_UNSEEN = 1e-7
 # A rough part of up to so many times the response's spread is no surprise.
 _AMPLE = 3.0
 # Constraints that cost more than this in score may call for another precision.
@@ -47,9 +47,11 @@ class Quadratic:
     least_squares: float
     is_dispersed: bool
 
-    def widened(self, columns: Array) -> Array:
+    def widened(self, columns: Array, is_coupled: bool = True) -> Array:
         """One member's columns, for all the members that one Gram matrix is for."""
-        return columns if len(self.mixing) == 1 else np.kron(self.mixing, columns)
+        if (count := len(self.mixing)) == 1:
+            return columns
+        return np.kron(self.mixing if is_coupled else np.eye(count), columns)
 
     def scores(self, squares: Array, count: float) -> tuple[Array, Array]:
         """With the best dispersion, and that. Counts may be overdispersed, but never under."""
@@ -84,11 +86,15 @@ class Quadratic:
         ramp = np.linspace(-1, 1, len(self.plain))
         return max(float(self.plain.sum()), float(ramp @ self.plain @ ramp)) or 1.0
 
+    def means(self, columns: Array) -> Array:
+        """Those of the columns' functions over the weighted rows."""
+        return np.asarray(self._shares @ columns)
+
     def variance(self, column: Array) -> float:
         """That of a column's function over the weighted rows; where it has none, one."""
         if column.min() == column.max():
             return 1.0
-        centred = column - self._shares @ column
+        centred = column - self.means(column)
         variance = float(centred @ self.plain @ centred) / self.mass
         return variance if variance > 1e-24 else 1.0
 
@@ -110,8 +116,8 @@ class Quadratic:
 class Marginal:
     """The evidence for coordinates free·b + factor·w, with b flat and w of one `precision`.
 
-    Unless that is given, the `score` is that of all precisions together, and the `precision` is
-    their geometric posterior mean.
+    The first free column is the constant. Unless the precision is given, the `score` is that of all
+    precisions together, and the `precision` is their geometric posterior mean.
     """
 
     def __init__(
@@ -119,13 +125,17 @@ class Marginal:
     ) -> None:
         self._quadratic, self._free, self._rank = quadratic, free, factor.shape[1]
         grams, mass = quadratic.grams, quadratic.mass
-        units = np.array([*map(quadratic.variance, free.T)] * len(quadratic.mixing))
         size = quadratic.size_of(factor, free)
+        # The free columns are centred and scaled over the rows, where they may be nearly parallel.
+        standard = np.diag([(mass * quadratic.variance(own)) ** -0.5 for own in free.T])
+        standard[0, 1:] = -quadratic.means(free[:, 1:]) * standard.diagonal()[1:]
+        standard = quadratic.widened(standard, is_coupled=False)
         free, factor = quadratic.widened(free), quadratic.widened(factor)
-        root = np.linalg.cholesky(free.T @ grams @ free + np.diag(FLAT * mass * units))
-        self._unmixing = np.linalg.inv(root).mT
-        self._level = free @ self._unmixing
-        self._lean = self._level.mT @ grams @ factor
+        heights, turn = np.linalg.eigh((free @ standard).T @ grams @ (free @ standard))
+        is_seen, heights = heights > _UNSEEN, np.maximum(heights, _UNSEEN)
+        self._unmixing = standard @ turn / np.sqrt(heights)[:, None]
+        self._level = (free @ standard) @ turn / np.sqrt(heights)[:, None]
+        self._lean = self._level.mT @ grams @ factor * is_seen[..., None]
         rest = factor - self._level @ self._lean
         if quadratic.multiples is None:
             curvatures, self._turn = np.linalg.eigh(rest.mT @ grams @ rest)
@@ -134,17 +144,17 @@ class Marginal:
             curvatures = quadratic.multiples[:, None] * curvatures
         self._curvatures, self._rest = np.maximum(curvatures, 0), rest @ self._turn
         pulls = quadratic.pulls[:, None]
-        self._pull, self._level_pull = (pulls @ self._rest)[:, 0], (pulls @ self._level)[:, 0]
-        self._squares = quadratic.squares - float(np.vdot(self._level_pull, self._level_pull))
-        heights = root.diagonal(axis1=1, axis2=2) ** 2 / (mass * units)
-        self._count = quadratic.count - int(np.count_nonzero(heights > 10 * FLAT))
+        self._pull = (pulls @ self._rest)[:, 0]
+        self._level_pull = (pulls @ self._level)[:, 0] * is_seen
+        self._squares = quadratic.squares - float(np.sum(self._level_pull**2))
+        self._count = quadratic.count - int(is_seen.sum())
         # A free column costs what it would under a prior that is worth one row.
         volume = float(np.log1p(heights * quadratic.count).sum())
 
         # The data see only part of the factor, or none, if they lie in a few tight clusters.
         seen = float(self._curvatures.sum()) / (len(grams) * len(quadratic.mixing))
         stiffest = max(seen, mass * size) or 1.0
-        halves = np.arange(3, 2 * np.log10(_FAINTEST * max(seen / stiffest, FLAT)), -1)
+        halves = np.arange(3, 2 * np.log10(_FAINTEST * max(seen / stiffest, _FAINTEST)), -1)
         self._grid = stiffest * 10 ** (halves / 2)
         if precision is not None:
             self._grid = np.array([max(precision, self._grid[-1])])

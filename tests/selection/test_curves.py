@@ -131,9 +131,10 @@ def test_one_wild_response_gets_no_spike():
     assert rms(solve("fit y ~ f(x)", data)["f"](data["x"]) - np.sin(4 * data["x"])) < 0.06
 
 
-def test_a_far_row_with_no_weight_changes_next_to_nothing():
+@pytest.mark.parametrize("far", [1e3, 1e6])
+def test_a_far_row_with_no_weight_changes_next_to_nothing(far):
     data = noisy(lambda x: np.sin(4 * x))
-    more = {"x": [*data["x"], 1e3], "y": [*data["y"], 0], "w": [1] * 60 + [0]}
+    more = {"x": [*data["x"], far], "y": [*data["y"], 0], "w": [1] * 60 + [0]}
     fit = solve("fit y ~ f(x) weight w", more)
     assert rms(fit.predict(data) - solve("fit y ~ f(x)", data).predict(data)) < 0.02
 

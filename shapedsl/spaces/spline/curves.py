@@ -16,7 +16,7 @@ from shapedsl.spaces.spec import UNTURNABLE, Candidate, Scorer, rounded
 from shapedsl.spaces.spline import knots, roughness
 from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
-from shapedsl.spaces.spline.prior import UNIT_MULTIPLE, Ruler
+from shapedsl.spaces.spline.prior import FLOOR, UNIT_MULTIPLE, Ruler
 from shapedsl.spaces.spline.space import SplineSpace
 from shapedsl.spaces.spline.warps import Warp, price_of, warps_for
 
@@ -171,6 +171,9 @@ class CurveSearch:
         factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
         marginal = Marginal(self._quadratic(axis), free, factor, self._scorer.precision)
         price = price_of(ruler.warp) + _KNOT_PRICE * (axis.size - self._first.size)
+        # A prior that is vast far from the rows has a floor that would fit their noise.
+        floor = FLOOR * np.sum(factor**2) * self._quadratic(axis).mass / axis.size**2
+        price += axis.size * float(np.log1p(floor / marginal.precision))
         return _Trial(ruler, order, local, marginal, price + roughness.PRICE * bool(local))
 
     def _mixture(self, trials: list[_Trial]) -> Candidate:
