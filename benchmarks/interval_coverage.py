@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
-from accuracy_least_squares import NOISE, TRUTHS
+from contest.cases import EVEN
 from scipy.special import expit
 from scipy.stats import norm
 
@@ -20,6 +20,7 @@ import shapedsl
 from shapedsl.inference import drawing, noise, refits
 from shapedsl.model.certificate import Certificate
 
+NOISE = 0.1
 GRID = np.linspace(0.02, 0.98, 49)
 # The least coverage is taken over stretches of the grid: at single points it is mostly noise.
 STRETCHES = 7
@@ -43,8 +44,8 @@ def rate(x):
 
 # Each has a model, the truth, and a way to simulate responses.
 CASES = {
-    name: (f"fit y ~ f(x); f {shape}", truth, with_noise(truth))
-    for name, (truth, shape, _) in TRUTHS.items()
+    name: (f"fit y ~ f(x); f {case.shape}", case.truth, with_noise(case.truth))
+    for name, case in EVEN.items()
 } | {
     "0.8 quantile": (
         "fit y ~ f(x) loss pinball(0.8); f increasing",

@@ -1,0 +1,1 @@
+"""The cases and the contestants of arena.py."""
