@@ -27,7 +27,7 @@ from tests.verify.number_systems import Dual, Fast, Precise
 
 DIGITS = 60
 _STEP_DIGITS = 35
-_MANY_POINTS = 20_000
+_FEW_POINTS, _MANY_POINTS = 70, 20_000
 _ARITHMETIC = {
     "add": operator.add,
     "sub": operator.sub,
@@ -173,6 +173,12 @@ def _fast_term(kernel, x, centre, counts):
     return value
 
 
+@functools.lru_cache(2000)
+def _kept_term(kernel, x, centre, counts):
+    """The tests of margins read many functions of one basis at the same few points."""
+    return _fast_term(kernel, [*np.array(x, np.longdouble)], centre, counts)
+
+
 def _precise_term(expansion, j, point, order):
     names = "coefficients", "centres", "orders"
     alone = dataclasses.replace(expansion, **{n: getattr(expansion, n)[[j]] for n in names})
@@ -207,10 +213,12 @@ def _kernel_parts(expansion, points, order):
         if isinstance(base, kernels.Matern | kernels.UserKernel) and len(base.axes) > 1
     ]
     spans = np.ptp(np.concatenate([points, expansion.centres]), axis=0)
+    is_few = len(points) < _FEW_POINTS
+    term_at, x = (_kept_term, tuple(map(tuple, x))) if is_few else (_fast_term, x)
     with np.errstate(all="ignore"):
         for j, (coefficient, centre, centre_order) in enumerate(_terms(expansion)):
-            counts = [*order, *centre_order]
-            term = 0 * total + coefficient * _fast_term(expansion.kernel, x, centre, counts)
+            counts = (*order, *centre_order)
+            term = 0 * total + coefficient * term_at(expansion.kernel, x, tuple(centre), counts)
             # Derivatives taken through a square root lose their digits beside a centre.
             for axes in radial if sum(counts) else ():
                 delicate = (abs(points - centre) <= 1e-3 * spans)[:, axes].all(axis=1)

@@ -32,9 +32,10 @@ def test_no_proof_about_a_spline_is_refuted(seed):
 
 @pytest.mark.parametrize("seed", [67, 779, 879])
 def test_an_integral_margin_holds_below_the_last_place_of_a_double(seed):
-    result = examine(random_model(seed))
-    assert result.proved
-    assert result.refuted == ()
+    model = random_model(seed)
+    fit = solve(model.text, model.data, method=model.method)
+    assert fit.certificate.proved
+    assert refutations(problem_of(model.text, model.data), fit, samples=600) == []
 
 
 def test_a_false_proof_would_be_refuted():
