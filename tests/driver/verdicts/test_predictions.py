@@ -60,9 +60,11 @@ def test_a_zero_pin_on_exact_data_is_met():
     assert np.abs(fit["f"](x) - x**3).max() < 1e-3
 
 
+@pytest.mark.parametrize("kernel", ["", "function f(x) kernel gaussian\n"])
 @pytest.mark.parametrize(("name", "sign"), [("sentinel", 1), ("molar_doses", -1)])
-def test_predictions_keep_their_order_beside_a_far_input(name, sign):
-    fit, rows = solve(case(name)), rows_of(name)
+def test_predictions_keep_their_order_beside_a_far_input(name, sign, kernel):
+    rows = rows_of(name)
+    fit = solve(f"{kernel}{case(name)}", rows)
     for share in (0.5, 0.9, 1):
         values = sign * fit["f"](np.linspace(*np.quantile(rows["x"], [0, share]), 20_001))
         assert (np.maximum.accumulate(values) - values).max() <= 1e-7 * rows["y"].std()

@@ -146,7 +146,7 @@ def test_a_spline_meets_an_equality_on_part_of_the_range():
 
 def test_a_narrow_band_does_what_the_equality_meant():
     rows = rows_of("plateau")
-    fit = solve(RISING + "99.5 <= f <= 100.5 on [15, 20]", rows)
+    fit = solve(f"function f(x) kernel gaussian\n{RISING}99.5 <= f <= 100.5 on [15, 20]", rows)
     assert fit.certificate.proved
     assert np.std(rows["y"] - fit.predict(rows)) < 0.2 * np.std(rows["y"])
 
