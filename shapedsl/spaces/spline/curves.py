@@ -114,7 +114,7 @@ class CurveSearch:
             is_crowded = np.diff(np.searchsorted(self._inputs, edges)) > 3
             if len(edges) < len(finer := knots.halved(edges, allowance.orders[0], is_crowded)):
                 axes += [Axis(finer, self._first.degree)] * (len(finer) <= allowance.most_knots)
-        if len(axes) == 1:
+        if len(axes) == 1 or not self._scorer.has_time():
             return []
         (before, first), (after, left) = (self._quadratic(axes[k]).unexplained() for k in (0, -1))
         if min(gained := first - left, left) < 1:
