@@ -12,8 +12,8 @@ from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.checked import CheckedModel, FitStatement
-from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Array
+from shapedsl.model.forms import Evaluation, Form
+from shapedsl.model.formulas import Array, Number
 from shapedsl.model.losses import Kinked, Loss, Smooth
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
@@ -21,6 +21,9 @@ from shapedsl.model.responses import are_strays
 from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.program.matrix import totals
 from shapedsl.selection.binning import Binned, binned, sampled
+from shapedsl.selection.noise import precisions_along
+from shapedsl.spaces.catalogue import specs
+from shapedsl.spaces.spec import Precisions
 
 _MOST_VALIDATED_ROWS = 4000
 # The first guess under a robust loss clips targets at this many spreads from their median.
@@ -44,6 +47,7 @@ class Observed:
 
     `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
     the values, and `size` that of the residuals. A target stands for its `copies` of rows.
+    The weights have been multiplied by any `precisions`.
     """
 
     loss: Loss
@@ -57,6 +61,7 @@ class Observed:
     size: float = 1.0
     rest: float = 0.0
     copies: Indices | None = None
+    precisions: Precisions | None = None
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -160,6 +165,7 @@ def observe(
         table = binned(every, [*dict.fromkeys(inputs)], may_sample)
         shares.append(table.rows.count / problem.row_count(fit.table))
         for observed, mass in _outputs(fit, own, table, lowerer, not is_validated(model)):
+            observed = _evened(observed) if _is_lone_curve(model) else observed
             found.append(_pooled(observed) if table.is_coarse and may_pool else observed)
             masses.append(mass)
     mass = float(np.mean(masses))
@@ -204,6 +210,25 @@ def _outputs(
                 kinds[key] = distinct_rows(np.column_stack([table.index, targets]))
             observed = _merged(observed, *kinds[key])
         yield observed, max(total * are_counts, observed.count)
+
+
+def _is_lone_curve(model: CheckedModel) -> bool:
+    """Whether least squares fit one spline of one argument and nothing else, with a free prior."""
+    (output, *others), (spec, *_) = model.outputs, specs(model)
+    match output.prediction.terms:
+        case ((Evaluation(order=(0,)), Number()),) if not others and len(model.functions) == 1:
+            is_free = spec.function.is_spline and spec.ridge_is_open and not spec.is_complete
+            return is_free and output.loss.kind.is_quadratic
+    return False
+
+
+def _evened(rows: Observed) -> Observed:
+    """With weights that even out the noise."""
+    (term,) = rows.values.terms
+    inputs = term.points[term.weights.indices, 0]
+    if (found := precisions_along(inputs[rows.index], rows.targets, rows.weights)) is None:
+        return rows
+    return replace(rows, weights=rows.weights * found.at(inputs)[rows.index], precisions=found)
 
 
 def _merged(rows: Observed, first: Indices, kinds: Indices) -> Observed:

@@ -38,6 +38,7 @@ class EvidenceScorer:
         self.template, self.inputs = designer.template, designer.inputs
         self.is_constrained, self._heeds_constraints = bool(background.own_limits), True
         self._best = self._best_plain = np.inf
+        self.precisions = surrogate.observed[0].precisions
         self.count, written = background.count, surrogate.ridges[self._spec.name]
         self.precision = None if self._spec.ridge_is_open else surrogate.precision(written)
 

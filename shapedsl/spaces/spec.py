@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import CheckedModel, Function, Trend
@@ -45,12 +47,23 @@ class Candidate:
     freedom: float = 0.0
 
 
+class Precisions(NamedTuple):
+    """What the rows' weights are multiplied by while a prior is chosen, at rising `places`."""
+
+    places: Array
+    factors: Array
+
+    def at(self, inputs: Array) -> Array:
+        return np.asarray(np.interp(inputs, self.places, self.factors))
+
+
 class Scorer(Protocol):
     """What selection offers a search among spaces.
 
     `template` is the function's first space, and `inputs` are where its fits read it. Their `bulk`
     is the share of their range that most of them fill, and `count` that of the observations less
-    the other unknowns. `precision` is that of a written ridge.
+    the other unknowns. `precision` is that of a written ridge, and `precisions` are set where the
+    noise is uneven.
     """
 
     template: Space
@@ -58,6 +71,7 @@ class Scorer(Protocol):
     count: int
     is_constrained: bool
     precision: float | None
+    precisions: Precisions | None
 
     @property
     def bulk(self) -> float: ...

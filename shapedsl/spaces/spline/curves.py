@@ -64,6 +64,8 @@ class CurveSearch:
         self._scorer, self._template, self._allowance = scorer, scorer.template, allowance
         self._inputs, self._first = np.unique(scorer.inputs), scorer.template.basis.axes[0]
         self._trend = scorer.template.trend if allowance.has_trend else "constant"
+        # Knots up to these are spread evenly, so the data have not picked their places.
+        self._resolved = self._first
         self._quadratics: dict[Axis, Quadratic] = {}
 
     def best(self) -> Candidate:
@@ -93,9 +95,11 @@ class CurveSearch:
     def _refined(self, best: _Trial) -> _Trial:
         """With more knots, if these miss what finer ones see, and while most are saturated."""
         for axis in self._resolving():
-            trial = self._try(Ruler(axis, best.ruler.warp), best.order)
+            self._resolved = axis
+            trial = self._try(Ruler(axis, best.ruler.warp), 2)
             trial.marginal.constrain()
-            best = min(best, trial, key=_score)
+            best = trial if trial.score < best.score - _PROGRESS else best
+        self._resolved = best.ruler.axis
         while np.mean(best.marginal.settled > _SATURATED) > 1 / 2 and self._scorer.has_time():
             if (axis := self._finer(best)) is best.ruler.axis:
                 break
@@ -111,7 +115,7 @@ class CurveSearch:
         allowance, axes = self._allowance, [self._first]
         for _ in range(2 * allowance.may_refine[0]):
             edges = axes[-1].knots
-            is_crowded = np.diff(np.searchsorted(self._inputs, edges)) > 3
+            is_crowded = np.diff(np.searchsorted(self._inputs, edges)) > 1
             if len(edges) < len(finer := knots.halved(edges, allowance.orders[0], is_crowded)):
                 axes += [Axis(finer, self._first.degree)] * (len(finer) <= allowance.most_knots)
         if len(axes) == 1 or not self._scorer.has_time():
@@ -168,13 +172,16 @@ class CurveSearch:
         free[:, 1] = ruler.line
         if self._trend == "linear" and ruler.warp:
             free = np.column_stack([free, Ruler(axis).line])
+        price = roughness.PRICE * bool(local) + price_of(ruler.warp)
+        price += _KNOT_PRICE * max(axis.size - self._resolved.size, 0)
+        if not local and (turns := roughness.across_gaps(ruler, self._inputs)) is not None:
+            local = tuple(rounded(own, 3) for own in turns.tolist())
         factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
         marginal = Marginal(self._quadratic(axis), free, factor, self._scorer.precision)
-        price = price_of(ruler.warp) + _KNOT_PRICE * (axis.size - self._first.size)
         # A prior that is vast far from the rows has a floor that would fit their noise.
         floor = FLOOR * np.sum(factor**2) * self._quadratic(axis).mass / axis.size**2
         price += axis.size * float(np.log1p(floor / marginal.precision))
-        return _Trial(ruler, order, local, marginal, price + roughness.PRICE * bool(local))
+        return _Trial(ruler, order, local, marginal, price)
 
     def _mixture(self, trials: list[_Trial]) -> Candidate:
         best = min(trials, key=_score)
@@ -187,7 +194,7 @@ class CurveSearch:
             if weight:
                 warp, marginal = trial.ruler.warp, trial.marginal
                 multiple = UNIT_MULTIPLE * weight * precision / marginal.precision
-                terms.append(_term(multiple, trial.order, warp, trial.roughness))
+                terms.append(_term(multiple, trial.order, warp, self._as_fitted(trial)))
                 slope = _SLOPE_VARIANCE * weight * sum(marginal.moments(1))
                 lines[warp] = lines.get(warp, 0.0) + precision * slope
         # A slope that is plainly there is as good as a free trend, though it cannot run off.
@@ -202,6 +209,16 @@ class CurveSearch:
             terms.append(_term(_SLOPE_VARIANCE * precision * sum(best.marginal.moments(0)), 0))
         space = self._template.on(Basis((best.ruler.axis,)), tuple(terms), self._trend)
         return Candidate(space, precision, best.score)
+
+    def _as_fitted(self, trial: _Trial) -> tuple[float, ...]:
+        """The roughness that does under the fit's own weights what this one does under the noise's.
+
+        Near any point, weighting the rows up is the same as weighting the penalty down.
+        """
+        if self._scorer.precisions is None:
+            return trial.roughness
+        factors = self._scorer.precisions.at(trial.ruler.axis.sites[1:-1])
+        return tuple(rounded(own, 3) for own in (factors * (trial.roughness or 1.0)).tolist())
 
 
 def _score(trial: _Trial) -> float:

@@ -4,12 +4,14 @@ import numpy as np
 
 from shapedsl.model.formulas import Array
 from shapedsl.spaces.spec import rounded
-from shapedsl.spaces.spline.prior import Ruler
+from shapedsl.spaces.spline.prior import Ruler, warped
 
 # What it must gain in score, since it uses the data twice.
 PRICE = 5.0
 # In knots, and as a share of the mean.
 _REACH, _LEAST = 1.5, 0.01
+# Past its rows, a curve turns within this share of their width. Among few, no gap stands out.
+_TURN, _FEWEST_GAPS = 0.1, 15
 
 
 def roughness_of(ruler: Ruler, coefficients: Array) -> tuple[float, ...]:
@@ -22,3 +24,18 @@ def roughness_of(ruler: Ruler, coefficients: Array) -> tuple[float, ...]:
     mean = (steps @ np.sqrt(local) / steps.sum()) ** 2
     shares = np.minimum(local / mean, 1 / np.finfo(float).eps) if mean > 0 else np.ones(len(steps))
     return tuple(rounded(share + _LEAST, 3) for share in shares.tolist())
+
+
+def across_gaps(ruler: Ruler, inputs: Array) -> Array | None:
+    """A roughness that lets a curve turn just past its rows, where a gap dwarfs all of them.
+
+    It would otherwise carry its last slope far into the gap. None where there is no such gap.
+    """
+    places = warped(inputs, ruler.warp)
+    gaps = np.diff(places)
+    if len(gaps) < _FEWEST_GAPS or (rest := gaps.sum() - gaps.max()) > gaps.max() / 2:
+        return None
+    low, high = places[gaps.argmax() : gaps.argmax() + 2]
+    sites = warped(ruler.axis.sites[1:-1], ruler.warp)
+    depths = np.minimum(sites - low, high - sites) / (_TURN * rest)
+    return np.where(depths > 0, np.maximum(_TURN**-2 / np.maximum(depths, 1) ** 3, 1e-12), 1.0)
