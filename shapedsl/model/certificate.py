@@ -19,7 +19,8 @@ class Check:
     `part` labels the deciding part, and `reason` says why a verdict is unknown.
     `whole_line` tells whether the verdict is about the whole line, along every argument, or only
     a region. It is None unless the statement runs over a continued function. The figures are for
-    the whole line only under a written `extrapolate`.
+    the whole line only under a written `extrapolate`. Where only some parts go on, `extending` has
+    their labels.
     `rounding` is a bound on the rounding of predictions, as a multiple of the most that the
     constraint can bear. Above 1 the verdict is unknown, though the exact formula obeys it.
     """
@@ -37,6 +38,7 @@ class Check:
     reason: str | None = None
     whole_line: bool | None = None
     rounding: float = 0.0
+    extending: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,11 @@ def _violation_table(outcome: Outcome) -> list[str]:
 def _function_table(record: Record) -> list[str]:
     chosen = record.outcome.hyperparameters
     rows = [_function_row(record, f, chosen.get(f.name)) for f in plain_functions(record.model)]
-    return aligned(rows, ("function", "kernel", "trend", "ridge", "chosen from the data"))
+    return aligned(rows, ("function", "kernel", "trend", "ridge", _chosen(record).lower()))
+
+
+def _chosen(record: Record) -> str:
+    return "Chosen from the data" if record.model.all_fits else "Chosen"
 
 
 def _function_row(record: Record, function: Function, settings: object) -> Sequence[str]:
@@ -176,7 +180,7 @@ def _choice_lines(record: Record, is_whole: bool) -> list[str]:
         ]
     # A model that declares a function is no longer given a fit statement.
     lines += [record.model.implied_fit] if record.model.implied_fit else []
-    heading = "Chosen from the data. To keep it, paste this in place of any declaration it repeats:"
+    heading = f"{_chosen(record)}. To keep it, paste this in place of any declaration it repeats:"
     return [heading, *(f"    {line}" for line in lines)]
 
 

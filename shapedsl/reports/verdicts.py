@@ -67,6 +67,9 @@ def _row(check: Check, activity: Activity | None) -> Sequence[str]:
 def _reach(check: Check) -> list[str]:
     if check.whole_line is None or check.verdict != "proved":
         return []
+    if labels := check.extending:
+        shown = ", ".join(labels[:3]) + ", …" * (len(labels) > 3)
+        return [f"on the whole line: {shown}; the rest is promised on its region only"]
     return ["holds on the whole line" if check.whole_line else "promised on its region only"]
 
 

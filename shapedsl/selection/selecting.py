@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from shapedsl import solving
+from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.failures import refuse_partial_identities
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.formulas import number
@@ -12,7 +13,9 @@ from shapedsl.model.options import Options
 from shapedsl.model.printing import formula_text, name_text, number_text
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
+from shapedsl.refine import codes
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
+from shapedsl.selection.converging import converged
 from shapedsl.selection.settings import Settings, with_settings
 from shapedsl.selection.straining import with_knots_enough
 from shapedsl.solving.searching import overflow_refused
@@ -23,11 +26,17 @@ from shapedsl.syntax import parse, tree
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A problem with nothing left free, and the record of what was chosen for it."""
+    """A problem with nothing left free, and the record of what was chosen for it.
+
+    With no noise to smooth, chosen knots only stand in for all functions: it `is_discretized`.
+    `unsettled` is the share by which the last of them moved the objective, if that was too much.
+    """
 
     problem: Problem
     hyperparameters: Mapping[str, object]
     started: float  # By the performance counter.
+    is_discretized: bool = False
+    unsettled: float = 0.0
 
     def describe(self, solved: solving.Solved, seconds: float) -> solving.Solved:
         """A solve of this problem, with the choices and earlier warnings in its outcome."""
@@ -38,6 +47,16 @@ class Selection:
             hyperparameters=self.hyperparameters,
             warnings=tuple(dict.fromkeys((*earlier, *solved.outcome.warnings))),
         )
+        if self.is_discretized and outcome.bound_scope:
+            outcome = replace(outcome, bound_scope="basis", distance_bound=None)
+        if self.unsettled and outcome.status == "optimal":
+            message = (
+                "the fit may be short of the best one: the last knots that were added still moved "
+                f"the objective by {self.unsettled:.2g} of itself"
+            )
+            advice = "write more `knots` where the function bends sharply, or allow a wider `gap`"
+            warnings = (*outcome.warnings, Diagnostic(codes.GAP_MISSED, message, None, advice))
+            outcome = replace(outcome, status="gap_missed", gap=self.unsettled, warnings=warnings)
         return replace(solved, outcome=outcome)
 
 
@@ -49,9 +68,10 @@ def select(problem: Problem, options: Options, is_modest: bool = False) -> Selec
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
     settings = choose_settings(problem, options, deadline, is_modest)
     settings = with_knots_enough(problem, settings, deadline)
-    return Selection(
-        with_settings(problem, settings), hyperparameters(problem.model, settings), started
-    )
+    settings, unsettled = converged(problem, settings, options, deadline)
+    model, chosen = problem.model, hyperparameters(problem.model, settings)
+    is_discretized = not model.fits and any(spec.may_refine for spec in specs(model))
+    return Selection(with_settings(problem, settings), chosen, started, is_discretized, unsettled)
 
 
 def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object]:

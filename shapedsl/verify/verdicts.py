@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 from flint import ctx
@@ -76,11 +77,13 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
             room = cache(partial(_has_room, part, constraint, fit, budget))
             checks += [_check_part(own.part, fit, budget, own.gauge, room) for own in portions]
     running = [part for part in constraint.parts if not part.is_finite]
-    whole_line = None
+    whole_line, goes_on = None, []
     if any(map(continued.is_read_by, running)):
-        whole_line = all(part.reach == "line" for part in running)
+        goes_on = [part.reach == "line" for part in running]
         if constraint.may_extend and all(check.verdict == "proved" for check in checks):
-            whole_line = all(_extends(part, continued, budget) for part in running)
+            goes_on = [_extends(part, continued, budget) for part in running]
+        whole_line = all(goes_on)
+    extending = compress((part.label for part in running), () if whole_line else goes_on)
     worst = _worst(checks)
     if worst.tolerance and worst.verdict == "proved" and _is_exact(constraint, checks, fit):
         worst = replace(worst, tolerance=0.0)
@@ -90,6 +93,7 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         source=constraint.text,
         hard=not constraint.is_soft,
         whole_line=whole_line,
+        extending=tuple(dict.fromkeys(extending)),
         rounding=max((check.rounding for check in checks), default=0.0),
     )
 

@@ -179,3 +179,34 @@ def test_a_density_stays_with_the_dense_solver():
     grid = np.linspace(-5, 5, 201)
     assert codes(fit) == []
     assert fit["p"](grid) == pytest.approx(stats.norm.pdf(grid), abs=0.05)
+
+
+def test_a_noisy_stretch_is_not_taken_for_a_rough_one():
+    rng = np.random.default_rng(29)
+    x = rng.uniform(size=300)
+    f = solve("fit y ~ f(x)", {"x": x, "y": np.sin(3 * x) + x**3 * rng.standard_normal(300)})["f"]
+    assert f([0.3, 0.5]) == pytest.approx(np.sin([0.9, 1.5]), abs=0.04)
+    assert f([1, 1.05]) == pytest.approx(np.sin([3, 3.15]), abs=0.7)
+
+
+def test_a_season_is_found_beside_a_trend():
+    data = noisy(lambda x: 10 * x + np.sin(150 * x), rows=300, noise=0.3)
+    fit = solve("fit y ~ f(x)", data)
+    assert rms(fit.predict(data) - 10 * data["x"] - np.sin(150 * data["x"])) < 0.2
+
+
+def test_a_free_curve_does_not_carry_its_slope_to_a_sentinel():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 10, 200), [99_999] * 10)
+    f = solve("fit y ~ f(x)", {"x": x, "y": np.sin(x) * (x < 20) + rng.normal(0, 0.1, 210)})["f"]
+    # The last slope is cos(10), which even along the gap's logarithm would reach below −20.
+    assert np.abs(f(np.geomspace(10, 99_999, 200))).max() < 5
+
+
+def test_few_rows_of_a_plane_are_not_interpolated():
+    rng = np.random.default_rng(0)
+    x, z, w = rng.uniform(size=(3, 15))
+    data = {"x": x, "z": z, "w": w, "y": x + z - w + rng.normal(0, 0.1, 15)}
+    design = np.column_stack([x**0, x, z, w])
+    plane = design @ np.linalg.lstsq(design, data["y"])[0]
+    assert solve("fit y ~ f(x, z, w)", data).predict(data) == pytest.approx(plane, abs=0.04)

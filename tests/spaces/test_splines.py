@@ -6,7 +6,7 @@ from scipy import interpolate, optimize
 
 from shapedsl import InfeasibleError, ModelError
 from shapedsl.spaces.spline.basis import Axis, Basis
-from tests.harness import noisy, solve
+from tests.harness import codes, noisy, solve
 
 KNOTS = np.array([0, 0.1, 0.25, 0.3, 0.6, 0.8, 1])
 WRITTEN = f"function f(x) kernel spline(3, {KNOTS.tolist()}, term(order = 2)) trend linear\n"
@@ -165,3 +165,30 @@ def test_written_knots_are_kept_and_reach_the_data():
 def test_too_many_coefficients_are_refused():
     with pytest.raises(ModelError, match=r"E511.*coefficients"):
         solve("function f(x, y) kernel spline(knots = 900); fit x ~ f(x, y)", DATA)
+
+
+@pytest.mark.parametrize(
+    ("text", "optimum"),
+    [
+        ("minimize integral(df^2 + 1e4 * f^2, [0, 10]); f(0) == 1", 100),
+        ("maximize f(0.5); f(0) == 0; f(1) == 0; f lipschitz(1) on [0, 1]", 0.5),
+        ("minimize integral(df^2, [0, 1]); f(0) == 0; f(0.3) == 1; f(1) == 0", 1 / 0.3 + 1 / 0.7),
+    ],
+    ids=["boundary layer", "tent", "corner"],
+)
+def test_with_no_data_knots_are_added_until_the_optimum_settles(text, optimum):
+    fit = solve(f"function f(x); {text}")
+    assert (fit.status, fit.objective) == ("optimal", pytest.approx(optimum, rel=1e-3))
+    assert "relative to the basis used" in fit.summary()
+
+
+def test_an_optimum_that_has_not_settled_is_not_called_optimal(monkeypatch):
+    monkeypatch.setattr("shapedsl.selection.converging._MOST_SIZE", 150)
+    fit = solve("function f(x); minimize integral((f - sin(40 * x))^2, [0, 10])")
+    assert (fit.status, codes(fit)) == ("gap_missed", ["W501"])
+
+
+def test_the_summary_names_the_part_of_a_constraint_that_goes_on():
+    fit = solve("fit y ~ f(x); f increasing and concave; f >= 0", noisy(lambda x: 1 + np.sqrt(x)))
+    assert fit.certificate.checks[0].extending == ("df >= 0",)
+    assert "on the whole line: df >= 0; the rest" in fit.summary()

@@ -31,6 +31,8 @@ _SATURATED = 0.55
 # What a knot must gain in score, and a round for there to be another.
 _KNOT_PRICE, _PROGRESS = 0.5, 3.0
 _MOST_ROUNDS = 12
+# A roughness that is no further behind in score may yet win with more knots.
+_NEARLY = 5.0
 # A slope's prior variance, as a multiple of its expected square.
 _SLOPE_VARIANCE = 2.0
 # The squared t statistic at which a slope is plainly there.
@@ -141,7 +143,7 @@ class CurveSearch:
             gain = min(map(_score, found), default=np.inf) - trial.score
             found.append(trial)
             coefficients, lead = trial.marginal.mode, plain.score - trial.score
-            axis = self._finer(trial) if lead > -roughness.PRICE else ruler.axis
+            axis = self._finer(trial) if lead > -_NEARLY else ruler.axis
             is_settled = gain < (_PROGRESS if axis is ruler.axis else 0)
             if is_settled or lead < -UNTURNABLE / 2 or not self._scorer.has_time():
                 break
@@ -172,10 +174,10 @@ class CurveSearch:
         free[:, 1] = ruler.line
         if self._trend == "linear" and ruler.warp:
             free = np.column_stack([free, Ruler(axis).line])
-        price = roughness.PRICE * bool(local) + price_of(ruler.warp)
+        price = roughness.price(self._scorer.count) * bool(local) + price_of(ruler.warp)
         price += _KNOT_PRICE * max(axis.size - self._resolved.size, 0)
-        if not local and (turns := roughness.across_gaps(ruler, self._inputs)) is not None:
-            local = tuple(rounded(own, 3) for own in turns.tolist())
+        if (turns := roughness.across_gaps(ruler, self._inputs)) is not None:
+            local = roughness.times(local, turns)
         factor = np.sqrt(UNIT_MULTIPLE) * ruler.factor(order, local)
         marginal = Marginal(self._quadratic(axis), free, factor, self._scorer.precision)
         # A prior that is vast far from the rows has a floor that would fit their noise.
@@ -218,7 +220,7 @@ class CurveSearch:
         if self._scorer.precisions is None:
             return trial.roughness
         factors = self._scorer.precisions.at(trial.ruler.axis.sites[1:-1])
-        return tuple(rounded(own, 3) for own in (factors * (trial.roughness or 1.0)).tolist())
+        return roughness.times(trial.roughness, factors)
 
 
 def _score(trial: _Trial) -> float:

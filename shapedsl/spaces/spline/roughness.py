@@ -6,12 +6,19 @@ from shapedsl.model.formulas import Array
 from shapedsl.spaces.spec import rounded
 from shapedsl.spaces.spline.prior import Ruler, warped
 
-# What it must gain in score, since it uses the data twice.
-PRICE = 5.0
 # In knots, and as a share of the mean.
 _REACH, _LEAST = 1.5, 0.01
 # Past its rows, a curve turns within this share of their width. Among few, no gap stands out.
 _TURN, _FEWEST_GAPS = 0.1, 15
+
+
+def price(count: int) -> float:
+    """What it must gain in score. It uses the data twice, which can flatter few rows most."""
+    return 4 + 200 / max(count, 1)
+
+
+def times(roughness: tuple[float, ...], factors: Array) -> tuple[float, ...]:
+    return tuple(rounded(own, 3) for own in (factors * (roughness or 1.0)).tolist())
 
 
 def roughness_of(ruler: Ruler, coefficients: Array) -> tuple[float, ...]:
@@ -23,7 +30,7 @@ def roughness_of(ruler: Ruler, coefficients: Array) -> tuple[float, ...]:
     local = weights @ squares / weights.sum(axis=1)
     mean = (steps @ np.sqrt(local) / steps.sum()) ** 2
     shares = np.minimum(local / mean, 1 / np.finfo(float).eps) if mean > 0 else np.ones(len(steps))
-    return tuple(rounded(share + _LEAST, 3) for share in shares.tolist())
+    return times((), shares + _LEAST)
 
 
 def across_gaps(ruler: Ruler, inputs: Array) -> Array | None:

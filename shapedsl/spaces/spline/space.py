@@ -107,6 +107,16 @@ class SplineSpace(Space):
         terms = none, none.astype(np.int64), coordinates.copy()
         return Expansion(self.kernel, *terms, 0.0, np.zeros(len(self.origin)), self.origin)
 
+    def embedded(self, old: Space, coordinates: Array) -> Array | None:
+        if old is self:
+            return coordinates
+        assert isinstance(old, SplineSpace)
+        net = coordinates.reshape(old.basis.shape)
+        for finer, coarser in zip(self.basis.axes, old.basis.axes, strict=True):
+            rows = net.reshape(coarser.size, -1).T
+            net = finer.embedded(coarser, rows)
+        return net.ravel()
+
     @property
     def length_scales(self) -> Array:
         return np.full(len(self.origin), np.inf)

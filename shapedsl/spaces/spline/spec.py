@@ -133,8 +133,14 @@ class SplineSpec(SpaceSpec):
         for j, axis in enumerate(basis.axes):
             along = np.moveaxis(strained.reshape(basis.shape), j, 0).reshape(axis.size, -1)
             living = np.convolve(along.any(axis=1), np.ones(axis.degree + 1), "valid")
-            chosen = (living >= axis.degree) & self._free_axes[j] & self.may_refine
-            pinned = readings.along(j, readings.pinned)
+            chosen = (
+                (living >= min(axis.degree, living.max() or 1))
+                & self._free_axes[j]
+                & self.may_refine
+            )
+            pinned = readings.along(
+                j, [*readings.pinned, *(p for p in readings.named if len(p) == 1)]
+            )
             found.append(knots.halved(axis.knots, self.orders[j], chosen, towards=pinned))
         finer = with_knots(spline, found)
         return replace(setting, kernel=finer) if Basis.of(finer).size <= self.most_size else setting

@@ -29,10 +29,10 @@ from shapedsl.spaces.spline.warps import price_of, warps_for
 # Each term's variance is drawn up by this many degrees of freedom, so that none is ruled out.
 _PULL = 0.25
 # A term's prior variance times the data's information: where it starts, and its limits.
-_FIRST, _LEAST, _MOST = 10.0, 1e-3, 1e10
+_FIRST, _LEAST, _MOST = 10.0, 1e-2, 1e10
 _MOST_STEPS, _SETTLED = 25, 0.1
-# What halving an argument's spans must gain in score.
-_FINER_PRICE = 4.0
+# What halving an argument's spans must gain in score, and fitting a variance to many rows.
+_FINER_PRICE, _TERM_PRICE = 4.0, 0.5
 _MOST_SIZE = 500
 
 
@@ -45,9 +45,8 @@ class _Along:
     roughness: tuple[float, ...] = ()
     halvings: int = 0
 
-    @property
-    def price(self) -> float:
-        local = roughness.PRICE * bool(self.roughness)
+    def price(self, count: int) -> float:
+        local = roughness.price(count) * bool(self.roughness)
         return price_of(self.ruler.warp) + local + _FINER_PRICE * self.halvings
 
     def factors(self) -> list[Array]:
@@ -58,10 +57,12 @@ class _Along:
 class _Trial:
     """Each term's variance over the dispersion, and that times the data's information.
 
-    `sizes` are the terms' mean squares at a variance of one.
+    `sizes` are the terms' mean squares at a variance of one. Those of over `depth` arguments
+    are all but left out, and at depth 0 so are the rough ones.
     """
 
     alongs: tuple[_Along, ...]
+    depth: int
     variances: Array
     strengths: Array
     sizes: Array
@@ -80,14 +81,19 @@ class SurfaceSearch:
 
     def best(self) -> Candidate:
         alongs = tuple(_Along(Ruler(axis), 2) for axis in self._template.basis.axes)
-        best = self._try(alongs, np.full(3 ** len(alongs), _FIRST))
+        best = self._try(alongs, len(alongs), np.full(3 ** len(alongs), _FIRST))
         for changes, j in product((self._warps, self._orders, self._details), range(len(alongs))):
             for change in changes(best, j) if self._scorer.has_time() else ():
                 best = self._better(best, j, change)
+        # Few rows cannot tell so many variances apart, and would be interpolated.
+        for depth, own in product(range(len(alongs))[::-1], dict.fromkeys([best.alongs, alongs])):
+            trial = self._try(own, depth, np.maximum(best.strengths, _FIRST), best)
+            best = trial if trial.score < best.score else best
         return self._candidate(best)
 
     def _better(self, best: _Trial, j: int, change: _Along) -> _Trial:
-        trial = self._try((*best.alongs[:j], change, *best.alongs[j + 1 :]), best.strengths, best)
+        alongs = (*best.alongs[:j], change, *best.alongs[j + 1 :])
+        trial = self._try(alongs, best.depth, best.strengths, best)
         if not trial.score < best.score:
             return best
         if change.roughness or change.halvings:
@@ -119,7 +125,7 @@ class SurfaceSearch:
             yield replace(own, ruler=Ruler(finer, own.ruler.warp), halvings=own.halvings + 1)
 
     def _try(
-        self, alongs: tuple[_Along, ...], strengths: Array, rival: _Trial | None = None
+        self, alongs: tuple[_Along, ...], depth: int, strengths: Array, rival: _Trial | None = None
     ) -> _Trial:
         """The variances by MacKay's updates, for as long as the rival may be caught."""
         axes = tuple(own.ruler.axis for own in alongs)
@@ -141,19 +147,25 @@ class SurfaceSearch:
         information = np.maximum(by_term(grams.diagonal(axis1=1, axis2=2)) / members, least)
         most = _MOST if quadratic.is_dispersed else 100 * quadratic.mass
         count, best = quadratic.count - members, None
+        every = np.array([*product(range(3), repeat=len(alongs))])
+        is_in = np.count_nonzero(every, axis=1) <= depth if depth else every.sum(axis=1) <= 1
+        fitted = int(is_in.sum())
+        price = _TERM_PRICE * fitted * count / max(count - fitted, count / 5, 1)
+        price += sum(own.price(count) for own in alongs)
         for _ in range(_MOST_STEPS):
-            strengths = np.append(_MOST, np.clip(strengths[1:], _LEAST, most))
+            strengths = np.where(is_in, np.clip(strengths, _LEAST, most), _LEAST)
+            strengths[0] = _MOST
             roots = np.sqrt(strengths / information)[terms]
             white, settled, volume = _posterior(grams * roots * roots[:, None], pulls * roots)
             squares = quadratic.squares - np.sum(white * pulls * roots)
             misfit, dispersion = quadratic.scores(squares, count)
-            pull = _PULL * np.log(strengths / (1 + strengths)).sum()
-            score = float(misfit + volume - pull) + sum(own.price for own in alongs)
+            pull = _PULL * np.log(strengths / (1 + strengths)) @ is_in
+            score = float(misfit + volume - pull) + price
             gain = best.score - score if best else np.inf
             if best is None or gain > 0:
                 mode = ((white * roots) @ columns.T).reshape(members, *(a.size for a in axes))
                 variances = np.append(np.mean(mode**2) / dispersion, (strengths / information)[1:])
-                best = _Trial(alongs, variances, strengths, sizes, mode, score)
+                best = _Trial(alongs, depth, variances, strengths, sizes, mode, score)
             if not gain > max(_SETTLED, (score - rival.score) / 5 if rival else 0):
                 break
             used = by_term(white**2) / dispersion + _PULL / (1 + strengths)
