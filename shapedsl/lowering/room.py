@@ -40,11 +40,11 @@ def may_lack_room(model: CheckedModel) -> bool:
 
 
 class _Rows(NamedTuple):
-    """The linear rows that read no kernel, in natural units. The first `count` are inequalities."""
+    """The linear rows that read no kernel, in natural units. The first `signed` are inequalities."""
 
     matrix: Sparse
     offset: Array
-    count: int
+    signed: int
     is_lazy: Mask
 
     @staticmethod

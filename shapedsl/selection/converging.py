@@ -73,5 +73,6 @@ def _marks(spec: SpaceSpec, before: Iterate | None, after: Iterate) -> Mask:
     for member in spec.function.members if before else ():
         assert before is not None
         earlier = space.embedded(before.spaces[spec.name], before.coordinates[member])
+        assert earlier is not None
         changes = np.maximum(changes, np.abs(after.coordinates[member] - earlier))
     return np.asarray(changes >= _MOVED * changes.max())

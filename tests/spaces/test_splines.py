@@ -192,3 +192,18 @@ def test_the_summary_names_the_part_of_a_constraint_that_goes_on():
     fit = solve("fit y ~ f(x); f increasing and concave; f >= 0", noisy(lambda x: 1 + np.sqrt(x)))
     assert fit.certificate.checks[0].extending == ("df >= 0",)
     assert "on the whole line: df >= 0; the rest" in fit.summary()
+
+
+def test_rows_that_leave_a_shape_very_little_room_are_interpolated():
+    rng = np.random.default_rng(26)
+    x = np.sort(rng.uniform(size=40))
+    y = np.cumsum(rng.exponential(size=40) ** 3 * (rng.uniform(size=40) > 0.1))
+    fit = solve("interpolate y ~ f(x); f increasing", {"x": x, "y": y})
+    assert fit.predict({"x": x}) == pytest.approx(y, abs=1e-7)
+    assert [check.verdict for check in fit.certificate.checks] == ["proved"] * 2
+
+
+def test_two_straight_runs_are_joined_by_a_convex_bend():
+    data = {"x": np.arange(6.0), "y": np.array([3, 2, 1, 0.2, 1.2, 2.2])}
+    f = solve("interpolate y ~ f(x); f convex", data)["f"]
+    assert f([0.5, 1.5, 3.5, 4.5]) == pytest.approx([2.5, 1.5, 0.7, 1.7], abs=1e-9)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import ROUNDING, Answer, ConeProgram
-from shapedsl.program.equalities import VANISHED, eliminate, fill_duals
+from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, onto_equalities
 from shapedsl.program.least_distance import shortest_step
 from shapedsl.program.matrix import triangular_factor
 
@@ -20,6 +20,7 @@ _MOST_ENTRIES = 10_000_000  # The rows are held as one array.
 _WORST_CONDITION = 1e11
 # Shares of the step's length, and of the objective.
 _TOLERANCE, _WORST_UNEXPLAINED = 1e-11, 1e-9
+_MOST_MENDS = 3
 
 
 def _suits(program: ConeProgram) -> bool:
@@ -61,14 +62,28 @@ def project(program: ConeProgram, backoff: float) -> Answer | None:
     units = np.minimum(np.sqrt(size) * lengths, natural)
     rounding = ROUNDING * (natural + np.sqrt(squares @ centre**2))
     asks = np.repeat([b.backs_off and backoff > 0 for b in signed], [len(b.offset) for b in signed])
-    depths = np.maximum(backoff * units, rounding) * asks * is_open
-    if (step := shortest_step(rows, slack - depths, _TOLERANCE)) is None:
+    # The answer is exact, so where rows have too little room for the backoff, rounding's will do.
+    for wanted in (np.maximum(backoff * units, rounding), rounding)[: 1 + bool(backoff)]:
+        depths = wanted * asks * is_open
+        if (step := shortest_step(rows, slack - depths, _TOLERANCE)) is not None:
+            break
+    if step is None:
         return None
     x, held = centre + whitening @ step.z, step.held
     if len(held):
         # Where the centre is far out, the rows that hold have lost digits.
         lacking = (depths - matrix @ x - offset)[held]
         x += whitening @ _shortest_solution(rows[held], lacking)
+    if free.shape[1] < program.size:
+        x += onto_equalities(program, x)
+    for _ in range(_MOST_MENDS):
+        # A row with very little room was within the first step's tolerance.
+        lacking = depths - matrix @ x - offset
+        if not np.any((lacking > depths / 2) & (depths > 0)):
+            break
+        if (mend := shortest_step(rows, -lacking)) is None:
+            return None
+        x += whitening @ mend.z
     values = matrix @ x + offset
     allowed = np.where(is_open, np.maximum(1e-9 * units, rounding), VANISHED * natural)
     if not np.all(values >= np.where(depths > 0, depths / 2, -allowed)):
