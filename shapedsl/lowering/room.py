@@ -40,7 +40,7 @@ def may_lack_room(model: CheckedModel) -> bool:
 
 
 class _Rows(NamedTuple):
-    """The linear rows that read no kernel, in natural units. The first `signed` are inequalities."""
+    """The linear rows that read no kernel, in natural units. The first are the `signed` ones."""
 
     matrix: Sparse
     offset: Array

@@ -50,17 +50,6 @@ def eliminate(program: ConeProgram) -> tuple[Array, Substitution] | None:
     return start, Substitution(tuple(links), np.flatnonzero(lone), scales[lone])
 
 
-def onto_equalities(program: ConeProgram, x: Array) -> Array:
-    """The shortest step that takes away what rounding has left of the equalities at x."""
-    blocks = [block for block in program.blocks if block.cone == "zero"]
-    rows = sparse.vstack([block.matrix.sparse() for block in blocks]) * program.scales
-    norms = np.sqrt(rows.multiply(rows).sum(axis=1))
-    units = 1 / np.where(norms > 0, norms, 1)
-    misses = np.concatenate([block.values(x) for block in blocks])
-    step = sparse.linalg.lsmr(rows.T.multiply(units).T.tocsr(), -misses * units, atol=1e-3, btol=1e-3)[0]
-    return np.asarray(step * program.scales)
-
-
 def _solutions(matrix: Array, wanted: Array) -> tuple[Array, Array] | None:
     """The shortest solution, and an orthonormal basis of the null space."""
     left, singular, right = linalg.svd(

@@ -18,6 +18,7 @@ _MOST_POINTS = 1000
 _EVEN_POINTS = 33
 # Rows must fail by this share of their natural size: far above the linear program's tolerance.
 _CLEAR_FAILURE = 1e-8
+_CANCELLED = 1e-7
 _FARTHEST = 1e6  # In natural sizes.
 
 
@@ -110,6 +111,11 @@ def _least_failure(matrix: Sparse, offset: Array) -> float:
     )
     if result.status != 0:
         return 0.0
-    # The solver ignores tiny entries, through which large unknowns could still meet the rows.
-    leftover = np.abs(matrix[usable].T @ result.ineqlin.marginals).sum()
-    return float(result.fun - _FARTHEST * leftover)
+    # The solver ignores tiny entries, through which large unknowns could still meet the rows. So
+    # its duals are believed only if every unknown's terms cancel, however small those are.
+    duals = np.abs(result.ineqlin.marginals)
+    duals *= duals > _CANCELLED**2 * duals.max(initial=0)
+    leftover, terms = np.abs(duals @ matrix[usable]), duals @ abs(matrix[usable])
+    if np.any(leftover > _CANCELLED * terms):
+        return 0.0
+    return float(result.fun - _FARTHEST * leftover.sum())

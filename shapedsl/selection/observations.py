@@ -47,7 +47,7 @@ class Observed:
 
     `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
     the values, and `size` that of the residuals. A target stands for its `copies` of rows.
-    The weights have been multiplied by any `precisions`.
+    The weights have been multiplied by any `precisions`. A density starts from its `pilot`.
     """
 
     loss: Loss
@@ -62,6 +62,7 @@ class Observed:
     rest: float = 0.0
     copies: Indices | None = None
     precisions: Precisions | None = None
+    pilot: Array | None = None
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -83,11 +84,13 @@ class Observed:
             each = self.targets if self.copies is None else self.targets.repeat(self.copies)
             low, high = np.quantile(each, [0.2, 0.8])
             spread = min(float(high - low), spread) or spread
+        if self.pilot is not None:
+            return replace(self, spread=float(np.median(self.pilot)), size=spread)
         return replace(self, spread=spread, size=spread)
 
     def first_guess(self) -> Working:
         """Least squares on values that nearly fit the targets."""
-        aims = self.loss.aim(self.targets, self.spread)
+        aims = self.loss.aim(self.targets, self.spread) if self.pilot is None else self.pilot
         if not isinstance(self.loss, Kinked):
             return self.working(aims)
         middle, reach = self._median(aims), _WILD * self.spread
@@ -205,6 +208,8 @@ def _outputs(
         observed = Observed(
             term.function, values, table.index, targets, offsets, weights, count or 1
         )
+        if may_merge and fit.support is not None:
+            observed = replace(observed, pilot=_pilot(values, weights, table.index))
         if may_merge and output.loss.is_robust:
             if key not in kinds:
                 kinds[key] = distinct_rows(np.column_stack([table.index, targets]))
@@ -229,6 +234,25 @@ def _evened(rows: Observed) -> Observed:
     if (found := precisions_along(inputs[rows.index], rows.targets, rows.weights)) is None:
         return rows
     return replace(rows, weights=rows.weights * found.at(inputs)[rows.index], precisions=found)
+
+
+def _pilot(values: Functionals, weights: Array, index: Indices) -> Array:
+    """A rough density at each row: the product of those along each argument, from near ranks.
+
+    With a long tail the mean density is far too low a start, as a Newton step only doubles it.
+    """
+    places = sum(term.weights @ term.points for term in values.terms)
+    pilot, shares = np.ones(len(values)), totals(index, weights, len(values)) / weights.sum()
+    reach = 0.5 / np.sqrt(len(index))
+    for along in np.transpose(places):
+        distinct, same = np.unique(along, return_inverse=True)
+        ranks = np.cumsum(own := totals(same, shares, len(distinct))) - own / 2
+        around = np.clip(np.add.outer([-reach, reach], ranks), ranks[0], ranks[-1])
+        widths = np.diff(np.interp(around, ranks, distinct), axis=0)[0]
+        pilot *= np.divide(
+            np.diff(around, axis=0)[0], widths, out=1 + 0 * widths, where=widths > 0
+        )[same]
+    return pilot[index]
 
 
 def _merged(rows: Observed, first: Indices, kinds: Indices) -> Observed:

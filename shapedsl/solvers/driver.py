@@ -8,6 +8,7 @@ import numpy as np
 from shapedsl.model.formulas import Array
 from shapedsl.program.conditioning import condition
 from shapedsl.program.cone_program import Answer, ConeProgram
+from shapedsl.program.mending import mended
 from shapedsl.program.standard_form import standard_form, target_slopes
 from shapedsl.solvers import dense
 from shapedsl.solvers.branching import branch_and_bound, confined
@@ -93,7 +94,10 @@ class Solver:
     ) -> Answer:
         answer = self._solve_near(name, program, guess, backoff)
         if backoff and answer.status in ("infeasible", "failed"):
-            return self._solve_near(name, program, guess, 0.0)
+            answer = self._solve_near(name, program, guess, 0.0)
+        if backoff and answer.status == "optimal" and program.is_local:
+            x = mended(program, answer.x)
+            answer = replace(answer, x=x, objective=max(program.objective(x), answer.bound))
         return answer
 
     def _solve_with_integers(

@@ -20,7 +20,7 @@ _UNSEEN = 1e-7
 _AMPLE = 3.0
 # Constraints that cost more than this in score may call for another precision.
 _FORCEFUL = 6.0
-# Under a link, a free column moves the fit by about this much at most. It would run off on
+# Under a link, a free column moves the fit by at most so many spreads. It would run off on
 # separable classes.
 _WIDEST_LINKED = 10.0
 
@@ -51,9 +51,9 @@ class Quadratic:
         """One member's columns, for all the members that one Gram matrix is for."""
         if (count := len(self.mixing)) == 1:
             return columns
-        return np.kron(self.mixing if is_coupled else np.eye(count), columns)
+        return np.asarray(np.kron(self.mixing if is_coupled else np.eye(count), columns), float)
 
-    def scores(self, squares: Array, count: float) -> tuple[Array, Array]:
+    def scores(self, squares: Array | float, count: float) -> tuple[Array, Array]:
         """With the best dispersion, and that. Counts may be overdispersed, but never under."""
         squares = np.maximum(squares, self.least_squares)
         dispersions = np.maximum(squares / max(count, 1), 0.0 if self.is_dispersed else 1.0)
@@ -78,7 +78,9 @@ class Quadratic:
 
     def widest(self, column: Array) -> float:
         """The most variance that a column's coefficient should be given."""
-        return np.inf if self.is_dispersed else _WIDEST_LINKED**2 / self.variance(column)
+        if self.is_dispersed:
+            return np.inf
+        return _WIDEST_LINKED**2 * self.information / self.mass / self.variance(column)
 
     @cached_property
     def mass(self) -> float:

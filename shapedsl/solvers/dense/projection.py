@@ -9,9 +9,10 @@ from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import ROUNDING, Answer, ConeProgram
-from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, onto_equalities
+from shapedsl.program.equalities import VANISHED, eliminate, fill_duals
 from shapedsl.program.least_distance import shortest_step
 from shapedsl.program.matrix import triangular_factor
+from shapedsl.program.mending import mended
 
 # Past this, an active set takes more steps than an interior point does.
 _MOST_UNKNOWNS = 1000
@@ -20,7 +21,6 @@ _MOST_ENTRIES = 10_000_000  # The rows are held as one array.
 _WORST_CONDITION = 1e11
 # Shares of the step's length, and of the objective.
 _TOLERANCE, _WORST_UNEXPLAINED = 1e-11, 1e-9
-_MOST_MENDS = 3
 
 
 def _suits(program: ConeProgram) -> bool:
@@ -74,19 +74,11 @@ def project(program: ConeProgram, backoff: float) -> Answer | None:
         # Where the centre is far out, the rows that hold have lost digits.
         lacking = (depths - matrix @ x - offset)[held]
         x += whitening @ _shortest_solution(rows[held], lacking)
-    if free.shape[1] < program.size:
-        x += onto_equalities(program, x)
-    for _ in range(_MOST_MENDS):
-        # A row with very little room was within the first step's tolerance.
-        lacking = depths - matrix @ x - offset
-        if not np.any((lacking > depths / 2) & (depths > 0)):
-            break
-        if (mend := shortest_step(rows, -lacking)) is None:
-            return None
-        x += whitening @ mend.z
+    if backoff:
+        x = mended(program, x)
     values = matrix @ x + offset
     allowed = np.where(is_open, np.maximum(1e-9 * units, rounding), VANISHED * natural)
-    if not np.all(values >= np.where(depths > 0, depths / 2, -allowed)):
+    if not np.all(values >= np.where(depths > 0, rounding / 4, -allowed)):
         return None
     forces = np.zeros(len(offset))
     forces[held] = 2 * step.forces

@@ -90,7 +90,8 @@ class Readings:
         """Those of everything that is read, or an interval about its one point."""
         low, high = self.along(axis, self.reach)[[0, -1]] if self.reach else (0.0, 1.0)
         is_point = high - low <= 8 * _NEAREST * abs(high)
-        return np.array([low, high]) + is_point * (abs(high) or 1.0) * np.array([-0.5, 0.5])
+        reach = is_point * (abs(high) or 1.0) / 2
+        return np.array([low - reach, high + reach])
 
     def turns(self, axis: int) -> Array:
         """Where two conditions on one derivative meet, as at a peak.

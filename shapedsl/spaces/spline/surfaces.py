@@ -145,7 +145,7 @@ class SurfaceSearch:
         sizes = by_term(np.mean(columns**2, axis=0)[None])
         least = 1e-9 * quadratic.mass * sizes + 1e-300
         information = np.maximum(by_term(grams.diagonal(axis1=1, axis2=2)) / members, least)
-        most = _MOST if quadratic.is_dispersed else 100 * quadratic.mass
+        most = _MOST if quadratic.is_dispersed else 100 * quadratic.information
         count, best = quadratic.count - members, None
         every = np.array([*product(range(3), repeat=len(alongs))])
         is_in = np.count_nonzero(every, axis=1) <= depth if depth else every.sum(axis=1) <= 1

@@ -1,0 +1,61 @@
+"""The least move of a spline's coefficients that makes its rows hold to rounding.
+
+A solver meets rows to a share of the largest change that they could make. That is too coarse for a
+row with little room, and a plain shape is proved with no tolerance.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from shapedsl.model.formulas import Array
+from shapedsl.program.cone_program import ROUNDING, ConeProgram
+from shapedsl.program.equalities import VANISHED, eliminate
+from shapedsl.program.least_distance import shortest_step
+
+_MOST_STEPS = 4
+# In natural sizes. A longer move would be another solution, and no mending.
+_FARTHEST = 1e-5
+_MOST_ENTRIES = 10_000_000
+
+
+def mended(program: ConeProgram, x: Array) -> Array:
+    """It comes back as it was if no small move will do."""
+    signed = [block for block in program.blocks if block.cone == "nonneg" and block.backs_off]
+    x = _onto_equalities(program, x)
+    if not 0 < program.size * sum(len(block.offset) for block in signed) <= _MOST_ENTRIES:
+        return x
+    natural = np.concatenate([block.matrix.row_norms(program.scales) for block in signed])
+    depths = ROUNDING * (natural + np.concatenate([block.matrix.row_norms(x) for block in signed]))
+
+    def slack(at: Array) -> Array:
+        return np.asarray(np.concatenate([block.values(at) for block in signed]) - depths)
+
+    if np.all(slack(x) >= -depths / 2) or (eliminated := eliminate(program)) is None:
+        return x
+    free, moved = eliminated[1].dense(), x
+    rows = np.vstack([block.matrix.dense() for block in signed]) @ free
+    # The equalities decide the others.
+    is_open = np.linalg.norm(rows, axis=1) > VANISHED * natural
+    rows = rows[is_open] / natural[is_open, None]
+    for _ in range(_MOST_STEPS):
+        if np.all((slack(moved) >= -depths / 2)[is_open]):
+            break
+        if (step := shortest_step(rows, slack(moved)[is_open] / natural[is_open])) is None:
+            return x
+        moved = moved + free @ step.z
+    return moved if np.all(np.abs(moved - x) <= _FARTHEST * program.scales) else x
+
+
+def _onto_equalities(program: ConeProgram, x: Array) -> Array:
+    """With what rounding has left of the equalities taken away."""
+    blocks = [block for block in program.blocks if block.cone == "zero"]
+    if not any(len(block.offset) for block in blocks):
+        return x
+    rows = sparse.vstack([block.matrix.sparse() for block in blocks]) * program.scales
+    norms = np.sqrt(rows.multiply(rows).sum(axis=1))
+    units = 1 / np.where(norms > 0, norms, 1)
+    misses = np.concatenate([block.values(x) for block in blocks])
+    step = sparse.linalg.lsmr(
+        rows.T.multiply(units).T.tocsr(), -misses * units, atol=1e-6, btol=1e-6
+    )[0]
+    return np.asarray(x + step * program.scales)
