@@ -165,7 +165,7 @@ def _poor_space(search: Search) -> InfeasibleError:
     if has_knots:
         advice = (
             "write more `knots`, or a narrow band in place of an equality: "
-            "a spline whose curvature is constrained has no exact corner"
+            "an exact corner needs a repeated knot, and `convex` or `concave` allows none"
         )
     advice = too_many_rows(search.workspace, names) or advice
     if bounds_a_norm:

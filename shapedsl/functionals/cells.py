@@ -70,13 +70,13 @@ class Cells:
         inside = np.minimum(lower + fractions * (upper - lower), upper)
         return np.where(fractions == 1, upper, inside)
 
-    def halved(self, axes: Mask) -> Cells:
-        """Each cell cut in two along each of the axes that its row of `axes` marks."""
+    def halved(self, axes: Mask, at: Array | None = None) -> Cells:
+        """Each cell cut in two along the axes that its row marks: evenly, or `at` a point."""
         cells = self
         for j in range(self.lower.shape[1]):
             cut = axes[:, j]
             left_upper, right_lower = cells.upper.copy(), cells.lower[cut]
-            left_upper[cut, j] = right_lower[:, j] = cells.middles[cut, j]
+            left_upper[cut, j] = right_lower[:, j] = cells.middles[cut, j] if at is None else at[j]
             cells = Cells(
                 np.vstack([cells.lower, right_lower]), np.vstack([left_upper, cells.upper[cut]])
             )

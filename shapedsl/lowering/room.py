@@ -12,13 +12,15 @@ from scipy import sparse
 
 from shapedsl.lowering.assembly import Assembled
 from shapedsl.lowering.statement import Origin
-from shapedsl.lowering.touching import tight_rows
+from shapedsl.lowering.touching import linear_program, tight_rows
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Array, Number, varies
 from shapedsl.program.cone_program import Block, Mask, Sparse
 from shapedsl.program.matrix import Matrix
 
+# In natural sizes. A spline's rows are mended to rounding, so they can use very little room.
+_LEAST_ROOM = 1e-10
 # A shortfall that is only rounding, and what brings it above the linear solver's tolerance.
 _UNNOTICED, _MAGNIFIED = 1e-10, 1e4
 # A dual below this share of the largest takes little part in a conflict.
@@ -69,16 +71,13 @@ def strained(assembled: Assembled) -> dict[Member, Mask]:
 
     The conditions at points may fall short, and the duals of their least shortfall show the rest.
     """
-    from scipy import optimize
-
     matrix, offset, count, is_lazy = _Rows.of(assembled)
     eye = sparse.eye_array(len(offset), format="csc")
     rows = sparse.hstack([matrix, eye[:, ~is_lazy], -eye[:, count:]], "csr")
     is_slack, offset = np.arange(rows.shape[1]) >= matrix.shape[1], offset * _MAGNIFIED
     bounds = np.column_stack([np.where(is_slack, 0, -np.inf), np.full(len(is_slack), np.inf)])
-    result = optimize.linprog(
-        1.0 * is_slack, -rows[:count], offset[:count], rows[count:], -offset[count:], bounds
-    )
+    signed, equal = (-rows[:count], offset[:count]), (rows[count:], -offset[count:])
+    result = linear_program(1.0 * is_slack, *signed, bounds, *equal)
     if not result.success or result.fun <= _UNNOTICED * _MAGNIFIED:
         return {}
     duals = np.abs(np.concatenate([result.ineqlin.marginals, result.eqlin.marginals]))
@@ -93,7 +92,7 @@ def with_forced_rows(assembled: Assembled) -> Assembled | None:
     if not count:
         return None
     forced = np.flatnonzero(
-        tight_rows(matrix, offset, count) & (np.diff(matrix.indptr)[:count] > 0)
+        tight_rows(matrix, offset, count, _LEAST_ROOM) & (np.diff(matrix.indptr)[:count] > 0)
     )
     if not len(forced):
         return None

@@ -15,8 +15,8 @@ from shapedsl.model.formulas import Array, Number
 from shapedsl.model.regions import Rows
 from shapedsl.spaces.iterate import Iterate
 
-# In a function's natural size: far above an elimination's rounding, and far below any tolerance.
-_SAME = 2.0**-39
+# Shares of a value, and of its function's natural size: above what rounding leaves of an equality.
+_SAME, _SAME_NEAR_ZERO = 2.0**-44, 2.0**-54
 
 
 def snapped(iterate: Iterate, scales: Scales) -> Iterate:
@@ -35,7 +35,7 @@ def snapped(iterate: Iterate, scales: Scales) -> Iterate:
                         values = Points.of(scales.problem, part.domain).evaluate(constant)
                         written += (-values / factor + 0.0).tolist()
         own = np.array([coordinates[member] for member in function.members])
-        merged = _merged(np.append(written, own), _SAME * scales.values[function.name])
+        merged = _merged(np.append(written, own), _SAME_NEAR_ZERO * scales.values[function.name])
         rows = merged[len(written) :].reshape(own.shape)
         coordinates.update(zip(function.members, rows, strict=True))
     return replace(iterate, coordinates=coordinates)
@@ -44,7 +44,7 @@ def snapped(iterate: Iterate, scales: Scales) -> Iterate:
 def _merged(values: Array, reach: float) -> Array:
     """Each value replaced by the first of those that steps within `reach` join it to."""
     order = np.argsort(values)
-    is_new = np.append(True, np.diff(values[order]) > reach)
+    is_new = np.append(True, np.diff(values[order]) > reach + _SAME * np.abs(values[order][1:]))
     merged = np.empty_like(values)
     merged[order] = values[np.minimum.reduceat(order, np.flatnonzero(is_new))][
         np.cumsum(is_new) - 1

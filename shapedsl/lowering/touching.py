@@ -7,6 +7,7 @@ the region g′ vanishes too, and the next derivative has a sign that may be pin
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from shapedsl.lowering.consequences import free_rows
 from shapedsl.lowering.landmarks import landmarks
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement
+from shapedsl.model.clock import seconds_left
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Mask, Sparse
 from shapedsl.spaces.interface import Spaces
@@ -29,7 +31,8 @@ _MOST_HELPER_ROWS = 100
 # Room under this share of a row's natural size counts as none.
 _LEAST_ROOM = 1e-9
 # A thousandth of that is brought up to the linear solver's tolerance.
-_GIVE, _MAGNIFIED = 1e-3, 1e5
+_GIVE, _SOLVER_TOLERANCE = 1e-3, 1e-7
+_STEPS_PER_ROW = 2
 _MOST_DENSE_ENTRIES = 10_000
 _ROUNDED_ROOT = 1e-14
 
@@ -212,7 +215,7 @@ def without_room(
     return np.split(tight_rows(matrix, offset, int(ends[-1])), ends[:-1])
 
 
-def tight_rows(matrix: Sparse, offset: Array, count: int) -> Mask:
+def tight_rows(matrix: Sparse, offset: Array, count: int, least: float = _LEAST_ROOM) -> Mask:
     """The first `count` rows are ≥ 0 and the rest are 0. Which of the first must be 0 too?"""
     unknowns = matrix.shape[1]
     if matrix.shape[0] * unknowns <= _MOST_DENSE_ENTRIES:
@@ -222,17 +225,21 @@ def tight_rows(matrix: Sparse, offset: Array, count: int) -> Mask:
         if moved[:count].min(initial=1) > 1e-3 and np.abs(moved[count:]).max(initial=0) < 1e-13:
             return np.zeros(count, bool)
 
-    from scipy import optimize
-
     # Every row with room is given a slack of the least that counts. The rest may give a little,
     # since rows that depend on each other agree only to rounding.
-    give, is_signed = _GIVE * _LEAST_ROOM, np.arange(len(offset)) < count
-    ranges = (-offset - give) * _MAGNIFIED, np.where(is_signed, np.inf, give - offset) * _MAGNIFIED
+    most = _SOLVER_TOLERANCE / _GIVE
     rows = sparse.hstack([matrix, -sparse.eye_array(len(offset), count)], "csr")
-    is_slack, most = np.arange(unknowns + count) >= unknowns, _LEAST_ROOM * _MAGNIFIED
-    result = optimize.milp(
-        -1.0 * is_slack,
-        constraints=optimize.LinearConstraint(rows, *ranges),
-        bounds=optimize.Bounds(np.where(is_slack, 0, -np.inf), np.where(is_slack, most, np.inf)),
-    )
+    limits = (np.append(offset, -offset[count:]) / least + _GIVE) * most
+    is_slack = np.arange(unknowns + count) >= unknowns
+    bounds = np.where(is_slack[:, None], [0, most], [-np.inf, np.inf])
+    result = linear_program(-1.0 * is_slack, sparse.vstack([-rows, rows[count:]]), limits, bounds)
     return np.asarray(result.x[unknowns:] < most / 2) if result.success else np.zeros(count, bool)
+
+
+def linear_program(costs: Array, rows: Sparse, limits: Array, bounds: Array, *equal: Any) -> Any:
+    """SciPy's result for rows·x ≤ limits. Its method can cycle, so the steps are counted."""
+    from scipy import optimize
+
+    steps = 100 + _STEPS_PER_ROW * (rows.shape[0] + len(costs))
+    options = {"maxiter": steps, "time_limit": seconds_left()}
+    return optimize.linprog(costs, rows, limits, *equal or (None, None), bounds, options=options)

@@ -23,6 +23,11 @@ def allowing(seconds: float | None) -> Iterator[None]:
         _END.reset(token)
 
 
+def seconds_left() -> float:
+    """For work that takes a limit of its own. It is infinite where there is none."""
+    return max(_END.get() - time.monotonic(), 0.0)
+
+
 def checkpoint() -> None:
     """For steps that long work repeats, such as evaluating a kernel."""
     if time.monotonic() >= _END.get():

@@ -5,7 +5,7 @@ row with little room, and a plain shape is proved with no tolerance.
 """
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import ROUNDING, ConeProgram
@@ -18,9 +18,10 @@ _FARTHEST = 1e-5
 _MOST_ENTRIES = 10_000_000
 
 
-def mended(program: ConeProgram, x: Array) -> Array:
-    """It comes back as it was if no small move will do."""
+def mended(program: ConeProgram, x: Array, is_inside: bool) -> Array:
+    """On the equalities and, where it `is_inside`, just inside the rest. Only a little."""
     signed = [block for block in program.blocks if block.cone == "nonneg" and block.backs_off]
+    signed *= is_inside
     x = _onto_equalities(program, x)
     if not 0 < program.size * sum(len(block.offset) for block in signed) <= _MOST_ENTRIES:
         return x
@@ -51,11 +52,9 @@ def _onto_equalities(program: ConeProgram, x: Array) -> Array:
     blocks = [block for block in program.blocks if block.cone == "zero"]
     if not any(len(block.offset) for block in blocks):
         return x
-    rows = sparse.vstack([block.matrix.sparse() for block in blocks]) * program.scales
-    norms = np.sqrt(rows.multiply(rows).sum(axis=1))
-    units = 1 / np.where(norms > 0, norms, 1)
+    rows = np.vstack([block.matrix.dense() for block in blocks]) * program.scales
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    norms[norms == 0] = 1
     misses = np.concatenate([block.values(x) for block in blocks])
-    step = sparse.linalg.lsmr(
-        rows.T.multiply(units).T.tocsr(), -misses * units, atol=1e-6, btol=1e-6
-    )[0]
+    step = linalg.lstsq(rows / norms, -misses / norms[:, 0], 1e-12, lapack_driver="gelsy")[0]
     return np.asarray(x + step * program.scales)

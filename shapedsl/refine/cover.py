@@ -1,5 +1,6 @@
 """The cells that tighten one piece, as refinement changes them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,6 +138,17 @@ class Cover:
             edges = np.union1d(self.cells.lower, self.cells.upper)
             return np.vstack([self.relaxation.places, edges[:, None]])
         return self.cells.middles if self.treatment == "soft" else self.relaxation.places
+
+    def cut_at(self, points: Mapping[str, Array]) -> None:
+        """Make corners of pinned points of its splines, since only there can g touch zero."""
+        piece, cells = self.piece, self.cells
+        for operand in (own for own in piece.operands if own.point == piece.axes):
+            for point in points.get(operand.function, ()):
+                holds = ((cells.lower <= point) & (point <= cells.upper)).all(axis=1)
+                inside = holds[:, None] & (cells.lower < point) & (point < cells.upper)
+                cells = cells.halved(inside & cells.can_split, point)
+        if len(cells) > len(self.cells):
+            self.cells = self._within_cuts(Cells.join([cells]))
 
     def follow_kinks(self, spaces: Spaces) -> None:
         """g must be analytic inside each cell, so breakpoints become edges."""

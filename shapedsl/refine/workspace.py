@@ -8,7 +8,7 @@ import numpy as np
 
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import cones_at
-from shapedsl.coverings.schemes import Ball, Pins
+from shapedsl.coverings.schemes import Ball, Bernstein, Pins
 from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.conditions import region_pieces, state
@@ -20,7 +20,7 @@ from shapedsl.lowering.room import may_lack_room, with_forced_rows
 from shapedsl.lowering.scales import natural_scales
 from shapedsl.lowering.snapping import snapped
 from shapedsl.lowering.statement import LossTerm
-from shapedsl.lowering.touching import find_touching
+from shapedsl.lowering.touching import find_touching, points_named_by
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.forms import Aggregate, Norm
@@ -39,7 +39,7 @@ from shapedsl.spaces.iterate import Iterate
 
 # Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
 _CHEAP_STEP = 3e7
-_MOST_BATCHES = 30
+_MOST_BATCHES, _MOST_PINS = 30, 300
 _WIDENING = 8.0
 # A cone left out may be this far outside, in its natural size: far inside the proof's tolerance.
 _UNNOTICED = 1e-12
@@ -91,6 +91,7 @@ class Workspace:
             Cover(piece, treatment, pins.get(piece, {}), self.scales, self.spaces, options)
             for piece, treatment in treated
         ]
+        self._cut_at_pins()
         self.assembler = Assembler(self.scales, self.spaces)
         # With fixed balls the solution is made of their representers, which a rough basis lacks.
         if options.cells is not None and (balls := self._ball_rows()):
@@ -266,6 +267,15 @@ class Workspace:
             return same
         guess = subproblem.assembled.guess(near.iterate if near else None)
         return SolveResult(subproblem, solver.solve(subproblem.assembled.program, guess, backoff))
+
+    def _cut_at_pins(self) -> None:
+        """An exact cover of a spline's values gets a corner wherever an equality fixes one."""
+        equalities = [r for r in self.statement.requirements if r.cone == "zero"]
+        for cover in self._covers if equalities else ():
+            orders = (order for own in cover.piece.operands for _, order in own.operator)
+            if isinstance(cover.scheme, Bernstein) and not any(map(any, orders)):
+                named = points_named_by(equalities, [])
+                cover.cut_at({name: own for name, own in named.items() if len(own) <= _MOST_PINS})
 
     def _is_plain(self, piece: Piece) -> bool:
         factors = (factor for form in piece.forms for _, factor in form.terms)

@@ -54,6 +54,8 @@ class Background:
         free = int(np.sum(~others.penalized & (np.diag(self.root) ** 2 > 10 * flat)))
         self.count = sum(observed.count for observed in surrogate.observed) - free
         self.is_dispersed = not all(o.loss.has_unit_dispersion for o in surrogate.observed)
+        counts = [o.informative for o in surrogate.observed if o.informative is not None]
+        self._informative = sum(counts) - free if counts else None
         # Limits that also read other unknowns are left out: those could give way instead.
         self.own_limits = [
             i
@@ -89,6 +91,7 @@ class Background:
             self.information,
             self.least_squares,
             self.is_dispersed,
+            self._informative,
         )
 
 

@@ -15,7 +15,7 @@ _ROWS_PER_GROUP, _MOST_GROUPS, _MOST_ROWS = 20, 12, 5000
 _FREEDOM = 18 / 35
 # In standard deviations of Bartlett's statistic: unevenness below this is put down to chance.
 _CHANCE = 3.0
-_WIDEST_RATIO = 1e4
+_WIDEST_RATIO, _LEAST_OPPOSED = 1e4, 1 / 3
 
 
 def precisions_along(inputs: Array, targets: Array, weights: Array) -> Precisions | None:
@@ -33,9 +33,15 @@ def precisions_along(inputs: Array, targets: Array, weights: Array) -> Precision
     expected = variances[1:-1] + before**2 * variances[:-2] + (1 - before) ** 2 * variances[2:]
     groups = np.arange(len(misses)) * count // len(misses)
     squares = np.bincount(groups, misses**2 / expected) / np.bincount(groups)
-    if not 0 < squares.max() < np.inf:
+    # Noise makes neighbouring misses opposed, by two thirds of their squares. A bend does not.
+    opposed = -np.bincount(groups[1:], misses[1:] * misses[:-1]) / (
+        np.bincount(groups, misses**2) + 1e-300
+    )
+    is_noise = np.flatnonzero((opposed > _LEAST_OPPOSED) | (squares == 0))
+    if len(is_noise) < 2 or not 0 < squares[is_noise].max() < np.inf:
         return None
-    logs = np.log(np.maximum(squares, squares.max() / _WIDEST_RATIO))
+    logs = np.log(np.maximum(squares[is_noise], squares[is_noise].max() / _WIDEST_RATIO))
+    logs = np.interp(np.arange(count), is_noise, logs)
     logs -= logs.mean()
     statistic = _FREEDOM * len(misses) * np.log(np.exp(logs).mean())
     if statistic <= (usual := count - 1 + _CHANCE * np.sqrt(2 * (count - 1))):

@@ -48,6 +48,7 @@ class Observed:
     `rest` is the part of a squared loss that pooling took out. `spread` is the natural size of
     the values, and `size` that of the residuals. A target stands for its `copies` of rows.
     The weights have been multiplied by any `precisions`. A density starts from its `pilot`.
+    Where a link leaves the noise unknown, only the `informative` rows, off its bounds, can show it.
     """
 
     loss: Loss
@@ -63,6 +64,7 @@ class Observed:
     copies: Indices | None = None
     precisions: Precisions | None = None
     pilot: Array | None = None
+    informative: int | None = None
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -208,6 +210,8 @@ def _outputs(
         observed = Observed(
             term.function, values, table.index, targets, offsets, weights, count or 1
         )
+        if term.function.link:
+            observed = _with_counts(observed, rows.evaluate(output.weight))
         if may_merge and fit.support is not None:
             observed = replace(observed, pilot=_pilot(values, weights, table.index))
         if may_merge and output.loss.is_robust:
@@ -234,6 +238,16 @@ def _evened(rows: Observed) -> Observed:
     if (found := precisions_along(inputs[rows.index], rows.targets, rows.weights)) is None:
         return rows
     return replace(rows, weights=rows.weights * found.at(inputs)[rows.index], precisions=found)
+
+
+def _with_counts(rows: Observed, weights: Array) -> Observed:
+    """Shares and rates that are no counts of trials or events say nothing of their own noise."""
+    events = rows.targets * weights
+    is_whole = bool(np.all(np.abs(events - np.round(events)) < 1e-6 * np.maximum(weights, 1e-3)))
+    inside = (rows.targets > 0) & (weights > 0) & ((rows.targets < 1) | (rows.loss.link == "log"))
+    if rows.loss.has_unit_dispersion and (is_whole or not inside.any()):
+        return rows
+    return replace(rows, informative=int(inside.sum()))
 
 
 def _pilot(values: Functionals, weights: Array, index: Indices) -> Array:

@@ -95,8 +95,8 @@ class Solver:
         answer = self._solve_near(name, program, guess, backoff)
         if backoff and answer.status in ("infeasible", "failed"):
             answer = self._solve_near(name, program, guess, 0.0)
-        if backoff and answer.status == "optimal" and program.is_local:
-            x = mended(program, answer.x)
+        if answer.status == "optimal" and program.is_local:
+            x = mended(program, answer.x, bool(backoff))
             answer = replace(answer, x=x, objective=max(program.objective(x), answer.bound))
         return answer
 

@@ -33,6 +33,7 @@ class Quadratic:
     one is for all, with `mixing` the root of their coupling. `plain` is one member's, on average,
     before that integration. The constraints are slack + limits·c ≥ 0, at a few points.
     `information` is what the squares would be if every row were off by the response's spread.
+    Under a link whose noise is unknown, `informative` counts the rows that can show it.
     """
 
     grams: Array
@@ -46,6 +47,7 @@ class Quadratic:
     information: float
     least_squares: float
     is_dispersed: bool
+    informative: int | None
 
     def widened(self, columns: Array, is_coupled: bool = True) -> Array:
         """One member's columns, for all the members that one Gram matrix is for."""
@@ -55,8 +57,9 @@ class Quadratic:
 
     def scores(self, squares: Array | float, count: float) -> tuple[Array, Array]:
         """With the best dispersion, and that. Counts may be overdispersed, but never under."""
+        least = 0.0 if self.is_dispersed or self.informative else 1.0
         squares = np.maximum(squares, self.least_squares)
-        dispersions = np.maximum(squares / max(count, 1), 0.0 if self.is_dispersed else 1.0)
+        dispersions = np.maximum(squares / max(count, 1), least)
         return count * np.log(dispersions) + squares / dispersions, dispersions
 
     def unexplained(self) -> tuple[float, float]:
@@ -162,6 +165,11 @@ class Marginal:
             self._grid = np.array([max(precision, self._grid[-1])])
         elif self._count < 2 and quadratic.is_dispersed:
             self._grid = self._grid[:1]  # Noise cannot be told from signal.
+        elif quadratic.informative is not None:
+            # Zeros are met ever more closely for nothing, which would pass for a lack of noise.
+            shares = self._curvatures.ravel() / (self._curvatures.ravel() + self._grid[:, None])
+            allowed = np.count_nonzero(shares.sum(axis=1) <= (quadratic.informative - 2) / 2)
+            self._grid = self._grid[: max(allowed, 1)]
         scores, dispersions = self._plain(self._grid)
         if precision is None:
             # Curves far larger than the response are unlikely, even where no row would see them.

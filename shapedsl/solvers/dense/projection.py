@@ -74,8 +74,7 @@ def project(program: ConeProgram, backoff: float) -> Answer | None:
         # Where the centre is far out, the rows that hold have lost digits.
         lacking = (depths - matrix @ x - offset)[held]
         x += whitening @ _shortest_solution(rows[held], lacking)
-    if backoff:
-        x = mended(program, x)
+    x = mended(program, x, bool(backoff))
     values = matrix @ x + offset
     allowed = np.where(is_open, np.maximum(1e-9 * units, rounding), VANISHED * natural)
     if not np.all(values >= np.where(depths > 0, rounding / 4, -allowed)):

@@ -28,6 +28,8 @@ def warps_for(inputs: Array) -> list[Warp]:
         found.append((low, first))
     if high - median < whole / 3:
         found += [(high, high - median), (high, high - ninth)]
+    if 3 * (high - values[-2]) < high - ninth < whole / 100:
+        found.append((high, high - values[-2]))
     if max(tenth - low, high - ninth) < whole / 30:
         found += [(low, (tenth - low) / k, high, (high - ninth) / k) for k in (1, 30)]
     if bulk < max(whole / 30, min(median - low, high - median) / 2):

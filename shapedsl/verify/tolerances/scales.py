@@ -104,6 +104,9 @@ def _own_scale(form: Form, samples: Samples, encloser: Encloser) -> float:
     own = float(bound[len(bound) // 8]) if len(bound) else 0.0
     if own <= _ROUNDED_ZERO * (near if near < math.inf else 0.0):
         own = near
+    if not samples.boxes and len(bound):
+        # The rows share one tolerance, and doubles hold the largest of them no closer.
+        own = max(own, LEVEL_SHARE * float(bound[-1]))
     return max(own, _rounding_share(form, samples) * _level(form, samples, encloser))
 
 
