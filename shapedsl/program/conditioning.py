@@ -187,6 +187,8 @@ def _objective_scale(
         cost = float(loss.weights @ function.cost(min(move, 1) * sample.naturals, loss.targets))
         # A log has no natural zero, so its value says nothing of its scale.
         floor += cost if isinstance(function, Density) else 1e-3 * cost
+    if program.is_local and program.natural:
+        floor = min(floor, program.natural)  # A spline's penalty is vast on coefficients at random.
     return max(abs(objective), floor, program.least_scale, program.negligible) or 1.0
 
 

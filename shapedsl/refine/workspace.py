@@ -229,7 +229,8 @@ class Workspace:
                 least = least + tightening.lifts
             spare, is_soft = spares.get(cover, 0.0), cover.treatment == "soft"
             reach = max(16 * spare, 1e-3 * cover.natural) if is_soft else None
-            spare *= not (is_soft or is_whole or cover.pins or self._may_lack_room)
+            # A spline's slope can differ a millionfold along a region, so no one spare suits it.
+            spare *= not (is_soft or is_whole or cover.pins or cover.piece.is_sided)
             sets[cover] = WorkingSet(tightening, batch, spare, reach)
             if is_whole:
                 sets[cover].admit_all()

@@ -49,7 +49,8 @@ def choose_settings(
         surrogate = surrogate_of(levelled(without_copies(problem))[0])
         state = _State(replace(surrogate, is_modest=is_modest), written, room, deadline)
         observed = state.surrogate.observed
-        is_quadratic = all(own.loss.is_quadratic for own in observed)
+        # Around its pilot a density's least squares are as good as they get.
+        is_quadratic = all(own.loss.is_quadratic or own.pilot is not None for own in observed)
         is_local = all(spec.function.is_spline for spec in written)
         working = [own.first_guess() for own in observed]
         for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):

@@ -210,3 +210,37 @@ def test_few_rows_of_a_plane_are_not_interpolated():
     design = np.column_stack([x**0, x, z, w])
     plane = design @ np.linalg.lstsq(design, data["y"])[0]
     assert solve("fit y ~ f(x, z, w)", data).predict(data) == pytest.approx(plane, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("x", "truth", "shape", "most"),
+    [
+        (np.linspace(0, 1, 60), lambda x: 1 / (1.005 - x), "increasing", 0.1),
+        (np.linspace(0, 10, 41), lambda x: np.minimum(3 * x, x + 2).clip(max=7), "concave", 0.05),
+    ],
+)
+def test_a_clean_bend_is_not_taken_for_noise(x, truth, shape, most):
+    f = solve(f"fit y ~ f(x); f increasing; f {shape}", {"x": x, "y": truth(x)})["f"]
+    assert f(x) == pytest.approx(truth(x), abs=most)
+
+
+def test_shares_with_less_scatter_than_one_trial_are_followed():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=200)
+    truth = special.expit(2 * np.sin(6 * x))
+    data = {"x": x, "y": rng.binomial(100, truth) / 100}
+    # A share of 100 trials has a standard deviation of up to 0.05.
+    assert rms(solve("fit y ~ f(x) loss logistic", data).predict(data) - truth) < 0.015
+
+
+def test_a_few_positive_claims_do_not_explode_between_rows():
+    data = {"x": [4.34, 9.69, 90.03, 669.82, 1060.45], "y": [0, 0, 0.664, 0.913, 0.107]}
+    fit = solve("fit y ~ f(x) loss tweedie(1.5)", data)
+    assert fit.predict({"x": np.geomspace(4.34, 1060, 200)}).max() < 2
+
+
+def test_a_density_with_a_long_tail_keeps_its_peak():
+    x = stats.pareto(1.2).rvs(500, random_state=0)
+    text = f"fit density p(x) on [1, {np.ceil(x.max())}]; p decreasing and convex"
+    at = np.array([1.2, 2, 5])
+    assert solve(text, {"x": x})["p"](at) == pytest.approx(stats.pareto(1.2).pdf(at), rel=0.4)

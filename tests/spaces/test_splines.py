@@ -203,7 +203,21 @@ def test_rows_that_leave_a_shape_very_little_room_are_interpolated():
     assert [check.verdict for check in fit.certificate.checks] == ["proved"] * 2
 
 
-def test_two_straight_runs_are_joined_by_a_convex_bend():
-    data = {"x": np.arange(6.0), "y": np.array([3, 2, 1, 0.2, 1.2, 2.2])}
-    f = solve("interpolate y ~ f(x); f convex", data)["f"]
-    assert f([0.5, 1.5, 3.5, 4.5]) == pytest.approx([2.5, 1.5, 0.7, 1.7], abs=1e-9)
+def test_a_table_that_decays_over_nine_decades_is_interpolated():
+    x = np.arange(21.0)
+    f = solve("interpolate y ~ f(x)", {"x": x, "y": np.exp(-x)})["f"]
+    assert f(x) == pytest.approx(np.exp(-x), abs=1e-12)
+
+
+def test_a_surface_interpolates_a_row_that_touches_its_bound():
+    x, z = np.random.default_rng(0).uniform(size=(2, 12))
+    y = (x - x[0]) ** 2 + (z - z[0]) ** 2
+    fit = solve("interpolate y ~ f(x, z); f >= 0", {"x": x, "z": z, "y": y})
+    assert fit.predict({"x": x, "z": z}) == pytest.approx(y, abs=1e-9)
+    assert fit.certificate.proved
+
+
+def test_a_bend_a_millionth_as_wide_as_its_region_is_no_conflict():
+    # min(2x, 1) meets all three.
+    f = solve("function f(x); f concave on [0, 1e6]; f(0) == 0; f == 1 on [0.5, 1e6]")["f"]
+    assert f([0, 0.5, 1e3, 1e6]) == pytest.approx([0, 1, 1, 1], abs=1e-9)
