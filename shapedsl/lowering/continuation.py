@@ -16,7 +16,7 @@ from shapedsl.lowering.bends import Limit, bends
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model import tails
 from shapedsl.model.checked import FitStatement, Part
-from shapedsl.model.fitted import Estimate, Tail
+from shapedsl.model.fitted import Estimate, Expansion, Tail
 from shapedsl.model.forms import Atom, Evaluation, Form, Member, Variable
 from shapedsl.model.formulas import ZERO, Array, Formula, Number, Values, evaluate, number, varies
 from shapedsl.model.problem import Problem
@@ -39,6 +39,9 @@ def continued(estimate: Estimate, problem: Problem, plan: Plan) -> Estimate:
                 is_free = constraint.may_extend or part.reach == "line"
                 (everywhere if is_free else placed).append(tails.without_scale(part))
     functions, heights = dict(with_tangents(estimate, problem.model).functions), {}
+    for member, own in functions.items():
+        if not problem.model.function(member.function).is_spline:
+            functions[member] = _without_rounded_slopes(own)
     for name, joints in _joints(problem, everywhere).items():
         for member in problem.model.function(name).members:
             functions[member], heights[member] = set_out(functions[member], joints)
@@ -52,6 +55,15 @@ def continued(estimate: Estimate, problem: Problem, plan: Plan) -> Estimate:
         assert beyond is not None
         functions[member] = replace(functions[member], continuation=replace(beyond, tails=both))
     return estimate
+
+
+def _without_rounded_slopes(own: Expansion) -> Expansion:
+    """A kernel's end slope that a condition holds at zero comes out with either sign."""
+    if (beyond := own.continuation) is None or beyond.kind != "linear":
+        return own
+    least, width = _ROUNDING * np.abs(own.coefficients).sum(), beyond.upper[0] - beyond.lower[0]
+    left, right = (Tail(0.0) if abs(t.slope) * width < least else t for t in beyond.tails)
+    return replace(own, continuation=replace(beyond, tails=(left, right)))
 
 
 def _joints(problem: Problem, everywhere: Sequence[Part]) -> dict[str, Array]:

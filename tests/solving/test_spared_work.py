@@ -40,7 +40,8 @@ def test_a_relaxed_solution_that_clears_the_tightening_is_kept(loss, solves, mon
 
 
 def test_one_that_dips_between_its_points_is_not(solves):
-    fit = shapedsl.parse("fit y ~ f(x); f increasing").solve({"x": X, "y": (X > 0.5) + NOISE / 10})
+    model = shapedsl.parse("function f(x) kernel spline(knots = 8); fit y ~ f(x); f increasing")
+    fit = model.solve({"x": X, "y": (X > 0.5) + NOISE / 10})
     assert len(solves) > 1 and fit.certificate.proved
     assert np.diff(fit["f"](np.linspace(0, 1, 5001))).min() >= -1e-15
 
