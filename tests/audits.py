@@ -4,6 +4,7 @@ import tempfile
 import traceback
 import warnings
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import product
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from scipy import optimize, special
 import shapedsl
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ONE, ZERO, Number, evaluate, number
+from shapedsl.model.kernels import Spline
 from shapedsl.records.values import form_values
+from shapedsl.spaces.spline.basis import Basis
 from tests import oracle
 from tests.harness import (
     estimate_of,
@@ -139,8 +142,18 @@ def _bound_excess(part, line, check, problem, fit):
         allowed = NINE_DIGITS * bound
     elif not check.tolerance:
         # What is proved exactly is kept to a few units in the last place of the values around.
-        allowed = allowed + 8 * np.spacing(np.max(sizes))
+        nearby = (_nearby_coefficients(atom, line, fit) for atom, _ in part.form.terms)
+        allowed = allowed + 8 * np.spacing(reduce(np.maximum, nearby, np.max(sizes)))
     return np.max((np.abs(slack) if part.relation == "==" else -slack) / allowed)
+
+
+def _nearby_coefficients(atom, line, fit):
+    """At each point, the largest that a spline blends. Near a zero they dwarf its values."""
+    own = estimate_of(fit).functions[atom.member]
+    if not isinstance(own.kernel, Spline):
+        return 0.0
+    points = np.column_stack(np.broadcast_arrays(*(evaluate(x, line) for x in atom.point)))
+    return np.abs(own.coefficients[Basis.of(own.kernel).living(atom.order, points)[0]]).max(axis=1)
 
 
 def _shape_excess(part, line, check, problem, fit):
