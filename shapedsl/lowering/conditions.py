@@ -137,17 +137,27 @@ def _on_spans(
 ) -> Iterator[Requirement]:
     """An equality of splines holds on a cell if it does at the points that settle a polynomial."""
     origin = Origin.of(constraint, part)
-    for piece in pieces_of(constraint, part, leaders(model))[
-        ::2
-    ]:  # The others are their negatives.
+    # The odd pieces are the negatives of the even ones.
+    for piece in pieces_of(constraint, part, leaders(model))[::2]:
         degrees, cells = piece.degrees(spaces), Cells.grid(piece.edges(kinks(spaces)))
         assert degrees is not None
         cells = cells[piece.cuts.meet(cells)] if piece.cuts else cells
-        nodes = Bernstein(degrees).nodes(cells)
-        points, sides = np.vstack([*nodes]), cells.middles.repeat(nodes.shape[1], axis=0)
-        where = Points.along(piece.axes, points)
-        rows = at_points(piece, points, sides=sides)
+        nodes = Bernstein(degrees).nodes(_whole_spans(piece, cells, spaces))
+        rows = at_points(piece, np.vstack([*nodes]), sides=cells.middles.repeat(nodes.shape[1], 0))
+        where = Points.along(piece.axes, np.vstack([*Bernstein(degrees).nodes(cells)]))
         yield replace(Requirement.inequality(SCALAR, rows, origin, points=where), cone="zero")
+
+
+def _whole_spans(piece: Piece, cells: Cells, spaces: Spaces) -> Cells:
+    """The spans around the cells. Points in a sliver of one would settle it only very roughly."""
+    lower, upper = cells.lower.copy(), cells.upper.copy()
+    unbounded = replace(piece, lower=piece.lower - np.inf, upper=piece.upper + np.inf)
+    for j in range(len(piece.axes)):
+        ends = [lower[:, j].min(initial=np.inf), upper[:, j].max(initial=-np.inf)]
+        knots = unbounded.locate(j, kinks(spaces))
+        lower[lower[:, j] == ends[0], j] = max(knots[knots <= ends[0]], default=ends[0])
+        upper[upper[:, j] == ends[1], j] = min(knots[knots >= ends[1]], default=ends[1])
+    return Cells(lower, upper)
 
 
 def _identity(scales: Scales, spaces: Spaces, part: Part, origin: Origin) -> Identity:

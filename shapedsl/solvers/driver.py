@@ -95,6 +95,11 @@ class Solver:
         answer = self._solve_near(name, program, guess, backoff)
         if backoff and answer.status in ("infeasible", "failed"):
             answer = self._solve_near(name, program, guess, 0.0)
+        if answer.status == "infeasible" and program.is_local and program.losses:
+            # Wild responses can put the first centre so far out that no solution is in sight.
+            rows_alone = replace(program, linear=0 * program.linear, losses=())
+            if (inside := self._solve_near(name, rows_alone, None, 0.0)).status == "optimal":
+                answer = self._solve_near(name, program, inside.x, backoff)
         if answer.status == "optimal" and program.is_local:
             x = mended(program, answer.x, bool(backoff))
             answer = replace(answer, x=x, objective=max(program.objective(x), answer.bound))

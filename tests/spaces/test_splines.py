@@ -6,6 +6,7 @@ from scipy import interpolate, optimize
 
 from shapedsl import InfeasibleError, ModelError
 from shapedsl.spaces.spline.basis import Axis, Basis
+from tests.awkward_models import awkward_model
 from tests.harness import codes, noisy, solve
 
 KNOTS = np.array([0, 0.1, 0.25, 0.3, 0.6, 0.8, 1])
@@ -221,3 +222,15 @@ def test_a_bend_a_millionth_as_wide_as_its_region_is_no_conflict():
     # min(2x, 1) meets all three.
     f = solve("function f(x); f concave on [0, 1e6]; f(0) == 0; f == 1 on [0.5, 1e6]")["f"]
     assert f([0, 0.5, 1e3, 1e6]) == pytest.approx([0, 1, 1, 1], abs=1e-9)
+
+
+def test_an_equality_on_a_sliver_of_a_span_holds_on_all_of_it():
+    written = "function f(x) kernel spline(5, [0, 0.3, 0.6, 0.8, 1])\n"
+    f = solve(f"{written}fit y ~ f(x); f increasing; f == 1 on [0.799, 1]", DATA)["f"]
+    assert f([0.6, 0.7, 1]) == pytest.approx(1, abs=1e-12)
+    assert f(0) < 0.5
+
+
+def test_responses_over_eighteen_decades_do_not_make_a_shape_infeasible():
+    model = awkward_model(538)
+    assert solve(model.text, model.data).certificate.proved
