@@ -155,7 +155,7 @@ class SurfaceSearch:
         for _ in range(_MOST_STEPS):
             strengths = np.where(is_in, np.clip(strengths, _LEAST, most), _LEAST)
             strengths[0] = _MOST
-            roots = np.sqrt(strengths / information)[terms]
+            roots = np.sqrt(strengths[terms] / information[terms])
             white, settled, volume = _posterior(grams * roots * roots[:, None], pulls * roots)
             squares = quadratic.squares - np.sum(white * pulls * roots)
             misfit, dispersion = quadratic.scores(squares, count)
@@ -164,7 +164,9 @@ class SurfaceSearch:
             gain = best.score - score if best else np.inf
             if best is None or gain > 0:
                 mode = ((white * roots) @ columns.T).reshape(members, *(a.size for a in axes))
-                variances = np.append(np.mean(mode**2) / dispersion, (strengths / information)[1:])
+                # A single straight span has no rough rest, and so nothing to give a variance to.
+                variances = strengths * (sizes > 0) / information
+                variances[0] = np.mean(mode**2) / dispersion
                 best = _Trial(alongs, depth, variances, strengths, sizes, mode, score)
             if not gain > max(_SETTLED, (score - rival.score) / 5 if rival else 0):
                 break
