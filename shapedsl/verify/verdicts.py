@@ -76,17 +76,17 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         else:
             room = cache(partial(_has_room, part, constraint, fit, budget))
             checks += [_check_part(own.part, fit, budget, own.gauge, room) for own in portions]
+    worst = _worst(checks)
+    if worst.tolerance and worst.verdict == "proved" and _is_exact(constraint, checks, fit):
+        worst = replace(worst, tolerance=0.0)
     running = [part for part in constraint.parts if not part.is_finite]
     whole_line, goes_on = None, []
     if any(map(continued.is_read_by, running)):
         goes_on = [part.reach == "line" for part in running]
         if constraint.may_extend and all(check.verdict == "proved" for check in checks):
-            goes_on = [_extends(part, continued, budget) for part in running]
+            goes_on = [_extends(part, continued, budget, not worst.tolerance) for part in running]
         whole_line = all(goes_on)
     extending = compress((part.label for part in running), () if whole_line else goes_on)
-    worst = _worst(checks)
-    if worst.tolerance and worst.verdict == "proved" and _is_exact(constraint, checks, fit):
-        worst = replace(worst, tolerance=0.0)
     return replace(
         worst,
         name=constraint.name,
@@ -104,14 +104,17 @@ def _is_exact(constraint: Constraint, checks: Sequence[Check], fit: EnclosedFit)
     return all(check.margin >= 0 for check in checks) and all(is_plain(p, fit) for p in parts)
 
 
-def _extends(part: Part, continued: Continued, budget: int) -> bool:
-    """Whether a part that is proved on its region can be proved everywhere else too."""
+def _extends(part: Part, continued: Continued, budget: int, is_exact: bool) -> bool:
+    """Whether a part that is proved on its region can be proved everywhere else too.
+
+    One that `is_exact` there gets no tolerance between the joints either.
+    """
     fit, share = continued.fit, budget // _EXTENDING_SHARE
 
     def holds(own: Portion) -> bool:
         if is_plainly_met(own, fit):
             return True
-        return _check_part(own.part, fit, share, own.gauge).verdict == "proved"
+        return _check_part(own.part, fit, share, own.gauge, lambda: is_exact).verdict == "proved"
 
     try:
         return all(map(holds, portions_beyond(without_scale(part), continued)))
