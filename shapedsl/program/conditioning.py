@@ -127,6 +127,14 @@ class _Sample:
         least *= 1e-4 if function.of_residual or total else 1
         return max(total, least) / (float(loss.weights.sum()) or 1.0) or 1.0
 
+    def stride(self, unit: float) -> float:
+        """How many natural sizes a step must span for misses of this size to show.
+
+        A robust loss pulls no harder from afar, so in far shorter steps its pull passes for none.
+        """
+        natural = float(self.naturals.max(initial=0))
+        return unit / natural if isinstance(self.loss.function, Kinked) and natural else 0.0
+
     def curvatures(self, unit: float) -> Array:
         """The multiples of a squared miss that equal the loss at misses of this size."""
         misses = np.full(len(self.naturals), unit)
@@ -205,13 +213,14 @@ def _whitened(
 
     That is: the objective by more than its size, or the lazy rows by more than theirs.
     """
+    stride = max([1.0, *map(_Sample.stride, samples, units)])
     weighted = []
     for block, natural in zip(program.blocks, naturals, strict=True):
         if block.lazy and len(block.offset):
             cones = np.arange(len(natural)).reshape(-1, block.width)
             rows = cones[:: -(-len(natural) // _SAMPLED_ROWS)].ravel()
             weights = np.full(len(rows), 1 / (float(natural[rows] @ natural[rows]) or 1.0))
-            weighted.append((free.rows(block.matrix.take(rows)), weights))
+            weighted.append((free.rows(block.matrix.take(rows)), weights / stride**2))
     for sample, unit in zip(samples, units, strict=True):
         weights = sample.loss.gathered(sample.curvatures(unit)) / scale
         if isinstance(sample.loss.function, Kinked):
@@ -228,12 +237,13 @@ def _whitened(
     out, first = free.row(reach / program.scales), free.first_lone
     matrices = []
     for link, gram in zip(free.links, _grams(free, weighted), strict=True):
+        farthest = max(float(out[link.run] @ out[link.run]), stride**2)
         # The relative term keeps the factor defined where rounding swamps the other one.
-        gram += np.diag(1 / max(float(out[link.run] @ out[link.run]), 1) + 1e-13 * np.diag(gram))
+        gram += np.diag(1 / farthest + 1e-13 * np.diag(gram))
         matrices.append(
             linalg.lapack.dtrtri(linalg.cholesky(finite(gram)))[0] if len(gram) else gram
         )
-    sizes = np.maximum(np.abs(out[first:]), 1)
+    sizes = np.maximum(np.abs(out[first:]), stride)
     costs = np.abs(free.row(program.linear)[first:]) * sizes / scale
     factors = sizes / np.maximum(costs / 100, 1)
     factors[np.isin(free.lone, program.integers)] = 1

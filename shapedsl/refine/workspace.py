@@ -9,6 +9,7 @@ import numpy as np
 from shapedsl.coverings.pieces import Piece
 from shapedsl.coverings.sampling import cones_at
 from shapedsl.coverings.schemes import Ball, Bernstein, Pins
+from shapedsl.diagnostics import Diagnostic, SolveError
 from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.conditions import region_pieces, state
@@ -27,7 +28,7 @@ from shapedsl.model.forms import Aggregate, Norm
 from shapedsl.model.formulas import ZERO, varies
 from shapedsl.model.options import Options, PerConstraint
 from shapedsl.model.problem import Problem
-from shapedsl.refine import sizes
+from shapedsl.refine import codes, sizes
 from shapedsl.refine.cancellation import capped
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.subproblems import SolveResult, Subproblem, pose
@@ -40,7 +41,8 @@ from shapedsl.spaces.iterate import Iterate
 # Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
 _CHEAP_STEP = 3e7
 _MOST_BATCHES, _MOST_PINS = 30, 300
-_WIDENING = 8.0
+# Farther out than the limit, a fit's rounding dwarfs the rest of the responses.
+_WIDENING, _MOST_WIDENING = 8.0, 1e12
 # A cone left out may be this far outside, in its natural size: far inside the proof's tolerance.
 _UNNOTICED = 1e-12
 
@@ -144,10 +146,12 @@ class Workspace:
 
     def widen_fences(self, iterate: Iterate) -> bool:
         """Move the fences out if a solution reaches one. Returns whether it did."""
-        if is_reached := any(own.is_reached_by(iterate) for own in self._fenced):
+        if reached := [own for own in self._fenced if own.is_reached_by(iterate)]:
             self._widening *= _WIDENING
+            if self._widening > _MOST_WIDENING:
+                raise _runaway(reached[0])
             self._restate()
-        return is_reached
+        return bool(reached)
 
     def most_cells(self, cover: Cover) -> int:
         return sizes.most_cells(cover, len(self.covers), self.spaces)
@@ -324,6 +328,16 @@ class Workspace:
         ]
         if (spaces := self._representing(read, None)) is not self.spaces:
             self.use(spaces)
+
+
+def _runaway(reached: Fenced) -> SolveError:
+    distance = np.ptp(reached.loss.targets + reached.excess)
+    message = (
+        f"the fit is drawn to responses that lie up to {distance:.3g} from the rest, where "
+        "doubles cannot hold its shape: they weigh too much for the loss to ignore"
+    )
+    advice = "if they stand for missing values, name them in the data's `missing`; else fit logs"
+    return SolveError(Diagnostic(codes.RUNAWAY, message, None, advice))
 
 
 def first_cut(problem: Problem) -> float:

@@ -52,6 +52,27 @@ def test_a_wild_response_does_not_set_the_size_of_a_coefficient():
     assert fit.status == "optimal" and fit["linear(z)"] == pytest.approx(2, abs=0.03)
 
 
+def with_a_wild_tenth(wild, rows=slice(5, None, 10)):
+    data = step()
+    data["y"][rows] = wild
+    return data
+
+
+@pytest.mark.parametrize("rows", [slice(5, None, 10), slice(-12, None)])
+@pytest.mark.parametrize("shape", ["f >= 0", "f increasing"])
+@pytest.mark.parametrize("kernel", ["", "kernel gaussian(2)"])
+def test_a_quantile_that_lies_among_wild_responses_reaches_them(kernel, shape, rows):
+    data = with_a_wild_tenth(1e12, rows)
+    fit = solve(f"function f(x) {kernel}; fit y ~ f(x) loss pinball(0.95) ridge 100; {shape}", data)
+    # The constant 10¹² has no norm, and lies that far above nine tenths of the rows.
+    assert fit.objective <= 0.9 * 0.05 * 1e12 * (1 + 1e-3)
+
+
+def test_a_quantile_too_far_out_for_doubles_is_refused():
+    with pytest.raises(shapedsl.SolveError, match=r"(?s)E534.* 1e\+20 from the rest.*`missing`"):
+        solve("fit y ~ f(x) loss pinball(0.95); f increasing", with_a_wild_tenth(1e20))
+
+
 def test_a_rough_answer_gives_no_lower_bound(monkeypatch):
     def roughly(program, raw):
         answer = recheck(program, raw)
