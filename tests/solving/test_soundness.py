@@ -23,7 +23,8 @@ def test_no_proof_is_refuted(seed):
 
 
 # 1085 is a surface of one straight span. The quantiles of 1382 cross by 2e-12 at a joint outside K.
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 6, 7, 8, 9, 1085, 1382])
+# 1769 limits the slope of a concave curve whose inputs crowd over nine decades.
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 6, 7, 8, 9, 1085, 1382, 1769])
 def test_no_proof_about_a_spline_is_refuted(seed):
     result = examine(model := spline_model(seed), gap=0.05)
     assert result.refuted == ()

@@ -21,6 +21,7 @@ _POSITION = 0.25
 _GRADING = 3.0
 # No span is narrower than this share of its distance from zero. Nor is it than these shares of the
 # range, by the order of the derivative that is read, which divides rounding by powers of the width.
+# One whose size is limited counts as the next order: a mere sign can outgrow its rounding.
 _NEAREST, _NARROWEST = 1e-12, (1e-40, 1e-40, 1e-12, 1e-6)
 # Quantiles are taken from about so many rows.
 _GLIMPSE = 20_000
@@ -112,7 +113,7 @@ class Readings:
 class Allowance:
     """What a search may change: which arguments may have more knots, and perhaps the trend.
 
-    `orders` are the highest derivatives that are read along each argument.
+    `orders` are the derivatives that limit how narrow a span can be, along each argument.
     """
 
     most_size: int
@@ -158,7 +159,9 @@ def spread(readings: Readings, axis: int, spans: int, ends: Array) -> Array:
     return knots
 
 
-def placed(readings: Readings, axis: int, spans: int, most: int, degree: int, order: int) -> Array:
+def placed(
+    readings: Readings, axis: int, spans: int, most: int, order: int, may_repeat: bool
+) -> Array:
     """The chosen knots of one axis: about `spans` spans, and extra ones up to `most` knots."""
     ends, pinned = readings.ends(axis), readings.along(axis, readings.pinned)
     fixed = np.union1d(readings.along(axis, readings.named), pinned)
@@ -180,7 +183,7 @@ def placed(readings: Readings, axis: int, spans: int, most: int, degree: int, or
             knots = np.union1d(knots, cuts)
     knots = _graded(apart(knots), most)
     turns = np.intersect1d(readings.turns(axis), knots[1:-1])
-    return np.sort(np.concatenate([knots, turns])) if degree > max(2, order) else knots
+    return np.sort(np.concatenate([knots, turns])) if may_repeat else knots
 
 
 def apart(knots: Array, order: int = 0) -> Array:

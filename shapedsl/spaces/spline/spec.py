@@ -12,7 +12,7 @@ from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import Part
 from shapedsl.model.formula_calculus import degree_in
-from shapedsl.model.formulas import Array, number
+from shapedsl.model.formulas import ZERO, Array, number
 from shapedsl.model.kernels import MOST_SPLINE_DEGREE, PriorTerm, Spline, is_complete
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
@@ -75,6 +75,18 @@ class SplineSpec(SpaceSpec):
         settings = zip(self.written.knots, self.written.counts, strict=True)
         return tuple(not own and not count for own, count in settings)
 
+    @cached_property
+    def _span_orders(self) -> tuple[int, ...]:
+        """The `orders`, each one higher if the model asks more than the sign of a derivative."""
+        sized = [
+            atom.order
+            for part in self.model.parts
+            if part.form.constant != ZERO or len({a.order for a in moving([part.form])}) > 1
+            for atom in moving([part.form])
+            if atom.member.function == self.name
+        ]
+        return tuple(k + any(own[j] for own in sized) for j, k in enumerate(self.orders))
+
     @property
     def most_size(self) -> int:
         """The most coefficients that a choice may give each member."""
@@ -103,9 +115,8 @@ class SplineSpec(SpaceSpec):
                 found.append(knots.apart(np.concatenate([ends[:1], inner, ends[1:]])))
             else:
                 room = most if self.arity == 1 else min(most, 2 * counts[axis] + 2)
-                found.append(
-                    knots.placed(readings, axis, counts[axis], room, degree, self.orders[axis])
-                )
+                order, may_repeat = self._span_orders[axis], degree > max(2, self.orders[axis])
+                found.append(knots.placed(readings, axis, counts[axis], room, order, may_repeat))
         spline = replace(with_knots(written, found), degree=degree)
         if (size := prod(len(own) + degree - 1 for own in found)) > _LARGEST:
             message = f"`{self.name}` would have {size:,} coefficients; the limit is {_LARGEST:,}"
@@ -119,7 +130,9 @@ class SplineSpec(SpaceSpec):
         if self.is_complete or self.norm_is_named:
             return super().search(scorer)
         may_refine = tuple(is_free and self.may_refine for is_free in self._free_axes)
-        allowance = Allowance(self.most_size, may_refine, self.orders, bool(self.function.trend))
+        allowance = Allowance(
+            self.most_size, may_refine, self._span_orders, bool(self.function.trend)
+        )
         return (CurveSearch if self.arity == 1 else SurfaceSearch)(scorer, allowance).best()
 
     @property
@@ -141,7 +154,7 @@ class SplineSpec(SpaceSpec):
             pinned = readings.along(
                 j, [*readings.pinned, *(p for p in readings.named if len(p) == 1)]
             )
-            found.append(knots.halved(axis.knots, self.orders[j], chosen, towards=pinned))
+            found.append(knots.halved(axis.knots, self._span_orders[j], chosen, towards=pinned))
         finer = with_knots(spline, found)
         return replace(setting, kernel=finer) if Basis.of(finer).size <= self.most_size else setting
 
