@@ -52,6 +52,14 @@ def test_a_wild_response_does_not_set_the_size_of_a_coefficient():
     assert fit.status == "optimal" and fit["linear(z)"] == pytest.approx(2, abs=0.03)
 
 
+@pytest.mark.parametrize("weight", [1e-30, 1])
+def test_a_wild_response_beside_a_pin_does_not_widen_its_tolerance(weight):
+    data = step() | {"w": np.ones(120)}
+    data["y"][3], data["w"][3] = 4e18, weight
+    fit = solve("fit y ~ f(x) weight w; f increasing; f(0) == -1", data)
+    assert fit.certificate.proved and fit.certificate.checks[1].tolerance <= 1e-9
+
+
 def with_a_wild_tenth(wild, rows=slice(5, None, 10)):
     data = step()
     data["y"][rows] = wild
