@@ -1,9 +1,9 @@
 # Usage: Rscript peers.R scam|scasm SHAPE FILE
 # FILE has three lines for each fit: inputs, responses, and the inputs to predict at.
 # Each line of output has a fit's CPU seconds and then its predictions, or NaN if it failed.
-suppressMessages(library(scam))
-suppressMessages(library(mgcv))
 given <- commandArgs(trailingOnly = TRUE)
+if (given[1] == "scam") suppressMessages(library(scam))
+suppressMessages(library(mgcv))
 words <- strsplit(given[2], " and ")[[1]]
 
 smooth <- if (given[1] == "scasm") {
