@@ -8,7 +8,7 @@ from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Array, Formula
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.problem import Profile
-from shapedsl.model.responses import fences, mean_and_spread, root_mean_square, say_of
+from shapedsl.model.responses import mean_and_spread, root_mean_square, say_of, wild_sides
 
 # A deviation this small beside the values themselves is only their rounding.
 _ROUNDING = np.finfo(float).eps
@@ -70,8 +70,7 @@ class _NetResponse:
             if len(rows) and not any(atom.order):
                 rows = rows[:: 1 + len(rows) // _MOST_PROFILED]
                 # Beside one wild response, a pin would pass for a zero, and get a vast tolerance.
-                middle, reach = fences(self._targets[rows])
-                rows = rows[np.abs(self._targets[rows] - middle) <= reach]
+                rows = rows[wild_sides(self._targets[rows], self._targets[rows]) == 0]
                 sizes = np.abs(self._targets[rows] / factors[rows])
                 found[atom.member] = tuple(
                     _profile(self._on_rows(coordinate)[rows], sizes) for coordinate in atom.point

@@ -32,10 +32,15 @@ def fences(responses: Array) -> tuple[float, float]:
     return middle, _GAP * float(outer[gaps[0]]) if len(gaps) else math.inf
 
 
+def wild_sides(responses: Array, counted: Array) -> Array:
+    """1 for a response that is wild above the `counted` ones, −1 for one below, and else 0."""
+    middle, reach = fences(counted)
+    return np.asarray(np.sign(responses - middle) * (np.abs(responses - middle) > reach))
+
+
 def are_strays(responses: Array, weights: Array, inputs: Sequence[Array]) -> NDArray[np.bool_]:
     """Which responses are wild, and unlike those of the two nearest rows."""
-    middle, reach = fences(responses[weights > 0])
-    sides = np.sign(responses - middle) * (np.abs(responses - middle) > reach) * (weights > 0)
+    sides = wild_sides(responses, responses[weights > 0]) * (weights > 0)
     strays = np.asarray(sides != 0)
     for row in np.flatnonzero(strays) if inputs else ():
         distances = sum(((own - own[row]) / (np.ptp(own) or 1.0)) ** 2 for own in inputs)
@@ -54,8 +59,7 @@ def say_of(responses: Array, weights: Array, is_robust: bool) -> Array:
     if weights.min() < weights.max():
         say = np.minimum(weights, np.quantile(weights[weights > 0], 0.75, method="lower"))
     if is_robust:
-        middle, reach = fences(responses[weights > 0])
-        say = say * (np.abs(responses - middle) <= reach)
+        say = say * (wild_sides(responses, responses[weights > 0]) == 0)
     say = say / say.max()
     say /= say.sum()
     return np.asarray(say)
