@@ -32,6 +32,10 @@ def test_no_proof_about_a_spline_is_refuted(seed):
     assert result.proved or model.method == "sampled"
 
 
+def test_a_differential_inequality_on_crowded_inputs_is_not_called_infeasible():
+    assert examine(spline_model(1598), gap=0.05).refuted == ()
+
+
 @pytest.mark.parametrize("seed", [67, 779, 879])
 def test_an_integral_margin_holds_below_the_last_place_of_a_double(seed):
     model = random_model(seed)
