@@ -131,6 +131,11 @@ class LossClause:
         return issubclass(self.kind, Kinked)
 
     @property
+    def is_open(self) -> bool:
+        """Whether its parameter is still to be estimated."""
+        return self.kind.may_estimate and self.parameter is None
+
+    @property
     def function(self) -> Loss:
         """The loss itself, in a bound model."""
         return self.kind() if self.parameter is None else self.kind(number(self.parameter))

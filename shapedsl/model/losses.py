@@ -75,6 +75,8 @@ class Loss(ABC):
     is_of_counts: ClassVar[bool] = False
     # Whether some responses, such as a count of zero, are fitted best by an infinite value.
     may_diverge: ClassVar[bool] = False
+    # Whether a model may leave its parameter out, to be found by `likeliest`.
+    may_estimate: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, values: Array, targets: Array) -> Array: ...
@@ -105,6 +107,10 @@ class Loss(ABC):
         None where the values have no unit.
         """
         return None
+
+    def likeliest(self, values: Array, targets: Array, weights: Array) -> float:
+        """The parameter of greatest likelihood at these values. The weights count rows."""
+        return self.parameter
 
     def misfits(self, responses: Array) -> Misfits | None:
         """The responses outside the loss's range. None where it takes any."""
@@ -403,6 +409,78 @@ class Gamma(Tweedie):
     _power = 2.0
 
 
+@dataclass(frozen=True)
+class NegativeBinomial(_Likelihood):
+    """The likelihood of a log mean with variance mean + mean²/θ. An estimate of θ starts at 1."""
+
+    parameter: float = 1.0
+    name, link = "negbin", "log"
+    about = "Half the negative binomial deviance. The prediction is a log mean."
+    setting = Parameter("theta", "2", "the negative binomial's theta", "positive", lambda t: t > 0)
+    has_unit_dispersion = is_of_counts = may_diverge = may_estimate = True
+    # An estimate is kept above the first, and where mean/θ is too small to matter, at the second.
+    _LEAST_THETA, _LEAST_EXCESS = 1e-4, 1e-4
+
+    def misfits(self, responses: Array) -> Misfits:
+        return Poisson().misfits(responses)
+
+    def aim(self, targets: Array, unit: float) -> Array:
+        return Poisson().aim(targets, unit)
+
+    def value(self, values: Array, targets: Array) -> Array:
+        """Measured from the target, so that neither large counts nor a large θ cancel."""
+        sizes, misses = targets + self.parameter, values - np.log(np.where(targets > 0, targets, 1))
+        excess = np.where(targets > 0, targets * _growth(1, misses), _exp(values)) / sizes
+        far = np.logaddexp(values, np.log(self.parameter)) - np.log(sizes)
+        rises = np.where(np.abs(excess) < 0.5, np.log1p(np.maximum(excess, -0.5)), far)
+        return np.asarray(sizes * rises - targets * misses)
+
+    def _shares(self, values: Array) -> tuple[Array, Array]:
+        """The mean and θ, each over their sum."""
+        logits = values - np.log(self.parameter)
+        return _special().expit(logits), _special().expit(-logits)
+
+    def slope(self, values: Array, targets: Array) -> Array:
+        of_mean, of_theta = self._shares(values)
+        return self.parameter * of_mean - targets * of_theta
+
+    def curvature(self, values: Array, targets: Array) -> Array:
+        of_mean, of_theta = self._shares(values)
+        return (targets + self.parameter) * of_mean * of_theta
+
+    def conic(self, targets: Array) -> Conic:
+        """u ≥ log((eᵛ + θ)/s), with s = y + θ, where eᵛ⁻ᵘ/s ≤ w and θ·e⁻ᵘ/s ≤ 1 − w."""
+        sizes, one = targets + self.parameter, ConicRow((0, 0, 0), 1.0)
+        of_mean = ConicRow((1, -1, 0), -np.log(sizes))
+        of_theta = ConicRow((0, -1, 0), -np.log1p(targets / self.parameter))
+        return Conic(
+            (-targets, sizes, 0.0),
+            -_special().entr(targets),
+            (
+                ("exp", (of_mean, one, ConicRow((0, 0, 1)))),
+                ("exp", (of_theta, one, ConicRow((0, 0, -1), 1.0))),
+            ),
+        )
+
+    def likeliest(self, values: Array, targets: Array, weights: Array) -> float:
+        """Counts that vary no more than Poisson's have no finite best, and get a large θ."""
+        from scipy.optimize import brentq
+
+        means, (counts, same) = _exp(values), np.unique(targets, return_inverse=True)
+        masses, digamma = np.bincount(same, weights), _special().digamma
+
+        def score(log_theta: float) -> float:
+            theta = np.exp(log_theta)
+            by_row = (means - targets) / (means + theta) - np.log1p(means / theta)
+            return float(masses @ (digamma(counts + theta) - digamma(theta)) + weights @ by_row)
+
+        most = max(float(np.average(targets, weights=weights)), 1.0) / self._LEAST_EXCESS
+        low, high = np.log([self._LEAST_THETA, most])
+        if score(high) >= 0 or not masses @ counts:
+            return most
+        return float(np.exp(low if score(low) <= 0 else brentq(score, low, high, xtol=1e-6)))
+
+
 class Density(Smooth):
     """Minus the log of the value; the targets are not read."""
 
@@ -473,6 +551,7 @@ def _exp(exponents: Array) -> Array:
 
 
 # The losses that a model can name. A density has a statement of its own.
-_NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball, Logistic, Poisson, Gamma, Tweedie]
+_NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball]
+_NAMED += [Logistic, Poisson, NegativeBinomial, Gamma, Tweedie]
 LOSSES = {kind.name: kind for kind in _NAMED}
 SQUARED = Squared()

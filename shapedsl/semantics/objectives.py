@@ -26,6 +26,7 @@ _Index = tuple[IndexValue, ...]
 _OTHER_SPELLINGS = {
     **{"quantile": "pinball", "mse": "squared", "l2": "squared", "l1": "absolute"},
     **{"binomial": "logistic", "bernoulli": "logistic", "logit": "logistic", "gaussian": "squared"},
+    **dict.fromkeys(("nb", "nbinom", "negative_binomial", "negativebinomial"), "negbin"),
 }
 
 
@@ -191,7 +192,7 @@ def _loss(node: tree.Expr, context: Context) -> LossClause:
         raise error(codes.UNKNOWN_NAME, f"there is no loss `{name}`", (head or node).span, advice)
     wanted = LOSSES[name].setting
     given = match_settings(node, name, (wanted.name,) if wanted else ())
-    if wanted is None:
+    if wanted is None or (LOSSES[name].may_estimate and not given):
         return LossClause(name)
     if wanted.name not in given:
         advice = f"write, say, `{name}({wanted.example})`"

@@ -7,7 +7,7 @@ from shapedsl.model.losses import LOSSES, Density
 from shapedsl.program.cone_program import Block, ConeProgram, LossBlock
 from shapedsl.program.matrix import Entries, Matrix, Panel
 
-LIKELIHOODS = {"logistic": 0, "poisson": 0, "gamma": 0, "tweedie": 1.4}
+LIKELIHOODS = {"logistic": 0, "poisson": 0, "gamma": 0, "tweedie": 1.4, "negbin": 2.5}
 RESIDUAL_LOSSES = {"squared": 0, "pinball": 0.3, "huber": 0.4}
 
 
@@ -37,7 +37,7 @@ def program(linear, *blocks, losses=(), **more):
 def draw_targets(rng, name, values):
     if name == "logistic":
         return rng.binomial(2, special.expit(values)) / 2
-    if name in ("poisson", "tweedie"):
+    if name in ("poisson", "tweedie", "negbin"):
         return rng.poisson(np.exp(values)).astype(float)
     if name == "gamma":
         return rng.gamma(3, np.exp(values) / 3)
