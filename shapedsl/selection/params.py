@@ -11,16 +11,13 @@ import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.expressions import ExpressionLowerer
-from shapedsl.lowering.statement import Origin
-from shapedsl.model.checked import CheckedModel, Output, Param
-from shapedsl.model.forms import Aggregate, Form
-from shapedsl.model.formulas import ONE, Array
+from shapedsl.model.checked import CheckedModel, Param
+from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem, with_rows
 from shapedsl.model.regions import Rows
 from shapedsl.parallel import Deadline, run_each
-from shapedsl.refine.search import Search
+from shapedsl.selection.alternating import alternated, predictions
 from shapedsl.selection.anchors import first_values
 from shapedsl.selection.choosing import choose_settings
 from shapedsl.selection.cross_validation import FOLDS, fold_numbers
@@ -95,6 +92,7 @@ class _Tuner:
         self._tried: set[tuple[float, ...]] = set()
         self._failure: Diagnostic | None = None
         self._is_cut_short = False
+        self._estimates: dict[str, float] = {}
 
     def probes(self, param: Param) -> tuple[Problem, Problem]:
         """The problem at two values of a param."""
@@ -150,7 +148,12 @@ class _Tuner:
         except ShapeError as error:
             self._failure = error.diagnostics[0]
             return None
-        return with_settings(problem, choose_settings(problem, self._options, self._deadline))
+        choose = partial(choose_settings, options=self._options, deadline=self._deadline)
+        # Held-out losses compare only under one loss, so the first candidate settles it for all.
+        problem = with_parameters(problem, self._estimates)
+        estimates, settings = alternated(problem, choose, self._options, self._deadline)
+        self._estimates |= estimates
+        return with_settings(with_parameters(problem, estimates), settings)
 
 
 def _require_tunable(param: Param, problem: Problem, tuner: _Tuner) -> None:
@@ -203,18 +206,6 @@ def fold_loss(
         every = Points.of(problem, Rows(fit.table))
         rows = every.subset(held[fit.table])
         for output in fit.outputs if rows.count else ():
-            loss, _ = output.held_out(_predictions(search, output, rows), rows.values)
+            loss, _ = output.held_out(predictions(search, output, rows), rows.values)
             total += loss / every.evaluate(output.weight).sum()
     return None if deadline.has_passed else float(total)
-
-
-def _predictions(search: Search, output: Output, rows: Points) -> Array:
-    assert search.best is not None
-    iterate = search.best.iterate
-    lowerer = ExpressionLowerer(search.workspace.scales, iterate.spaces, Origin(output.label))
-    total = rows.evaluate(output.prediction.constant)
-    for atom, coefficient in output.prediction.terms:
-        points = Points({}, 1) if isinstance(atom, Aggregate) else rows
-        values = iterate.values(lowerer.lower(Form(((atom, ONE),)), points))
-        total = total + rows.evaluate(coefficient) * values
-    return total

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from shapedsl import solving
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.failures import refuse_partial_identities
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.formulas import number
+from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.options import Options
 from shapedsl.model.printing import formula_text, name_text, number_text
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.refine import codes
+from shapedsl.selection.alternating import alternated
 from shapedsl.selection.choosing import CHOOSING_SHARE, choose_settings
 from shapedsl.selection.converging import converged
 from shapedsl.selection.settings import Settings, with_settings
@@ -66,10 +69,12 @@ def select(problem: Problem, options: Options, is_modest: bool = False) -> Selec
     started = time.perf_counter()
     refuse_partial_identities(problem)
     deadline = Deadline.after(options.seconds_left(CHOOSING_SHARE))
-    settings = choose_settings(problem, options, deadline, is_modest)
+    choose = partial(choose_settings, options=options, deadline=deadline, is_modest=is_modest)
+    estimates, settings = alternated(problem, choose, options, deadline)
+    problem = with_parameters(problem, estimates)
     settings = with_knots_enough(problem, settings, deadline)
     settings, unsettled = converged(problem, settings, options, deadline)
-    model, chosen = problem.model, hyperparameters(problem.model, settings)
+    model, chosen = problem.model, hyperparameters(problem.model, settings) | estimates
     is_discretized = not model.fits and any(spec.may_refine for spec in specs(model))
     return Selection(with_settings(problem, settings), chosen, started, is_discretized, unsettled)
 

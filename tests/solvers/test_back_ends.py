@@ -145,6 +145,7 @@ def half_deviances(name, predictors, targets):
     log_density = {
         "logistic": lambda mean: stats.binom.logpmf(2 * targets, 2, mean) / 2,
         "poisson": lambda mean: stats.poisson.logpmf(targets, mean),
+        "negbin": lambda mean: stats.nbinom.logpmf(targets, 2.5, 2.5 / (2.5 + mean)),
         "gamma": lambda mean: stats.expon.logpdf(targets, scale=mean),
     }[name]
     return log_density(targets) - log_density(means)
