@@ -46,6 +46,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "negbin",
     "norm",
     "pinball",
     "points",
@@ -93,6 +94,7 @@ laplacian = _unary("laplacian", "the sum of the unmixed second derivatives of `o
 hessian = _unary("hessian", "the matrix of second derivatives of `operand`, for `>>` and `<<`", _F)
 huber = _unary("huber", "Huber's loss with the threshold `operand`, for `fit`", "1.5")
 pinball = _unary("pinball", "the pinball loss at the level `operand`, for `fit`", "0.9")
+negbin = _unary("negbin", "the negative binomial loss with the theta `operand`, for `fit`", "2")
 tweedie = _unary("tweedie", "Tweedie's loss with the power `operand`, for `fit`", "1.5")
 linear = _unary("linear", "a term of a fit: the column `operand` times an unknown coefficient")
 identity = Expression("identity")

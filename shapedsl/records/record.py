@@ -17,6 +17,7 @@ from shapedsl.model.fitted import Continuation, Estimate
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import ONE, Column, Formula, Reduction
 from shapedsl.model.levels import indicator
+from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.fitted import FittedSpace, space_of
@@ -39,8 +40,9 @@ class RowCount:
 class Record:
     """A solved model: its problem, its estimate and what is kept of its data.
 
-    `problem` is the model as written, with no choice made for it, bound to `facts`. `inputs` are
-    the files that it came from, which no output may overwrite, and `model_path` is the model's own.
+    `problem` is the model as written, with only its losses' parameters chosen, bound to `facts`.
+    `inputs` are the files that it came from, which no output may overwrite, and `model_path` is the
+    model's own.
     `alteration` is set where the file's checksum is wrong. Such a record serves only to find out
     which constraints the change has broken. `fingerprints` and `paths` identify each table's
     training rows and their file. `has_training` says that `problem` and `facts` hold those rows.
@@ -107,6 +109,7 @@ def record_solve(
     problem: Problem, facts: Facts, estimate: Estimate, outcome: Outcome, model_path: Path | None
 ) -> Record:
     """Note what is needed from the tables, and let go of them."""
+    problem = with_parameters(problem, outcome.hyperparameters)
     used = {name: problem.row_count(name) for name in facts.row_numbers}
     rows = {name: RowCount(n, facts.tables[name].row_count - n) for name, n in used.items()}
     ranges: dict[Formula, float] = {}

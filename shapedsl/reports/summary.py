@@ -169,7 +169,7 @@ def _choice_lines(record: Record, is_whole: bool) -> list[str]:
         if isinstance(entry, Mapping):
             lines += (text := str(entry.get("text", ""))).splitlines()
             long += [name] * ("knots" in entry and len(text) > _LONGEST_CHOICE)
-        elif isinstance(entry, int | float):
+        elif isinstance(entry, int | float) and name in record.params:
             lines.append(f"param {name} = {number_text(entry)}")
     if not lines:
         return []
@@ -215,7 +215,16 @@ def _term_table(record: Record) -> list[str]:
 
 def _reading_lines(record: Record) -> list[tuple[str, str]]:
     """What is easily misread in a fit statement."""
-    return [*_link_lines(record), *_offset_lines(record), *_argument_lines(record)]
+    kinds = _link_lines, _estimate_lines, _offset_lines, _argument_lines
+    return [line for lines in kinds for line in lines(record)]
+
+
+def _estimate_lines(record: Record) -> list[tuple[str, str]]:
+    return [
+        (key, "{0} by maximum likelihood; `loss negbin({0})` keeps it".format(number_text(value)))
+        for key, value in record.outcome.hyperparameters.items()
+        if isinstance(value, int | float) and key not in record.params
+    ]
 
 
 def _offset_lines(record: Record) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expa
 from shapedsl.model.forms import IndexValue, Member, Variable
 from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
 from shapedsl.model.kernels import Linear, Polynomial, Spline, base_kernels
+from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
@@ -116,8 +117,12 @@ def record_in(document: Entry) -> Record:
     tables = document["tables"].entries().items()
     rows = {name: RowCount(own["used"].whole(), own["dropped"].whole()) for name, own in tables}
     fingerprints = {name: own.get("fingerprint").optional(str) for name, own in tables}
+    outcome = read_outcome(document["outcome"], source)
+    problem = with_parameters(problem, outcome.hyperparameters)
+    if lacking := open_parameters(problem.model):
+        raise Damaged(f"it has no usable `{next(iter(lacking))}`")
     return replace(
-        Record(problem, schema, facts, rows, estimate, read_outcome(document["outcome"], source)),
+        Record(problem, schema, facts, rows, estimate, outcome),
         fingerprints={name: found for name, found in fingerprints.items() if found is not None},
         paths={name: path for name, own in tables if (path := _relative_path(own.get("path")))},
         model_path=_relative_path(document["model"].get("path")),
