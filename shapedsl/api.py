@@ -11,6 +11,7 @@ from shapedsl.binding import reads_data
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, SolveError, Source, printable
 from shapedsl.driver import Params
 from shapedsl.embedding import ModelBuilder
+from shapedsl.model.additive import Obstacle, obstacle
 from shapedsl.model.checked import DEFAULT_TABLE, TableSource
 from shapedsl.model.options import FOR_STUDIES, Options, PerConstraint, bad_option
 from shapedsl.tables import (
@@ -99,10 +100,12 @@ class Model(ModelBuilder):
         tables = resolve(at_hand, given or None, self._directory())
         missing = tuple(table for table in sources if table.name not in tables)
         model = driver.check(source, None if missing else tables, _params(params))
+        is_additive = driver.is_additive(model, tables, Options())
+        model = driver.without_wide(model, obstacle(model, Options()))
         if missing and reads_data(model):
             driver.validate(model)
             return CheckReport(self._name, {}, {}, missing, model.implied_fit, model.warnings)
-        problem = driver.bind(model, tables).problem
+        problem = driver.bind(model, tables, is_additive).problem
         labels = {name: table.label for name, table in tables.items()}
         rows = {name: problem.row_count(name) for name in problem.row_numbers}
         found = (*model.warnings, *problem.warnings)
@@ -275,7 +278,9 @@ class Model(ModelBuilder):
 
     def _bind(self, data: object, params: Params | None = None) -> driver.Bound:
         tables = self._tables(data)
-        return driver.bind(driver.check(self._source(), tables, _params(params)), tables)
+        model = driver.check(self._source(), tables, _params(params))
+        study = Obstacle("its one cone program, which `compile`, `compare` and `path` need")
+        return driver.bind(driver.without_wide(model, study), tables)
 
     def _tuned(self, data: object, params: Params | None, options: Options) -> driver.Bound:
         return driver.tune(self._bind(data, params), _params(params), options)

@@ -13,12 +13,16 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shapedsl import semantics
 from shapedsl.binding import Facts, bind_facts, gather, reads_data
-from shapedsl.diagnostics import ShapeError, Source
+from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError, Source
+from shapedsl.model.additive import Obstacle, is_large_sum, obstacle
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.clock import OutOfTimeError
 from shapedsl.model.kernels import UserKernel, base_kernels
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
+from shapedsl.model.wide import gapped_columns, may_narrow, narrowed, wide_names
+from shapedsl.parallel import progress
+from shapedsl.semantics import codes
 from shapedsl.tables import Table, no_data, read_options, schema_of
 
 if TYPE_CHECKING:
@@ -45,7 +49,13 @@ class Bound:
 def run(source: Source, tables: Tables, params: Params, options: Options) -> tuple[Bound, Solved]:
     """From a model's text and its tables to a proved solution."""
     model = check(source, tables, params)
-    bound = tune(bind(model, tables), params, options)
+    if is_additive(model, tables, options):
+        with progress("reading"):
+            bound = bind(model, tables, is_additive=True)
+        from shapedsl import additive
+
+        return bound, additive.solve(bound.problem, options)
+    bound = tune(bind(without_wide(model, obstacle(model, options)), tables), params, options)
     selection = first = select(bound, options)
     search = solve(selection, options)
     solved = prove(search)
@@ -59,11 +69,36 @@ def check(source: Source, tables: Tables | None, params: Params) -> CheckedModel
     return semantics.admit(source, params, None if tables is None else schema_of(tables))
 
 
-def bind(model: CheckedModel, tables: Tables) -> Bound:
+def is_additive(model: CheckedModel, tables: Tables, options: Options) -> bool:
+    """Whether the model is solved term by term, which joins its last three stages into one."""
+    read = [tables[fit.table] for fit in model.fits if fit.table in tables]
+    is_large = bool(read) and is_large_sum(model, read[0].row_count)
+    return bool(wide_names(model) or is_large) and obstacle(model, options) is None
+
+
+def without_wide(model: CheckedModel, found: Obstacle | None) -> CheckedModel:
+    """For the general solver. A function that is wide by its arity alone gets a Gaussian kernel."""
+    if not (names := wide_names(model)) or found is None:
+        return model
+    wide = next(function for function in model.functions if function.name in names)
+    span = found.span or wide.span
+    if not may_narrow(model):
+        message = f"a model with a wide function or a `random` term cannot have {found.what}"
+        advice = "leave that out, or write a term for each column, with `factor` for labels"
+        raise ModelError(Diagnostic(codes.BAD_WIDE, message, span, advice))
+    message = f"a wide function cannot have {found.what}, so `{wide.name}` gets a Gaussian kernel"
+    advice = (
+        f"that suits few arguments; to ask for it, declare `{wide.name}` with `kernel gaussian`"
+    )
+    warning = Diagnostic(codes.NARROWED, message, span, advice)
+    return replace(narrowed(model), warnings=(*model.warnings, warning))
+
+
+def bind(model: CheckedModel, tables: Tables, is_additive: bool = False) -> Bound:
     """A checked model to a problem: the columns read, and every number that they settle."""
     if reads_data(model) and (missing := [own for own in model.tables if own.name not in tables]):
         raise no_data(missing[0])
-    return _bound(model, gather(model, tables))
+    return _bound(model, gather(model, tables, (), gapped_columns(model), is_additive))
 
 
 def tune(bound: Bound, params: Params, options: Options) -> Bound:
@@ -73,7 +108,8 @@ def tune(bound: Bound, params: Params, options: Options) -> Bound:
     from shapedsl.selection import tune_params
 
     def at(values: Params) -> Bound:
-        model = semantics.check(bound.written.source, {**params, **values}, schema)
+        model = narrowed(semantics.check(bound.written.source, {**params, **values}, schema))
+        model = replace(model, warnings=bound.written.warnings)
         marked = (replace(param, tuned=param.name in values) for param in model.params)
         return _bound(replace(model, params=tuple(marked)), bound.facts)
 

@@ -89,6 +89,7 @@ def _dated_arguments(model: CheckedModel, facts: Facts) -> dict[tuple[str, int],
         slot: x
         for slot, x in supplied.items()
         if isinstance(x, Column)
+        and not x.levels
         and x.table in facts.tables
         and facts.tables[x.table].holds_dates(x.name)
     }

@@ -1,7 +1,7 @@
 """What a model takes from its tables: the kept rows of some columns, and single numbers."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -82,13 +82,17 @@ class Facts:
         return rewrite(node, self._fill_finite, _simplified)
 
     def on_rows(self, formula: Formula, table: str, span: Span | None, role: str = "") -> Array:
-        """A filled formula's value in each kept row, all finite."""
+        """A filled formula's value in each kept row: finite, or NaN where an input is missing."""
         checkpoint()
         rows = self.kept_rows(table, span)
         inputs = {x: self._column(x, span) for x in leaves(formula) if isinstance(x, Column)}
         values = evaluate_to(rows.shape, formula, dict(inputs.items()))
-        if not np.isfinite(values if inputs else values[:1]).all():
-            bad = np.flatnonzero(~np.isfinite(values))
+        if np.isfinite(values if inputs else values[:1]).all():
+            return values
+        is_bad = ~np.isfinite(values)
+        for own in inputs.values():
+            is_bad &= ~np.isnan(own)
+        if (bad := np.flatnonzero(is_bad)).size:
             cells = ", ".join(f"{c.name} = {inputs[c][bad[0]]:.6g}" for c in inputs)
             subject = f"{role} `{formula_text(formula)}`".lstrip()
             fault = "undefined" if np.isnan(values[bad[0]]) else "infinite"
@@ -143,15 +147,27 @@ class Facts:
         reduce, parts, counts = _REDUCE[reduction.kind], [], []
         for facts in [self] if is_held else self.runs(table):
             values = facts.on_rows(operand, table, span)
-            parts.append(reduce(values))
-            counts.append(len(values))
+            if len(values := values[~np.isnan(values)]):
+                parts.append(reduce(values))
+                counts.append(len(values))
+        if not parts:
+            return 0.0  # A column of gaps has no range, and no effect but that of a gap.
         if reduction.kind == "mean" and len(parts) > 1:
             return float(np.average(parts, weights=counts))
         return float(reduce(np.array(parts)))
 
 
-def gather(node: object, tables: Mapping[str, Table], also: Iterable[Column] = ()) -> Facts:
-    """Read what `node` uses. A row is dropped if a column used, or one of `also`, has a gap."""
+def gather(
+    node: object,
+    tables: Mapping[str, Table],
+    also: Iterable[Column] = (),
+    gapped: Collection[Column] = (),
+    is_additive: bool = False,
+) -> Facts:
+    """Read what `node` uses, and `also` these columns. A gap drops its row, unless `gapped`.
+
+    A model that `is_additive` is fitted a piece of its table at a time, under any loss.
+    """
     nodes = [found for found, _ in walk(node)]
     columns = dict.fromkeys([*(found for found in nodes if isinstance(found, Column)), *also])
     cells = [found for found in nodes if isinstance(found, Cell)]
@@ -165,8 +181,8 @@ def gather(node: object, tables: Mapping[str, Table], also: Iterable[Column] = (
         table = tables[name]
         own_columns = [column for column in columns if column.table == name]
         own_cells = [cell for cell in cells if cell.column.table == name]
-        if name in run_over and can_stream(node, name, table, own_columns):
-            _keep_sample(facts, name, own_columns)
+        if name in run_over and can_stream(node, name, table, own_columns, is_additive):
+            _keep_sample(facts, name, own_columns, gapped)
             continue
         read = own_columns + [cell.column for cell in own_cells]
         numbers = read_columns(table, read)
@@ -174,7 +190,7 @@ def gather(node: object, tables: Mapping[str, Table], also: Iterable[Column] = (
         for cell in own_cells:
             facts.values[cell] = _cell_value(cell, numbers[cell.column], table)
         if name in run_over:
-            _keep_complete_rows(facts, name, {c: numbers[c] for c in own_columns})
+            _keep_complete_rows(facts, name, {c: numbers[c] for c in own_columns}, gapped)
     return facts
 
 
@@ -188,12 +204,14 @@ def _simplified(region: Region) -> Region:
         ) from None
 
 
-def _keep_complete_rows(facts: Facts, name: str, columns: Mapping[Column, Array]) -> None:
+def _keep_complete_rows(
+    facts: Facts, name: str, columns: Mapping[Column, Array], gapped: Collection[Column]
+) -> None:
     table = facts.tables[name]
     dropped = np.zeros(table.row_count, dtype=bool)
     gaps = []
-    for column, values in columns.items():
-        missing = np.isnan(values)
+    for column in (column for column in columns if column not in gapped):
+        missing = np.isnan(columns[column])
         dropped |= missing
         gaps += [column] * bool(missing.any())
     rows = np.flatnonzero(dropped) + 1
@@ -203,9 +221,11 @@ def _keep_complete_rows(facts: Facts, name: str, columns: Mapping[Column, Array]
     facts.columns.update({column: values[kept].copy() for column, values in columns.items()})
 
 
-def _keep_sample(facts: Facts, name: str, columns: Sequence[Column]) -> None:
+def _keep_sample(
+    facts: Facts, name: str, columns: Sequence[Column], gapped: Collection[Column]
+) -> None:
     table = facts.tables[name]
-    found = survey(table, columns)
+    found = survey(table, columns, gapped)
     count = table.row_count - found.stream.count
     facts.warnings += (
         *table.notes,

@@ -5,16 +5,44 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapedsl.binding import codes
+from shapedsl.binding.traversal import columns_in
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.checked import Constraint
 from shapedsl.model.forms import Variable
-from shapedsl.model.formulas import Array
+from shapedsl.model.formulas import Array, Values, evaluate_to
 from shapedsl.model.freedom import Freedom, has_several_terms
-from shapedsl.model.problem import Problem
+from shapedsl.model.problem import Problem, with_rows
+from shapedsl.model.regions import Rows
 from shapedsl.model.shifts import Moves, Shift, Shifts, levelled, units_of, unmoved
 
 _NAMES_SHOWN = 5
+_FEW_ROWS = 2000
 _BATCH, _MOST_BATCHES = 500, 40
+
+
+def distinct_cases(problem: Problem) -> Problem:
+    """One row of each kind that the free constants and coefficients can tell apart.
+
+    A free slope tells all its inputs apart, so a model with one keeps its rows.
+    """
+    model, kept = problem.model, {}
+    if any(f.trend == "linear" for f in model.functions) or problem.streams or len(model.fits) != 1:
+        return problem
+    (fit,) = model.fits
+    values: Values = dict(problem.columns.items())
+    count = len(problem.row_numbers[fit.table])
+    if count > _FEW_ROWS and not any(isinstance(part.domain, Rows) for part in model.parts):
+        factors = tuple(factor for out in fit.outputs for _, factor in out.prediction.terms)
+        marks = [np.nan_to_num(values[column], nan=np.inf) for column in columns_in(factors)]
+        for output in fit.outputs:
+            response, weight = (
+                evaluate_to((count,), x, values) for x in (output.response, output.weight)
+            )
+            marks.append((1.0 + (response == 0) + 2 * (response == 1)) * (weight > 0))
+        order = np.lexsort(marks)
+        is_new = np.logical_or.reduce([own[order][1:] != own[order][:-1] for own in marks])
+        kept[fit.table] = np.sort(order[np.append(True, is_new)])
+    return with_rows(problem, kept)
 
 
 def collinear_terms(problem: Problem) -> Iterator[Diagnostic]:

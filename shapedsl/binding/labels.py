@@ -8,21 +8,30 @@ from shapedsl.binding import codes
 from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.printing import value_text
+from shapedsl.model.wide import UNSEEN
 from shapedsl.tables import Table
 
 _LEVELS_SHOWN = 12
 
 
 def read_columns(
-    table: Table, columns: Iterable[Column], unseen: Collection[tuple[Column, int]] = ()
+    table: Table,
+    columns: Iterable[Column],
+    unseen: Collection[tuple[Column, int]] = (),
+    shrunk: Collection[Column] = (),
 ) -> dict[Column, Array]:
-    """With NaN for a missing cell. `unseen` has the levels that no row of the fit had."""
+    """With NaN for a missing cell. `unseen` has the levels that no row of the fit had.
+
+    In a `shrunk` column such a level is no error, and has the place `UNSEEN`.
+    """
     columns = [*columns]
     for column in columns:
         table.require(column.name, column.span)
     numbers = table.numbers(column.name for column in columns if not column.levels)
     return {
-        column: _places(table, column, unseen) if column.levels else numbers[column.name]
+        column: _places(table, column, unseen, column in shrunk)
+        if column.levels
+        else numbers[column.name]
         for column in dict.fromkeys(columns)
     }
 
@@ -32,14 +41,18 @@ def others(count: int) -> str:
     return f"; so too in {count - 1:,} more" if count > 1 else ""
 
 
-def _places(table: Table, column: Column, unseen: Collection[tuple[Column, int]]) -> Array:
+def _places(
+    table: Table, column: Column, unseen: Collection[tuple[Column, int]], is_shrunk: bool
+) -> Array:
     numeric = not isinstance(column.levels[0], str)
     labels = table.labels(column.name) if numeric else table.text_labels(column.name)
     known = {level: j for j, level in enumerate(column.levels) if (column, j) not in unseen}
     # One stray word makes text of a column of numbers, and only that word is at fault.
     values = [_as_number(value) if numeric else value for value in labels.values]
-    places = np.array([*(known.get(value, -1) for value in values), np.nan], float)[labels.codes]
-    if (strange := np.flatnonzero(places < 0)).size:
+    places = np.array([*(known.get(value, UNSEEN) for value in values), np.nan], float)[
+        labels.codes
+    ]
+    if not is_shrunk and (strange := np.flatnonzero(places < 0)).size:
         value = values[labels.codes[strange[0]]]
         message = (
             f"{table.place(int(strange[0]) + 1)}: `{column.name}` is {value_text(value)}, "

@@ -57,9 +57,10 @@ def _identified(problem: Problem) -> Problem:
 
     from shapedsl.binding import identification  # It needs SciPy, which is slow to import.
 
-    if failure := identification.runaway(problem, problem.model.constraints):
-        raise DataError(failure)
-    return replace(problem, warnings=(*problem.warnings, *identification.collinear_terms(problem)))
+    cases, constraints = identification.distinct_cases(problem), problem.model.constraints
+    if failure := identification.runaway(cases, constraints):
+        raise DataError(identification.runaway(problem, constraints) or failure)
+    return replace(problem, warnings=(*problem.warnings, *identification.collinear_terms(cases)))
 
 
 def _unused_tables(facts: Facts) -> list[Diagnostic]:

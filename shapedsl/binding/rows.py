@@ -46,7 +46,7 @@ def check_magnitudes(model: CheckedModel, facts: Facts) -> None:
         inputs = (x for atom in atoms if isinstance(atom, Evaluation) for x in atom.point)
         limits = {output.response: _RESPONSE_SIZES for output in fit.outputs}
         for formula, (least, most) in (limits | dict.fromkeys(inputs, _INPUT_SIZES)).items():
-            sizes = np.abs(facts.on_rows(formula, fit.table, fit.span))
+            sizes = np.fmax(np.abs(facts.on_rows(formula, fit.table, fit.span)), 0)
             if sizes.any() and not least <= sizes.max() <= most:
                 message = (
                     f"{facts.place(fit.table, int(sizes.argmax()))}: `{formula_text(formula)}` has "

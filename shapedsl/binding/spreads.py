@@ -27,7 +27,7 @@ def measure_responses(
             response = _NetResponse(fit, output, facts, known)
             for name, spread in response.spreads(model).items():
                 spreads[name] = max(spread, spreads.get(name, 0.0))
-            profiles = response.profiles() | profiles
+            profiles = response.profiles(model) | profiles
     return {name: own if 0 < own < np.inf else 1.0 for name, own in spreads.items()}, profiles
 
 
@@ -59,7 +59,7 @@ class _NetResponse:
         spread = self._spread()
         return {name: spread / (gain or 1.0) for name, gain in gains.items()}
 
-    def profiles(self) -> dict[Member, tuple[Profile, ...]]:
+    def profiles(self, model: CheckedModel) -> dict[Member, tuple[Profile, ...]]:
         """For each member whose values are in the response's units, one along each argument."""
         if self._output.loss.link or self._fit.support is not None:
             return {}
@@ -67,7 +67,11 @@ class _NetResponse:
         for atom, coefficient in self._terms:
             factors = self._on_rows(coefficient)
             rows = np.flatnonzero(telling & (factors != 0))
-            if len(rows) and not any(atom.order):
+            if (
+                len(rows)
+                and not any(atom.order)
+                and not model.function(atom.member.function).is_wide
+            ):
                 rows = rows[:: 1 + len(rows) // _MOST_PROFILED]
                 # Beside one wild response, a pin would pass for a zero, and get a vast tolerance.
                 rows = rows[wild_sides(self._targets[rows], self._targets[rows]) == 0]

@@ -14,6 +14,7 @@ from shapedsl.inference.drawing import Draws, draw
 from shapedsl.inference.levels import USUAL_DRAWS, fewest_draws, require_whole
 from shapedsl.model.formulas import Array, Values
 from shapedsl.model.options import Options
+from shapedsl.model.wide import shrunk_columns
 from shapedsl.parallel import progress
 from shapedsl.records import codes
 from shapedsl.records.prediction import Prediction, Target, predict, targets_of
@@ -90,7 +91,7 @@ class Bootstrap:
         with progress("intervals", lower.size) as stage:
             for place, (target, table) in enumerate(self._targets(prediction, data)):
                 inputs = columns_in(tuple(formula for _, formula in formulas_of(target.form)))
-                columns = read_columns(table, inputs)
+                columns = read_columns(table, inputs, shrunk=shrunk_columns(self.record.model))
                 known = np.flatnonzero(~np.isnan(prediction.values[:, place]))
                 for rows in (known[start : start + step] for start in range(0, len(known), step)):
                     own: Values = {column: values[rows] for column, values in columns.items()}

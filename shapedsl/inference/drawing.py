@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
+from shapedsl.additive import posterior_draws
 from shapedsl.diagnostics import DataError, Diagnostic, SolveError
 from shapedsl.inference.refits import Refit, Refitter, piloted
 from shapedsl.lowering.treatment import relaxable
@@ -44,6 +45,11 @@ class Draws:
 def draw(record: Record, count: int, seed: int, options: Options) -> Draws:
     """`record` holds its training rows."""
     check_scheduler(options.scheduler)
+    if record.outcome.solver == "additive":
+        with (own := replace(options, method=record.outcome.method)).enforced():
+            return Draws(
+                tuple(posterior_draws(record.problem, own, count, seed)), 0, 0, False, False
+            )
     deadline = Deadline.after(options.time_limit)
     refitter, kept_ridges = _refitter(record, options_for(record, options), deadline)
     compiled = Pickled(refitter)

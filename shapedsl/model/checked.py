@@ -19,7 +19,7 @@ from shapedsl.model.forms import (
     Variable,
 )
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
-from shapedsl.model.kernels import Kernel, is_spline
+from shapedsl.model.kernels import Kernel, Wide, is_spline
 from shapedsl.model.links import LinkedBound
 from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
 from shapedsl.model.regions import Box, Domain, Region, Rows
@@ -97,6 +97,15 @@ class Function:
     def is_spline(self) -> bool:
         return is_spline(self.kernel, len(self.arguments))
 
+    @property
+    def is_wide(self) -> bool:
+        return isinstance(self.kernel, Wide)
+
+    @property
+    def is_shrunk(self) -> bool:
+        """Whether it stands for a `random` term. No declaration can have such a name."""
+        return self.name.startswith("random(")
+
 
 @dataclass(frozen=True)
 class VariableRange:
@@ -171,6 +180,7 @@ class FitStatement:
     """A fit: Σ over outputs of the weighted mean loss, plus ridge · Σ over `members` of norm².
 
     A density has the loss `Density`, a response of zero, and its region as `support`.
+    A fit that `keeps_missing` inputs has an effect for them, and does not drop their rows.
     """
 
     table: str
@@ -178,6 +188,7 @@ class FitStatement:
     ridge: Formula | None
     span: Span | None = field(default=None, compare=False)
     support: Region | None = None
+    keeps_missing: bool = False
 
     @property
     def members(self) -> tuple[Member, ...]:

@@ -62,6 +62,7 @@ class Expansion:
     in real arithmetic. `centres` and `orders` are (terms, arguments); the kernel is complete.
     A `Spline` has no centres: its sum is Σⱼ coefficients[j] · Bⱼ(x), over the products of its
     B-splines with the last argument fastest, and its end polynomials go on beyond its knots.
+    Nor has a `Wide`: its coefficients are its effects' tables, one after another.
     With a `continuation`, the formula is the function only between the joints.
     """
 

@@ -79,6 +79,9 @@ UNARY: Mapping[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tanh": np.tanh,
     "abs": np.abs,
+    # No model writes these two. They stand for the terms of a fit that keeps missing inputs.
+    "known": lambda values: np.where(np.isnan(values), 0.0, values),
+    "missing": lambda values: np.isnan(values).astype(float),
 }
 BINARY: Mapping[str, Callable[..., Any]] = {
     "add": np.add,

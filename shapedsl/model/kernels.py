@@ -113,6 +113,36 @@ class Spline:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """A main effect or a pair: the arguments that it reads, and its knots along numeric ones."""
+
+    axes: tuple[int, ...]
+    knots: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Wide:
+    """A sum of `effects`, each a table of coefficients with a row of slots for each argument.
+
+    A numeric argument has a slot for each B-spline, and then one for a missing value. Beyond the
+    knots it counts as the nearer end. A label has so many `levels`, with a slot for each, one for
+    a missing label, and one for an unseen level. A wide function that `is_asked` for could not be
+    given a kernel in place of this.
+    """
+
+    axes: tuple[int, ...]
+    levels: tuple[int, ...]
+    degree: int = 0
+    effects: tuple[Effect, ...] = ()
+    most_pairs: float | None = field(default=None, compare=False)
+    is_asked: bool = field(default=False, compare=False)
+
+    def shape_of(self, effect: Effect) -> tuple[int, ...]:
+        sides = zip(effect.axes, effect.knots, strict=True)
+        return tuple(len(own) + self.degree if own else self.levels[j] + 2 for j, own in sides)
+
+
+@dataclass(frozen=True)
 class WorkingNorm:
     """The norm ‖x‖² = Σᵢ (xᵢ(start)/start_spreads[i])² + Σⱼ ∫((u + Fx)ⱼ/control_spreads[j])²."""
 
@@ -189,7 +219,7 @@ class ScaledKernel:
 
 
 BaseKernel: TypeAlias = (
-    Gaussian | Matern | Periodic | Linear | Polynomial | UserKernel | LinearSystem | Spline
+    Gaussian | Matern | Periodic | Linear | Polynomial | UserKernel | LinearSystem | Spline | Wide
 )
 Kernel: TypeAlias = BaseKernel | KernelSum | KernelProduct | ScaledKernel
 
@@ -218,6 +248,7 @@ def is_complete(kernel: Kernel | None) -> bool:
         (isinstance(base, Gaussian | Matern | Periodic) and base.bandwidth is None)
         or (isinstance(base, Matern) and base.nu is None)
         or (isinstance(base, Spline) and not base.prior)
+        or (isinstance(base, Wide) and not base.degree)
         for base in base_kernels(kernel)
     )
 

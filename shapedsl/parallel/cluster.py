@@ -3,14 +3,16 @@
 import logging
 import pickle
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import reduce
+from operator import add
 from typing import Any
 
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError
 from shapedsl.parallel import codes
-from shapedsl.parallel.tasks import Reply, run_away, this_process
+from shapedsl.parallel.tasks import Reply, run_away, run_here, this_process
 
 _CONNECT_SECONDS = 3
 # Long enough for a cluster to replace its only worker.
@@ -27,24 +29,66 @@ def check_scheduler(address: str | None) -> None:
 def on_cluster(
     function: Callable[[Any], Any], items: Sequence[object], address: str
 ) -> Generator[Reply, None, None]:
-    with _connected(address) as client:
+    with _connected(address) as client, _losses_reported(address):
         import cloudpickle  # type: ignore[import-untyped]
-        from distributed import KilledWorker
 
-        try:
-            # As bytes, so that Dask does not look for tasks inside, and the function is sent once.
-            shared = client.submit(bytes, cloudpickle.dumps(function), pure=False)
-            packed = map(cloudpickle.dumps, items)
-            home = this_process()
-            futures = [client.submit(_run_packed, shared, own, home, pure=False) for own in packed]
-            for future in futures:
-                yield _awaited(client, future, address)
-        except KilledWorker:
-            raise _lost(address, "one task killed several workers; they may lack memory") from None
-        except ImportError as error:
-            raise _lost(address, f"its workers need the same packages ({error})") from None
-        except (CancelledError, OSError):
-            raise _lost(address, "the connection was lost") from None
+        # As bytes, so that Dask does not look for tasks inside, and the function is sent once.
+        shared = client.submit(bytes, cloudpickle.dumps(function), pure=False)
+        packed = map(cloudpickle.dumps, items)
+        home = this_process()
+        futures = [client.submit(_run_packed, shared, own, home, pure=False) for own in packed]
+        for future in futures:
+            yield _awaited(client, future, address)
+
+
+@contextmanager
+def held(
+    items: Iterable[Any], address: str | None
+) -> Iterator[Callable[[Callable[[Any], Any]], Any]]:
+    """Keep items here or on a cluster. Gives a way to add up a function of them, in their order."""
+    if address is None:
+        kept = [*items]
+        yield lambda function: reduce(add, (run_here(function, item) for item in kept))
+        return
+    with _connected(address) as client, _losses_reported(address):
+        import cloudpickle
+
+        # As tasks and not scattered, so that the scheduler can hand a lost worker's to another.
+        futures = [client.submit(pickle.loads, pickle.dumps(own), pure=False) for own in items]
+
+        def add_up(function: Callable[[Any], Any]) -> Any:
+            shared, home = (
+                client.submit(bytes, cloudpickle.dumps(function), pure=False),
+                this_process(),
+            )
+            parts = (client.submit(_run_held, shared, own, home, pure=False) for own in futures)
+            total = reduce(lambda first, second: client.submit(_added, first, second), parts)
+            return _awaited(client, total, address).open()
+
+        yield add_up
+
+
+def _run_held(function: bytes, item: object, home: str) -> Reply:
+    return run_away(pickle.loads(function), item, home)
+
+
+def _added(first: Reply, second: Reply) -> Reply:
+    error = first.error or second.error
+    return Reply(None if error else first.value + second.value, error, first.raised + second.raised)
+
+
+@contextmanager
+def _losses_reported(address: str) -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise _lost(address, "one task killed several workers; they may lack memory") from None
+    except ImportError as error:
+        raise _lost(address, f"its workers need the same packages ({error})") from None
+    except (CancelledError, OSError):
+        raise _lost(address, "the connection was lost") from None
 
 
 def _run_packed(function: bytes, item: bytes, home: str) -> Reply:

@@ -13,6 +13,7 @@ from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import Argument, Array, Formula, Values, evaluate, leaves, number
 from shapedsl.model.regions import Box, Region
 from shapedsl.model.tails import moving
+from shapedsl.model.wide import ANY_LEVEL
 
 Mask = NDArray[np.bool_]
 
@@ -40,7 +41,9 @@ class Patch:
         if self.is_endless:
             return np.ones(len(points), dtype=bool)
         lower, upper = self.corners()
-        inside = ((points >= lower) & (points <= upper)).all(axis=1)
+        # A missing input is outside nothing, and nor is a label where every level is meant.
+        beyond = ((points < lower) | (points > upper)) & [x != ANY_LEVEL for x in self.point]
+        inside = ~beyond.any(axis=1)
         return np.asarray(inside & self._meets_cuts(points) if self.box.cuts else inside)
 
     def _ends(self) -> Values:

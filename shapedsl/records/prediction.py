@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Region
+from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
 from shapedsl.records.coverage import Coverage, Mask
 from shapedsl.records.record import Record
@@ -26,13 +27,14 @@ _CHUNK_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Target:
-    """One column of a prediction: a form in the columns of a table."""
+    """One column of a prediction: a form in a table's columns. `gapped` ones may have gaps."""
 
     label: str
     table: str
     form: Form
     loss: LossClause | None = None
     support: Region | None = None
+    gapped: Collection[Column] = ()
 
     @property
     def formulas(self) -> tuple[Formula, ...]:
@@ -92,8 +94,9 @@ class _Tally:
 def targets_of(model: CheckedModel) -> list[Target]:
     """A model with no fit statement predicts its functions, from columns named as arguments."""
     if model.all_fits:
+        gapped = gapped_columns(model)
         return [
-            Target(output.label, fit.table, output.prediction, output.loss, fit.support)
+            Target(output.label, fit.table, output.prediction, output.loss, fit.support, gapped)
             for fit in model.all_fits
             for output in fit.outputs
         ]
@@ -164,20 +167,21 @@ def _numbers(
     numbers: dict[str, Mapping[Column, Array]] = {}
     for name, table in tables.items():
         columns = [*dict.fromkeys(c for t in targets if t.table == name for c in t.columns)]
-        seen = {column: record.seen_levels(column) for column in columns}
-        unseen = {(c, j) for c in columns for j, x in enumerate(c.levels) if x not in seen[c]}
-        numbers[name] = read_columns(table, columns, unseen)
+        shrunk = shrunk_columns(record.model)
+        seen = {column: record.seen_levels(column) for column in columns if column not in shrunk}
+        unseen = {(c, j) for c in seen for j, x in enumerate(c.levels) if x not in seen[c]}
+        numbers[name] = read_columns(table, columns, unseen, shrunk)
     return numbers
 
 
 def _inputs(
     target: Target, table: Table, numbers: Mapping[Column, Array], start: int, size: int
 ) -> Facts:
-    """Of `size` rows from `start`, those that have every input of the target."""
+    """Of `size` rows from `start`, those that have every input that the target needs."""
     chunk = {column: numbers[column][start : start + size] for column in target.columns}
     complete = np.ones(size, dtype=bool)
-    for values in chunk.values():
-        complete &= ~np.isnan(values)
+    for column in chunk.keys() - target.gapped:
+        complete &= ~np.isnan(chunk[column])
     facts = Facts(
         columns={column: values[complete] for column, values in chunk.items()},
         row_numbers={target.table: np.flatnonzero(complete).astype(float) + start + 1},

@@ -10,6 +10,7 @@ from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import Constraint, Function, Trend
+from shapedsl.model.wide import gapped_columns, wide_names
 from shapedsl.records import codes
 from shapedsl.records.record import Record, schema_with_levels
 from shapedsl.records.values import require_derivatives
@@ -36,7 +37,8 @@ def prove(
     require_derivatives(tuple(constraints), record.estimate)
     # The model's own columns are read too, so that the same rows are dropped as in training.
     used = [c for c in record.ranges if c.table in tables and c.name in tables[c.table].names]
-    facts = gather(tuple(constraints), tables, used) if tables else record.facts.copy()
+    gapped = gapped_columns(record.model)
+    facts = gather(tuple(constraints), tables, used, gapped) if tables else record.facts.copy()
     problem = with_constraints(record.problem, constraints, facts)
     # A proof rests on the kernel being positive definite, which a file cannot vouch for.
     kernels.validate(problem.model)
@@ -67,12 +69,13 @@ def _new_constraints(
         message = f"the constraint to verify must be text, not a {type(text).__name__}"
         raise ModelError(Diagnostic(codes.BAD_CALL, message))
     schema: Mapping[str, Sequence[str]] = record.schema
-    # An implied fit takes its meaning from the list of columns, so that list may not grow.
-    if record.model.implied_fit is None:
+    # An implied fit and `*` take their meaning from the list of columns, so it may not grow.
+    if record.model.implied_fit is None and not wide_names(record.model):
         more = {name: table.names for name, table in tables.items()}
         schema = schema_with_levels(
             {name: dict.fromkeys([*old, *more.get(name, ())]) for name, old in schema.items()},
             record.model.labelled,
+            (),
         )
     extra = Source("<constraint>", text)
     constraints = semantics.admit_constraints(record.model.source, extra, record.params, schema)

@@ -20,6 +20,7 @@ from shapedsl.model.levels import indicator
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
+from shapedsl.model.wide import label_inputs, shrunk_columns
 from shapedsl.spaces.fitted import FittedSpace, space_of
 from shapedsl.tables import loose_schema
 
@@ -113,10 +114,12 @@ def record_solve(
     used = {name: problem.row_count(name) for name in facts.row_numbers}
     rows = {name: RowCount(n, facts.tables[name].row_count - n) for name, n in used.items()}
     ranges: dict[Formula, float] = {}
+    shrunk = shrunk_columns(problem.model)
     for column, values in facts.columns.items():
-        ranges[Reduction("min", column.table, column)] = float(values.min())
-        ranges[Reduction("max", column.table, column)] = float(values.max())
-        if column.levels:
+        least, greatest = np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
+        ranges[Reduction("min", column.table, column)] = least
+        ranges[Reduction("max", column.table, column)] = greatest
+        if column.levels and column not in shrunk and not facts.stream(column.table):
             # A level whose rows were all dropped, or have no weight, has no estimate.
             seen = values[_has_weight(problem.model, facts, column.table)]
             for place in np.setdiff1d(np.arange(len(column.levels)), seen).tolist():
@@ -124,7 +127,7 @@ def record_solve(
     inputs = files_read(problem.model, model_path, facts)
     kept_facts = replace(facts, values=ranges | facts.values, tables={}, warnings=())
     names = {name: table.names for name, table in facts.tables.items()}
-    schema = schema_with_levels(names, problem.model.labelled)
+    schema = schema_with_levels(names, problem.model.labelled, label_inputs(problem.model))
     return replace(
         Record(problem, schema, kept_facts, rows, estimate, outcome, inputs),
         fingerprints={name: fingerprint(facts, name) for name in used},
@@ -144,7 +147,7 @@ def fingerprint(facts: Facts, table: str) -> str:
     for column in sorted(own, key=lambda column: (column.name, len(column.levels))):
         digest.update(json.dumps([column.name, column.levels]).encode())
         # Adding zero turns -0.0 into 0.0.
-        bits = (np.asarray(facts.columns[column], float) + 0.0).view(np.uint64)
+        bits = (np.nan_to_num(facts.columns[column], nan=np.inf) + 0.0).view(np.uint64)
         digest.update(np.asarray((bits + half) >> _DROPPED_BITS, "<u8").tobytes())
     return (SAMPLED if stream else WHOLE) + digest.hexdigest()
 
@@ -175,10 +178,15 @@ def _has_weight(model: CheckedModel, facts: Facts, table: str) -> NDArray[np.boo
 
 
 def schema_with_levels(
-    names: Mapping[str, Iterable[str]], labelled: Iterable[Column]
+    names: Mapping[str, Iterable[str]], labelled: Iterable[Column], inputs: Iterable[Column]
 ) -> dict[str, tuple[str, ...]]:
-    """A schema that knows these columns' levels, and holds on to no table."""
-    return loose_schema(names, partial(_levels_of, {(c.table, c.name): c for c in labelled}))
+    """A schema that knows these columns' levels and which are wide `inputs`, but holds no table."""
+    levels, are_inputs = ({(c.table, c.name): c for c in own} for own in (labelled, inputs))
+    return loose_schema(names, partial(_levels_of, levels), partial(_is_among, are_inputs))
+
+
+def _is_among(columns: Mapping[tuple[str, str], Column], table: str, name: str) -> bool:
+    return (table, name) in columns
 
 
 def _levels_of(

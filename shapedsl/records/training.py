@@ -8,6 +8,7 @@ from shapedsl.binding import Facts, gather, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError
 from shapedsl.model.checked import DEFAULT_TABLE, FitStatement, TableSource
 from shapedsl.model.regions import Rows
+from shapedsl.model.wide import gapped_columns
 from shapedsl.records import codes
 from shapedsl.records.record import SAMPLED, Record, fingerprint
 from shapedsl.tables import Table, given_tables, resolve, table_label
@@ -60,7 +61,8 @@ def _matching(record: Record, name: str, table: Table) -> Facts:
     fits = tuple(fit for fit in record.model.all_fits if fit.table == name)
     # Only a whole model is ever streamed.
     streamed = replace(record.model, fits=fits, interpolations=(), objectives=(), constraints=())
-    facts = gather(streamed if saved.startswith(SAMPLED) else Rows(name), {name: table}, used)
+    read = streamed if saved.startswith(SAMPLED) else Rows(name)
+    facts = gather(read, {name: table}, used, gapped_columns(record.model), is_additive=True)
     if (found := fingerprint(facts, name)) == saved:
         return facts
     stream, expected = facts.stream(name), record.rows[name].used if name in record.rows else 0

@@ -9,7 +9,7 @@ from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Variable
 from shapedsl.model.formulas import Array, Values, evaluate, number
-from shapedsl.model.kernels import Spline
+from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
@@ -87,6 +87,9 @@ def require_derivatives(node: object, estimate: Estimate) -> None:
                 message = message.replace("its kernel is too rough", cause)
                 degree = max(*atom.order, spline.degree or 0) + 1
                 advice = f"solve again with `kernel spline(degree = {degree})`"
+            elif isinstance(wide := fitted.kernel, Wide):
+                message = message.replace("its kernel is too rough", f"it has degree {wide.degree}")
+                advice = "solve again with a constraint on that derivative, which raises the degree"
             raise ModelError(Diagnostic(codes.TOO_ROUGH, message, span, advice))
 
 
@@ -99,6 +102,8 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
             expansion = record.estimate.functions[member]
             if horizon := horizon_of(expansion.kernel):
                 points[:, 0] = horizon.within(points[:, 0])
+            if isinstance(expansion.kernel, Wide):
+                return evaluate_continued(expansion, points, order)
             defined = np.isfinite(points).all(axis=1)
             result = np.full(count, np.nan)
             if defined.any():

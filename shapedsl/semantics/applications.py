@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Argument, Formula
-from shapedsl.semantics import algebra, codes, labels, outputs, predicted
+from shapedsl.semantics import algebra, codes, labels, outputs, predicted, wide
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.convexity import first_nonlinear
 from shapedsl.semantics.labels import select
@@ -130,6 +130,7 @@ def _member(name: str, context: Context) -> Applicable:
             return predicted.at(point, context, span)
         if name in context.scope.outputs:
             return context.atom(outputs.output_at(context.scope.outputs[name], point[0]), span)
+        point = tuple(wide.coordinates(name, point, context, span))
         return context.atom(Evaluation(member, (0,) * len(point), point), span)
 
     return Applicable(arguments, at, name)

@@ -27,6 +27,7 @@ from shapedsl.semantics import (
     regions,
     terms,
     trajectories,
+    wide,
 )
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.expressions import top_context
@@ -138,6 +139,8 @@ class _Checker:
             scope.failed.update(scope.outputs)
         # Fits come first: they give K, and what an argument stands for over rows.
         fits = self._each(written_fits, self._fit)
+        # Each shape in one argument of a wide function is written out at all of them.
+        scope.budget.spend(-sum(len(f.parameters) ** 2 for f in scope.functions().values()))
         scope.extents = objectives.extents(fits)
         predicted.declare(scope)
         declared = self._each(scope.functions().values(), functions.function)
@@ -150,12 +153,14 @@ class _Checker:
         variables = self._each(unknowns, constants.variable_ranges)
         variables.append(terms.ranges(scope))
         goals = self._each(self._written(tree.ObjectiveStmt), objectives.objective)
+        fits = [wide.with_manner(fit, scope) for fit in fits]
         exact_spans = {node.span for node in written_fits if node.is_exact}
         exact = [fit for fit in fits if fit.span in exact_spans]
         fits = [fit for fit in fits if fit.span not in exact_spans]
         goals += interpolation.roughness(exact, fits, declared)
         scope.implied_constraints += map(interpolation.equality, exact)
-        conditions = self._constraints(self._written(tree.ConstraintStmt))
+        stated = self._written(tree.ConstraintStmt)
+        conditions = self._constraints([s for s in stated if wide.is_checkable(s, scope)])
         conditions += self._implied_constraints()
         self._each(scope.declarations.values(), self._check_unused)
         manners = self._written(tree.ExtrapolateStmt)
@@ -229,8 +234,9 @@ class _Checker:
         return results
 
     def _declare(self) -> tuple[list[tree.FitStmt], list[tree.FunctionDecl]]:
-        scope, statements = self.scope, self.statements
-        declarations.declare_tables(statements, scope)
+        scope = self.scope
+        declarations.declare_tables(self.statements, scope)
+        statements = self.statements = wide.written_out(self.statements, scope)
         declarations.declare_names(statements, scope)
         trajectories.declare_outputs(statements, scope)
         fits = [

@@ -15,12 +15,13 @@ from shapedsl.semantics import (
     predicted,
     rows,
     terms,
+    wide,
 )
 from shapedsl.semantics.boxes import infinity_sign
 from shapedsl.semantics.builtins import BUILTINS, KERNEL_BUILTINS, call_builtin, matrix_out_of_place
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.labels import index_value, out_of_range, select
-from shapedsl.semantics.report import counted, error, listing
+from shapedsl.semantics.report import counted, each, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 
@@ -58,6 +59,8 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
             return applications.at_own_arguments(node, context)
         case tree.Brackets(items=(tree.Brackets(), *_)):
             raise matrix_out_of_place(node)
+        case tree.Star():
+            raise ModelError  # It has had its error.
         case tree.Text():
             advice = "a column's name goes in backticks, not quotes; a date needs none: 2024-01-31"
             raise error(codes.MISPLACED, f"the text {node.text} is not a number", node.span, advice)
@@ -173,7 +176,10 @@ def _call(node: tree.Call, context: Context) -> Form:
         usage = f"write `{callee.text}({', '.join(target.arguments)})`"
         message = f"`{callee.text}` takes {takes}, {given}"
         raise error(codes.WRONG_OPERANDS, message, node.span, usage if target.arguments else None)
-    values = zip(target.arguments, context.forms(node.operands), strict=True)
+    given_forms = each(
+        lambda own: wide.operand(target.owner, *own, context), [*enumerate(node.operands)]
+    )
+    values = zip(target.arguments, given_forms, strict=True)
     return target.at([rows.as_supplied(context, target.owner, *pair) for pair in values], node.span)
 
 

@@ -50,7 +50,7 @@ def by_default(model: CheckedModel, unplaced: Set[str]) -> CheckedModel:
     shaped = {name for part in parts for name in _functions_moved(part)}
     # These have no values outside their regions.
     ending = {TRAJECTORY, *(m.function for fit in model.fits if fit.support for m in fit.members)}
-    chosen = {f.name for f in model.functions if f.kernel is None or f.is_spline}
+    chosen = {f.name for f in model.functions if f.kernel is None or f.is_spline or f.is_wide}
     names = (chosen | shaped) - ending
     functions = tuple(replace(f, is_continued=f.name in names) for f in model.functions)
     return replace(model, functions=functions, constraints=constraints)
@@ -70,7 +70,7 @@ def extrapolated(
             slope = Evaluation(function.members[0], (1,), (rules[function.name].lower,))
             scope.atom_spans.clear()
             check_smoothness([algebra.single(slope)], scope, span)
-        elif len(function.arguments) > 1 and function.name != TRAJECTORY:
+        elif len(function.arguments) > 1 and function.name != TRAJECTORY and not function.is_wide:
             message = (
                 f"`{function.name}` has several arguments, so it is not continued, and its "
                 "constraints hold on their regions only"
@@ -146,7 +146,7 @@ def _rules(
 ) -> dict[str, Extrapolation]:
     """Functions that a constraint compares over the whole line share their joints."""
     spans: dict[str, list[algebra.Ends]] = {}
-    for function in (function for function in model.functions if len(function.arguments) == 1):
+    for function in (f for f in model.functions if len(f.arguments) == 1 and not f.is_wide):
         boxes = [*filter(None, [function.extent]), *_declared_k(function, context)]
         spans[function.name] = [(box.lower[0], box.upper[0]) for box in boxes]
     for form, domain in _placed_forms(model):

@@ -12,7 +12,7 @@ from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, ZERO, Formula, Number, apply, leaves
 from shapedsl.model.kernel_words import KERNEL_WORDS
 from shapedsl.model.kernels import Kernel, is_complete
-from shapedsl.semantics import algebra, codes, implied, matrices
+from shapedsl.semantics import algebra, codes, implied, matrices, wide
 from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.operations import ELEMENTARY
@@ -45,6 +45,8 @@ def function(node: tree.FunctionDecl, context: Context) -> Function:
     with report.catching():
         if node.kernel:
             scope.kernels[name] = KernelReader(name, context).whole(node.kernel)
+        if space := wide.space_of(node, context):
+            scope.kernels[name] = space
         _check_kernel_is_settled(node, scope)
         members = tuple(Member(name, index) for index in scope.members_of(node))
     report.raise_errors()
@@ -52,7 +54,7 @@ def function(node: tree.FunctionDecl, context: Context) -> Function:
     if isinstance(kernel, kernels.Spline):
         # A prior's curves have no line in them, so without a linear trend it might have no slope.
         trend = trend or ("linear" if kernel.prior else None)
-    elif kernel is not None:
+    elif node.kernel:
         trend = trend or "constant"
     scope.trends[name] = trend
     return Function(name, arguments, members, kernel, trend, extent, node.span, coupling)

@@ -164,12 +164,12 @@ def _selecting(node: tree.Subscript, slot: int, level: IndexValue) -> tree.Subsc
     return replace(node, indices=(*node.indices[:slot], literal, *node.indices[slot + 1 :]))
 
 
-def labelled(leaf: Argument | Column, scope: Scope, span: Span) -> Column:
+def labelled(leaf: Argument | Column, scope: Scope, span: Span, most: int = MAX_FAMILY) -> Column:
     """The column with its levels. Without its table, two stand in for them."""
     column = _in_its_table(leaf, scope, span)
     levels = levels_in(scope.schema, column.table, column.name)
-    if levels is not None and not 0 < len(levels) <= MAX_FAMILY:
-        message = f"`{column.name}` has {len(levels):,} levels, and may have 1 to {MAX_FAMILY}"
+    if levels is not None and not 0 < len(levels) <= most:
+        message = f"`{column.name}` has {len(levels):,} levels, and may have 1 to {most}"
         advice = f"for a measured number, write `f({name_text(column.name)})`" if levels else None
         raise error(codes.BAD_LEVELS, message, span, advice)
     return _noted(column, levels or _STAND_INS, scope)

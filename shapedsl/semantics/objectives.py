@@ -12,7 +12,7 @@ from shapedsl.model.levels import indicated
 from shapedsl.model.losses import LOSSES, Density, Squared
 from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Box, Region
-from shapedsl.semantics import algebra, codes, labels, regions, rows, terms
+from shapedsl.semantics import algebra, codes, labels, regions, rows, terms, wide
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
 from shapedsl.semantics.functions import check_smoothness
@@ -37,6 +37,8 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     report, ridge = Report(), None
     with report.catching():
         ridge = context.nonnegative(node.ridge, "a ridge") if node.ridge else None
+    with report.catching():
+        wide.keeps_missing(node)
     with report.catching():
         written = dict(context.for_each(indices, node.span, lambda inner: _output(node, inner)))
         outputs = [*written.values()]
@@ -206,6 +208,9 @@ def density_as_fit(node: tree.DensityStmt, scope: Scope) -> tree.FitStmt:
     if "loss" in clauses:
         message = "a density has its own loss, the negative log-likelihood"
         scope.complain(codes.MISPLACED, message, clauses["loss"].span)
+    if "missing" in clauses:
+        message = "a density has no value where an input is missing, so it drops such rows"
+        scope.complain(codes.MISPLACED, message, clauses["missing"].span)
     weight, ridge = (clauses[k].value if k in clauses else None for k in ("weight", "ridge"))
     zero = tree.Numeral(node.function.span, 0.0)
     return tree.FitStmt(node.span, zero, node.function, None, weight, ridge, node.region)

@@ -96,7 +96,8 @@ def at(values: Sequence[Formula], context: Context, span: Span) -> Form:
     side = fitted.sides.get(index, next(iter(fitted.sides.values())))
     labelled = {} if context.over_rows else side.labelled
     levels = {name: labels.cases(own, context, span)[0][0] for name, own in labelled.items()}
-    return context.placed(side.at(dict(zip(scope.inputs, values, strict=True)), levels), span)
+    inputs = dict(zip(scope.inputs, values, strict=True))
+    return context.placed(side.at(inputs, levels, context.over_rows), span)
 
 
 def _words(

@@ -5,19 +5,20 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias, TypeGuard, TypeVar
 
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import Constraint, Output, TableSource, TermKind, Trend
-from shapedsl.model.forms import Atom, Form, IndexValue, Variable
+from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
 from shapedsl.model.formulas import Column, Formula, Number, Operation
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import Kernel, LinearSystem
 from shapedsl.model.levels import indicated
 from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
+from shapedsl.model.wide import ANY_LEVEL
 from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.limits import MAX_FAMILY, WorkLimit
 from shapedsl.semantics.report import Report, error
@@ -40,19 +41,22 @@ _Gate = tuple[Column, int] | None
 class RightSide:
     """A fit's right side, sorted so that it is quick to write out for each level in turn.
 
-    `columns` are all that it reads, and `labelled` those that it reads as labels, by name.
+    `columns` are all that it reads, and `labelled` those that it reads as labels, by name. A wide
+    function's labels are not among them, as it is taken at all its levels at once.
     """
 
     def __init__(self, form: Form) -> None:
-        self._form = form
-        leaves = dict.fromkeys(algebra.running_leaves(form))
+        self._form, self._at_any_level = form, _at_any_level(form)
+        leaves = dict.fromkeys(algebra.running_leaves(self._at_any_level))
         self.columns = [leaf for leaf in leaves if isinstance(leaf, Column)]
         self.labelled = {column.name: column for column in self.columns if column.levels}
         self._terms: dict[_Gate, list[int]] = {}
         for place, (_, coefficient) in enumerate(form.terms):
             self._terms.setdefault(_gate(coefficient), []).append(place)
 
-    def at(self, inputs: Mapping[str, Formula], levels: Mapping[str, IndexValue]) -> Form:
+    def at(
+        self, inputs: Mapping[str, Formula], levels: Mapping[str, IndexValue], over_rows: bool
+    ) -> Form:
         """With these values for its columns. `levels` has every labelled column, or none."""
         # Without the data, two terms may have different stand-ins for one column's levels.
         chosen = {
@@ -72,8 +76,23 @@ class RightSide:
 
         gates = [None, *chosen.items()] if levels else [*self._terms]
         places = sorted(place for gate in gates for place in self._terms.get(gate, ()))
-        kept = Form(tuple(self._form.terms[place] for place in places), self._form.constant)
+        form = self._form if over_rows else self._at_any_level
+        kept = Form(tuple(form.terms[place] for place in places), form.constant)
         return algebra.substitute(kept, value_of)
+
+
+def _at_any_level(form: Form) -> Form:
+    """A label that is a factor too stays, as the factor's level settles it."""
+    factors = {leaf for _, factor in form.terms for leaf in algebra.running(factor)}
+
+    def free(atom: Atom) -> Atom:
+        if not isinstance(atom, Evaluation):
+            return atom
+        labels = {x for x in atom.point if isinstance(x, Column) and x.levels} - factors
+        point = (ANY_LEVEL if x in labels else x for x in atom.point)
+        return replace(atom, point=tuple(point))
+
+    return Form(tuple((free(atom), factor) for atom, factor in form.terms), form.constant)
 
 
 def _gate(coefficient: Formula) -> _Gate:
@@ -138,6 +157,8 @@ class Scope:
     the fits made of a place, such as one in a let. `open_indices` run over levels not yet known.
     `any_points` lets a function run over a region at points that are not affine in the axes.
     `inputs` are the arguments of `predicted`: the numeric columns on the right of the one fit.
+    `label_slots` has each function's arguments that are labels, `starred` the arguments of those
+    applied to `*`, and `shrunk` the functions that stand for `random(…)`.
     """
 
     schema: Schema
@@ -170,6 +191,9 @@ class Scope:
     terms: dict[tuple[Span | None, str], FitTerm] = field(default_factory=dict)
     term_sites: dict[Span, dict[FitTerm, None]] = field(default_factory=dict)
     label_sites: dict[Span, Column] = field(default_factory=dict)
+    label_slots: dict[str, dict[int, Column]] = field(default_factory=dict)
+    starred: dict[str, tuple[tree.Name, ...]] = field(default_factory=dict)
+    shrunk: set[str] = field(default_factory=set)
     term_columns: dict[str, Column] = field(default_factory=dict)
     open_indices: set[str] = field(default_factory=set)
     supports: dict[str, tree.Expr] = field(default_factory=dict)

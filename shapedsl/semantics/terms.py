@@ -65,7 +65,9 @@ def effect(call: tree.Call, node: tree.Subscript, context: Context) -> Form:
 
 def with_intercept(prediction: Form, span: Span, scope: Scope) -> Form:
     """A fit with such terms and no function has one."""
-    if prediction.members() or all(fit != scope.budget.statement for fit, _ in scope.terms):
+    functions = {member.function for member in prediction.members()}
+    has_terms = functions or any(fit == scope.budget.statement for fit, _ in scope.terms)
+    if functions - scope.shrunk or not has_terms:
         return prediction
     (intercept,) = _declared("intercept", "intercept", span, scope).variables
     return algebra.add([algebra.single(intercept), prediction])

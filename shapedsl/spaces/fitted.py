@@ -14,9 +14,10 @@ from shapedsl.kernels.interface import KernelFunction
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.fitted import Continuation, Estimate, Expansion, Tail
 from shapedsl.model.formulas import Array, number
-from shapedsl.model.kernels import LinearSystem, Spline, periodic_axes
+from shapedsl.model.kernels import LinearSystem, Spline, Wide, periodic_axes
 from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.spline.basis import Basis
+from shapedsl.spaces.wide import WideSum
 
 
 class FittedSpace(Protocol):
@@ -85,6 +86,7 @@ class _BSplines:
 FITTED: dict[type, Callable[[Any], FittedSpace]] = {
     LinearSystem: lambda fitted: _KernelSum(fitted, trajectory_kernel(fitted.kernel)),
     Spline: _BSplines,
+    Wide: WideSum,
 }
 
 

@@ -17,9 +17,10 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
 from shapedsl.model.forms import IndexValue, Member, Variable
 from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
-from shapedsl.model.kernels import Linear, Polynomial, Spline, base_kernels
+from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernels
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
+from shapedsl.model.wide import may_narrow, narrowed
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
 from shapedsl.records.trajectories import admits_centres
@@ -33,9 +34,9 @@ from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
 FORMAT = "shapedsl-fit"
-VERSION = 3
+VERSION = 4
 MOST_BYTES = 256 * 2**20
-_MOST_TERMS = 50_000
+_MOST_TERMS, _MOST_SLOTS = 50_000, 10_000_000
 # Each of these gives way to a model that needs more.
 _MAX_ORDER = 16
 _MOST_FACTS = 25_000
@@ -106,9 +107,13 @@ def record_in(document: Entry) -> Record:
     source = Source(document["model"]["name"].read(str), document["model"]["text"].read(str))
     params = {name: value.read(float) for name, value in document["params"].entries().items()}
     names = {table: own.read(list[str]) for table, own in document["schema"].entries().items()}
-    schema = schema_with_levels(names, _labelled(document.get("labelled", [])))
+    inputs = (Column(*own) for own in document.get("categorical", []).read(list[tuple[str, str]]))
+    schema = schema_with_levels(names, _labelled(document.get("labelled", [])), inputs)
     try:
         checked = semantics.check(source, params, schema)
+        kinds = {own["kernel"]["type"].read(str) for own in document["bases"].items()}
+        if "wide" not in kinds and may_narrow(checked):
+            checked = narrowed(checked)
         facts = _facts(document, checked)
         problem, estimate = _solution(document, facts.fill(checked), facts)
     except ShapeError as error:
@@ -239,7 +244,7 @@ def _basis(entry: Entry, function: Function) -> Expansion:
     arity = len(function.arguments)
     if (kernel := read_kernel(entry["kernel"], arity, function.kernel)) is None:
         raise entry["kernel"].fault(f"is not the kernel that the model gives `{function.name}`")
-    if isinstance(kernel, Spline):
+    if isinstance(kernel, Spline | Wide):
         return _spline_basis(entry, kernel)
     # A polynomial kernel's terms are derivatives of orders up to the sum of its parts' degrees.
     written = base_kernels(function.kernel) if function.kernel else ()
@@ -261,9 +266,13 @@ def _basis(entry: Entry, function: Function) -> Expansion:
     return basis
 
 
-def _spline_basis(entry: Entry, spline: Spline) -> Expansion:
-    if (size := Basis.of(spline).size) > _MOST_TERMS:
-        raise entry["kernel"].fault(f"has {size:,} coefficients, and the limit is {_MOST_TERMS:,}")
+def _spline_basis(entry: Entry, spline: Spline | Wide) -> Expansion:
+    if isinstance(spline, Wide):
+        size, most = sum(math.prod(spline.shape_of(own)) for own in spline.effects), _MOST_SLOTS
+    else:
+        size, most = Basis.of(spline).size, _MOST_TERMS
+    if size > most:
+        raise entry["kernel"].fault(f"has {size:,} coefficients, and the limit is {most:,}")
     flat, none = np.zeros(len(spline.axes)), entry["centres"].matrix(0, len(spline.axes))
     entry["orders"].items(0)
     return Expansion(spline, none, none.astype(np.int64), np.zeros(size), 0.0, flat, flat)
@@ -272,6 +281,7 @@ def _spline_basis(entry: Entry, spline: Spline) -> Expansion:
 def _expansion(entry: Entry, basis: Expansion, function: Function) -> Expansion:
     arity, trend = len(function.arguments), function.trend
     coefficients = entry["coefficients"].vector(len(basis.coefficients))
+    trend = trend or ("constant" if function.is_wide else None)
     constant, slopes = entry["constant"].read(float), entry["slopes"].vector(arity)
     if (trend in ("none", "constant") and slopes.any()) or (trend == "none" and constant):
         raise entry.fault(f"has a trend beyond the model's `trend {trend}`")
@@ -285,7 +295,7 @@ def _continuation(entry: Entry, function: Function) -> Continuation | None:
     rule, arity = function.extrapolation, len(function.arguments)
     if entry.value is None and rule is None:
         return None
-    if not (rule or function.is_continued):
+    if function.is_wide or not (rule or function.is_continued):
         raise entry.fault(f"must be null, because the model does not continue `{function.name}`")
     kinds = [rule.kind] if rule else ["constant", "tangent"] if arity == 1 else ["constant"]
     kind = cast(ContinuationKind, entry["kind"].choice(kinds))

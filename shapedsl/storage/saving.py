@@ -12,6 +12,7 @@ from shapedsl.model.checked import Function
 from shapedsl.model.fitted import Continuation, Expansion
 from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Cell, Reduction
+from shapedsl.model.wide import label_inputs
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.storage.checksums import checksum
@@ -57,6 +58,7 @@ def saved_text(record: Record, folder: Path | None = None) -> str:
 def _document(record: Record, folder: Path | None) -> dict[str, object]:
     model, source = record.model, record.model.source
     bases: list[object] = []
+    inputs = label_inputs(model)
     functions = {function.name: _function(function, record, bases) for function in model.functions}
     return {
         "format": FORMAT,
@@ -69,6 +71,7 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         "params": record.params,
         "schema": record.schema,
         **({"labelled": write_tree(model.labelled)} if model.labelled else {}),
+        **({"categorical": [[c.table, c.name] for c in inputs]} if inputs else {}),
         "outcome": write_outcome(record.outcome, source),
         "variables": [
             {"name": variable.name, "index": variable.index, "value": float(value)}

@@ -15,7 +15,7 @@ from shapedsl.binding import check_settings
 from shapedsl.diagnostics import ModelError
 from shapedsl.model import formulas, kernels
 from shapedsl.model.formulas import Argument, Cell, Column, Formula, Number, Operation, Reduction
-from shapedsl.model.kernels import Kernel, LinearSystem, Spline, UserKernel
+from shapedsl.model.kernels import Kernel, LinearSystem, Spline, UserKernel, Wide
 from shapedsl.semantics.splines import MOST_KNOTS, MOST_TERMS
 from shapedsl.storage.entries import Entry
 
@@ -28,6 +28,7 @@ _KINDS: dict[str, type[Kernel]] = {
     "user": UserKernel,
     "system": LinearSystem,
     "spline": Spline,
+    "wide": Wide,
     "sum": kernels.KernelSum,
     "product": kernels.KernelProduct,
     "scaled": kernels.ScaledKernel,
@@ -104,13 +105,18 @@ def read_kernel(entry: Entry, arity: int, written: Kernel | None) -> Kernel | No
         raise entry.fault(f"is wrong: {error.diagnostics[0].message}") from None
     if written is None:
         bases = [*kernels.base_kernels(kernel)]
-        is_built_in = not any(isinstance(base, UserKernel | LinearSystem) for base in bases)
+        is_built_in = not any(isinstance(base, UserKernel | LinearSystem | Wide) for base in bases)
         agrees = is_built_in and len(bases) <= _MOST_CHOSEN_PARTS
     elif isinstance(written, Spline):
         agrees = isinstance(kernel, Spline) and _spline_agrees(kernel, written)
+    elif isinstance(written, Wide):
+        agrees = isinstance(kernel, Wide) and kernel.levels == written.levels
     else:
         agrees = _agrees(write_tree(kernel), write_tree(written))
-    return kernel if agrees and kernels.is_complete(kernel) else None
+    # A spline that was fitted as a term of a large sum does not keep its prior.
+    return (
+        kernel if agrees and (isinstance(kernel, Spline) or kernels.is_complete(kernel)) else None
+    )
 
 
 def _read_node(entry: Entry, arity: int, most_parts: int) -> Kernel:
@@ -126,9 +132,11 @@ def _read_node(entry: Entry, arity: int, most_parts: int) -> Kernel:
         found["body"], found["span"] = read_formula(entry["body"]), None
     elif kind is Spline:
         _check_spline(entry, arity)
+    elif kind is Wide:
+        return _read_wide(entry, arity)
 
     def read_part(part: Entry) -> Kernel:
-        if part["type"].value == _TAGS[Spline]:
+        if part["type"].value in (_TAGS[Spline], _TAGS[Wide]):
             raise part.fault("is a spline, which stands alone")
         return _read_node(part, arity, most_parts)
 
@@ -186,9 +194,7 @@ def _check_spline(entry: Entry, arity: int) -> None:
     for knots in entry["knots"].items(arity):
         if len(knots.items(most=MOST_KNOTS + 2)) < 2:
             raise knots.fault("must have at least the two ends")
-    if not (terms := entry["prior"].items(most=MOST_TERMS)):
-        raise entry["prior"].fault("is empty")
-    for term in terms:
+    for term in entry["prior"].items(most=MOST_TERMS):
         for order in term["orders"].items(arity):
             order.whole(0, 3)
         for roughness in term["roughness"].items(arity):
@@ -196,6 +202,25 @@ def _check_spline(entry: Entry, arity: int) -> None:
         for warp in term["warps"].items(arity):
             if len(warp.items(most=MOST_KNOTS)) % 2:
                 raise warp.fault("must have a scale for each centre")
+
+
+def _read_wide(entry: Entry, arity: int) -> Wide:
+    levels = tuple(own.whole() for own in entry["levels"].items(arity))
+    ends: dict[int, tuple[float, ...]] = {}
+    for own in entry["effects"].items():
+        axes = [axis.whole(0, arity - 1) for axis in own["axes"].items(most=2)]
+        if not axes or axes != sorted(set(axes)):
+            raise own["axes"].fault("must name one or two arguments, in order")
+        for axis, written in zip(axes, own["knots"].items(len(axes)), strict=True):
+            knots = written.read(tuple[float, ...])
+            if len(knots) not in ((0,) if levels[axis] else range(2, MOST_KNOTS)):
+                raise written.fault("must be empty for a label, and else have the two ends")
+            span = knots[:1] + knots[-1:]
+            if list(knots) != sorted(set(knots)) or ends.setdefault(axis, span) != span:
+                raise written.fault("must rise, between the ends that the other effects have")
+    degree = entry["degree"].whole(1, kernels.MOST_SPLINE_DEGREE)
+    effects = entry["effects"].read(tuple[kernels.Effect, ...])
+    return Wide(tuple(range(arity)), levels, degree, effects)
 
 
 def _spline_agrees(fitted: Spline, written: Spline) -> bool:

@@ -132,7 +132,7 @@ class TreeBuilder:
                 conditions.append(self._comparison(item))
             elif item.data == "shape":
                 subject, word = _subtrees(item)
-                words = (self._shape_word(word),)
+                words = self._shape_words(word)
                 conditions.append(tree.Shape(self._span(item), self._one(subject), words))
             else:
                 conditions[-1] = self._with_further_word(conditions[-1], item)
@@ -142,13 +142,17 @@ class TreeBuilder:
         body = replace(span, start=self._span(written).start)
         return tree.ConstraintStmt(span, name, tuple(conditions), region, softening, body)
 
-    def _shape_word(self, node: _Tree) -> tree.ShapeWord:
+    def _shape_words(self, node: _Tree) -> tuple[tree.ShapeWord, ...]:
         operands = _inside(node, "arguments")
         # `lipschitz(L = 2)` has one setting, so its name adds nothing.
         values = [_subtrees(item)[0] if item.data == "keyword" else item for item in operands]
-        along = next(map(self._argument_name, _subtrees(node, "name", "column")), None)
         word = self._name(_tokens(node)[0])
-        return tree.ShapeWord(self._span(node), word, self._expressions(values), along)
+        bare = tree.ShapeWord(self._span(node), word, self._expressions(values), None)
+        return self._along(bare, _subtrees(node, "name", "column"))
+
+    def _along(self, bare: tree.ShapeWord, names: list[_Tree]) -> tuple[tree.ShapeWord, ...]:
+        """The word once for each name after its `in`."""
+        return tuple(replace(bare, along=self._argument_name(name)) for name in names) or (bare,)
 
     def _with_further_word(self, before: tree.Compare | tree.Shape, node: _Tree) -> tree.Shape:
         first, *rest = _subtrees(node)
@@ -161,9 +165,9 @@ class TreeBuilder:
             message = f"`{written.text}` is not a condition"
             advice = "after `and` comes a comparison, or a shape such as `f increasing`"
             raise ModelError(Diagnostic(codes.UNEXPECTED, message, span, advice))
-        further = tree.ShapeWord(span, word, operands, next(map(self._argument_name, rest), None))
+        further = self._along(tree.ShapeWord(span, word, operands, None), rest)
         whole = replace(before.span, end=span.end)
-        return tree.Shape(whole, before.subject, (*before.words, further))
+        return tree.Shape(whole, before.subject, (*before.words, *further))
 
     def _comparison(self, node: _Tree) -> tree.Compare:
         for sign in _tokens(node):
@@ -207,6 +211,8 @@ class TreeBuilder:
                 return tree.Numeral(span, float(signs[0]))
             case "date":
                 return tree.Numeral(span, _days(signs[0], span))
+            case "star":
+                return tree.Star(span)
             case "text":
                 return tree.Text(span, signs[0][1:-1])
             case "name" | "column":

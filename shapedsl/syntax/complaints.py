@@ -112,6 +112,8 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
         return f"a column's name with spaces goes in backticks, as in `{before.text} {token.text}`"
     if tokens[0].text in STATEMENT_WORDS:
         return None
+    if before.text in SHAPE_WORDS and position > 1 and tokens[position - 2].text == ",":
+        return "join shape words with `and`"
     if token.text in ("for", "over", "in") or (before.text == "in" and token.text in "[{"):
         return "a region follows `on`, as in `f increasing on [0, 1]`"
     if token.text in SHAPE_WORDS and before.text == "is":

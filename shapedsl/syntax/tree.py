@@ -81,6 +81,10 @@ class ColumnName(Expr):
     table: str | None = None
 
 
+class Star(Expr):
+    """The `*` of `f(*)`."""
+
+
 class SumExpr(Expr):
     """A sum, with "+" or "-" for each term. A negation is a sum of one term."""
 
@@ -253,12 +257,13 @@ class Family(Decl):
 
 
 class FunctionDecl(Family):
-    """A `function` statement, or what a first use implies of one."""
+    """A `function` statement, or what a first use implies of one. `f(*)` has no parameters."""
 
     parameters: tuple[Name, ...]
     kernel: Expr | None = None
     trend: Expr | None = None
     coupling: Expr | None = None
+    interactions: Expr | None = None
 
 
 class VariableDecl(Family):
@@ -281,6 +286,7 @@ class FitStmt(Stmt):
     ridge: Expr | None = None
     support: Expr | None = None
     is_exact: bool = False
+    missing: Expr | None = None
 
 
 class DensityStmt(Stmt):

@@ -4,7 +4,7 @@ from shapedsl.tables.cells import is_number
 from shapedsl.tables.encodings import read_text
 from shapedsl.tables.files import Content, as_path
 from shapedsl.tables.labels import Labels
-from shapedsl.tables.names import levels_in, loose_schema
+from shapedsl.tables.names import holds_labels, knows_levels, levels_in, loose_schema, own_name
 from shapedsl.tables.sources import (
     given_tables,
     is_by_table,
@@ -25,13 +25,16 @@ __all__ = [
     "Table",
     "as_path",
     "given_tables",
+    "holds_labels",
     "is_by_table",
     "is_number",
+    "knows_levels",
     "levels_in",
     "loose_schema",
     "no_data",
     "open_new_table",
     "open_table",
+    "own_name",
     "parquet_files",
     "read_options",
     "read_text",

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
-from shapedsl.tables.cells import MISSING_LABELS, text_of
+from shapedsl.tables.cells import MISSING_LABELS, BadCell, reading_of, text_of
 from shapedsl.tables.columns import Cells
 
 _CELLS_SEEN = 200
@@ -30,6 +31,27 @@ def are_categories(cells: Cells) -> bool:
     texts = [text for cell in cells[:_CELLS_SEEN] if (text := text_of(cell)) not in MISSING_LABELS]
     distinct = {*texts} - {""}
     return 1 < len(distinct) < len(texts) and all(text[0].isalpha() for text in distinct)
+
+
+def are_mostly_text(pieces: Iterable[Cells], missing: object) -> bool:
+    """Whether most of a column's first filled cells are no number, date or truth value."""
+    verdicts: list[bool] = []
+    for cells in pieces:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
+            return False
+        filled = (c for c in cells if text_of(c) not in MISSING_LABELS | {text_of(missing)})
+        verdicts += map(_is_text, islice(filled, _CELLS_SEEN - len(verdicts)))
+        if len(verdicts) == _CELLS_SEEN:
+            break
+    return 2 * sum(verdicts) > len(verdicts)
+
+
+def _is_text(cell: object) -> bool:
+    try:
+        reading_of(cell)
+    except BadCell:
+        return True
+    return False
 
 
 def spelt_twice(pieces: Iterable[Cells], numbers: Array) -> tuple[str, str] | None:

@@ -18,6 +18,7 @@ class ColumnNames(tuple[str, ...]):
     # Names that other tables have exactly, and that therefore mean their columns.
     taken: frozenset[str] = frozenset()
     levels: Callable[[str], tuple[float | str, ...] | None] | None = None
+    holds_labels: Callable[[str], bool] | None = None
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):
@@ -38,7 +39,9 @@ class ColumnNames(tuple[str, ...]):
 
 
 def loose_schema(
-    schema: Mapping[str, Iterable[str]], levels: LevelSource | None = None
+    schema: Mapping[str, Iterable[str]],
+    levels: LevelSource | None = None,
+    holds_labels: Callable[[str, str], bool] | None = None,
 ) -> dict[str, tuple[str, ...]]:
     """The same names, for the checker to match as the tables themselves do."""
     loose = {table: ColumnNames(names) for table, names in schema.items()}
@@ -46,6 +49,7 @@ def loose_schema(
     for table, names in loose.items():
         names.taken = taken
         names.levels = levels and partial(levels, table)
+        names.holds_labels = holds_labels and partial(holds_labels, table)
     return dict(loose)
 
 
@@ -55,6 +59,23 @@ def levels_in(
     """A column's labels, if the schema knows them."""
     names = schema.get(table)
     return names.levels(name) if isinstance(names, ColumnNames) and names.levels else None
+
+
+def knows_levels(schema: Mapping[str, Iterable[str]], table: str) -> bool:
+    return isinstance(names := schema.get(table), ColumnNames) and names.levels is not None
+
+
+def holds_labels(schema: Mapping[str, Iterable[str]], table: str, name: str) -> bool:
+    """Whether the schema knows a column to be text or categorical."""
+    names = schema.get(table)
+    if not isinstance(names, ColumnNames) or name not in names:
+        return False
+    return names.holds_labels is not None and names.holds_labels(name)
+
+
+def own_name(names: Iterable[str], name: str) -> str:
+    """How the header spells a column."""
+    return next(iter(ColumnNames(names).matches(name)), name)
 
 
 def _key(name: str) -> str:

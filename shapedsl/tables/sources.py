@@ -123,7 +123,11 @@ def open_table(
 def schema_of(tables: Mapping[str, Table]) -> dict[str, tuple[str, ...]]:
     """The tables' column names, and a way to ask for a column's levels."""
     names = {name: table.names for name, table in tables.items()}
-    return loose_schema(names, lambda table, column: tables[table].labels(column).values)
+    return loose_schema(
+        names,
+        lambda table, column: tables[table].labels(column).values,
+        lambda table, column: tables[table].holds_labels(column),
+    )
 
 
 def table_label(name: str) -> str:

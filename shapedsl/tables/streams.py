@@ -95,6 +95,14 @@ class ParquetTable(Table):
             batch = next(file.iter_batches(1, columns=[name]), None)
             return () if batch is None else list(batch[name].dictionary.to_pylist())
 
+    def _is_categorical(self, position: int) -> bool:
+        name = self._fields[position]
+        with self._file(self._parts[0]) as file:
+            schema = file.schema_arrow
+            # Parquet keeps a frame's categories of numbers only in the frame's own metadata.
+            columns = (schema.pandas_metadata or {}).get("columns", ())
+        return any(c.get("name") == name and c.get("pandas_type") == "categorical" for c in columns)
+
     @contextmanager
     def _file(self, part: Content) -> Iterator[Any]:
         with part.open() as stream, damage_reported(part.label, "Parquet", self._span):

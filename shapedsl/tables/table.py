@@ -12,7 +12,14 @@ from shapedsl.model.formulas import Array
 from shapedsl.tables import codes
 from shapedsl.tables.cells import BadCell, shown, text_of
 from shapedsl.tables.columns import Cells, ColumnReader, Surroundings
-from shapedsl.tables.labels import Labels, are_categories, number_labels, spelt_twice, text_labels
+from shapedsl.tables.labels import (
+    Labels,
+    are_categories,
+    are_mostly_text,
+    number_labels,
+    spelt_twice,
+    text_labels,
+)
 from shapedsl.tables.names import ColumnNames
 from shapedsl.tables.options import ReadOptions
 
@@ -86,6 +93,14 @@ class Table(ABC):
         for columns in self._convert([*positions.values()], in_pieces=True):
             yield dict(zip(positions, columns, strict=True))
 
+    def holds_labels(self, name: str) -> bool:
+        """Whether a column is categorical, or mostly text. A stray word among numbers is not."""
+        (position,) = self._positions([name]).values()
+        if self._is_categorical(position):
+            return True
+        pieces = (cells for (cells,) in self._pieces([position]))
+        return are_mostly_text(pieces, self._options.missing)
+
     def labels(self, name: str) -> Labels:
         """A column as categories: numbers if every cell is one, and else text."""
         (position,) = self._positions([name]).values()
@@ -145,6 +160,9 @@ class Table(ABC):
     def _categories(self, position: int) -> Sequence[object]:
         """The order that the source itself gives to a column's values."""
         return ()
+
+    def _is_categorical(self, position: int) -> bool:
+        return bool(self._categories(position))
 
     def _check_last_rows(self, columns: dict[int, Array]) -> None:
         """Fail if the table ends in something other than data, as only a file can."""

@@ -29,6 +29,7 @@ from shapedsl.verify.predictions import Blur, blur_of, plain_blur
 from shapedsl.verify.search.branching import least_on
 from shapedsl.verify.search.goals import Finding, Goal, least_at_points
 from shapedsl.verify.spaces.catalogue import space_of
+from shapedsl.verify.sums import parts as sums
 from shapedsl.verify.tolerances.scales import tolerance_of
 from shapedsl.verify.whole_line import is_plainly_met, portions_beyond
 
@@ -66,7 +67,12 @@ def certify(
 def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> Check:
     continued, checks = Continued(fit), []
     # End conditions are for the solver. Those proved here come from the fit's own tails.
+    summed: dict[Part, Check] = {}
     for part in (part for part in constraint.parts if part.reach != "end"):
+        if check := _check_sum(part, fit):
+            summed[part] = check
+            checks.append(check)
+            continue
         try:
             portions = continued.portions(part)
             portions += portions_beyond(part, continued) if part.reach == "line" else ()
@@ -77,14 +83,20 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
             room = cache(partial(_has_room, part, constraint, fit, budget))
             checks += [_check_part(own.part, fit, budget, own.gauge, room) for own in portions]
     worst = _worst(checks)
-    if worst.tolerance and worst.verdict == "proved" and _is_exact(constraint, checks, fit):
+    is_proved = worst.verdict == "proved"
+    if worst.tolerance and is_proved and not summed and _is_exact(constraint, checks, fit):
         worst = replace(worst, tolerance=0.0)
     running = [part for part in constraint.parts if not part.is_finite]
     whole_line, goes_on = None, []
-    if any(map(continued.is_read_by, running)):
+    if any(sums.reads_wide(part, fit) or continued.is_read_by(part) for part in running):
         goes_on = [part.reach == "line" for part in running]
         if constraint.may_extend and all(check.verdict == "proved" for check in checks):
-            goes_on = [_extends(part, continued, budget, not worst.tolerance) for part in running]
+            goes_on = [
+                sums.holds_everywhere(part, fit, summed[part].tolerance)
+                if part in summed
+                else _extends(part, continued, budget, not worst.tolerance)
+                for part in running
+            ]
         whole_line = all(goes_on)
     extending = compress((part.label for part in running), () if whole_line else goes_on)
     return replace(
@@ -96,6 +108,19 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         extending=tuple(dict.fromkeys(extending)),
         rounding=max((check.rounding for check in checks), default=0.0),
     )
+
+
+def _check_sum(part: Part, fit: EnclosedFit) -> Check | None:
+    """None for a part that is left to the search through cells, which cannot read a wide function."""
+    is_wide = sums.reads_wide(part, fit)
+    if not is_wide and (part.reach == "line" or not sums.is_long_sum(part, fit)):
+        return None
+    try:
+        finding, tolerance, where = sums.examined(part, fit)
+    except UndecidedError as error:
+        finding, tolerance, where = Finding(-math.inf, obstacle=str(error)), 0.0, ""
+    check = _judge(finding, tolerance, part.label + where, finite=part.is_finite)
+    return check if is_wide or check.verdict != "unknown" else None
 
 
 def _is_exact(constraint: Constraint, checks: Sequence[Check], fit: EnclosedFit) -> bool:

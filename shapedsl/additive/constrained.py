@@ -1,0 +1,106 @@
+"""The last stage of a fit: Newton's method under the constraints, with the variances as chosen."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapedsl.additive.conditions import conditions
+from shapedsl.additive.cuts import Cuts
+from shapedsl.additive.posterior import Posterior
+from shapedsl.additive.regression import Regression, step
+from shapedsl.lowering.treatment import Plan
+from shapedsl.model.checked import CheckedModel
+from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Pinball
+
+_MOST_STEPS = 150
+# In half-units of χ²: a step that gains less is not taken, however small a share of the gap it is.
+_SETTLED = 0.02
+# A weight is kept if it could have this much freedom. A constrained term gets that ten times over.
+_LEAST_FREEDOM = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The figures of the fit that the regressions' weights now hold.
+
+    `unit` is what the objective rises by for half a unit of χ², and `blame` has each condition's
+    cost in those. The `posteriors` are those of the fit without constraints.
+    """
+
+    objective: float
+    shortfall: float
+    is_met: bool
+    unit: float
+    blame: Array
+    cuts: Cuts
+    posteriors: Sequence[Posterior]
+
+
+def constrain(
+    model: CheckedModel, regressions: Sequence[Regression], plan: Plan, gap: float
+) -> Solution:
+    parts = [(c, p) for c in model.constraints for p in c.parts if plan.treatment(c, p) == "hard"]
+    read = {member for _, part in parts for form in part.forms for member in form.members()}
+    for regression in regressions:
+        _widen(regression, read)
+    counts = [len(own.weights) for own in regressions]
+    cuts = Cuts([*conditions(model, parts, regressions)], sum(counts))
+    shares = np.array([own.loss.factor / own.weight for own in regressions])
+    unit = float(np.mean(shares * [own.dispersion for own in regressions]))
+    is_stale, is_feasible = True, False
+    for _ in range(_MOST_STEPS):
+        if is_stale:
+            for own in regressions:
+                own.measure(True)
+            posteriors = [Posterior(o.quadratic(), o.prior(), o.dispersion) for o in regressions]
+            cuts.adopt(posteriors, counts, unit / shares)
+        pairs = [*zip(regressions, posteriors, strict=True)]
+        mean = np.concatenate([p.solve(own.pulls(p.quadratic)) for own, p in pairs])
+        goals = np.split(cuts.project(mean), np.cumsum(counts)[:-1])
+        gain = float(shares @ [_gain(*pair, goal) for pair, goal in zip(pairs, goals, strict=True)])
+        objective = float(shares @ [o.sums.exact + p.penalty(o.weights) for o, p in pairs])
+        rounding = float(shares @ [own.sums.exact - own.sums.below for own in regressions])
+        shortfall = 2 * max(gain, 0.0) + unit * cuts.cost + max(rounding, 0.0)
+        # An objective of next to nothing has no size of its own.
+        allowed = gap * max(objective, unit)
+        if is_feasible and gain <= min(_SETTLED * unit, allowed / 8):
+            if shortfall <= allowed:
+                break
+            if is_stale := rounding > unit * cuts.cost:
+                for own in (own for own in regressions if isinstance(own.loss, Pinball)):
+                    own.size *= np.clip(np.sqrt(allowed / 2 / rounding), 0.4, 0.8)
+            elif cuts.margin < 1e-8:
+                break
+            else:
+                cuts.margin, is_feasible = cuts.margin / 10, False
+            continue
+        bends, is_whole = step(regressions, goals, [own.quadratic for own in posteriors])
+        is_stale = any(map(Regression.is_far, regressions, bends))
+        is_feasible |= is_whole
+    else:
+        for own, goal in zip(regressions, goals, strict=True):
+            own.weights = own.weights if is_feasible else goal
+    is_met = is_feasible and shortfall <= allowed
+    return Solution(objective, shortfall, is_met, unit, cuts.blame(mean), cuts, posteriors)
+
+
+def _widen(regression: Regression, constrained: Collection[object]) -> None:
+    """A weight that the data have no use for may still be needed to meet a constraint."""
+    for term in regression.terms:
+        least = _LEAST_FREEDOM * regression.dispersion / regression.sums.curvature
+        least *= regression.unit(term) / regression.spread**2
+        is_needed = term.owner in constrained and not term.is_chosen
+        if is_needed:
+            term.variances = np.maximum(term.variances, 10 * least)
+        term.in_use = (term.prior >= least) | is_needed | term.is_sparse
+        term.weights = term.weights * term.in_use
+
+
+def _gain(regression: Regression, posterior: Posterior, goal: Array) -> float:
+    """What the quadratic expects the objective to fall by on the way to the goal."""
+    start = regression.weights
+    change = goal - start
+    rise = (regression.sums.slopes + posterior.quadratic.curved(change) / 2) @ change
+    return posterior.penalty(start) - posterior.penalty(goal) - float(rise)

@@ -1,0 +1,183 @@
+"""The weights nearest to a posterior's mean that meet every condition, by cutting planes.
+
+Only rows that some solution has broken are kept. Their multipliers solve a small nonnegative least
+squares problem, in which each row is measured in its own posterior standard deviations.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from shapedsl.additive.conditions import Condition
+from shapedsl.additive.posterior import Posterior
+from shapedsl.diagnostics import Diagnostic, InfeasibleError
+from shapedsl.model.clock import checkpoint
+from shapedsl.model.formulas import Array
+from shapedsl.parallel import report_progress
+from shapedsl.program.matrix import Indices
+from shapedsl.refine import codes
+
+# Rows are met by so many standard deviations, which spares the rows beside them a cut of their own.
+_FIRST_MARGIN = 1e-3
+# Rows may repeat each other, so each solve also pays this for moving a multiplier.
+_DAMPING = 1e-10
+_MOST_ROUNDS, _MOST_PIVOTS, _SPARE_ROWS = 400, 2000, 100
+
+
+class Cuts:
+    """The rows in use, each with its goal, its condition and its multiplier."""
+
+    def __init__(self, conditions: Sequence[Condition], count: int) -> None:
+        self.conditions, self.margin, self.solves = conditions, _FIRST_MARGIN, 0
+        self._rows: Any = sparse.csr_array((0, count))
+        self._goals, self._deviations, self.multipliers = np.zeros((3, 0))
+        self.owners: Indices = np.zeros(0, np.intp)
+
+    def adopt(self, posteriors: Sequence[Posterior], counts: Sequence[int], units: Array) -> None:
+        """Measure by these, whose covariances are their inverse curvatures times the `units`."""
+        ends = np.cumsum([0, *counts])
+        self._parts = [*zip(posteriors, map(slice, ends, ends[1:]), units, strict=True)]
+        rows, goals, owners, forces = self._rows, self._goals, self.owners, self.forces
+        self._white = np.zeros((0, sum(int(own.is_on.sum()) for own in posteriors)))
+        self._products = np.zeros((0, 0))
+        self._keep(np.zeros(0, np.intp))
+        if len(goals):
+            self._add(rows, goals, owners)
+            self.multipliers = forces * self._deviations
+
+    @property
+    def forces(self) -> Array:
+        """The multipliers in the rows' own units."""
+        return np.asarray(self.multipliers / self._deviations)
+
+    @property
+    def cost(self) -> float:
+        """What the margins add to the objective."""
+        return float(self.multipliers @ self._margins())
+
+    def blame(self, mean: Array) -> Array:
+        """Each condition's share in what the constraints add to the objective."""
+        shares = self.forces * (self._goals - self._rows @ mean) / 2
+        return np.bincount(self.owners, shares, len(self.conditions)).astype(float)
+
+    def project(self, mean: Array) -> Array:
+        for done in range(_MOST_ROUNDS):
+            checkpoint()
+            weights = self._solved(mean)
+            found = [(j, *own) for j, c in enumerate(self.conditions) if (own := c.broken(weights))]
+            if not found:
+                break
+            report_progress(f"round {done + 1}, {len(self.owners):,} rows")
+            if len(self.owners) > 2 * np.count_nonzero(self.multipliers) + _SPARE_ROWS:
+                self._keep(np.flatnonzero(self.multipliers))
+            places, rows, goals = zip(*found, strict=True)
+            owners = np.repeat(places, [*map(len, goals)])
+            self._add(sparse.vstack(rows, format="csr"), np.concatenate(goals), owners)
+        return weights
+
+    def _margins(self) -> Array:
+        return self.margin * np.array([own.has_margin for own in self.conditions])[self.owners]
+
+    def _keep(self, kept: Any) -> None:
+        self._rows, self._goals, self.owners = (
+            self._rows[kept],
+            self._goals[kept],
+            self.owners[kept],
+        )
+        self.multipliers, self._deviations = self.multipliers[kept], self._deviations[kept]
+        self._white, self._products = self._white[kept], self._products[np.ix_(kept, kept)]
+
+    def _add(self, rows: Any, goals: Array, owners: Any) -> None:
+        white = np.hstack([unit**0.5 * own.whitened(rows[:, at]) for own, at, unit in self._parts])
+        self._rows, self._white = (
+            sparse.vstack([self._rows, rows], "csr"),
+            np.vstack([self._white, white]),
+        )
+        products = self._white @ white.T
+        for own, at, unit in self._parts:
+            levels = slice(at.start + own.quadratic.size, at.stop)
+            if own.quadratic.levels and (new := rows[:, levels]).nnz:
+                products += (
+                    unit * self._rows[:, levels] @ own.quadratic.levels.solve(new.T.toarray())
+                )
+        old = len(self.owners)
+        # A row that no weight can move is left to show up as a conflict.
+        deviations = np.sqrt(products[old:].diagonal())
+        deviations = np.where(deviations > 0, deviations, np.abs(goals) + 1e-300)
+        self._deviations = np.append(self._deviations, deviations)
+        products = products / self._deviations[:, None] / deviations
+        self._products = np.block([[self._products, products[:old]], [products.T]])
+        self._goals, self.owners = np.append(self._goals, goals), np.append(self.owners, owners)
+        self.multipliers = np.append(self.multipliers, np.zeros(len(goals)))
+
+    def _solved(self, mean: Array) -> Array:
+        """Conditions that leave each other no room for their margins go without."""
+        while len(self.owners):
+            self.solves += 1
+            needs = (self._goals - self._rows @ mean) / self._deviations + self._margins()
+            for _ in range(4):
+                before = self.multipliers
+                self.multipliers = _nonnegative(self._products, needs, before)
+                if (moved := np.abs(self.multipliers - before)).max() * _DAMPING < 1e-13:
+                    break
+            if moved.max() * _DAMPING < self.margin / 1000 + 1e-13 * np.abs(needs).max():
+                break
+            is_pinched = np.isin(self.owners, self.owners[moved > moved.max() / 1000])
+            pinched = [self.conditions[j] for j in np.unique(self.owners[is_pinched])]
+            if not any(own.has_margin for own in pinched):
+                raise _conflict(pinched)
+            for own in pinched:
+                own.has_margin = False
+            self._keep(np.flatnonzero(~is_pinched))
+            self.multipliers[:] = 0
+        pulls = self.forces @ self._rows
+        moves = [unit * own.solve(pulls[at]) for own, at, unit in self._parts]
+        return np.asarray(mean + np.concatenate(moves))
+
+
+def _nonnegative(products: Array, needs: Array, start: Array) -> Array:
+    """The least of x·products·x/2 − needs·x over x ≥ 0, damped towards `start`, by active sets."""
+    x, needs = start, needs + _DAMPING * start
+    tolerance = 1e-13 * np.abs(needs).max()
+
+    def value(at: Array) -> float:
+        return float(at @ ((products @ at + _DAMPING * at) / 2 - needs))
+
+    free, best = (x > 0) | (needs - products @ x > tolerance), np.inf
+    for _ in range(_MOST_PIVOTS):
+        checkpoint()
+        trial, chosen = np.zeros(len(x)), np.flatnonzero(free)
+        if len(chosen):
+            matrix = products[chosen][:, chosen]
+            matrix.flat[:: len(chosen) + 1] += _DAMPING
+            _, trial[chosen], fault = lapack.dposv(matrix.T, needs[chosen], overwrite_a=1)
+            if fault:
+                raise np.linalg.LinAlgError
+        if not (falling := trial < 0).any():
+            x, last, best = trial, best, value(trial)
+            entering = ~free & (needs - products @ x > tolerance)
+            if not entering.any() or best >= last:
+                break
+            free = (x > 0) | entering
+        elif (falling & (x == 0)).any():
+            free &= ~(falling & (x == 0))
+        else:
+            # Clipping lets many leave at once. The first bound on the way is the safe step.
+            shares = np.where(falling, x / np.where(falling, x - trial, 1), np.inf)
+            steps = np.geomspace(shares.min(), 1, 4)
+            x = min((np.where(shares <= t, 0, x + t * (trial - x)) for t in steps), key=value)
+            free &= ~(falling & (x == 0))
+    return np.maximum(x, 0)
+
+
+def _conflict(conditions: Sequence[Condition]) -> InfeasibleError:
+    constraints = {own.constraint.name: own.constraint for own in conditions}
+    lines = ["no sum of main effects and pairs was found that satisfies all of these:"]
+    lines += [f"    {name}: {own.text}" for name, own in constraints.items()]
+    advice = "remove or ease one: they contradict each other, or ask for more than such a sum gives"
+    span = next(iter(constraints.values())).span
+    failure = Diagnostic(codes.POOR_SPACE, "\n".join(lines), span, advice)
+    return InfeasibleError(failure, conflict=[*constraints], cause="space")

@@ -1,0 +1,166 @@
+"""A sum's inputs: their knots, their bins, and the patterns of which their effects are made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from shapedsl.functionals.arrays import Ranker
+from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
+from shapedsl.program.matrix import Indices
+from shapedsl.spaces.spline.basis import Axis
+from shapedsl.spaces.spline.knots import apart
+from shapedsl.spaces.wide import living
+
+# Up to so many rows, every distinct value is a bin of its own.
+EXACT_ROWS = 10_000
+_MOST_BINS, _COARSE_BINS = 255, 16
+# Knots and bins are at equal steps of rank, blended with this share of position.
+_POSITION = 0.25
+# The widths, as shares of the ranks, of the patterns that let an end rise or fall on its own.
+_END_WIDTHS = (0.03, 0.1)
+
+
+class Patterns(NamedTuple):
+    """Functions of one input, as columns of `slots`, and as columns of their values in its `bins`.
+
+    Each has a frequency, by which priors let its variance fall, or 0 if it is no wave.
+    """
+
+    axis: Axis | None
+    slots: Array
+    bins: Array
+    frequencies: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Columns of labels. A bin is a place among the `keys`, which number their joint levels.
+
+    Without keys there is one column, and a bin is a level. Two more bins hold gaps and the unseen.
+    """
+
+    columns: tuple[Column, ...]
+    keys: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.columns[0].levels if self.keys is None else self.keys) + 2
+
+    @property
+    def coarse_starts(self) -> Indices:
+        return np.arange(self.count)
+
+    def codes(self, rows: Values) -> Indices:
+        joint: Array = np.zeros(1)
+        for column in self.columns:
+            joint = joint * len(column.levels) + rows[column]
+        if self.keys is None:
+            return np.nan_to_num(joint, nan=self.count - 2).astype(np.intp)
+        order = np.argsort(self.keys)
+        near = order[np.searchsorted(self.keys[order], joint).clip(0, len(order) - 1)]
+        return np.where(self.keys[near] == joint, near, self.count - 2)
+
+    def patterns(self, shares: Array, is_centred: bool) -> Patterns:
+        """One for each level that has a share of the rows. Two such need only their contrast."""
+        seen = (np.arange(self.count) < self.count - 2) | (shares > 0)
+        slots = np.eye(self.count)[:, seen]
+        if is_centred:
+            slots = (slots - shares @ slots) * seen[:, None]
+            slots = slots[:, 1:] if seen.sum() <= 2 else slots
+        return Patterns(None, slots, slots, np.ones(slots.shape[1]))
+
+
+class Numbers:
+    """A numeric input, cut into bins. The last bin holds its missing values."""
+
+    def __init__(
+        self, formula: Formula, sample: Array, reach: Sequence[float], spans: int, order: int
+    ) -> None:
+        """The knots `reach` to the points that constraints read, in derivatives of this `order`."""
+        self.formula, present = formula, sample[~np.isnan(sample)]
+        values, counts = np.unique(present if len(present) else 0.0, return_counts=True)
+        self.is_constant = len(values) == 1
+        # Ties count by their root, so that a heap of zeros does not take all the knots.
+        ranks = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
+        blend = (1 - _POSITION) * _shares(ranks) + _POSITION * _shares(values)
+        steps = np.linspace(0, 1, min(spans, len(values) - 1) + 1)
+        inner = np.interp(steps, blend, values)
+        inner[[0, -1]] = values[[0, -1]]
+        knots = np.union1d(
+            inner, [min(values[0], *reach), max(values[-1], *reach)] if reach else []
+        )
+        self.knots = apart(knots, order + 1)
+        if len(self.knots) < 2:
+            self.is_constant, self.knots = (
+                True,
+                knots[[0, -1]] + (abs(knots[0]) or 1.0) * np.array([-1, 1]),
+            )
+        starts = np.arange(len(values))
+        if len(sample) > EXACT_ROWS and len(values) > _MOST_BINS:
+            starts = np.unique(np.searchsorted(blend, np.linspace(0, 1, _MOST_BINS + 1)[:-1]))
+        self._ranker = Ranker(values[starts[1:]] / 2 + values[starts[1:] - 1] / 2)
+        rises = (values - np.repeat(values[starts], np.diff(starts, append=len(values)))) * counts
+        means = values[starts] + np.add.reduceat(rises, starts) / np.add.reduceat(counts, starts)
+        self._middles, self.count = np.append(means, np.nan), len(means) + 1
+        cuts = np.searchsorted(blend[starts], np.linspace(0, 1, _COARSE_BINS + 1)[:-1])
+        self.coarse_starts: Indices = np.union1d(cuts, len(means))
+
+    def codes(self, rows: Values) -> Indices:
+        values = evaluate(self.formula, rows)
+        if not (is_missing := np.isnan(values)).any():
+            return self._ranker.below(values)
+        return np.where(is_missing, self.count - 1, self._ranker.below(np.nan_to_num(values)))
+
+    def axis(self, spans: int | None, degree: int) -> Axis:
+        """On all the knots, or on so many spans between some of them."""
+        last = len(self.knots) - 1
+        kept = np.unique(np.round(np.linspace(0, last, (spans or last) + 1)).astype(int))
+        return Axis(self.knots[kept], degree)
+
+    def patterns(self, shares: Array, axis: Axis, is_main: bool) -> Patterns:
+        """Waves along the ranks, centred over the rows that have the input, and then one for gaps.
+
+        A main effect has lines and ends too. Elsewhere, a line takes the first wave's place.
+        """
+        along = np.interp(axis.sites, self.knots, self._ranks)
+        frequencies = np.arange(1.0, axis.size)
+        columns = np.cos(np.pi * np.outer(along, frequencies))
+        if is_main:
+            ends = [np.exp(-side / width) for side in (along, 1 - along) for width in _END_WIDTHS]
+            others = np.column_stack([2 * _shares(axis.sites), 2 * along, *ends])
+            columns = np.hstack([others, columns])
+            frequencies = np.append(np.zeros(others.shape[1]), frequencies)
+        else:
+            columns[:, 0] = 2.5 * along
+        places, weights = living(axis, self._middles)
+        basis = np.zeros((self.count, axis.size + 1))
+        basis[np.arange(self.count), places] = weights
+        means, gaps = shares @ basis[:, :-1] / (shares[:-1].sum() or 1.0), shares[-1]
+        slots = np.vstack([columns - means @ columns, np.zeros(len(frequencies))])
+        if self.is_constant:
+            slots, frequencies = slots[:, :0], frequencies[:0]
+        if 0 < gaps < 1:
+            slots = np.column_stack([slots, np.append(np.full(axis.size, -gaps), 1 - gaps)])
+            frequencies = np.append(frequencies, float(not is_main))
+        return Patterns(axis, slots, basis @ slots, frequencies)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        """Each knot's place from 0 to 1: by its rank, but evenly in x among its neighbours.
+
+        Ranks alone would give every curve the jitter of the sample.
+        """
+        widths = np.log(np.diff(self.knots))
+        near = np.exp(-0.5 * (np.subtract.outer(*[np.arange(len(widths))] * 2) / 2) ** 2)
+        steps = np.exp(np.clip(widths - near @ widths / near.sum(axis=1), -1, 1))
+        return _shares(np.append(0, np.cumsum(steps)))
+
+
+def _shares(rising: Array) -> Array:
+    return np.asarray((rising - rising[0]) / ((rising[-1] - rising[0]) or 1.0))
+
+
+Input = Labels | Numbers

@@ -1,0 +1,300 @@
+"""Wide functions: `f(*)`, `random(…)`, arguments that are labels, and `missing`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+from shapedsl.diagnostics import Span, did_you_mean
+from shapedsl.model.checked import FitStatement
+from shapedsl.model.forms import Form, IndexValue
+from shapedsl.model.formulas import Argument, Column, Formula, Number
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
+from shapedsl.model.printing import name_text, value_text
+from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
+from shapedsl.semantics import algebra, codes, labels
+from shapedsl.semantics.context import Context
+from shapedsl.semantics.report import error, listing
+from shapedsl.semantics.scope import Scope
+from shapedsl.syntax import tree
+from shapedsl.tables import holds_labels, knows_levels, levels_in, own_name
+
+_Node = TypeVar("_Node", bound=tree.SyntaxNode)
+_RANDOM = "random"
+_MANNERS = ("keep", "drop")
+
+
+def written_out(statements: Sequence[tree.Stmt], scope: Scope) -> tuple[tree.Stmt, ...]:
+    """With columns for each `*` in a fit, and a declared function for each `random(…)`."""
+    found = [*statements]
+    for place, node in enumerate(found):
+        if isinstance(node, tree.FitStmt) and _has_star(node.prediction):
+            with scope.report.catching():
+                found[place] = _without_stars(node, statements, scope)
+    for place, node in enumerate(found):
+        if isinstance(node, tree.FunctionDecl) and node.name.name in scope.starred:
+            names = scope.starred[node.name.name]
+            found[place] = replace(node, parameters=node.parameters or names)
+        elif isinstance(node, tree.FunctionDecl) and not node.parameters:
+            message = f"`*` stands for columns, and no fit applies `{node.name.name}` to `*`"
+            advice = f"write `fit y ~ {node.name.name}(*)`, or name the arguments"
+            scope.complain(codes.BAD_WIDE, message, node.span, advice)
+            found[place] = tree.BrokenStmt(node.span, "function", (node.name.name,))
+        elif stray := next((n for n in node.walk() if isinstance(n, tree.Star)), None):
+            message = "`*` stands only in a function on the right of a `fit`"
+            if not (isinstance(node, tree.FitStmt) and _has_star(node.prediction)):
+                scope.complain(codes.BAD_WIDE, message, stray.span, "elsewhere, write `f` alone")
+    if _is_own_name(found):
+        return tuple(found)
+    declared: dict[str, tree.FunctionDecl] = {}
+
+    def shrunk(node: tree.SyntaxNode) -> tree.SyntaxNode:
+        return _with_random(node, declared, scope)
+
+    found = [_changed(node, shrunk) for node in found]
+    scope.shrunk.update(declared)
+    return (*found, *declared.values())
+
+
+def is_checkable(node: tree.ConstraintStmt, scope: Scope) -> bool:
+    """Without its table, `f(*)` has no known arity, so only shape words on it are checked."""
+    if not scope.starred or all(table in scope.schema for table in scope.tables):
+        return True
+    is_named = any(n.is_word("predicted", *scope.starred) for n in node.walk())
+    is_bare = all(isinstance(c, tree.Shape) and _is_plain(c) for c in node.conditions)
+    return not is_named or (is_bare and node.region is None)
+
+
+def _is_plain(shape: tree.Shape) -> bool:
+    return isinstance(shape.subject, tree.Name) and not any(w.operands for w in shape.words)
+
+
+def _has_star(node: tree.SyntaxNode) -> bool:
+    return any(isinstance(inner, tree.Star) for inner in node.walk())
+
+
+def _changed(node: _Node, change: Callable[[tree.SyntaxNode], tree.SyntaxNode]) -> _Node:
+    """With `change` applied to each node from the top down."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(visit, value))
+        return _changed(value, change) if isinstance(value, tree.SyntaxNode) else value
+
+    new: Any = change(node)
+    changed: _Node = replace(new, **{f.name: visit(getattr(new, f.name)) for f in fields(new)})
+    return changed
+
+
+def _without_stars(
+    fit: tree.FitStmt, statements: Sequence[tree.Stmt], scope: Scope
+) -> tree.FitStmt:
+    first, *more = (node for node in fit.prediction.walk() if isinstance(node, tree.Star))
+    if more:
+        raise error(codes.BAD_WIDE, "a fit can have one `*`", more[0].span, "name these columns")
+    columns = _unused_columns(fit, statements, scope, first.span)
+
+    def filled(node: tree.SyntaxNode) -> tree.SyntaxNode:
+        if not isinstance(node, tree.Call) or first not in node.operands:
+            return node
+        place = node.operands.index(first)
+        operands = (*node.operands[:place], *columns, *node.operands[place + 1 :])
+        head = node.callee.base if isinstance(node.callee, tree.Subscript) else node.callee
+        scope.starred[head.text] = tuple(map(_parameter, operands))
+        return replace(node, operands=operands)
+
+    return replace(fit, prediction=_changed(fit.prediction, filled))
+
+
+def _parameter(operand: tree.Expr) -> tree.Name:
+    heads = {id(node.callee) for node in operand.walk() if isinstance(node, tree.Call)}
+    named = (n for n in operand.walk() if isinstance(n, tree.Name | tree.ColumnName))
+    return tree.Name(operand.span, next((n.name for n in named if id(n) not in heads), "x"))
+
+
+def _unused_columns(
+    fit: tree.FitStmt, statements: Sequence[tree.Stmt], scope: Scope, span: Span
+) -> list[tree.ColumnName]:
+    """Without the table, those that the shape words name stand in for them."""
+    declared = {node.name.name: node for node in statements if isinstance(node, tree.Decl)}
+    used: dict[str, str | None] = {}
+    pending: list[tree.SyntaxNode] = [fit]
+    while pending:
+        nodes = [*pending.pop().walk()]
+        words = {id(node.callee) for node in nodes if isinstance(node, tree.Call)}
+        words |= {id(word) for word in (fit.loss, fit.missing)}
+        for node in (node for node in nodes if id(node) not in words or node.text in declared):
+            if isinstance(node, tree.ColumnName):
+                used[node.name] = node.table
+            elif isinstance(node, tree.Name) and node.name not in declared:
+                used.setdefault(node.name)
+            elif isinstance(node, tree.Name) and isinstance(
+                let := declared[node.name], tree.LetDecl
+            ):
+                declared[node.name] = replace(let, body=let.name, parameters=())
+                pending += [let.body] * (let.body is not let.name)
+    tables = [t for t in scope.tables if all(own in (t, None) for own in used.values())]
+    if not all(table in scope.schema for table in tables):
+        shapes = (n for s in statements for n in s.walk() if isinstance(n, tree.ShapeWord))
+        names = [word.along.name for word in shapes if word.along and word.along.name not in used]
+        return [tree.ColumnName(span, name) for name in dict.fromkeys([*names, "x_", "z_"])]
+    known = [name for name in used if scope.tables_with(name)]
+    tables = [t for t in tables if all(name in scope.schema[t] for name in known)]
+    if len(tables) != 1:
+        message = "`*` needs the fit's other columns to say which table is meant"
+        advice = "name the response with its table, as in `t.y`"
+        raise error(codes.AMBIGUOUS_COLUMN, message, span, advice)
+    header = scope.schema[tables[0]]
+    taken = {own_name(header, name) for name in known}
+    table = tables[0] if len(scope.tables) > 1 else None
+    if columns := [tree.ColumnName(span, name, table) for name in header if name not in taken]:
+        return columns
+    message = "`*` stands for the columns that the fit does not otherwise use, and there are none"
+    raise error(codes.BAD_WIDE, message, span)
+
+
+def _is_own_name(statements: Sequence[tree.Stmt]) -> bool:
+    """Whether the model has a function of its own called `random`, or does not use the word."""
+    nodes = [node for statement in statements for node in statement.walk()]
+    subjects = (node.subject for node in nodes if isinstance(node, tree.Shape))
+    names = (node.name for node in statements if isinstance(node, tree.Decl))
+    is_called = any(map(_is_random, nodes))
+    return not is_called or any(node.is_word(_RANDOM) for node in (*subjects, *names))
+
+
+def _is_random(node: tree.SyntaxNode) -> bool:
+    return isinstance(node, tree.Call) and node.callee.is_word(_RANDOM)
+
+
+def _with_random(
+    node: tree.SyntaxNode, declared: dict[str, tree.FunctionDecl], scope: Scope
+) -> tree.SyntaxNode:
+    """A slope for each level is another function than an effect for each, named by its product."""
+
+    def named(call: tree.Expr, rest: str) -> tree.Expr:
+        assert isinstance(call, tree.Call)
+        column = call.operands[0] if len(call.operands) == 1 and not call.settings else None
+        if not isinstance(column, tree.Name | tree.ColumnName):
+            advice = "write `random(school)`, or `random(school) * x` for slopes"
+            scope.complain(codes.WRONG_OPERANDS, "`random` takes one column", call.span, advice)
+            return call
+        # A saved fit that has no levels for the column fitted a function of this name.
+        if any(
+            knows_levels(scope.schema, table) and not levels_in(scope.schema, table, column.name)
+            for table in scope.tables_with(column.name)
+        ):
+            return call
+        name = tree.Name(call.callee.span, f"random({name_text(column.name)}){rest}")
+        parameters, none = (tree.Name(column.span, column.name),), tree.Name(call.span, "none")
+        declared.setdefault(
+            name.name, tree.FunctionDecl(call.span, name, (), parameters, trend=none)
+        )
+        return replace(call, callee=name)
+
+    if isinstance(node, tree.ProductExpr) and any(map(_is_random, node.factors)):
+        pairs = zip(node.signs, node.factors, strict=True)
+        rest = "".join(f" {sign} {factor.text}" for sign, factor in pairs if not _is_random(factor))
+        factors = tuple(named(own, rest) if _is_random(own) else own for own in node.factors)
+        return replace(node, factors=factors)
+    return named(node, "") if isinstance(node, tree.Call) and _is_random(node) else node
+
+
+def keeps_missing(node: tree.FitStmt) -> bool | None:
+    """What the `missing` clause says, if there is one."""
+    if node.missing is None or node.missing.is_word(*_MANNERS):
+        return None if node.missing is None else node.missing.is_word("keep")
+    advice = did_you_mean(node.missing.text, _MANNERS) or "write `missing keep` or `missing drop`"
+    message = f"`{node.missing.text}` is not a way to treat a missing input"
+    raise error(codes.UNKNOWN_NAME, message, node.missing.span, advice)
+
+
+def with_manner(fit: FitStatement, scope: Scope) -> FitStatement:
+    """The fit, marked if it keeps missing inputs: by default, if one of its functions is wide."""
+    node = next(fitted.node for fitted in scope.fitted if fitted.node.span == fit.span)
+    names = {member.function for member in fit.members} - scope.shrunk
+    is_wide = any(isinstance(scope.kernels.get(name), Wide) for name in names)
+    keeps = keeps_missing(node)
+    return replace(fit, keeps_missing=is_wide if keeps is None else keeps)
+
+
+def coordinates(name: str, point: Sequence[Formula], context: Context, span: Span) -> list[Formula]:
+    """The point, with a label as its column of levels, as one level's place, or as `ANY_LEVEL`."""
+    scope, found = context.scope, [*point]
+    if context.in_fit and name not in scope.label_slots:
+        scope.label_slots[name] = _label_slots(name, point, scope, span)
+    for slot, column in scope.label_slots.get(name, {}).items():
+        match point[slot]:
+            case Column(name=own) | Argument(name=own) if not context.over_rows:
+                context.running.pop(own, None)
+                found[slot] = ANY_LEVEL
+            case Column(name=own) | Argument(name=own) if own == column.name:
+                found[slot] = column
+            case Number() as place if not context.in_fit:
+                found[slot] = place
+            case _:
+                message = f"`{name}` takes the labels of `{column.name}` here, and nothing else"
+                raise error(codes.BAD_LEVELS, message, span)
+    return found
+
+
+def operand(owner: str, slot: int, node: tree.Expr, context: Context) -> Form:
+    """What a call gives one argument. A level becomes its place."""
+    scope = context.scope
+    column = scope.label_slots.get(owner, {}).get(slot)
+    is_unknown = not all(table in scope.schema for table in scope.tables)
+    if isinstance(node, tree.Text) and column is None and is_unknown and not context.in_fit:
+        return algebra.plain(Number(0.0))
+    if column is None or not isinstance(node, tree.Text | tree.Numeral):
+        form = context.form(node)
+        if column is None or (value := algebra.constant_value(form)) is None:
+            return form
+    else:
+        value = node.value  # type: ignore[assignment]
+    places: dict[IndexValue | None, int] = {level: j for j, level in enumerate(column.levels)}
+    if value not in places and labels.is_known(column, scope):
+        message = f"`{column.name}` has no level {node.text}"
+        advice = f"its levels are {listing(map(value_text, column.levels))}"
+        raise error(codes.BAD_INDEX, message, node.span, advice)
+    return algebra.plain(Number(float(places.get(value, 0))))
+
+
+def _label_slots(
+    name: str, point: Sequence[Formula], scope: Scope, span: Span
+) -> dict[int, Column]:
+    declared, found = scope.declarations.get(name), {}
+    if not isinstance(declared, tree.FunctionDecl) or declared.kernel or name in scope.outputs:
+        return {}
+    for slot, leaf in enumerate(point):
+        if isinstance(leaf, Column | Argument):
+            tables = [leaf.table] if isinstance(leaf, Column) and leaf.table else scope.tables
+            is_label = any(holds_labels(scope.schema, table, leaf.name) for table in tables)
+            if is_label or name in scope.shrunk:
+                found[slot] = labels.labelled(leaf, scope, span, MOST_LEVELS)
+    return found
+
+
+def space_of(node: tree.FunctionDecl, context: Context) -> Wide | None:
+    """That of a function with no written kernel, if it is wide."""
+    scope, name, arity = context.scope, node.name.name, len(node.parameters)
+    fits = [
+        fitted.node
+        for fitted in scope.fitted
+        if not (fitted.node.is_exact or fitted.node.support)
+        if any(m.function == name for o in fitted.outputs.values() for m in o.prediction.members())
+    ]
+    keeping = next((fit.missing for fit in fits if fit.missing and keeps_missing(fit)), None)
+    if node.kernel and (clause := node.interactions or keeping):
+        what = "`interactions`" if node.interactions else "`missing keep`"
+        message = f"{what} needs a wide function, and `{name}` has a written kernel"
+        raise error(codes.BAD_WIDE, message, clause.span, "leave one of the two out")
+    slots = scope.label_slots.get(name, {})
+    is_asked = bool(node.interactions or keeping) or name in scope.starred
+    if node.kernel or not fits or not (is_asked or slots or arity > MOST_SPLINE_ARGUMENTS):
+        return None
+    most = None
+    if node.interactions:
+        most = context.number(node.interactions, "`interactions`")
+        if most < 0 or most % 1:
+            message = f"`interactions` is a whole number of pairs, 0 or more, and not {most:g}"
+            raise error(codes.BAD_VALUE, message, node.interactions.span)
+    levels = tuple(len(slots[j].levels) if j in slots else 0 for j in range(arity))
+    return Wide(tuple(range(arity)), levels, most_pairs=most, is_asked=is_asked)
