@@ -1,6 +1,26 @@
 """Formulas over columns of labels."""
 
-from shapedsl.model.formulas import ONE, ZERO, Column, Formula, Number, Operation, apply, leaves
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapedsl.model.formulas import (
+    ONE,
+    ZERO,
+    Array,
+    Column,
+    Formula,
+    Number,
+    Operation,
+    apply,
+    leaves,
+)
+
+# Columns, each with the place of one of its levels.
+Combination: TypeAlias = tuple[tuple[Column, int], ...]
 
 
 def indicator(column: Column, place: int) -> Formula:
@@ -19,6 +39,25 @@ def indicated(formula: Formula) -> tuple[Column, int] | None:
                 case Operation("sub", (Column(levels=(_, *_)) as column, Number(place))):
                     return column, int(place)
     return None
+
+
+def jointly(indicators: Iterable[Formula]) -> Formula:
+    return reduce(lambda product, other: apply("mul", product, other), indicators)
+
+
+def gated(formula: Formula) -> tuple[Combination, Formula]:
+    """The levels whose indicators multiply a formula, and what they multiply."""
+    if found := indicated(formula):
+        return (found,), ONE
+    if isinstance(formula, Operation) and formula.name in ("mul", "neg"):
+        parts = [*map(gated, formula.operands)]
+        if levels := tuple(level for own, _ in parts for level in own):
+            return levels, apply(formula.name, *(rest for _, rest in parts))
+    return (), formula
+
+
+def rows_with(levels: Combination, columns: Mapping[Any, Array]) -> NDArray[np.bool_]:
+    return np.asarray(np.all([columns[column] == place for column, place in levels], axis=0))
 
 
 def labelled_columns(formula: Formula) -> list[Column]:

@@ -47,7 +47,7 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
             total = algebra.signed_sum(node.signs, context.forms(node.terms))
             return operations.completed(total, context, node.span)
         case tree.ProductExpr():
-            return operations.product(node, context.forms(node.factors), context)
+            return terms.product(node, context)
         case tree.Power():
             return operations.power(node, context)
         case tree.Call():
@@ -198,8 +198,8 @@ def _subscript(node: tree.Subscript, context: Context) -> Form:
         inner = base.operand
         if isinstance(inner, tree.Name) and applications.is_applicable(inner.name, context):
             return applications.at_own_arguments(node, context)
-    if context.scope.calls_builtin(base, "factor"):
-        return terms.effect(base, node, context)
+    if terms.has_effects(base, context.scope):
+        return terms.effect(node, context)
     if not isinstance(base, tree.Name | tree.ColumnName):
         raise error(codes.BAD_INDEX, f"`{base.text}` has no index", node.span)
     if isinstance(base, tree.ColumnName) or context.has_argument(base.name):

@@ -101,12 +101,12 @@ class Mentions:
 
 @dataclass(frozen=True)
 class FitTerm:
-    """The coefficients of `linear`, `factor` or an intercept. A factor has its `column`."""
+    """The coefficients of `linear`, `factor` or an intercept. A factor has its `columns`."""
 
     kind: TermKind
     variables: tuple[Variable, ...]
     span: Span
-    column: Column | None = None
+    columns: tuple[Column, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def test_each_of_many_levels_gets_only_its_own_terms():
     rows = {"x": np.arange(40.0), "site": np.arange(40), "y": np.zeros(40)}
     model = problem_of("fit y ~ f(x) - factor(site) * x; predicted >= 0", rows).model
     found = [[str(atom) for atom, _ in part.form.terms[1:]] for part in model.constraints[0].parts]
-    assert found == [[f"factor(site)[{level}]"] for level in range(40)]
+    assert found == [[f"factor(site) * x[{level}]"] for level in range(40)]
 
 
 def test_a_bound_on_the_probability_is_the_bound_on_the_logit():
