@@ -86,6 +86,10 @@ def runaway(problem: Problem, constraints: Sequence[Constraint]) -> Diagnostic |
         "merge or remove the levels concerned, bound the term by a constraint, "
         "or put it in a function with a ridge and `trend none`"
     )
+    effects = {own.variable: own.variable.name for own in model.variables if own.term == "factor"}
+    if name := next((name for effect, name in effects.items() if effect in causes), None):
+        pooled = "random(column)" if " * " in name else name.replace("factor", "random", 1)
+        advice = f"write `{pooled}`, whose effects are shrunk towards 0; or {advice}"
     return Diagnostic(codes.NO_FINITE_FIT, message, linked[0].span, advice)
 
 

@@ -170,8 +170,9 @@ def labelled(leaf: Argument | Column, scope: Scope, span: Span) -> Column:
     levels = levels_in(scope.schema, column.table, column.name)
     if levels is not None and not 0 < len(levels) <= MAX_FAMILY:
         message = f"`{column.name}` has {len(levels):,} levels, and may have 1 to {MAX_FAMILY}"
-        advice = f"for a measured number, write `f({name_text(column.name)})`" if levels else None
-        raise error(codes.BAD_LEVELS, message, span, advice)
+        name = name_text(column.name)
+        advice = f"for many groups, write `random({name})`; for a measured number, `f({name})`"
+        raise error(codes.BAD_LEVELS, message, span, advice if levels else None)
     return _noted(column, levels or _STAND_INS, scope)
 
 
