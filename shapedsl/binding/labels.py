@@ -1,13 +1,14 @@
 """Reading a table's columns, as numbers or as places among a model's levels."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from shapedsl.binding import codes
 from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
 from shapedsl.model.formulas import Array, Column
-from shapedsl.model.printing import value_text
+from shapedsl.model.levels import Combination, rows_with
+from shapedsl.model.printing import name_text, value_text
 from shapedsl.tables import Table
 
 _LEVELS_SHOWN = 12
@@ -25,6 +26,22 @@ def read_columns(
         column: _places(table, column, unseen) if column.levels else numbers[column.name]
         for column in dict.fromkeys(columns)
     }
+
+
+def refuse_combinations(
+    table: Table, columns: Mapping[Column, Array], unseen: Iterable[Combination]
+) -> None:
+    """Refuse the first row that has one of these combinations of levels."""
+    places = {own: np.flatnonzero(rows_with(own, columns)) for own in unseen}
+    if met := {own: rows for own, rows in places.items() if rows.size}:
+        levels = min(met, key=lambda own: met[own][0])
+        held = " and ".join(f"`{c.name}` is {value_text(c.levels[place])}" for c, place in levels)
+        message = (
+            f"{table.place(int(met[levels][0]) + 1)}: {held}, a combination of levels that the fit "
+            f"has not seen{others(np.unique(np.concatenate([*met.values()])).size)}"
+        )
+        advice = "join the columns into one, and fit `random(column)`, which gives a new level 0"
+        raise DataError(Diagnostic(codes.UNSEEN_LEVEL, message, levels[0][0].span, advice))
 
 
 def others(count: int) -> str:
@@ -47,8 +64,9 @@ def _places(table: Table, column: Column, unseen: Collection[tuple[Column, int]]
         )
         shown = [*map(value_text, known)][:_LEVELS_SHOWN] + ["…"] * (len(known) > _LEVELS_SHOWN)
         near = None if numeric else did_you_mean(str(value), [*map(str, known)])
-        advice = near or f"its levels are {', '.join(shown)}"
-        raise DataError(Diagnostic(codes.UNSEEN_LEVEL, message, column.span, advice))
+        pooled = f"a fit with `random({name_text(column.name)})` gives a new level an effect of 0"
+        advice = f"{near} Otherwise, " if near else f"its levels are {', '.join(shown)}; "
+        raise DataError(Diagnostic(codes.UNSEEN_LEVEL, message, column.span, advice + pooled))
     return places
 
 

@@ -4,8 +4,10 @@ import contextlib
 import functools
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.export import codes
@@ -22,8 +24,8 @@ from shapedsl.export.graph import (
 )
 from shapedsl.export.spaces import function_value
 from shapedsl.model.forms import Atom, Evaluation, Form
-from shapedsl.model.formulas import ONE, Argument, Column, Formula, Operation, varies
-from shapedsl.model.levels import indicated, labelled_columns
+from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Operation, varies
+from shapedsl.model.levels import Combination, gated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
 from shapedsl.records import Record
@@ -118,8 +120,14 @@ class _Tracer:
 
     def output(self, target: Target) -> Traced:
         usable = complete = every(apply("finite", self._values[c]) for c in target.columns)
-        for formula in dict.fromkeys(target.formulas):
-            if isinstance(formula, Operation) and not indicated(formula):
+        unseen = self._record.unseen_combinations(target.form)
+        for columns, table in _tables((levels, 1.0) for levels in unseen):
+            is_seen = apply("equal", self._entry(columns, table), 0)
+            names = " and ".join(f"`{column.name}`" for column in columns)
+            self._forbid(f"the fit has not seen these {names} together", complete & ~is_seen)
+            usable &= is_seen
+        for formula in dict.fromkeys(gated(formula)[1] for formula in target.formulas):
+            if isinstance(formula, Operation):
                 defined = apply("finite", self._formula(formula))
                 self._forbid(f"`{formula_text(formula)}` is not finite", complete & ~defined)
                 usable &= defined
@@ -138,19 +146,25 @@ class _Tracer:
 
     def _form(self, form: Form) -> Traced:
         value = self._formula(form.constant)
-        effects: dict[Column, list[float]] = {}
+        effects: dict[Formula, list[tuple[Combination, float]]] = {}
         for atom, coefficient in form.terms:
+            levels, multiplier = gated(coefficient)
             if isinstance(atom, Evaluation) and any(map(varies, atom.point)):
                 value += self._term(atom, coefficient)
-            elif level := indicated(coefficient):
-                column, place = level
-                effects.setdefault(column, [0.0] * len(column.levels))[place] += self._fixed(atom)
+            elif levels:
+                effects.setdefault(multiplier, []).append((levels, self._fixed(atom)))
             else:
                 value += self._formula(coefficient) * self._fixed(atom)
-        for column, table in effects.items():
-            index = self._values[column]
-            value += take(table, apply("where", apply("finite", index), index, 0))
+        for multiplier, entries in effects.items():
+            for columns, table in _tables(entries):
+                value += self._formula(multiplier) * self._entry(columns, table)
         return value
+
+    def _entry(self, columns: Sequence[Column], table: Array) -> Traced:
+        index = self._values[columns[0]]
+        for column in columns[1:]:
+            index = index * len(column.levels) + self._values[column]
+        return take(table.flat, apply("where", apply("finite", index), index, 0))
 
     def _fixed(self, atom: Atom) -> float:
         return float(form_values(Form(((atom, ONE),)), self._record, {}, 1)[0])
@@ -168,6 +182,17 @@ class _Tracer:
 
     def _forbid(self, fault: str, condition: Traced) -> None:
         self.faults[fault] = self.faults[fault] | condition if fault in self.faults else condition
+
+
+def _tables(
+    entries: Iterable[tuple[Combination, float]],
+) -> Iterable[tuple[Sequence[Column], Array]]:
+    """The entries summed, in a table for each set of columns, with an axis for each column."""
+    tables: dict[tuple[Column, ...], Array] = {}
+    for levels, entry in entries:
+        columns, places = zip(*levels, strict=True)
+        tables.setdefault(columns, np.zeros([len(c.levels) for c in columns]))[places] += entry
+    return tables.items()
 
 
 def _inside(region: Region, at: Sequence[Traced]) -> Traced:

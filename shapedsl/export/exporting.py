@@ -15,6 +15,7 @@ from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Array, Column, evaluate
+from shapedsl.model.levels import rows_with
 from shapedsl.records import Record, predict
 from shapedsl.records.prediction import Target, targets_of
 from shapedsl.records.trajectories import horizon_of
@@ -139,6 +140,8 @@ def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
     defined = np.ones(_ROWS, bool)
     for formula in (formula for target in targets for formula in target.formulas):
         defined &= np.isfinite(evaluate(formula, values))
+    for levels in (own for target in targets for own in record.unseen_combinations(target.form)):
+        defined &= ~rows_with(levels, values)
     return rows[defined]
 
 

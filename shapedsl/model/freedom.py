@@ -120,6 +120,10 @@ class Freedom:
         leaders = {fit.members[0].function for fit in self._model.all_fits if fit.members}
         yield from _means({n: own for n, own in functions.items() if n not in leaders})
         yield from self._slopes(functions)
+        # Crossed factors give way to the plainer ones that they span, but not to a `linear` term.
+        if crossed := [v for v in terms if v.variable.index[1:]]:
+            yield from (_zero(v, is_arbitrary=True) for v in reversed(terms) if v.term == "linear")
+            yield from map(_zero, sorted(crossed, key=lambda v: -len(v.variable.index)))
         yield from (_zero(v, is_arbitrary=True) for v in reversed(terms) if v.term != "intercept")
         yield from (_zero(v) for v in terms if v.term == "intercept")
         yield from _means({n: own for n, own in functions.items() if n in leaders})

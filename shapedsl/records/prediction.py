@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
+from shapedsl.binding.labels import refuse_combinations
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
 from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
 from shapedsl.model.forms import Evaluation, Form, Member
@@ -167,6 +168,9 @@ def _numbers(
         seen = {column: record.seen_levels(column) for column in columns}
         unseen = {(c, j) for c in columns for j, x in enumerate(c.levels) if x not in seen[c]}
         numbers[name] = read_columns(table, columns, unseen)
+        forms = (target.form for target in targets if target.table == name)
+        absent = [levels for form in forms for levels in record.unseen_combinations(form)]
+        refuse_combinations(table, numbers[name], absent)
     return numbers
 
 

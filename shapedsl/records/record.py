@@ -14,9 +14,9 @@ from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Output
 from shapedsl.model.fitted import Continuation, Estimate
-from shapedsl.model.forms import Member
+from shapedsl.model.forms import Form, Member
 from shapedsl.model.formulas import ONE, Column, Formula, Reduction
-from shapedsl.model.levels import indicator
+from shapedsl.model.levels import Combination, gated, indicator, jointly, rows_with
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
@@ -102,7 +102,14 @@ class Record:
     def seen_levels(self, column: Column) -> dict[float | str, int]:
         """The levels that some row of the fit had, with their places in the column's."""
         places = enumerate(column.levels)
-        return {level: j for j, level in places if self.facts.values.get(_has_rows(column, j), 1)}
+        return {level: j for j, level in places if self._has_seen(((column, j),))}
+
+    def unseen_combinations(self, form: Form) -> list[Combination]:
+        """Of the levels of a form's crossed factors, those that no row of the fit had."""
+        return [own for own in _crossed(self.model, form) if not self._has_seen(own)]
+
+    def _has_seen(self, levels: Combination) -> bool:
+        return bool(self.facts.values.get(_has_rows(levels), 1))
 
 
 def record_solve(
@@ -120,7 +127,12 @@ def record_solve(
             # A level whose rows were all dropped, or have no weight, has no estimate.
             seen = values[_has_weight(problem.model, facts, column.table)]
             for place in np.setdiff1d(np.arange(len(column.levels)), seen).tolist():
-                ranges[_has_rows(column, place)] = 0.0
+                ranges[_has_rows(((column, place),))] = 0.0
+    for fit in problem.model.all_fits:
+        if crossed := [c for out in fit.outputs for c in _crossed(problem.model, out.prediction)]:
+            has_weight = _has_weight(problem.model, facts, fit.table)
+            empty = (c for c in crossed if not rows_with(c, facts.columns)[has_weight].any())
+            ranges |= dict.fromkeys(map(_has_rows, empty), 0.0)
     inputs = files_read(problem.model, model_path, facts)
     kept_facts = replace(facts, values=ranges | facts.values, tables={}, warnings=())
     names = {name: table.names for name, table in facts.tables.items()}
@@ -162,8 +174,14 @@ def model_files(model: CheckedModel, model_path: Path | None) -> tuple[Path, ...
     return tuple(path.absolute() for path in (model_path, *named) if path)
 
 
-def _has_rows(column: Column, place: int) -> Reduction:
-    return Reduction("max", column.table, indicator(column, place))
+def _crossed(model: CheckedModel, form: Form) -> list[Combination]:
+    effects = {own.variable for own in model.variables if own.term == "factor"}
+    found = (gated(coefficient)[0] for atom, coefficient in form.terms if atom in effects)
+    return [own for own in dict.fromkeys(found) if own[1:]]
+
+
+def _has_rows(levels: Combination) -> Reduction:
+    return Reduction("max", levels[0][0].table, jointly(indicator(*own) for own in levels))
 
 
 def _has_weight(model: CheckedModel, facts: Facts, table: str) -> NDArray[np.bool_]:

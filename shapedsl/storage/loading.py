@@ -322,6 +322,11 @@ def _variables(entry: Entry, model: CheckedModel) -> dict[Variable, float]:
         Variable(own["name"].read(str), own["index"].read(_Index)): own["value"].read(float)
         for own in entry.items(len(model.variables))
     }
-    if values.keys() != {declared.variable for declared in model.variables}:
+    # Earlier releases saved the slopes of `factor(a) * x` under the name `factor(a)`.
+    saved = {
+        v: v if v in values else replace(v, name=v.name.partition(" * ")[0])
+        for v in (declared.variable for declared in model.variables)
+    }
+    if values.keys() != {*saved.values()}:
         raise entry.fault("does not list the model's variables")
-    return values
+    return {variable: values[key] for variable, key in saved.items()}
