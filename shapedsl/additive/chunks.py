@@ -1,6 +1,7 @@
 """A fit's rows, read once and kept as bins, here or on a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def chunks_of(
     """Of about equal length, however the table is stored. `base` is taken from the responses."""
     output, count = total.output, problem.row_count(total.fit.table)
     stream, size = problem.stream(total.fit.table), -(-count // -(-count // _CHUNK_ROWS))
-    runs = (run.columns for run in stream.runs) if stream else iter([total.rows])
+    runs: Iterable[Any] = (run.columns for run in stream.runs) if stream else [total.rows]
     for rows, length in _regrouped(runs, size):
 
         def read(formula: Formula, rows: Values = rows, length: int = length) -> Array:
@@ -34,7 +35,7 @@ def chunks_of(
         yield Chunk(tuple(codes), factors, targets, offsets, read(output.weight))
 
 
-def _regrouped(runs: Iterator[Values], size: int) -> Iterator[tuple[Values, int]]:
+def _regrouped(runs: Iterable[Values], size: int) -> Iterator[tuple[Values, int]]:
     held: list[Values] = []
     count = 0
     for run in runs:

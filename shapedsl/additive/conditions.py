@@ -84,7 +84,7 @@ class _Factor:
 
 
 class Condition:
-    """One form that must be nonnegative on one box. With `has_margin`, by more than its rounding."""
+    """One form that must be nonnegative on one box. If it `has_margin`, by over its rounding."""
 
     def __init__(
         self,

@@ -79,7 +79,8 @@ class Cuts:
         return weights
 
     def _margins(self) -> Array:
-        return self.margin * np.array([own.has_margin for own in self.conditions])[self.owners]
+        margins = np.array([self.margin * own.has_margin for own in self.conditions])
+        return margins.take(self.owners)
 
     def _keep(self, kept: Any) -> None:
         self._rows, self._goals, self.owners = (

@@ -1,4 +1,4 @@
-"""The Gaussian posterior of a sum's weights, and the prior variances that make the data likeliest."""
+"""The Gaussian posterior of a sum's weights, and the prior variances that suit the data."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -93,9 +93,10 @@ class Block(NamedTuple):
 class Sums:
     """Weighted sums over rows. They add up over chunks.
 
-    `squares` are those of the slopes: over the curvatures for a likelihood, as in Pearson's
-    statistic. `loss` is smoothed, and `below` sums the lines under the `exact` one that have its slopes.
-    `slopes` are for the dense weights and then the sparse ones; `cross` and `inner` are the latter's products.
+    `loss` is smoothed, and `below` sums the lines under the `exact` one that have its slopes.
+    `squares` are those of the slopes: over the curvatures for a likelihood, as Pearson's are.
+    `slopes` are for the dense weights and then the sparse ones, whose products are `cross` and
+    `inner`.
     """
 
     loss: float

@@ -16,14 +16,12 @@ from shapedsl.model.formulas import (
     Array,
     Column,
     Formula,
-    Operation,
     Values,
-    apply,
     evaluate_to,
     varies,
 )
 from shapedsl.model.kernels import Wide
-from shapedsl.model.levels import indicated
+from shapedsl.model.levels import gated
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import points_read
@@ -220,7 +218,7 @@ class Sum:
         )
         for atom, coefficient in self.output.prediction.terms:
             if isinstance(atom, Variable) and atom not in zeros:
-                levels, rest = _gates(coefficient)
+                levels, rest = gated(coefficient)
                 key = reduce(lambda k, own: k * len(own[0].levels) + own[1], levels, 0)
                 group = atom.name if levels else atom, rest, tuple(column for column, _ in levels)
                 groups[group][atom] = float(key)
@@ -259,19 +257,6 @@ class Sum:
         return False
 
 
-def _gates(formula: Formula) -> tuple[list[tuple[Column, int]], Formula]:
-    """The levels whose indicators are factors of a formula, and the product of its other factors."""
-    if level := indicated(formula):
-        return [level], ONE
-    if isinstance(formula, Operation) and formula.name == "mul":
-        (first, left), (second, right) = map(_gates, formula.operands)
-        return first + second, apply("mul", left, right)
-    if isinstance(formula, Operation) and formula.name == "known":
-        levels, rest = _gates(formula.operands[0])
-        return levels, apply("known", rest)
-    return [], formula
-
-
 def _with_constant(own: Patterns) -> Patterns:
     slots, bins = (np.column_stack([np.ones(len(x)), x]) for x in (own.slots, own.bins))
     return Patterns(own.axis, slots, bins, np.append(0.0, own.frequencies))
@@ -280,7 +265,7 @@ def _with_constant(own: Patterns) -> Patterns:
 def _readings(
     model: CheckedModel, atoms: dict[Member, tuple[Evaluation, Formula]]
 ) -> tuple[dict[Formula, list[float]], dict[Member, int]]:
-    """The ends of what the constraints read of each input, and each member's highest derivative."""
+    """The ends of what constraints read of each input, and each member's highest derivative."""
     reach: dict[Formula, list[float]] = defaultdict(list)
     orders, seen = dict.fromkeys(atoms, 0), set()
     for part in model.parts:

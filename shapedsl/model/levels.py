@@ -49,7 +49,7 @@ def gated(formula: Formula) -> tuple[Combination, Formula]:
     """The levels whose indicators multiply a formula, and what they multiply."""
     if found := indicated(formula):
         return (found,), ONE
-    if isinstance(formula, Operation) and formula.name in ("mul", "neg"):
+    if isinstance(formula, Operation) and formula.name in ("mul", "neg", "known"):
         parts = [*map(gated, formula.operands)]
         if levels := tuple(level for own, _ in parts for level in own):
             return levels, apply(formula.name, *(rest for _, rest in parts))

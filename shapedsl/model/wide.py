@@ -27,7 +27,8 @@ def label_of(model: CheckedModel, member: Member, axis: int) -> Column:
     """The column of labels that a wide function has for one argument."""
     atoms = (atom for output in model.outputs for atom, _ in output.prediction.terms)
     point = next(a.point for a in atoms if isinstance(a, Evaluation) and a.member == member)
-    assert isinstance(column := point[axis], Column)
+    column = point[axis]
+    assert isinstance(column, Column)
     return column
 
 

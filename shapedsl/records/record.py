@@ -14,8 +14,8 @@ from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Output
 from shapedsl.model.fitted import Continuation, Estimate
-from shapedsl.model.forms import Form, Member
-from shapedsl.model.formulas import ONE, Column, Formula, Reduction
+from shapedsl.model.forms import Form, Member, Variable
+from shapedsl.model.formulas import ONE, Column, Formula, Operation, Reduction, leaves
 from shapedsl.model.levels import Combination, gated, indicator, jointly, rows_with
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.outcome import Outcome
@@ -118,6 +118,7 @@ def record_solve(
 ) -> Record:
     """Note what is needed from the tables, and let go of them."""
     problem = with_parameters(problem, outcome.hyperparameters)
+    estimate = _with_unseen_gaps(problem, facts, estimate)
     used = {name: problem.row_count(name) for name in facts.row_numbers}
     rows = {name: RowCount(n, facts.tables[name].row_count - n) for name, n in used.items()}
     ranges: dict[Formula, float] = {}
@@ -147,6 +148,22 @@ def record_solve(
         has_training=True,
         model_path=model_path,
     )
+
+
+def _with_unseen_gaps(problem: Problem, facts: Facts, estimate: Estimate) -> Estimate:
+    """A `missing(column)` that no fitted row had is the mean of the terms that it stands in for."""
+    variables = dict(estimate.variables)
+    for fit in (fit for fit in problem.model.fits if fit.keeps_missing):
+        terms = [(a, c) for a, c in fit.outputs[0].prediction.terms if isinstance(a, Variable)]
+        for gap, marked in terms:
+            is_gap = isinstance(marked, Operation) and marked.name == "missing"
+            if is_gap and not facts.on_rows(marked, fit.table, None).any():
+                variables[gap] = sum(
+                    estimate.variables[atom] * float(facts.on_rows(factor, fit.table, None).mean())
+                    for atom, factor in terms
+                    if next(leaves(marked)) in leaves(factor)
+                )
+    return replace(estimate, variables=variables)
 
 
 def fingerprint(facts: Facts, table: str) -> str:

@@ -145,6 +145,7 @@ class _Checker:
         predicted.declare(scope)
         declared = self._each(scope.functions().values(), functions.function)
         declared += [trajectories.function(nodes[0], system, scope) for system in systems]
+        fits = [wide.with_manner(fit, scope) for fit in fits]
         scope.atom_spans.clear()
         for fit in fits:
             with scope.report.catching():
@@ -153,7 +154,6 @@ class _Checker:
         variables = self._each(unknowns, constants.variable_ranges)
         variables.append(terms.ranges(scope))
         goals = self._each(self._written(tree.ObjectiveStmt), objectives.objective)
-        fits = [wide.with_manner(fit, scope) for fit in fits]
         exact_spans = {node.span for node in written_fits if node.is_exact}
         exact = [fit for fit in fits if fit.span in exact_spans]
         fits = [fit for fit in fits if fit.span not in exact_spans]

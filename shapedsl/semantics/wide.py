@@ -5,16 +5,17 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from shapedsl.diagnostics import Span, did_you_mean
-from shapedsl.model.checked import FitStatement
-from shapedsl.model.forms import Form, IndexValue
-from shapedsl.model.formulas import Argument, Column, Formula, Number
+from shapedsl.model.checked import FitStatement, Output, Part
+from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
+from shapedsl.model.formulas import Argument, Column, Formula, Number, apply
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 from shapedsl.model.printing import name_text, value_text
+from shapedsl.model.regions import Region
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
 from shapedsl.semantics import algebra, codes, labels
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import error, listing
-from shapedsl.semantics.scope import Scope
+from shapedsl.semantics.scope import FitTerm, Scope
 from shapedsl.syntax import tree
 from shapedsl.tables import holds_labels, knows_levels, levels_in, own_name
 
@@ -213,7 +214,43 @@ def with_manner(fit: FitStatement, scope: Scope) -> FitStatement:
     names = {member.function for member in fit.members} - scope.shrunk
     is_wide = any(isinstance(scope.kernels.get(name), Wide) for name in names)
     keeps = keeps_missing(node)
-    return replace(fit, keeps_missing=is_wide if keeps is None else keeps)
+    if not keeps:
+        return replace(fit, keeps_missing=is_wide and keeps is None)
+    outputs = tuple(_with_gaps(output, fit.span, scope) for output in fit.outputs)
+    return replace(fit, outputs=outputs, keeps_missing=True)
+
+
+def _with_gaps(output: Output, span: Span | None, scope: Scope) -> Output:
+    """Where a `linear` or a `factor` lacks a column, a term `missing(column)` takes its place."""
+    coefficients = {own for term in scope.terms.values() for own in term.variables}
+    terms, gaps = [], dict[Atom, Formula]()
+    for atom, factor in output.prediction.terms:
+        columns = [x for x in algebra.running(factor) if atom in coefficients]
+        terms.append((atom, apply("known", factor) if columns else factor))
+        for column in columns:
+            text = f"missing({name_text(column.name)})"
+            if (span, text) not in scope.terms:
+                assert span is not None
+                earlier = sum(other == text for _, other in scope.terms)
+                own = FitTerm("factor", (Variable(text + f" {earlier + 1}" * bool(earlier)),), span)
+                # Put first, it is the last to be set to zero by convention.
+                scope.terms = {(span, text): own} | scope.terms
+            gaps.setdefault(scope.terms[span, text].variables[0], apply("missing", column))
+    return replace(output, prediction=Form((*terms, *gaps.items()), output.prediction.constant))
+
+
+def check_gaps(part: Part, scope: Scope) -> None:
+    """`predicted` is written out for the rows that have the columns of `linear` and `factor`."""
+    atoms = [atom for atom, _ in part.form.terms]
+    has_level = any(
+        atom == Variable("intercept") or (isinstance(atom, Evaluation) and not any(atom.order))
+        for atom in atoms
+    )
+    gaps = [text for _, text in scope.terms if text.startswith("missing(")]
+    if gaps and has_level and isinstance(part.domain, Region) and not part.is_finite:
+        message = f"a bound on `predicted` would not cover the rows that take {listing(gaps)}"
+        advice = "make those columns arguments of a function, or write `missing drop`"
+        raise error(codes.BAD_WIDE, message, part.written, advice)
 
 
 def coordinates(name: str, point: Sequence[Formula], context: Context, span: Span) -> list[Formula]:

@@ -111,7 +111,7 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
 
 
 def _check_sum(part: Part, fit: EnclosedFit) -> Check | None:
-    """None for a part that is left to the search through cells, which cannot read a wide function."""
+    """None for a part that is left to the search through cells, which reads no wide function."""
     is_wide = sums.reads_wide(part, fit)
     if not is_wide and (part.reach == "line" or not sums.is_long_sum(part, fit)):
         return None

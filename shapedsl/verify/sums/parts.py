@@ -68,7 +68,7 @@ def examined(written: Part, fit: EnclosedFit) -> Examined:
 
 
 def holds_everywhere(written: Part, fit: EnclosedFit, tolerance: float) -> bool:
-    """On the whole line along each of its axes, where the functions are constant beyond the data."""
+    """On the whole line along each axis, where the functions are constant beyond the data."""
     part = without_scale(written)
     try:
         ends = next(_boxes(part))
@@ -129,7 +129,7 @@ def _bounded(
 def _value_above(
     part: Part, point: dict[str, float], levels: dict[str, int], fit: EnclosedFit
 ) -> float:
-    """At a point: an upper bound on the form, on a matrix's least eigenvalue, or on minus a miss."""
+    """An upper bound at a point: on the form, a matrix's least eigenvalue, or minus a miss."""
     ends = {name: (x, x) for name, x in point.items()}
 
     def above(summands: Sequence[Summand]) -> float:
