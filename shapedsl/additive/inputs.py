@@ -19,20 +19,22 @@ EXACT_ROWS = 10_000
 _MOST_BINS, _COARSE_BINS = 255, 16
 # Knots and bins are at equal steps of rank, blended with this share of position.
 _POSITION = 0.25
-# The widths, as shares of the ranks, of the patterns that let an end rise or fall on its own.
+# The widths, as shares of the ranks, of the patterns at each end.
 _END_WIDTHS = (0.03, 0.1)
 
 
 class Patterns(NamedTuple):
     """Functions of one input, as columns of `slots`, and as columns of their values in its `bins`.
 
-    Each has a frequency, by which priors let its variance fall, or 0 if it is no wave.
+    Each has a frequency, by which priors let its variance fall, or 0 if it is no wave. The first
+    few may be `ends`, which let an end of the range rise or fall on its own.
     """
 
     axis: Axis | None
     slots: Array
     bins: Array
     frequencies: Array
+    ends: range = range(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,7 @@ class Numbers:
         columns = np.cos(np.pi * np.outer(along, frequencies))
         if is_main:
             ends = [np.exp(-side / width) for side in (along, 1 - along) for width in _END_WIDTHS]
-            others = np.column_stack([2 * _shares(axis.sites), 2 * along, *ends])
+            others = np.column_stack([*ends, 2 * _shares(axis.sites), 2 * along])
             columns = np.hstack([others, columns])
             frequencies = np.append(np.zeros(others.shape[1]), frequencies)
         else:
@@ -145,7 +147,13 @@ class Numbers:
         if 0 < gaps < 1:
             slots = np.column_stack([slots, np.append(np.full(axis.size, -gaps), 1 - gaps)])
             frequencies = np.append(frequencies, float(not is_main))
-        return Patterns(axis, slots, basis @ slots, frequencies)
+        return Patterns(
+            axis,
+            slots,
+            basis @ slots,
+            frequencies,
+            range(2 * len(_END_WIDTHS) * (is_main and not self.is_constant)),
+        )
 
     @cached_property
     def _ranks(self) -> Array:

@@ -1,11 +1,11 @@
-"""Which pairs a wide function has: added in rounds, by what each explains of the residuals."""
+"""Which pairs a wide function has: tried in rounds, and kept by the evidence for each."""
 
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from shapedsl.additive.posterior import Posterior
+from shapedsl.additive.posterior import IDLE, Posterior
 from shapedsl.additive.products import Block
 from shapedsl.additive.regression import Regression
 from shapedsl.additive.terms import Term
@@ -15,81 +15,129 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import Wide
 from shapedsl.parallel import Deadline, report_progress
 
-_ROUNDS, _EAGER_ROUNDS, _PAIRS_A_ROUND = 6, 3, 6
-# Twice the log of the evidence that a pair needs: at first, and after the eager rounds. It must
-# also explain this share of what is left unexplained, or nobody would care to read it.
-_LEAST_SCORE, _PLAIN_SCORE, _LEAST_SHARE = 1.0, 25.0, 2e-4
+# A score is twice the log of a Bayes factor. After the eager rounds, only plain pairs are tried.
+_ROUNDS, _EAGER_ROUNDS, _PAIRS_A_ROUND, _PLAIN_SCORE = 6, 3, 6, 25.0
+# To lose a real pair costs more than to keep an idle one, which is small: by about this score.
+_LENIENCY = 2.0
+# A pair must explain this share of what is left unexplained, or nobody would care to read it.
+_LEAST_SHARE = 2e-4
+# The quick score falls short where inputs are correlated, so a pair is tried from this share of
+# the score that it needs.
+_HOPE = 0.25
 _SCREENED_WAVES, _SCREENED_POWER = 5, 4
+# The variances that the quick score tries, in units of what the data can resolve, and their odds.
 _TRIED = 10.0 ** np.arange(-1, 9, 0.5)
-_LEAST_FREEDOM = 0.2
+_ODDS = _TRIED**-0.25 / (_TRIED**-0.25).sum()
+_SHARE_UPDATES = 30
 
 
 def choose_terms(regression: Regression, model: CheckedModel, deadline: Deadline) -> None:
     """Settle the variances and the pairs. Once the deadline has passed, no more are tried."""
-    posterior, tried = regression.settle(is_stale=False), set[object]()
+    kernels = {member: model.function(member.function).kernel for member in regression.sum.atoms}
+    choices = [_Choice(regression, m, own) for m, own in kernels.items() if isinstance(own, Wide)]
+    _prune(regression, regression.settle(is_stale=False), {})
     for done in range(_ROUNDS):
-        _prune(regression, posterior)
-        least = _LEAST_SCORE if done < _EAGER_ROUNDS else _PLAIN_SCORE
-        least += _LEAST_SHARE * regression.unexplained
-        found = []
-        for member in () if deadline.has_passed else regression.sum.atoms:
-            if isinstance(wide := model.function(member.function).kernel, Wide):
-                kept = sum(t.is_chosen and t.owner == member for t in regression.terms)
-                room = _PAIRS_A_ROUND if wide.most_pairs is None else int(wide.most_pairs) - kept
-                found += _best_pairs(regression, member, min(room, _PAIRS_A_ROUND), least, tried)
+        least = _PLAIN_SCORE * (done >= _EAGER_ROUNDS)
+        found = [term for own in choices if not deadline.has_passed for term in own.tried(least)]
         if not found:
             break
         regression.sum.terms += found
+        needs = {own.member: own.needed for own in choices}
+        _prune(regression, regression.settle(), needs)
         report_progress(f"{sum(term.is_chosen for term in regression.terms)} pairs")
-        posterior = regression.settle()
-    else:
-        _prune(regression, posterior)
+        if not {*found} & {*regression.terms}:
+            break
 
 
-def _prune(regression: Regression, posterior: Posterior) -> None:
-    """Leave out the weights that their priors hold at zero, and the pairs that have no others."""
-    count = len(regression.weights) - len(posterior.is_on)
-    in_use = regression.split(np.append(posterior.is_on, np.ones(count, bool)))
-    freedoms = regression.split(np.append(posterior.freedoms, np.ones(count)))
-    for term, is_on, own in zip(regression.terms, in_use, freedoms, strict=True):
-        term.in_use[term.in_use] = is_on
-        if term.is_chosen and own.sum() < _LEAST_FREEDOM:
-            regression.sum.terms.remove(term)
+def _prune(regression: Regression, posterior: Posterior, needs: dict[Member, float]) -> None:
+    """Leave out the weights that their priors hold at zero, and the pairs that lack evidence.
+
+    Pairs may stand in for each other, so the weakest goes first and the others are scored again.
+    """
+    terms, weights = regression.terms, regression.weights
+    places = dict(zip(terms, regression.split(np.arange(len(weights))), strict=True))
+    pairs = [term for term in terms if term.is_chosen]
+    least = [needs[term.owner] for term in pairs if isinstance(term.owner, Member)]
+    scaled = weights / regression.dispersion**0.5
+    weak = posterior.unsupported([places[term] for term in pairs], scaled, np.array(least))
+    if weak:
+        for j in weak:
+            pairs[j].variances *= 0
+        posterior = Posterior(posterior.quadratic, regression.prior(), regression.dispersion, IDLE)
+        regression.weights = posterior.solve(regression.last_pulls)
+    for term in (term for term in terms if not term.is_sparse):
+        term.in_use[term.in_use] = posterior.is_on[places[term]]
+    regression.sum.terms = [term for term in terms if term not in [pairs[j] for j in weak]]
 
 
-def _best_pairs(
-    regression: Regression, member: Member, most: int, least: float, tried: set[object]
-) -> list[Term]:
-    """Waves along the ranks are nearly orthogonal, so each product of two is scored on its own."""
-    total = regression.sum
-    if most <= 0 or len(axes := total.pairable(member)) < 2:
-        return []
-    sides, frequencies = [], []
-    for place, patterns in (total.side(member, axis) for axis in axes):
-        picks = np.flatnonzero(patterns.frequencies <= _SCREENED_WAVES)
-        sides.append(Block((place,), (patterns.bins,), (picks,), (), None, np.zeros(len(picks))))
-        frequencies.append(patterns.frequencies[picks])
-    main = next(term for term in total.terms if term.owner == member)
-    reading, multiplier = regression.reading(), regression.multiplier_of(main)
-    sums = regression.add_up(partial(reading.screened, sides=sides, multiplier=multiplier))
-    fall = np.concatenate(frequencies) ** (-_SCREENED_POWER / 2)
-    slopes, curvatures = (own / regression.dispersion for own in sums)
-    slopes, curvatures = slopes * np.outer(fall, fall), curvatures * np.outer(fall, fall) ** 2
-    starts = np.cumsum([0, *map(len, frequencies)])[:-1]
+class _Choice:
+    """The pairs of one wide function that are yet to be tried, and the score that one needs."""
 
-    def by_pair(values: Array, reduce: np.ufunc = np.add) -> Array:
-        return reduce.reduceat(reduce.reduceat(values, starts), starts, axis=1)
+    def __init__(self, regression: Regression, member: Member, wide: Wide) -> None:
+        self._regression, self.member, self._most = regression, member, wide.most_pairs
+        self._axes = regression.sum.pairable(member)
+        self._left = [*combinations(range(len(self._axes)), 2)]
+        self.needed = 0.0
 
-    units = 1 / np.maximum(by_pair(curvatures, np.maximum), 1e-300)
-    owners = np.repeat(np.arange(len(axes)), [*map(len, frequencies)])
-    sizes, gains = (own * units[owners][:, owners] for own in (curvatures, slopes**2))
-    scores = np.array([by_pair(t * gains / (1 + t * sizes) - np.log1p(t * sizes)) for t in _TRIED])
-    best, found = scores.max(axis=0), []
-    pairs = [(i, j) for i, j in combinations(range(len(axes)), 2) if best[i, j] > least]
-    pairs = [(i, j) for i, j in pairs if (member, axes[i], axes[j]) not in tried]
-    for i, j in sorted(pairs, key=lambda pair: -best[pair])[:most]:
-        tried.add((member, axes[i], axes[j]))
-        term = total.product(member, (axes[i], axes[j]))
-        term.variances *= _TRIED[scores[:, i, j].argmax()] * units[i, j] / len(term.variances)
-        found.append(term)
-    return found
+    def tried(self, least: float) -> list[Term]:
+        """The most promising few, with the variances that they promise."""
+        regression, total = self._regression, self._regression.sum
+        kept = sum(term.is_chosen and term.owner == self.member for term in total.terms)
+        room = _PAIRS_A_ROUND if self._most is None else min(int(self._most) - kept, _PAIRS_A_ROUND)
+        if room <= 0 or not self._left:
+            return []
+        scores, units = (own[..., *np.transpose(self._left)] for own in self._quick_scores())
+        share = _share_of_real(_ODDS @ np.exp(np.minimum(scores / 2, 300)), kept)
+        self.needed = (
+            max(2 * np.log(1 / share - 1) - _LENIENCY, 0.5) + _LEAST_SHARE * regression.unexplained
+        )
+        best, found = scores.max(axis=0), []
+        chosen = [j for j in np.argsort(-best)[:room] if best[j] > max(_HOPE * self.needed, least)]
+        for j in chosen:
+            term = total.product(self.member, tuple(self._axes[side] for side in self._left[j]))
+            term.variances *= _TRIED[scores[:, j].argmax()] * units[j] / len(term.variances)
+            found.append(term)
+        self._left = [pair for j, pair in enumerate(self._left) if j not in chosen]
+        return found
+
+    def _quick_scores(self) -> tuple[Array, Array]:
+        """Each pair's at each of the variances tried, and the unit of those.
+
+        Waves along the ranks are nearly orthogonal, so each product of two is scored on its own.
+        """
+        regression, sides, frequencies = self._regression, [], []
+        for place, patterns in (regression.sum.side(self.member, axis) for axis in self._axes):
+            picks = np.flatnonzero(patterns.frequencies <= _SCREENED_WAVES)
+            sides.append(
+                Block((place,), (patterns.bins,), (picks,), (), None, np.zeros(len(picks)))
+            )
+            frequencies.append(patterns.frequencies[picks])
+        main = next(term for term in regression.terms if term.owner == self.member)
+        screened = partial(
+            regression.reading().screened, sides=sides, multiplier=regression.multiplier_of(main)
+        )
+        slopes, curvatures = regression.add_up(screened) / regression.dispersion
+        fall = np.concatenate(frequencies) ** -float(_SCREENED_POWER)
+        gains, sizes = (own * np.outer(fall, fall) for own in (slopes**2, curvatures))
+        counts = [*map(len, frequencies)]
+
+        def by_pair(values: Array, reduce: np.ufunc = np.add) -> Array:
+            starts = np.cumsum([0, *counts[:-1]])
+            return reduce.reduceat(reduce.reduceat(values, starts), starts, axis=1)
+
+        units = 1 / np.maximum(by_pair(sizes, np.maximum), 1e-300)
+        gains, sizes = (own * units.repeat(counts, 0).repeat(counts, 1) for own in (gains, sizes))
+        scores = [by_pair(t * gains / (1 + t * sizes) - np.log1p(t * sizes)) for t in _TRIED]
+        return np.array(scores), units
+
+
+def _share_of_real(factors: Array, kept: int) -> float:
+    """The share of all pairs that are real, as their Bayes factors and those already kept suggest.
+
+    So the luckiest of a thousand idle pairs is not taken, and a weak one among many real ones is.
+    """
+    share = 0.5
+    for _ in range(_SHARE_UPDATES):
+        chances = share * factors / (share * factors + 1 - share)
+        share = float(chances.sum() + kept + 0.5) / (len(factors) + kept + 1)
+    return share

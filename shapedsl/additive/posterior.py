@@ -1,5 +1,6 @@
 """The Gaussian posterior of a sum's weights, and the prior variances that suit the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from scipy.linalg import blas, lapack
 from shapedsl.additive.products import Sums
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array
+from shapedsl.program.matrix import Indices
 
 # No prior is wider than this multiple of what the data leave, so that collinear terms keep digits.
 _WIDEST = 1e10
@@ -114,6 +116,32 @@ class Posterior:
         found[self.is_on] = 1 - np.einsum("ij,ij->j", self._inverse, self._inverse)
         return found
 
+    def unsupported(self, groups: Sequence[Indices], weights: Array, least: Array) -> list[int]:
+        """The groups of dense weights whose evidence is below the least, given those that stay.
+
+        The weights are in units of the noise. Twice the log of a group's Bayes factor is that of
+        its prior density at zero over its posterior one.
+        """
+        ranks, on = np.cumsum(self.is_on) - 1, [own[self.is_on[own]] for own in groups]
+        places = np.concatenate([np.zeros(0, np.intp), *on])
+        columns = self._inverse[:, ranks[places]]
+        covariance, mean = columns.T @ columns, weights[places] / self.roots[ranks[places]]
+        ends = np.cumsum([0, *map(len, on)])
+        left, weak = dict(enumerate(map(slice, ends, ends[1:]))), []
+
+        def surplus(group: int) -> float:
+            own, block = mean[left[group]], covariance[left[group], left[group]]
+            return float(
+                own @ np.linalg.solve(block, own) + np.linalg.slogdet(block)[1] - least[group]
+            )
+
+        while left and surplus(weakest := min(left, key=surplus)) < 0:
+            weak.append(weakest)
+            at = left.pop(weakest)
+            lean = np.linalg.solve(covariance[at, at], covariance[at])
+            mean, covariance = mean - mean[at] @ lean, covariance - covariance[:, at] @ lean
+        return weak
+
     def whitened(self, rows: Any) -> Array:
         """Rows whose inner products are the covariances that the dense weights give these."""
         scaled = self.quadratic.reduced(rows)[:, self.is_on] * self.roots
@@ -146,12 +174,16 @@ class Posterior:
         return float(scaled @ scaled + ridges @ levels**2) / 2
 
 
-def rescaled(variances: Array, loadings: Any, weights: Array, freedoms: Array) -> Array:
+def rescaled(
+    variances: Array, loadings: Any, weights: Array, freedoms: Array, prices: Array | float = 0.0
+) -> Array:
     """One step towards the greatest marginal likelihood, by the rule of Fellner and Schall.
 
     Each variance is multiplied by the size of its weights over the size that it expects of them.
+    A price, in degrees of freedom, drives it to zero unless the evidence for it is plain.
     """
     prior = loadings @ variances
     shares = np.divide(1, prior, out=np.zeros(len(prior)), where=(prior > 0) & (freedoms > 0))
-    found, expected = (weights * shares) ** 2 @ loadings, freedoms * shares @ loadings
+    found = variances * ((weights * shares) ** 2 @ loadings)
+    expected = variances * (freedoms * shares @ loadings) + prices
     return np.asarray(variances * np.divide(found, expected, out=1 + 0 * found, where=expected > 0))

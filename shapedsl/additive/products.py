@@ -140,7 +140,9 @@ class Pass:
         """For each product of two of these columns: its slope, and its curvature."""
         found = np.zeros((2, *[sum(len(side.weights) for side in sides)] * 2))
         for run in chunk.runs() if any(b.inputs[2:] for b in self.dense) else [chunk]:
-            slopes, curvatures = self._derivatives(self._values(run, None), run)
+            slopes, curvatures = self.loss.smoothed_derivatives(
+                self._values(run, None), run.targets, self.size
+            )
             factors = 1.0 if multiplier is None else run.multipliers[multiplier]
             amounts = slopes * run.weights * factors, curvatures * run.weights * factors**2
             for own in run._replace(targets=amounts[0], offsets=amounts[1]).runs():
@@ -162,15 +164,9 @@ class Pass:
                 values += block.scaled(block.by_cell()[block.cells(chunk)], chunk)
         return values
 
-    def _derivatives(self, values: Array, chunk: Chunk) -> tuple[Array, Array]:
-        if not isinstance(self.loss, Smooth):
-            return self.loss.smoothed_derivatives(values, chunk.targets, self.size)
-        expected = self.loss.expected_curvature(values, chunk.targets)
-        return self.loss.slope(values, chunk.targets), expected
-
     def _sums(self, chunk: Chunk, with_products: bool, design: Array | None) -> Sums:
         values, loss, weights = self._values(chunk, design), self.loss, chunk.weights
-        slopes, curvatures = self._derivatives(values, chunk)
+        slopes, curvatures = loss.smoothed_derivatives(values, chunk.targets, self.size)
         total = exact = below = float(weights @ loss.smoothed(values, chunk.targets, self.size))
         misses = inverse = 0.0
         if isinstance(loss, Kinked):
@@ -179,7 +175,9 @@ class Pass:
             sizes = np.minimum(np.abs(chunk.targets - values), _FURTHEST * self.size)
             misses, squares = float(weights @ sizes), slopes**2
         else:
-            squares = slopes**2 / np.maximum(curvatures, 1e-12 * curvatures.mean() + 1e-300)
+            assert isinstance(loss, Smooth)
+            expected = loss.expected_curvature(values, chunk.targets)
+            squares = slopes**2 / np.maximum(expected, 1e-12 * expected.mean() + 1e-300)
         if self.is_open:
             inverse = weights.sum() / loss.likeliest(values, chunk.targets, weights)
         pulls, firmness = weights * slopes, weights * curvatures
@@ -209,7 +207,7 @@ class Pass:
             merged = [_Merged.of(block, chunk, firmness) for block in self.dense]
             gram = _from_histograms(merged, chunk, firmness)
             cross = [own.crossed(weighted, chunk) for own in merged if levels]
-        gram = np.triu(gram) + np.triu(gram, 1).T
+        np.copyto(gram, gram.T.copy(), where=np.tri(len(gram), k=-1, dtype=bool))
         return (gram, np.hstack(cross), (weighted @ marks.T).tocsr()) if levels else (gram,)
 
 

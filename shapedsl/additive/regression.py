@@ -53,7 +53,7 @@ class Regression:
         for term in total.terms:
             term.variances *= _FIRST_VARIANCE * self.unit(term)
         self.sums: Sums
-        self.measure(True, output.loss.is_open)
+        self.measure(True)
         self.null_loss = self.sums.exact
 
     def _start(self) -> tuple[float, float]:
@@ -155,7 +155,7 @@ class Regression:
         is_plain = self.loss.is_quadratic and not any(term.is_sparse for term in self.terms)
         for _ in range(_MOST_STEPS):
             if is_stale:
-                self.measure(True, is_open)
+                self.measure(True)
             self._set_dispersion(self.sums.squares, self.sums.loss)
             change = self._choose_level_variances()
             quadratic = self.quadratic()
@@ -163,9 +163,8 @@ class Regression:
             if is_plain and self.count <= EXACT_ROWS:
                 self.weights = goal
                 break
-            inverse = self.sums.inverse_parameter / self.weight
             (bend,), is_whole = step([self], [goal], [quadratic])
-            is_stale = self.is_far(bend) | self._resized() | (is_open and self._refitted(inverse))
+            is_stale = self.is_far(bend) | self._resized() | (is_open and self._refitted())
             is_exact = is_plain and not any(term.inputs[1:] for term in self.terms)
             is_slow = bend > self.dispersion * (5 + self.freedom / 10) and not is_exact
             if is_whole and not (is_stale or is_slow or change > _FAR):
@@ -180,10 +179,10 @@ class Regression:
         self.measure(False)
         return isinstance(self.loss, Pinball) and abs(np.log(before / self.size)) > 2 * _FAR
 
-    def _refitted(self, inverse: float) -> bool:
+    def _refitted(self) -> bool:
         """Take the likeliest parameter of the loss. Gives whether that changes the curvatures."""
-        if not inverse:
-            return True
+        self.measure(False, is_open=True)
+        inverse = self.sums.inverse_parameter / self.weight
         before, self.loss = self.sums.curvature, type(self.loss)(float(f"{1 / inverse:.6g}"))
         self.measure(False)
         return abs(self.sums.curvature / before - 1) > _FAR / 10
@@ -209,7 +208,9 @@ class Regression:
         loadings = sparse.block_diag([term.loadings[term.in_use] for term in terms], "csr")
         is_free, limits = np.isinf(self.prior()), self._limits(terms)
         variances = np.concatenate([term.variances for term in terms])
+        prices = np.concatenate([term.prices + np.zeros(len(term.variances)) for term in terms])
         start, pulls = self.weights, self.pulls(quadratic)
+        self.last_pulls = pulls
         others = quadratic.levels.freedoms().sum() if quadratic.levels else 0.0
         for update in range(_UPDATES + 1):
             prior = np.where(is_free, np.inf, loadings @ variances)
@@ -223,7 +224,9 @@ class Regression:
                 rise = (2 * self.sums.slopes + quadratic.curved(moved)) @ moved
                 self._set_dispersion(self.sums.squares + float(rise), 0.0)
             dense = weights[: quadratic.size]
-            variances = np.minimum(rescaled(variances, loadings, dense, posterior.freedoms), limits)
+            variances = np.minimum(
+                rescaled(variances, loadings, dense, posterior.freedoms, prices), limits
+            )
         ends = np.cumsum([len(term.variances) for term in terms])
         for term, own in zip(terms, np.split(variances, ends[:-1]), strict=True):
             term.variances = own
@@ -265,7 +268,7 @@ def step(
         for own, goal, move in zip(regressions, goals, moves, strict=True):
             own.weights = goal - (1 - share) * move
             own.measure(False)
-        expected = losses + share * rises + 0.75 * share**2 * bends + slack
+        expected = losses + share * rises + 0.75 * share * bends + slack
         if all(own.sums.loss <= most for own, most in zip(regressions, expected, strict=True)):
             break
         share /= 2

@@ -32,6 +32,8 @@ from shapedsl.program.matrix import Indices
 _MOST_SPANS, _FEWEST_SPANS, _SHARED_SPANS, _SIDE_SPANS = 32, 4, 2000, {2: 8, 3: 4}
 # A product of waves is left out where that of their frequencies is higher.
 _HIGHEST_PRODUCT = 24
+# An end gets a pattern of its own only where that stands out by about three standard errors.
+_END_PRICE = 2.0
 # A prior mixes variances that fall as these powers of the frequency: from rough to smooth.
 _MAIN_POWERS, _PAIR_POWERS = (2, 4, 6), (2, 4)
 # A label with more levels has its effects kept apart, as sparse unknowns; and is in no pair.
@@ -44,7 +46,7 @@ class Term:
 
     `picks` has each product's pattern along each input. Its weight is in `weights`, with the prior
     variance `loadings @ variances`; with no loadings it is free. A term that `is_sparse` has a
-    weight for each level, and one variance. `axes` are the arguments of its owner that it reads.
+    weight for each level, and one variance. `prices` are as in `rescaled`. `axes` are the arguments of its owner that it reads.
     """
 
     owner: Member | tuple[Variable, ...]
@@ -54,6 +56,7 @@ class Term:
     patterns: tuple[Patterns, ...] = ()
     picks: tuple[Indices, ...] = ()
     loadings: Array = field(default_factory=lambda: np.zeros((1, 0)))
+    prices: Array | float = 0.0
     shift: float = 0.0
     is_sparse: bool = False
     is_chosen: bool = False
@@ -183,7 +186,8 @@ class Sum:
             alone = np.eye(len(waves))[waves == 0]
             loadings = np.array([waves] if is_label else [*alone, *falling]).T
             picks = (np.arange(len(waves)),)
-            yield Term(member, factor, (place,), (axis,), (patterns,), picks, loadings)
+            prices = _END_PRICE * np.isin(range(loadings.shape[1]), patterns.ends)
+            yield Term(member, factor, (place,), (axis,), (patterns,), picks, loadings, prices)
 
     def _is_identifier(self, member: Member, shares: Array) -> bool:
         """A label that never repeats cannot be told from noise, and says nothing of new rows."""
