@@ -1,7 +1,7 @@
 """Values for `param a in {…}` and `param a = auto`, by cross-validation of the whole model."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -11,12 +11,15 @@ import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
 from shapedsl.functionals.sites import Points
+from shapedsl.lowering.large_tables import row_runs
 from shapedsl.model.checked import CheckedModel, Param
+from shapedsl.model.formulas import Array
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.options import Options
-from shapedsl.model.problem import Problem, with_rows
+from shapedsl.model.problem import Problem, RowRun, Stream, with_rows
 from shapedsl.model.regions import Rows
 from shapedsl.parallel import Deadline, run_each
+from shapedsl.program.cone_program import Mask
 from shapedsl.selection.alternating import alternated, predictions
 from shapedsl.selection.anchors import first_values
 from shapedsl.selection.choosing import choose_settings
@@ -30,7 +33,8 @@ from shapedsl.spaces.spec import rounded
 _CANNOT_TUNE, _TUNING_CUT_SHORT = "E502", "W506"
 _MOST_COMBINATIONS = 64
 _FEWEST_ROWS = 3
-# Held-out losses this close are a tie, which the earlier candidate wins.
+# Held-out losses this close are a tie, which the earlier candidate wins. Among many rows a weak
+# signal is worth less than this, so it is never more than one row's share.
 _TIE = 1e-4
 _MOST_EXTENSIONS, _HALVINGS = 4, 2
 
@@ -118,12 +122,13 @@ class _Tuner:
         tasks = [(problem, fold) for _, problem in candidates for fold in range(FOLDS)]
         work = partial(fold_loss, self._options, self._deadline)
         results = iter(run_each(work, tasks, self._options, "folds"))
-        for values, _ in candidates:
+        for values, problem in candidates:
+            tie = min(_TIE, *(1 / problem.row_count(fit.table) for fit in problem.model.fits))
             own = [next(results) for _ in range(FOLDS)]
             losses = [result for result in own if isinstance(result, float)]
             self._is_cut_short |= None in own
             self._failure = next((r for r in own if isinstance(r, Diagnostic)), self._failure)
-            if len(losses) == FOLDS and sum(losses) + _TIE * abs(sum(losses)) < self._least:
+            if len(losses) == FOLDS and sum(losses) + tie * abs(sum(losses)) < self._least:
                 self.best, self._least = values, sum(losses)
 
     def conclude(self, params: Sequence[Param]) -> tuple[Diagnostic, ...]:
@@ -195,8 +200,7 @@ def fold_loss(
     if deadline.has_passed:
         return None
     tables = {fit.table for fit in problem.model.fits}
-    held = {t: fold_numbers(len(rows)) == fold for t, rows in problem.row_numbers.items()}
-    training = with_rows(problem, {table: ~held[table] for table in tables})
+    training, held = (_part(problem, tables, fold, is_held) for is_held in (False, True))
     try:
         search = find(training, options, Solver(options.solver, deadline.seconds_left))
     except ShapeError as error:
@@ -204,8 +208,45 @@ def fold_loss(
     total = 0.0
     for fit in search.workspace.problem.model.fits:
         every = Points.of(problem, Rows(fit.table))
-        rows = every.subset(held[fit.table])
-        for output in fit.outputs if rows.count else ():
+        share = every.count / problem.row_count(fit.table)
+        for rows, output in ((r, o) for r in row_runs(held, fit.table) for o in fit.outputs):
             loss, _ = output.held_out(predictions(search, output, rows), rows.values)
-            total += loss / every.evaluate(output.weight).sum()
+            total += share * loss / every.evaluate(output.weight).sum()
     return None if deadline.has_passed else float(total)
+
+
+def _part(problem: Problem, tables: set[str], fold: int, is_held: bool) -> Problem:
+    """The rows of a fold, or the others. Those of a stream are still a stream."""
+    streams, kept = {}, {}
+    for table in tables:
+        numbers = problem.row_numbers[table]
+        if stream := problem.stream(table):
+            streams[table] = _FoldRuns(stream.runs, fold, is_held)
+            kept[table] = streams[table].has(numbers)
+        else:
+            kept[table] = (fold_numbers(len(numbers)) == fold) == is_held
+    part = with_rows(problem, kept)
+    counts = {t: round(problem.row_count(t) * kept[t].mean()) for t in streams}
+    return replace(
+        part, streams={t: Stream(counts[t], part.row_numbers[t], own) for t, own in streams.items()}
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _FoldRuns:
+    """A stream's rows within a fold, or outside it. A row's number gives its fold."""
+
+    runs: Iterable[RowRun]
+    fold: int
+    is_held: bool
+
+    def has(self, numbers: Array) -> Mask:
+        # Multiples of the golden ratio fall evenly, whatever period the rows have.
+        return np.asarray(
+            (numbers * (5**0.5 - 1) / 2 % 1 * FOLDS // 1 == self.fold) == self.is_held
+        )
+
+    def __iter__(self) -> Iterator[RowRun]:
+        for run in self.runs:
+            if (kept := self.has(run.numbers)).any():
+                yield RowRun({c: own[kept] for c, own in run.columns.items()}, run.numbers[kept])
