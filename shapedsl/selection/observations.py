@@ -7,11 +7,11 @@ import numpy as np
 
 from shapedsl.binding.traversal import columns_in
 from shapedsl.functionals.arrays import distinct_rows
-from shapedsl.functionals.rows import Functionals
+from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.statement import LossTerm
-from shapedsl.model.checked import CheckedModel, FitStatement
+from shapedsl.model.checked import CheckedModel, FitStatement, Output
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Array, Number
 from shapedsl.model.losses import Kinked, Loss, Smooth
@@ -20,9 +20,11 @@ from shapedsl.model.regions import Rows
 from shapedsl.model.responses import are_strays
 from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.program.matrix import totals
-from shapedsl.selection.binning import Binned, binned, sampled
+from shapedsl.selection.binning import MOST_POINTS, Binned, binned, on_few_points
 from shapedsl.selection.noise import precisions_along
+from shapedsl.selection.streaming import calibrated
 from shapedsl.spaces.catalogue import specs
+from shapedsl.spaces.iterate import Iterate
 from shapedsl.spaces.spec import Precisions
 
 _MOST_VALIDATED_ROWS = 4000
@@ -49,6 +51,7 @@ class Observed:
     the values, and `size` that of the residuals. A target stands for its `copies` of rows.
     The weights have been multiplied by any `precisions`. A density starts from its `pilot`.
     Where a link leaves the noise unknown, only the `informative` rows, off its bounds, can show it.
+    `detail` is what the values lose by their cells, of which the offsets have `restored` some.
     """
 
     loss: Loss
@@ -65,6 +68,15 @@ class Observed:
     precisions: Precisions | None = None
     pilot: Array | None = None
     informative: int | None = None
+    detail: Functionals | None = None
+    restored: Array | float = 0.0
+
+    def detailed(self, iterate: Iterate) -> "Observed":
+        """With a fit's variation within the cells in the offsets, lest it pass for noise."""
+        if self.detail is None:
+            return self
+        found = iterate.values(self.detail)
+        return replace(self, offsets=self.on_rows(found - self.restored), restored=found)
 
     def on_rows(self, cells: Array) -> Array:
         return np.asarray(cells[self.index] + self.offsets)
@@ -143,61 +155,85 @@ class Observed:
         return self.loss.smoothed_derivatives(values, self.targets, self.size)
 
 
-def is_validated(model: CheckedModel) -> bool:
-    """Whether the evidence is only a start: for a kernel, under a loss that is no likelihood."""
+def is_validated(problem: Problem) -> bool:
+    """Whether the evidence is only a start: for a kernel, on few rows, under no likelihood.
+
+    Among many rows such a loss is nearly quadratic, and the evidence is as good.
+    """
+    model = problem.model
     is_likelihood = all(output.loss.kind.is_likelihood for output in model.outputs)
-    return not is_likelihood and not all(function.is_spline for function in model.functions)
+    are_few = all(problem.row_count(fit.table) <= _MOST_VALIDATED_ROWS for fit in model.fits)
+    return are_few and not is_likelihood and not all(f.is_spline for f in model.functions)
 
 
 def observe(
     problem: Problem, lowerer: ExpressionLowerer, terms: list[LossTerm]
-) -> tuple[list[Observed], float, float]:
-    """Each output's rows. `terms` are the outputs' losses as lowered on any few rows.
+) -> tuple[list[Observed], float]:
+    """Each output's rows, all of them. `terms` are the outputs' losses as lowered on any few rows.
 
-    Their losses add up to the objective's times the first number. The second is the share of the
-    table's rows that are in use.
+    Their losses add up to the objective's times the number.
     """
     model, may_pool = problem.model, all(term.function.is_likelihood for term in terms)
-    may_sample = not all(function.is_spline for function in model.functions)
-    found, masses, shares, remaining = [], [], [], iter(terms)
+    found, masses, remaining = [], [], iter(terms)
     for fit in problem.model.fits:
         own = [next(remaining) for _ in fit.outputs]
         inputs = columns_in(tuple(output.prediction.terms for output in fit.outputs))
-        if not all(term.function.of_residual for term in own):
-            inputs = columns_in(tuple(output.prediction for output in fit.outputs))
-        every = Points.of(problem, Rows(fit.table))
-        every = sampled(every, _MOST_VALIDATED_ROWS) if is_validated(model) else every
-        table = binned(every, [*dict.fromkeys(inputs)], may_sample)
-        shares.append(table.rows.count / problem.row_count(fit.table))
-        for observed, mass in _outputs(fit, own, table, lowerer, not is_validated(model)):
+        rows = Points.of(problem, Rows(fit.table))
+        if problem.stream(fit.table):
+            table = Binned(rows, np.arange(rows.count))
+        else:
+            table = binned(rows, [*dict.fromkeys(inputs)])
+        for observed, mass in _outputs(problem, fit, own, table, lowerer):
             observed = _evened(observed) if _is_lone_curve(model) else observed
             found.append(_pooled(observed) if table.is_coarse and may_pool else observed)
             masses.append(mass)
     mass = float(np.mean(masses))
-    scaled = [replace(o, weights=o.weights * mass, rest=o.rest * mass) for o in found]
-    return scaled, mass, float(np.mean(shares))
+    return [replace(o, weights=o.weights * mass, rest=o.rest * mass) for o in found], mass
+
+
+def _read(
+    problem: Problem, table: str, output: Output, cells: Points, lowerer: ExpressionLowerer
+) -> tuple[Functionals, list[Term], Array, Array, Array]:
+    """What each cell reads, the detail that this lacks, and the rows' targets, offsets, weights."""
+    rows = Points.of(problem, Rows(table))
+    none = np.broadcast_to(0.0, rows.count)
+    if problem.stream(table):
+        values, detail, targets, weights = calibrated(problem, table, output, lowerer)
+        return values, detail, targets, none, weights
+    values, detail = lowerer.lower(Form(output.prediction.terms), cells), []
+    if cells.count > MOST_POINTS:
+        # A spline's features are sparse, and cost little at any number of points.
+        splines = {own.name for own in problem.model.functions if own.is_spline}
+        pairs = [
+            (t, ()) if t.member.function in splines else on_few_points(t) for t in values.terms
+        ]
+        values = replace(values, terms=tuple(term for term, _ in pairs))
+        detail = [term for _, own in pairs for term in own]
+    targets, offsets = rows.evaluate(output.response), rows.evaluate(output.prediction.constant)
+    if output.loss.kind.of_residual:
+        targets, offsets = targets - offsets, none
+    return values, detail, targets, offsets, rows.evaluate(output.weight)
 
 
 def _outputs(
+    problem: Problem,
     fit: FitStatement,
     terms: list[LossTerm],
     table: Binned,
     lowerer: ExpressionLowerer,
-    may_merge: bool,
 ) -> Iterator[tuple[Observed, float]]:
     """With weights as in the objective, and the number of observations that the rows are worth."""
-    rows = table.rows
+    may_merge = not is_validated(problem)
     # The members of a family often share their targets and weights.
     strays: dict[object, Mask] = {}
     kinds: dict[object, tuple[Indices, Indices]] = {}
     for output, term in zip(fit.outputs, terms, strict=True):
-        values = lowerer.lower(Form(output.prediction.terms), table.cells)
-        targets, offsets = rows.evaluate(output.response), rows.evaluate(output.prediction.constant)
-        if term.function.of_residual:
-            targets, offsets = targets - offsets, np.broadcast_to(0.0, rows.count)
-        weights = rows.evaluate(output.weight)
-        total, count = float(weights.sum()), int(np.count_nonzero(weights))
-        weights = weights * (term.weights.sum() / total) if total else np.ones(rows.count)
+        values, detail, targets, offsets, written = _read(
+            problem, fit.table, output, table.cells, lowerer
+        )
+        total = float(written.sum())
+        count = int(np.count_nonzero(written)) * problem.row_count(fit.table) // len(written)
+        weights = written * (term.weights.sum() / total) if total else np.ones(len(written))
         are_counts = term.function.is_of_counts
         if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
@@ -210,8 +246,10 @@ def _outputs(
         observed = Observed(
             term.function, values, table.index, targets, offsets, weights, count or 1
         )
+        if detail and fit.support is None:
+            observed = replace(observed, detail=Functionals(np.zeros(len(values)), tuple(detail)))
         if term.function.link:
-            observed = _with_counts(observed, rows.evaluate(output.weight))
+            observed = _with_counts(observed, written)
         if may_merge and fit.support is not None:
             observed = replace(observed, pilot=_pilot(values, weights, table.index))
         if may_merge and output.loss.is_robust:
@@ -282,10 +320,13 @@ def _merged(rows: Observed, first: Indices, kinds: Indices) -> Observed:
 
 
 def _pooled(rows: Observed) -> Observed:
-    """One row a cell: the mean target is all that these losses read."""
+    """One row a cell: the mean target is all that these losses read, unless offsets differ."""
+    offsets = np.zeros(len(rows.values))
+    offsets[rows.index] = rows.offsets
+    if np.any(offsets[rows.index] != rows.offsets):
+        return rows
     weights = rows.on_cells(np.ones(1))
-    divisors = np.where(weights > 0, weights, 1)
-    targets, offsets = (rows.on_cells(own) / divisors for own in (rows.targets, rows.offsets))
+    targets = rows.on_cells(rows.targets) / np.where(weights > 0, weights, 1)
     pooled = replace(
         rows, index=np.arange(len(weights)), targets=targets, offsets=offsets, weights=weights
     )
