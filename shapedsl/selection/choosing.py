@@ -8,6 +8,7 @@ import numpy as np
 from shapedsl.binding.identification import runaway
 from shapedsl.lowering.levelling import levelled
 from shapedsl.model.checked import Trend
+from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
@@ -23,6 +24,7 @@ from shapedsl.selection.scoring import EvidenceScorer
 from shapedsl.selection.settings import Settings, default_settings
 from shapedsl.selection.surrogate import Surrogate, surrogate_of
 from shapedsl.spaces.catalogue import specs
+from shapedsl.spaces.iterate import Iterate
 from shapedsl.spaces.spec import Candidate, Setting, SpaceSpec, rounded
 
 # Of the time that is left. A well chosen kernel is worth nothing without a fit.
@@ -51,6 +53,7 @@ def choose_settings(
         observed = state.surrogate.observed
         # Around its pilot a density's least squares are as good as they get.
         is_quadratic = all(own.loss.is_quadratic or own.pilot is not None for own in observed)
+        is_quadratic &= all(own.detail is None for own in observed)
         is_local = all(spec.function.is_spline for spec in written)
         working = [own.first_guess() for own in observed]
         for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):
@@ -59,7 +62,7 @@ def choose_settings(
             for spec in written:
                 if _is_free(spec) and not deadline.has_passed:
                     state.improve(spec, working)
-        if is_validated(problem.model) and not deadline.has_passed:
+        if is_validated(problem) and not deadline.has_passed:
             state.validate(options)
     return state.settings()
 
@@ -129,6 +132,10 @@ class _State:
         The search for that fit starts from the fit to earlier ones, `near`.
         """
         x = self._regression().first_step(near) if near else None
+        if any(own.detail is not None for own in self.surrogate.observed):
+            iterate = self._iterate(x := self._regression().solve(x, self._deadline))
+            detailed = [own.detailed(iterate) for own in self.surrogate.observed]
+            self.surrogate = replace(self.surrogate, observed=detailed)
         for _ in range(2):
             regression = self._regression()
             x = regression.solve(x, self._deadline)
@@ -193,6 +200,16 @@ class _State:
     def _regression(self) -> Regression:
         slack = np.concatenate([[], *(rows.offset for rows in self.surrogate.limits)])
         return Regression(self.surrogate.observed, *self._joined([*self._chosen]), slack)
+
+    def _iterate(self, x: Array) -> Iterate:
+        """The functions that the regression's unknowns stand for."""
+        coordinates, start = dict[Member, Array](), self._scalars.size
+        for spec in self._written:
+            ((columns, mapping),), members = self._design(spec.name).parts, spec.function.members
+            assert mapping is not None
+            own = mapping.coordinates(x[start : (start := start + columns.size)])
+            coordinates.update(zip(members, own.reshape(len(members), -1), strict=True))
+        return Iterate({name: own.space for name, own in self._chosen.items()}, coordinates, {})
 
     def _centre(self, working: list[Working]) -> None:
         """Move what constants and variables explain into the offsets: y may be far from zero."""

@@ -16,6 +16,7 @@ from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
 from shapedsl.program.cone_program import Indices, Mask, Sparse
+from shapedsl.selection.gathering import Gatherer, Rows, product
 from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.interface import Space
 from shapedsl.spaces.spec import Description, SpaceSpec
@@ -33,7 +34,7 @@ class Columns:
     `blocks` has, for each output, the columns that it reads and its matrix on just those.
     """
 
-    blocks: list[tuple[Indices, Array | Sparse]]
+    blocks: list[tuple[Indices, Rows]]
     limits: list[Array]
     size: int
     # Each term of a sum is chosen against all the others, which would repeat most products.
@@ -56,7 +57,7 @@ class Columns:
         ):
             checkpoint()
             if len(rows) and len(columns):
-                part = (left.T * own) @ right
+                part = product(left, own, right)
                 total[rows[:, None], columns] += _dense(part)
         self._known[other], other._known[self] = (weights, total), (weights, total.T)
         return total
@@ -180,6 +181,7 @@ class Designer:
         self._outputs = len(surrogate.observed)
         members, coupling = spec.function.members, spec.function.coupling
         self._places = {member: place for place, member in enumerate(members)}
+        self._gatherers = [Gatherer(rows, members) for rows in self._rows[: self._outputs]]
         self.mixing = np.eye(len(members))
         if coupling:
             self.mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
@@ -205,9 +207,12 @@ class Designer:
         return self._known[key]
 
     def _columns(self, space: Space) -> Columns:
-        count, blocks, limits = len(self._places), [], []
+        count, blocks, limits = len(self._places), list[tuple[Indices, Rows]](), []
         columns, features = np.arange(count * space.size).reshape(count, space.size), {}
         for i, rows in enumerate(self._rows):
+            if i < self._outputs and (gatherer := self._gatherers[i]).suits(space):
+                blocks.append((columns[gatherer.places].ravel(), gatherer.columns(space)))
+                continue
             is_large = space.is_local and i < self._outputs and len(rows) * space.size > _MOST_DENSE
             found: dict[int, Array | Sparse] = {}
             for term in (term for term in rows.terms if term.member in self._places):

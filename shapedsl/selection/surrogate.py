@@ -39,7 +39,7 @@ _SHARE, _WIDE_SHARE = 1 / 16, 1 / 2
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    """The `observed` losses add up to `mass` times the objective's, on a `share` of the rows.
+    """The `observed` losses add up to `mass` times the objective's.
 
     Every row of `limits` is to be nonnegative. `ridges`, `norms` and `prices` are each function's
     written ridge, largest norm and cost of a unit of norm. `inputs` are the points at which fits
@@ -50,7 +50,6 @@ class Surrogate:
     observed: list[Observed]
     limits: list[Functionals]
     mass: float
-    share: float
     ridges: Mapping[str, float]
     norms: Mapping[str, float]
     prices: Mapping[str, float]
@@ -61,8 +60,8 @@ class Surrogate:
     is_modest: bool = False
 
     def precision(self, ridge: float) -> float:
-        """A ridge as the curvature that it adds. A sample keeps the whole table's prior."""
-        return 2 * ridge * self.mass / self.share
+        """A ridge as the curvature that it adds."""
+        return 2 * ridge * self.mass
 
     def ridge(self, precision: float) -> float:
         return precision / self.precision(1.0)
@@ -79,16 +78,14 @@ def surrogate_of(problem: Problem) -> Surrogate:
     scales = natural_scales(few, spaces)
     statement = state(scales, spaces, Plan.of(few.model, Options()))
     lowerer = ExpressionLowerer(scales, spaces, Origin("surrogate"))
-    observed, mass, share = observe(problem, lowerer, [*statement.losses])
+    observed, mass = observe(problem, lowerer, [*statement.losses])
     observed = [o.with_spread(float(np.mean(scales.of_rows(o.values))) or 1.0) for o in observed]
     inputs = {f.name: _inputs(f, observed) for f in few.model.functions}
     limits = [*_finite_limits(statement), *_region_limits(few, lowerer, inputs)]
     ridges = {f.name: _written_ridge(few, f, statement) for f in few.model.functions}
     norms = {member.function: limit for member, limit in statement.norm_limits.items()}
     prices = {member.function: price for member, price in statement.norm_prices.items()}
-    return Surrogate(
-        observed, limits, mass, share, ridges, norms, prices, inputs, scales, spaces, first
-    )
+    return Surrogate(observed, limits, mass, ridges, norms, prices, inputs, scales, spaces, first)
 
 
 def few_rows(problem: Problem) -> Problem:
