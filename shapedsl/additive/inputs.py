@@ -27,14 +27,15 @@ class Patterns(NamedTuple):
     """Functions of one input, as columns of `slots`, and as columns of their values in its `bins`.
 
     Each has a frequency, by which priors let its variance fall, or 0 if it is no wave. The first
-    few may be `ends`, which let an end of the range rise or fall on its own.
+    few may be `ends`, which let an end of the range rise or fall on its own, each over about
+    that share of the rows.
     """
 
     axis: Axis | None
     slots: Array
     bins: Array
     frequencies: Array
-    ends: range = range(0)
+    ends: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +153,7 @@ class Numbers:
             slots,
             basis @ slots,
             frequencies,
-            range(2 * len(_END_WIDTHS) * (is_main and not self.is_constant)),
+            _END_WIDTHS * 2 * (is_main and not self.is_constant),
         )
 
     @cached_property

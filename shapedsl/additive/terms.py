@@ -32,8 +32,8 @@ from shapedsl.program.matrix import Indices
 _MOST_SPANS, _FEWEST_SPANS, _SHARED_SPANS, _SIDE_SPANS = 32, 4, 2000, {2: 8, 3: 4}
 # A product of waves is left out where that of their frequencies is higher.
 _HIGHEST_PRODUCT = 24
-# An end gets a pattern of its own only where that stands out by about three standard errors.
-_END_PRICE = 2.0
+# The pattern of an end with few rows must stand out by three standard errors, or it fits outliers.
+_LEAST_PRICE, _END_PRICE, _FEW_ROWS = 0.3, 2.0, 100
 # A prior mixes variances that fall as these powers of the frequency: from rough to smooth.
 _MAIN_POWERS, _PAIR_POWERS = (2, 4, 6), (2, 4)
 # A label with more levels has its effects kept apart, as sparse unknowns; and is in no pair.
@@ -186,7 +186,8 @@ class Sum:
             alone = np.eye(len(waves))[waves == 0]
             loadings = np.array([waves] if is_label else [*alone, *falling]).T
             picks = (np.arange(len(waves)),)
-            prices = _END_PRICE * np.isin(range(loadings.shape[1]), patterns.ends)
+            prices, rows = np.zeros(loadings.shape[1]), self._count * np.array(patterns.ends)
+            prices[: len(rows)] = _LEAST_PRICE + _END_PRICE / (1 + rows / _FEW_ROWS)
             yield Term(member, factor, (place,), (axis,), (patterns,), picks, loadings, prices)
 
     def _is_identifier(self, member: Member, shares: Array) -> bool:
