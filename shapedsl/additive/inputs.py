@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from shapedsl.spaces.wide import living
 
 # Up to so many rows, every distinct value is a bin of its own.
 EXACT_ROWS = 10_000
-_MOST_BINS, _COARSE_BINS = 255, 16
+_COARSE_BINS = 16
 # Knots and bins are at equal steps of rank, blended with this share of position.
 _POSITION = 0.25
 # The widths, as shares of the ranks, of the patterns at each end.
@@ -80,10 +79,16 @@ class Numbers:
     """A numeric input, cut into bins. The last bin holds its missing values."""
 
     def __init__(
-        self, formula: Formula, sample: Array, reach: Sequence[float], spans: int, order: int
+        self,
+        formula: Formula,
+        sample: Array,
+        reach: Sequence[float],
+        spans: int,
+        bins: int,
+        order: int,
     ) -> None:
         """The knots `reach` to the points that constraints read, in derivatives of this `order`."""
-        self.formula, present = formula, sample[~np.isnan(sample)]
+        self.formula, self._order, present = formula, order, sample[~np.isnan(sample)]
         values, counts = np.unique(present if len(present) else 0.0, return_counts=True)
         self.is_constant = len(values) == 1
         # Ties count by their root, so that a heap of zeros does not take all the knots.
@@ -95,19 +100,19 @@ class Numbers:
         knots = np.union1d(
             inner, [min(values[0], *reach), max(values[-1], *reach)] if reach else []
         )
-        self.knots = apart(knots, order + 1)
+        self.knots = apart(knots, order)
         if len(self.knots) < 2:
             self.is_constant, self.knots = (
                 True,
                 knots[[0, -1]] + (abs(knots[0]) or 1.0) * np.array([-1, 1]),
             )
         starts = np.arange(len(values))
-        if len(sample) > EXACT_ROWS and len(values) > _MOST_BINS:
-            starts = np.unique(np.searchsorted(blend, np.linspace(0, 1, _MOST_BINS + 1)[:-1]))
+        if len(sample) > EXACT_ROWS and len(values) > bins:
+            starts = np.unique(np.searchsorted(blend, np.linspace(0, 1, bins + 1)[:-1]))
         self._ranker = Ranker(values[starts[1:]] / 2 + values[starts[1:] - 1] / 2)
         rises = (values - np.repeat(values[starts], np.diff(starts, append=len(values)))) * counts
         means = values[starts] + np.add.reduceat(rises, starts) / np.add.reduceat(counts, starts)
-        self._middles, self.count = np.append(means, np.nan), len(means) + 1
+        self.middles, self.count = np.append(means, np.nan), len(means) + 1
         cuts = np.searchsorted(blend[starts], np.linspace(0, 1, _COARSE_BINS + 1)[:-1])
         self.coarse_starts: Indices = np.union1d(cuts, len(means))
 
@@ -116,6 +121,17 @@ class Numbers:
         if not (is_missing := np.isnan(values)).any():
             return self._ranker.below(values)
         return np.where(is_missing, self.count - 1, self._ranker.below(np.nan_to_num(values)))
+
+    def halve(self, spans: Indices) -> bool:
+        """Put a knot amid the bins of each of these spans. Gives whether any had room for one."""
+        middles, before = self.middles[:-1], len(self.knots)
+        first, last = (
+            np.searchsorted(middles, self.knots[spans + k], s)
+            for k, s in enumerate(("right", "left"))
+        )
+        inner = middles[((first + last) // 2)[last > first]]
+        self.knots = apart(np.union1d(self.knots, inner), self._order)
+        return len(self.knots) > before
 
     def axis(self, spans: int | None, degree: int) -> Axis:
         """On all the knots, or on so many spans between some of them."""
@@ -138,7 +154,7 @@ class Numbers:
             frequencies = np.append(np.zeros(others.shape[1]), frequencies)
         else:
             columns[:, 0] = 2.5 * along
-        places, weights = living(axis, self._middles)
+        places, weights = living(axis, self.middles)
         basis = np.zeros((self.count, axis.size + 1))
         basis[np.arange(self.count), places] = weights
         means, gaps = shares @ basis[:, :-1] / (shares[:-1].sum() or 1.0), shares[-1]
@@ -156,7 +172,7 @@ class Numbers:
             _END_WIDTHS * 2 * (is_main and not self.is_constant),
         )
 
-    @cached_property
+    @property
     def _ranks(self) -> Array:
         """Each knot's place from 0 to 1: by its rank, but evenly in x among its neighbours.
 

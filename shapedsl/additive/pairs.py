@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from shapedsl.additive.knots import with_knots_enough
 from shapedsl.additive.posterior import IDLE, Posterior
 from shapedsl.additive.products import Block
 from shapedsl.additive.regression import Regression
@@ -35,7 +36,7 @@ def choose_terms(regression: Regression, model: CheckedModel, deadline: Deadline
     """Settle the variances and the pairs. Once the deadline has passed, no more are tried."""
     kernels = {member: model.function(member.function).kernel for member in regression.sum.atoms}
     choices = [_Choice(regression, m, own) for m, own in kernels.items() if isinstance(own, Wide)]
-    _prune(regression, regression.settle(is_stale=False), {})
+    _prune(regression, with_knots_enough(regression, deadline), {})
     for done in range(_ROUNDS):
         least = _PLAIN_SCORE * (done >= _EAGER_ROUNDS)
         found = [term for own in choices if not deadline.has_passed for term in own.tried(least)]

@@ -15,7 +15,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.matrix import Indices
 
 # No prior is wider than this multiple of what the data leave, so that collinear terms keep digits.
-_WIDEST = 1e10
+_WIDEST = 1e12
 # A weight whose prior is narrower than this share of that is left out while variances are chosen.
 IDLE = 0.02
 _PROBES, _MOST_ITERATIONS = 8, 500

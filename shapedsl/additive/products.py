@@ -139,19 +139,33 @@ class Pass:
     def screened(self, chunk: Chunk, sides: Sequence[Block], multiplier: int | None) -> Array:
         """For each product of two of these columns: its slope, and its curvature."""
         found = np.zeros((2, *[sum(len(side.weights) for side in sides)] * 2))
-        for run in chunk.runs() if any(b.inputs[2:] for b in self.dense) else [chunk]:
-            slopes, curvatures = self.loss.smoothed_derivatives(
-                self._values(run, None), run.targets, self.size
-            )
-            factors = 1.0 if multiplier is None else run.multipliers[multiplier]
-            amounts = slopes * run.weights * factors, curvatures * run.weights * factors**2
-            for own in run._replace(targets=amounts[0], offsets=amounts[1]).runs():
-                checkpoint()
-                columns = np.vstack([side.columns(own) for side in sides])
-                found[0] += (columns * own.targets) @ columns.T
-                columns *= columns * np.sqrt(own.offsets)
-                found[1] += columns @ columns.T
+        slopes, curvatures = _times(self._pulls(chunk), chunk, multiplier)
+        for run in chunk._replace(targets=slopes, offsets=curvatures).runs():
+            checkpoint()
+            columns = np.vstack([side.columns(run) for side in sides])
+            found[0] += (columns * run.targets) @ columns.T
+            columns *= columns * np.sqrt(run.offsets)
+            found[1] += columns @ columns.T
         return found
+
+    def by_bin(self, chunk: Chunk, inputs: Sequence[tuple[int, int | None, int]]) -> Array:
+        """The slope and the curvature in each bin of some inputs, each with a multiplier and size."""
+        pulls = self._pulls(chunk)
+        return np.hstack(
+            [
+                [
+                    np.bincount(chunk.codes[place], own, count)
+                    for own in _times(pulls, chunk, factor)
+                ]
+                for place, factor, count in inputs
+            ]
+        )
+
+    def _pulls(self, chunk: Chunk) -> tuple[Array, Array]:
+        runs = chunk.runs() if any(block.inputs[2:] for block in self.dense) else [chunk]
+        values = np.concatenate([self._values(run, None) for run in runs])
+        slopes, curvatures = self.loss.smoothed_derivatives(values, chunk.targets, self.size)
+        return slopes * chunk.weights, curvatures * chunk.weights
 
     def _values(self, chunk: Chunk, design: Array | None) -> Array:
         values = chunk.offsets + 0.0
@@ -209,6 +223,12 @@ class Pass:
             cross = [own.crossed(weighted, chunk) for own in merged if levels]
         np.copyto(gram, gram.T.copy(), where=np.tri(len(gram), k=-1, dtype=bool))
         return (gram, np.hstack(cross), (weighted @ marks.T).tocsr()) if levels else (gram,)
+
+
+def _times(pulls: tuple[Array, Array], chunk: Chunk, multiplier: int | None) -> tuple[Array, Array]:
+    if multiplier is None:
+        return pulls
+    return pulls[0] * chunk.multipliers[multiplier], pulls[1] * chunk.multipliers[multiplier] ** 2
 
 
 class _Merged(NamedTuple):

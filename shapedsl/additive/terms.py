@@ -30,6 +30,8 @@ from shapedsl.program.matrix import Indices
 
 # The spans of a main effect, which many inputs share out, and of each side of a term in several.
 _MOST_SPANS, _FEWEST_SPANS, _SHARED_SPANS, _SIDE_SPANS = 32, 4, 2000, {2: 8, 3: 4}
+# Two inputs' histogram has the product of their bins, so only a few curves get fine ones.
+_BINS, _FINE_BINS, _FEW_CURVES = 255, 1023, 6
 # A product of waves is left out where that of their frequencies is higher.
 _HIGHEST_PRODUCT = 24
 # The pattern of an end with few rows must stand out by three standard errors, or it fits outliers.
@@ -66,6 +68,10 @@ class Term:
         self.in_use: Mask = np.ones(len(self.weights), bool)
 
     @property
+    def is_numeric(self) -> bool:
+        return any(own.axis for own in self.patterns)
+
+    @property
     def prior(self) -> Array:
         is_free = not self.loadings.size
         return np.full(len(self.weights), np.inf) if is_free else self.loadings @ self.variances
@@ -99,7 +105,7 @@ class Sum:
         self.atoms = {a.member: (a, factor) for a, factor in terms if isinstance(a, Evaluation)}
         self.inputs: list[Input] = []
         self._shares: list[Array] = []
-        self._patterns: dict[object, Patterns] = {}
+        self._patterns: dict[tuple[int, int, int, bool], Patterns] = {}
         self._places: dict[Formula, int] = {}
         self._reach, self._orders = _readings(self._model, self.atoms)
         self.terms = [*self._coefficient_terms(zeros)]
@@ -158,6 +164,20 @@ class Sum:
         factor = self.atoms[member][1]
         return Term(member, factor, inputs, axes, sides, picks, loadings, is_chosen=not is_whole)
 
+    def renew(self, places: Collection[int]) -> None:
+        """Make the main effects of these inputs again on their new knots, with about their values."""
+        self._patterns = {
+            k: own for k, own in self._patterns.items() if k[0] not in places or k[1] > 1
+        }
+        for j, old in enumerate(self.terms):
+            if isinstance(old.owner, Member) and len(old.inputs) == 1 and old.inputs[0] in places:
+                new = self.terms[j] = self._main_effect(old.owner, old.axes[0])
+                # A variance that had died may be needed on the finer knots.
+                new.variances = np.maximum(old.variances, old.variances.max() / 1000)
+                roots, bins = np.sqrt(new.prior), new.patterns[0].bins
+                values = old.patterns[0].bins @ old.weights
+                new.weights = roots * np.linalg.lstsq(bins * roots, values, rcond=1e-6)[0]
+
     def _wide(self, member: Member) -> Wide | None:
         kernel = self._model.function(member.function).kernel
         return kernel if isinstance(kernel, Wide) else None
@@ -180,15 +200,19 @@ class Sum:
                     member, factor, (place,), (axis,), loadings=seen[:, None], is_sparse=True
                 )
                 continue
-            patterns = self.side(member, axis, 1)[1]
-            waves = patterns.frequencies
-            falling = [np.where(waves, waves, np.inf) ** -float(p) for p in _MAIN_POWERS]
-            alone = np.eye(len(waves))[waves == 0]
-            loadings = np.array([waves] if is_label else [*alone, *falling]).T
-            picks = (np.arange(len(waves)),)
-            prices, rows = np.zeros(loadings.shape[1]), self._count * np.array(patterns.ends)
-            prices[: len(rows)] = _LEAST_PRICE + _END_PRICE / (1 + rows / _FEW_ROWS)
-            yield Term(member, factor, (place,), (axis,), (patterns,), picks, loadings, prices)
+            yield self._main_effect(member, axis)
+
+    def _main_effect(self, member: Member, axis: int) -> Term:
+        place, patterns = self.side(member, axis, 1)
+        waves = patterns.frequencies
+        falling = [np.where(waves, waves, np.inf) ** -float(power) for power in _MAIN_POWERS]
+        loadings = np.array(
+            [*np.eye(len(waves))[waves == 0], *falling] if patterns.axis else [waves]
+        ).T
+        prices, rows = np.zeros(loadings.shape[1]), self._count * np.array(patterns.ends)
+        prices[: len(rows)] = _LEAST_PRICE + _END_PRICE / (1 + rows / _FEW_ROWS)
+        picks, factor = (np.arange(len(waves)),), self.atoms[member][1]
+        return Term(member, factor, (place,), (axis,), (patterns,), picks, loadings, prices)
 
     def _is_identifier(self, member: Member, shares: Array) -> bool:
         """A label that never repeats cannot be told from noise, and says nothing of new rows."""
@@ -203,10 +227,12 @@ class Sum:
             else:
                 count = sum(len(atom.point) for atom, _ in self.atoms.values())
                 spans = int(np.clip(_SHARED_SPANS // count, _FEWEST_SPANS, _MOST_SPANS))
+                are_curves = all(len(atom.point) == 1 for atom, _ in self.atoms.values())
+                bins = _FINE_BINS if are_curves and count <= _FEW_CURVES else _BINS
                 order, sample = max(self._orders.values()), self.on_rows(formula)
                 ends = np.fmin.reduce(sample), np.fmax.reduce(sample)
                 reach = [end for end in (*ends, *self._reach[formula]) if not np.isnan(end)]
-                own = Numbers(formula, sample[self._has_weight], reach, spans, order)
+                own = Numbers(formula, sample[self._has_weight], reach, spans, bins, order)
             self._places[formula] = self._added(own)
         return self._places[formula]
 

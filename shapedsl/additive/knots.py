@@ -1,0 +1,49 @@
+"""More knots for a main effect, in the spans where its residuals stand out from the noise."""
+
+from functools import partial
+
+import numpy as np
+
+from shapedsl.additive.inputs import Numbers
+from shapedsl.additive.posterior import Posterior
+from shapedsl.additive.regression import Regression
+from shapedsl.parallel import Deadline, report_progress
+
+_ROUNDS, _CELLS_A_SPAN = 6, 4
+# The χ² of a span's cells that noise passes once in 100,000 spans, and a share of the unexplained.
+_PLAIN, _LEAST_SHARE = 28.0, 1e-4
+_MOST_KNOTS, _MOST_IN_ALL = 150, 2500
+
+
+def with_knots_enough(regression: Regression, deadline: Deadline) -> Posterior:
+    """Settle the terms that a sum starts with, and halve spans for as long as some stand out."""
+    posterior, total = regression.settle(is_stale=False), regression.sum
+    curves = {t.inputs[0]: t for t in total.terms if len(t.inputs) == 1 and t.is_numeric}
+    numbers = {j: own for j in curves if isinstance(own := total.inputs[j], Numbers)}
+    for _ in range(_ROUNDS if curves else 0):
+        if deadline.has_passed or sum(len(own.knots) for own in numbers.values()) > _MOST_IN_ALL:
+            break
+        places = [
+            (j, regression.multiplier_of(term), numbers[j].count) for j, term in curves.items()
+        ]
+        sums = regression.add_up(partial(regression.reading().by_bin, inputs=places))
+        least, halved = _PLAIN + _LEAST_SHARE * regression.unexplained, []
+        ends = np.cumsum([own.count for own in numbers.values()])[:-1]
+        for (place, own), by_bin in zip(numbers.items(), np.split(sums, ends, axis=1), strict=True):
+            spans = np.searchsorted(own.knots[1:-1], own.middles[:-1])
+            firsts, counts = np.searchsorted(spans, spans), np.bincount(spans)[spans]
+            cells = (
+                _CELLS_A_SPAN * spans + _CELLS_A_SPAN * (np.arange(len(spans)) - firsts) // counts
+            )
+            size = _CELLS_A_SPAN * (len(own.knots) - 1)
+            slopes, curvatures = (np.bincount(cells, row[:-1], size) for row in by_bin)
+            scores = slopes**2 / np.maximum(curvatures, 1e-300) / regression.dispersion
+            standing = scores.reshape(-1, _CELLS_A_SPAN).sum(axis=1) > least
+            if len(own.knots) < _MOST_KNOTS and own.halve(np.flatnonzero(standing)):
+                halved.append(place)
+        if not halved:
+            break
+        total.renew(halved)
+        report_progress(f"{sum(len(own.knots) for own in numbers.values()):,} knots")
+        posterior = regression.settle()
+    return posterior
