@@ -260,6 +260,8 @@ def coordinates(name: str, point: Sequence[Formula], context: Context, span: Spa
         scope.label_slots[name] = _label_slots(name, point, scope, span)
     for slot, column in scope.label_slots.get(name, {}).items():
         match point[slot]:
+            case Argument() if scope.any_points and not context.over_rows:
+                pass  # A let that is only evaluated is given its labels, as their places.
             case Column(name=own) | Argument(name=own) if not context.over_rows:
                 context.running.pop(own, None)
                 found[slot] = ANY_LEVEL
