@@ -163,10 +163,12 @@ def gather(
     also: Iterable[Column] = (),
     gapped: Collection[Column] = (),
     is_additive: bool = False,
+    shrunk: Collection[Column] = (),
 ) -> Facts:
     """Read what `node` uses, and `also` these columns. A gap drops its row, unless `gapped`.
 
     A model that `is_additive` is fitted a piece of its table at a time, under any loss.
+    A `shrunk` column may hold levels that the fit has not seen.
     """
     nodes = [found for found, _ in walk(node)]
     columns = dict.fromkeys([*(found for found in nodes if isinstance(found, Column)), *also])
@@ -185,7 +187,7 @@ def gather(
             _keep_sample(facts, name, own_columns, gapped)
             continue
         read = own_columns + [cell.column for cell in own_cells]
-        numbers = read_columns(table, read)
+        numbers = read_columns(table, read, shrunk=shrunk)
         facts.warnings += table.notes
         for cell in own_cells:
             facts.values[cell] = _cell_value(cell, numbers[cell.column], table)
