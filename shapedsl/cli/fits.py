@@ -62,7 +62,7 @@ def plot(args: Namespace) -> None:
         check_plot(args.out, inputs)
         fit = Fit(record)
     with progress("drawing"):
-        save_plot(fit.plot(data, interval=args.interval), args.out, inputs)
+        save_plot(fit.plot(data, interval=args.interval, terms=args.term or None), args.out, inputs)
 
 
 def report(args: Namespace) -> int:

@@ -40,7 +40,7 @@ def predict(args: Namespace) -> None:
     with advising_option_flag():
         tables = _open(data_from(args.data), record.model, args.option)
         with progress("predicting"):
-            prediction = records.predict(record, tables)
+            prediction = records.predict(record, tables, args.explain)
     for warning in prediction.warnings:
         print_message(warning)
     added = {"predicted": prediction.values}
@@ -98,8 +98,14 @@ def _write(prediction: Prediction, added: Mapping[str, Array], file: TextIO) -> 
 
     tables = prediction.tables
     header = [name for table in tables for name in table.header]
-    wanted = [f"{kind}_{label}" for label in prediction.labels for kind in added]
-    numbers = np.stack([*added.values()], axis=2).reshape(-1, len(wanted))
+    labels, terms = prediction.labels, prediction.terms
+    wanted = [
+        name if is_term and not labels[1:] else f"{name}_{label}"
+        for label in labels
+        for is_term, names in enumerate((added, terms))
+        for name in names
+    ]
+    numbers = np.stack([*added.values(), *terms.values()], axis=2).reshape(-1, len(wanted))
     plain = csv.writer(file, lineterminator="\n")
     quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
     rows = (

@@ -86,6 +86,7 @@ _command(
     _data("a table with the fit's input columns", required=True),
     _TABLE_OPTION,
     path("--out", "CSV", "write here, not to standard output"),
+    switch("--explain", "add a column for each term's contribution, before any link"),
     group(
         "intervals",
         _interval("lower and upper confidence bounds"),
@@ -112,6 +113,7 @@ _command(
     path("--out", "FILE", "the picture to write: .png, .svg or .pdf", required=True),
     _data("the rows to draw (default: those fitted); for a model, those to fit"),
     _interval("confidence bands"),
+    repeated("--term", "NAME", "draw only this term, or this column's terms; may be repeated"),
 )
 _command(
     "fits.report",

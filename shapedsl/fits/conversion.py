@@ -11,7 +11,7 @@ from shapedsl.functionals.cells import tensor
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, ZERO
-from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Spline
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Spline, Wide
 from shapedsl.records import codes
 from shapedsl.spaces.spline.basis import Basis
 
@@ -49,6 +49,9 @@ def _spline(quantity: Quantity) -> tuple[Expansion, tuple[int, ...]]:
                 f"a function of up to {MOST_SPLINE_ARGUMENTS} arguments with no `kernel` is one; "
                 "`shapedsl export` writes any fit as Python, C or ONNX"
             )
+            if isinstance(fitted.kernel, Wide):
+                message = f"{quantity.label} is a sum of effects, so SciPy has no object for it"
+                advice = "`fit.explain` gives their values, and `shapedsl export` their code"
         case _:
             message = f"{quantity.label} is a formula in the fitted functions, and not one spline"
             advice = "call `to_scipy` on each function in it"

@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from shapedsl.fits.functions import look_up, names_in
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
+from shapedsl.records.importance import importance, importance_if_known
 from shapedsl.records.prediction import predict, targets_of
 from shapedsl.records.proving import prove
 from shapedsl.records.record import Record
@@ -111,6 +112,11 @@ class Fit:
         return tuple(target.label for target in targets_of(self._record.model))
 
     @property
+    def importance(self) -> dict[str, float]:
+        """The standard deviation of each term of `explain` over the fitted rows, largest first."""
+        return dict(importance(self._record))
+
+    @property
     def certificate(self) -> Certificate:
         """A verdict on each constraint. A loaded fit works it out on first use."""
         if self._certificate is None:
@@ -141,7 +147,7 @@ class Fit:
 
         Returns:
             An array of shape (rows,) for one output, else (rows, outputs) in the order of
-            `outputs`. A row with a missing input gives NaN.
+            `outputs`. A row with a missing input gives NaN, unless the fit keeps such rows.
 
         Example:
             >>> fit.predict({"x": [0.5, None]}).round(2)
@@ -156,6 +162,25 @@ class Fit:
         prediction = predict(self._record, data)
         values = prediction.values[:, 0] if len(prediction.labels) == 1 else prediction.values
         return values, prediction.warnings
+
+    def explain(self, data: object) -> dict[str, Array]:
+        """Each term's contribution to each row. They add up to the right side, before any link.
+
+        Args:
+            data: The input columns, as for `predict`.
+
+        Returns:
+            For each term's name, an array of the shape of `predict(data)`. A wide function has
+            a term for each input and each pair, and its constant is "intercept".
+
+        Example:
+            >>> fit.explain({"x": [0.5]})["f(x)"].round(2)
+            array([0.25])
+        """
+        prediction = predict(self._record, data, explains=True)
+        warn_caller(prediction.warnings)
+        is_single = len(prediction.labels) == 1
+        return {name: own[:, 0] if is_single else own for name, own in prediction.terms.items()}
 
     def intervals(
         self,
@@ -244,6 +269,7 @@ class Fit:
             "proved": self.certificate.proved,
             "constraints": verdict_entries(self.certificate, outcome.activity),
             "variables": {str(name): value for name, value in record.estimate.variables.items()},
+            "importance": importance_if_known(record),
             "params": record.params,
             "implied_fit": record.model.implied_fit,
             "rows": {name: vars(count) for name, count in record.rows.items()},
@@ -263,19 +289,26 @@ class Fit:
         """
         save_record(self._record, as_path(path, "file to save to"))
 
-    def plot(self, data: object = None, *, interval: float | None = None) -> "Figure":
+    def plot(
+        self,
+        data: object = None,
+        *,
+        interval: float | None = None,
+        terms: str | Sequence[str] | None = None,
+    ) -> "Figure":
         """A Matplotlib figure of the fit, and of each constraint's slack.
 
         Args:
             data: The rows to draw; by default those fitted, if they are at hand.
             interval: The level of a confidence band, such as 0.95; by default there is none.
+            terms: Draw only these: names as in `importance`, or columns, for all their terms.
 
         Example:
             >>> fit.plot().savefig("curve.svg")
         """
         from shapedsl.reports.plots import plot_fit
 
-        return plot_fit(self._record, self.certificate, data, interval)
+        return plot_fit(self._record, self.certificate, data, interval, terms)
 
     def _repr_html_(self) -> str:
         from shapedsl.reports.pages import fit_fragment

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,15 +13,20 @@ from shapedsl.diagnostics import DataError, Diagnostic, ModelError, ShapeWarning
 from shapedsl.fits import answers
 from shapedsl.fits.answers import On
 from shapedsl.fits.conversion import to_scipy
+from shapedsl.fits.labels import labels_in, places_of
 from shapedsl.fits.lets import let_arguments, let_form, let_names
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
+from shapedsl.model.printing import value_text
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import NamedFunction, named_functions
 from shapedsl.records.values import form_values, require_derivatives
+from shapedsl.reports.summary import call_text
 
 Value = TypeVar("Value")
+
+_MOST_SEARCHED, _MEMBERS_SHOWN = 2000, 20
 
 
 class UnknownName(ModelError, KeyError):
@@ -30,7 +37,8 @@ class FittedFunction:
     """A fitted function, state, control or let, or a derivative of one, in the data's units.
 
     Call it with one number or array for each name in `arguments`, by position or by name. They
-    broadcast, and NaN in gives NaN out.
+    broadcast, and NaN in gives NaN out. A wide function has a value there too, and takes a label
+    as a table holds it: seen, unseen or missing.
 
     Example:
         >>> f = fit["f"]
@@ -54,6 +62,7 @@ class FittedFunction:
             name, form = source.name, source.at([*map(Argument, arguments)], along)
         require_derivatives(form, record.estimate)
         self._quantity = answers.Quantity(record, name, str(self), arguments, form)
+        self._labels = labels_in(self._quantity)
 
     def __call__(self, /, *arguments: ArrayLike, **named: ArrayLike) -> Any:
         """The value at each point: a number, or an array of the arguments' common shape."""
@@ -79,6 +88,9 @@ class FittedFunction:
                 advice = did_you_mean(str(name), self.arguments)
                 raise _bad_call(f"{self} has no argument {name!r}", advice)
         along = self._along + (arguments or self.arguments)
+        if label := next((name for name in along if name in self._labels), None):
+            advice = "subtract its values at two levels"
+            raise _bad_call(f"`{label}` holds labels, so {self} has no slope in it", advice)
         return FittedFunction(self._record, self._source, self.arguments, along)
 
     def integral(self, a: ArrayLike, b: ArrayLike) -> Any:
@@ -92,7 +104,7 @@ class FittedFunction:
             array([0.07, 0.33])
         """
         limits = _real_array("a", a), _real_array("b", b)
-        value, caution = answers.integral(self._quantity, *limits)
+        value, caution = answers.integral(self._numeric("integral"), *limits)
         if caution:
             warnings.warn(str(caution), ShapeWarning, stacklevel=2)
         return value[()]
@@ -118,7 +130,7 @@ class FittedFunction:
             levels = answers.levels_of(self._quantity, _real_array("response", response))
         else:
             raise _bad_call(f"the inverse of {self} needs either a value or `response=`")
-        return answers.inverse(self._quantity, levels, on)[()]
+        return answers.inverse(self._numeric("inverse"), levels, on)[()]
 
     def argmax(self, on: On = None) -> Any:
         """Where the function is greatest: a number, or a tuple in the order of `arguments`.
@@ -131,7 +143,7 @@ class FittedFunction:
             >>> fit["f"].argmax(), fit["f"].argmax(on=(0.2, 0.7))
             (1.0, 0.7)
         """
-        return answers.argmax(self._quantity, 1.0, on)
+        return answers.argmax(self._numeric("argmax"), 1.0, on)
 
     def argmin(self, on: On = None) -> Any:
         """Where the function is least. It takes and returns what `argmax` does.
@@ -140,7 +152,7 @@ class FittedFunction:
             >>> fit["f"].argmin(on="[0.2, 0.7]")
             0.2
         """
-        return answers.argmax(self._quantity, -1.0, on)
+        return answers.argmax(self._numeric("argmin"), -1.0, on)
 
     def to_scipy(self) -> Any:
         """A spline as a `scipy.interpolate.BSpline`, or in several arguments an `NdBSpline`.
@@ -157,20 +169,34 @@ class FittedFunction:
         return to_scipy([self._quantity], is_family=False)
 
     def __str__(self) -> str:
-        call = f"{self._source}({', '.join(self.arguments)})"
+        call = call_text(str(self._source), self.arguments)
         return f"diff({call}, {', '.join(self._along)})" if self._along else call
 
     def __repr__(self) -> str:
         return f"<fitted {self}>"
+
+    def _numeric(self, question: str) -> answers.Quantity:
+        for name, column in self._labels.items():
+            message = f"`{question}` needs numbers, and `{name}` of {self} holds labels"
+            level = value_text(column.levels[0])
+            advice = f"add a `let` to the model that gives `{name}` a level, such as {level}"
+            raise _bad_call(message, advice)
+        return self._quantity
 
     def _coordinates(
         self, arguments: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
     ) -> Sequence[Array]:
         rest = self.arguments[len(arguments) :]
         if len(arguments) > len(self.arguments) or named.keys() != set(rest):
-            raise _bad_call(f"{self} takes one number or array for each of its arguments")
+            advice = _about_names(rest, named) if named else f"it has {len(self.arguments)}"
+            raise _bad_call(f"{self} takes one number or array for each of its arguments", advice)
         given = [*arguments, *(named[name] for name in rest)]
-        arrays = [_real_array(*pair) for pair in zip(self.arguments, given, strict=True)]
+        arrays = [
+            places_of(self._record, self._labels[name], x)
+            if name in self._labels
+            else _real_array(name, x)
+            for name, x in zip(self.arguments, given, strict=True)
+        ]
         try:
             return np.broadcast_arrays(*arrays)
         except ValueError:
@@ -188,11 +214,15 @@ class Indexed(Mapping[Hashable, Value]):
 
     def __getitem__(self, key: Hashable) -> Value:
         index = key if isinstance(key, tuple) else (key,)
-        for known, value in self._members.items():
+        if all(isinstance(own, str | Real) for own in index) and index in self._members:
+            return self._members[index]
+        # Only a `random` term has more, and its levels are read, not computed.
+        for known, value in self._members.items() if len(self) <= _MOST_SEARCHED else ():
             if len(known) == len(index) and all(map(_same_index, known, index)):
                 return value
         message = f"`{self._name}` has no member {key!r}"
-        advice = f"select by value: {', '.join(map(repr, self))}"
+        shown = ", ".join(map(repr, islice(self, _MEMBERS_SHOWN)))
+        advice = f"select by value: {shown}" + ", …" * (len(self) > _MEMBERS_SHOWN)
         raise UnknownName(Diagnostic(codes.UNKNOWN_NAME, message, suggestion=advice))
 
     def __iter__(self) -> Iterator[Hashable]:
@@ -252,6 +282,8 @@ class FittedFamily(Indexed[FittedFunction]):
 def look_up(record: Record, name: str) -> Any:
     functions = (f for f in named_functions(record.model) if f.name == name)
     if members := {f.member.index: FittedFunction(record, f, f.arguments) for f in functions}:
+        if any(own.name == name and own.is_shrunk for own in record.model.functions):
+            return _shrunk_effects(name, members[()])
         return members[()] if () in members else FittedFamily(name, members)
     variables = [declared.variable for declared in record.model.variables]
     values = {v.index: float(record.estimate.variables[v]) for v in variables if v.name == name}
@@ -272,6 +304,18 @@ def names_in(record: Record) -> list[str]:
     functions = (function.name for function in named_functions(record.model))
     variables = (declared.variable.name for declared in record.model.variables)
     return [*dict.fromkeys([*functions, *variables, *let_names(record)])]
+
+
+def _shrunk_effects(name: str, function: FittedFunction) -> Indexed[float]:
+    (column,) = function._labels.values()
+    effects = function._quantity.values(np.arange(float(len(column.levels)))[:, None]).tolist()
+    return Indexed(name, {(level,): x for level, x in zip(column.levels, effects, strict=True)})
+
+
+def _about_names(wanted: Sequence[str], named: Mapping[str, ArrayLike]) -> str | None:
+    if stray := next((name for name in named if name not in wanted), None):
+        return did_you_mean(stray, wanted) or f"`{stray}` is none of them, or is given twice"
+    return next((f"`{name}` is not given" for name in wanted if name not in named), None)
 
 
 def _same_index(known: IndexValue, asked: object) -> bool:

@@ -19,6 +19,7 @@ from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
 from shapedsl.records.coverage import Coverage, Mask
 from shapedsl.records.record import Record
+from shapedsl.records.terms import terms_of
 from shapedsl.records.trajectories import horizon_of, named_functions
 from shapedsl.records.values import form_values, points_of, stray_times
 from shapedsl.tables import Table, given_tables, is_by_table, open_new_table
@@ -63,12 +64,16 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Predicted `values`: a column for each label, and a row for each row of the `tables`."""
+    """Predicted `values`: a column for each label, and a row for each row of the `tables`.
+
+    If they were asked for, `terms` has each term's contributions, in the same shape.
+    """
 
     labels: tuple[str, ...]
     values: Array
     tables: tuple[Table, ...]
     warnings: tuple[Diagnostic, ...]
+    terms: Mapping[str, Array] = field(default_factory=dict)
 
 
 @dataclass
@@ -107,7 +112,7 @@ def targets_of(model: CheckedModel) -> list[Target]:
     ]
 
 
-def predict(record: Record, data: object) -> Prediction:
+def predict(record: Record, data: object, explains: bool = False) -> Prediction:
     """Beyond the table's own columns and the result, memory does not grow with the rows."""
     record.require_unaltered()
     targets = targets_of(record.model)
@@ -118,6 +123,8 @@ def predict(record: Record, data: object) -> Prediction:
     targets = [target for target in targets if target.table in tables]
     count, numbers = _common_length(tables), _numbers(targets, tables, record)
     values = np.full((count, len(targets)), np.nan)
+    parts = [terms_of(record, target.form) if explains else {} for target in targets]
+    terms = {name: values.copy() for name in dict.fromkeys(name for own in parts for name in own)}
     coverage = functools.cache(functools.partial(Coverage, record.model))
     unpromised, untimely = _Tally(), _Tally()
     for start in range(0, count, _CHUNK_ROWS):
@@ -131,6 +138,9 @@ def predict(record: Record, data: object) -> Prediction:
             held = target.holds(columns, len(rows))
             found = target.responses(form_values(target.form, record, columns, len(rows)))
             values[rows, place] = np.where(held, found, 0.0)
+            for name, shares in terms.items():
+                own = form_values(parts[place].get(name, Form()), record, columns, len(rows))
+                shares[rows, place] = np.where(held, own, 0.0)
             for horizon, times in stray_times(target.form, record, columns, len(rows)):
                 stray[str(horizon)][rows - start] |= ~np.isnan(times)
             for name, beyond in _outside(record, coverage, target.form, columns, len(rows)):
@@ -140,7 +150,7 @@ def predict(record: Record, data: object) -> Prediction:
     labels, warnings = tuple(t.label for t in targets), _warnings(unpromised, untimely, count)
     read = tuple(dict.fromkeys(tables.values()))
     notes = [note for table in read for note in table.notes]
-    return Prediction(labels, values, read, (*notes, *warnings))
+    return Prediction(labels, values, read, (*notes, *warnings), terms)
 
 
 def _open(names: Sequence[str], data: object, model: CheckedModel) -> dict[str, Table]:

@@ -10,7 +10,7 @@ from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import Constraint, Function, Trend
-from shapedsl.model.wide import gapped_columns, wide_names
+from shapedsl.model.wide import gapped_columns, shrunk_columns, wide_names
 from shapedsl.records import codes
 from shapedsl.records.record import Record, schema_with_levels
 from shapedsl.records.values import require_derivatives
@@ -37,8 +37,12 @@ def prove(
     require_derivatives(tuple(constraints), record.estimate)
     # The model's own columns are read too, so that the same rows are dropped as in training.
     used = [c for c in record.ranges if c.table in tables and c.name in tables[c.table].names]
-    gapped = gapped_columns(record.model)
-    facts = gather(tuple(constraints), tables, used, gapped) if tables else record.facts.copy()
+    gapped, shrunk = gapped_columns(record.model), shrunk_columns(record.model)
+    facts = (
+        gather(tuple(constraints), tables, used, gapped, shrunk=shrunk)
+        if tables
+        else record.facts.copy()
+    )
     problem = with_constraints(record.problem, constraints, facts)
     # A proof rests on the kernel being positive definite, which a file cannot vouch for.
     kernels.validate(problem.model)

@@ -47,6 +47,7 @@ class Record:
     `alteration` is set where the file's checksum is wrong. Such a record serves only to find out
     which constraints the change has broken. `fingerprints` and `paths` identify each table's
     training rows and their file. `has_training` says that `problem` and `facts` hold those rows.
+    `importance` is what a saved fit holds of it, since it needs them.
     """
 
     problem: Problem
@@ -61,6 +62,7 @@ class Record:
     paths: Mapping[str, Path] = field(default_factory=dict)
     has_training: bool = False
     model_path: Path | None = None
+    importance: Mapping[str, float] | None = None
 
     def require_unaltered(self) -> None:
         if self.alteration:

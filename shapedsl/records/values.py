@@ -13,6 +13,7 @@ from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
+from shapedsl.records.effects import EffectAt, effect_of
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import Horizon, horizon_of
 from shapedsl.spaces.fitted import evaluate_continued, space_of
@@ -97,6 +98,12 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
     match atom:
         case Variable():
             return record.estimate.variables[atom]
+        case EffectAt(member, axes=()):
+            return record.estimate.functions[member].constant
+        case EffectAt(member, order, point, axes):
+            own = Evaluation(member, tuple(order[j] for j in axes), tuple(point[j] for j in axes))
+            effect = effect_of(record.estimate.functions[member], axes)
+            return evaluate_continued(effect, points_of(own, values, count), own.order)
         case Evaluation(member, order):
             points = points_of(atom, values, count)
             expansion = record.estimate.functions[member]

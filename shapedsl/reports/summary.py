@@ -1,7 +1,8 @@
 """A fit in words and small tables. Our own text is ASCII, so that any console shows it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from shapedsl.binding import columns_in
 from shapedsl.diagnostics import printable
@@ -10,10 +11,12 @@ from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
-from shapedsl.model.kernels import Spline
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Spline, Wide
 from shapedsl.model.levels import labelled_columns
-from shapedsl.model.outcome import Outcome
+from shapedsl.model.outcome import Activity, Outcome
 from shapedsl.model.printing import formula_text, number_text, spline_brief, value_text
+from shapedsl.model.wide import gapped_columns
+from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import plain_functions, trajectory_lines
 from shapedsl.records.values import evaluations
@@ -32,23 +35,104 @@ _NO_PROMISE = {
 }
 _VARIABLES_SHOWN = 20
 _WIDEST_KERNEL, _LONGEST_CHOICE = 44, 200
+_LONGEST_CALL, _TERMS_SHOWN = 60, 20
 
 
 def summary(record: Record, certificate: Certificate, choices: bool = False) -> str:
     """With `choices`, what was chosen is written out however long it is."""
+    is_sum = record.outcome.solver == "additive"
     sections = [
         _headline(record, certificate),
         aligned([*_data_lines(record), *_reading_lines(record), *_objective_lines(record)]),
         aligned([*trajectory_lines(record.model)]),
         _function_table(record),
-        aligned(_continuation_lines(record)),
+        aligned([*_continuation_lines(record), *_wide_lines(record)]),
+        importance_table(record, _TERMS_SHOWN) if is_sum else [],
         _choice_lines(record, choices),
         _term_table(record),
         _value_table(record),
-        verdict_table(certificate, record.outcome.activity),
+        verdict_table(certificate, _activity(record) if is_sum else record.outcome.activity),
         _violation_table(record.outcome),
     ]
     return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def call_text(name: str, arguments: Sequence[str]) -> str:
+    """A function with its arguments, or with the first of very many."""
+    shown = [*arguments]
+    while len(", ".join(shown)) > _LONGEST_CALL and len(shown) > MOST_SPLINE_ARGUMENTS:
+        shown.pop()
+    more = len(arguments) - len(shown)
+    return f"{name}({', '.join(shown)}{f', and {more} more' * bool(more)})"
+
+
+def importance_table(record: Record, most: int | None = None) -> list[str]:
+    """The terms that vary, the most important first."""
+    found = [pair for pair in (importance_if_known(record) or {}).items() if pair[1]]
+    rows = [
+        (name, figure(value, 3), "#" * round(_TERMS_SHOWN * share) if 0 < share <= 1 else "")
+        for name, value in found[:most]
+        for share in [value / found[0][1]]
+    ]
+    lines = aligned(rows, ("term", "importance", ""))
+    if more := len(found) - len(rows):
+        lines.append(f"and {more} more, in `--json` and fit.importance")
+    return lines
+
+
+def _activity(record: Record) -> list[Activity]:
+    """That a constraint of one part binds, with no place known, is said by its price."""
+    single = {own.name for own in record.model.constraints if not own.parts[1:]}
+    return [replace(a, contacts=()) if a.name in single else a for a in record.outcome.activity]
+
+
+def _wide_lines(record: Record) -> Iterator[tuple[str, str]]:
+    for function in (own for own in record.model.functions if own.is_wide):
+        name, kernels = (
+            function.name,
+            [record.estimate.functions[m].kernel for m in function.members],
+        )
+        wides = [kernel for kernel in kernels if isinstance(kernel, Wide)]
+        levels = wides[0].levels
+        if function.is_shrunk:
+            known = record.outcome.hyperparameters.get(name)
+            variance = known.get("variance") if isinstance(known, Mapping) else None
+            spread = ""
+            if isinstance(variance, int | float):
+                spread = f", standard deviation {figure(abs(variance) ** 0.5, 3)}"
+            yield "shrunk", f"{name}: {_counted(levels[0], 'level')}{spread}; a new level gets 0"
+            continue
+        pairs = {effect.axes for wide in wides for effect in wide.effects if effect.axes[1:]}
+        family = f"[{len(wides)} members]" if function.members[0].index else ""
+        counts = levels.count(0), len(levels) - levels.count(0)
+        kinds = (
+            _counted(n, kind) for n, kind in zip(counts, ("number", "label"), strict=True) if n
+        )
+        yield "function", call_text(name + family, function.arguments)
+        yield (
+            "",
+            f"a sum of effects of {' and '.join(kinds)}, and of {_counted(len(pairs), 'pair')}",
+        )
+        if counts[0]:
+            yield "", "beyond its range, a number counts as the nearer end"
+        if counts[1]:
+            yield "", "a new level gets the average over the fitted rows"
+    if any(function.is_wide for function in record.model.functions):
+        inputs = columns_in(tuple(output.prediction for output in record.outputs))
+        gapped = gapped_columns(record.model)
+        needed = [*dict.fromkeys(column.name for column in inputs if column not in gapped)]
+        if gapped:
+            yield (
+                "missing",
+                "an input that is missing has its own effect, or else the average one",
+            )
+        if needed:
+            which = call_text("one of ", needed) if gapped else "an input"
+            yield "missing", f"a row that lacks {which} is predicted as NaN"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _headline(record: Record, certificate: Certificate) -> list[str]:
@@ -120,7 +204,11 @@ def _violation_table(outcome: Outcome) -> list[str]:
 
 def _function_table(record: Record) -> list[str]:
     chosen = record.outcome.hyperparameters
-    rows = [_function_row(record, f, chosen.get(f.name)) for f in plain_functions(record.model)]
+    rows = [
+        _function_row(record, f, chosen.get(f.name))
+        for f in plain_functions(record.model)
+        if not f.is_wide
+    ]
     return aligned(rows, ("function", "kernel", "trend", "ridge", _chosen(record).lower()))
 
 

@@ -1,6 +1,7 @@
 """The constraints of a fit, as a table for people and as JSON."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
@@ -12,6 +13,8 @@ from shapedsl.model.outcome import Activity, Contact
 _SOURCE_WIDTH = 48
 _PARTS_SHOWN = 3
 _PLACES_SHOWN = 3
+_MOST_REPEATS, _WIDTH = 3, 100
+_ENDLESS = "holds on the whole line"
 
 
 def verdict_table(certificate: Certificate, activity: Sequence[Activity] = ()) -> list[str]:
@@ -22,12 +25,20 @@ def verdict_table(certificate: Certificate, activity: Sequence[Activity] = ()) -
     rows = [_row(check, by_name.get(check.name)) for check in certificate.checks]
     header, *lines = aligned(rows, ("constraint", "verdict", "margin", "residual", "price"))
     table = [header]
+    # A long list says it once.
+    common = [check.name for check in certificate.checks if _reach(check) == [_ENDLESS]]
+    common *= len(common) > _MOST_REPEATS
     for line, check in zip(lines, certificate.checks, strict=True):
         contacts = by_name[check.name].contacts if check.name in by_name else ()
         # A single condition that binds needs no note: its price says so.
         contacts = tuple(c for c in contacts if c.where or c.part != check.source)
-        notes = [*_reach(check), *_findings(check), *_bindings(contacts)]
+        reach = [] if check.name in common else _reach(check)
+        notes = [*reach, *_findings(check), *_bindings(contacts)]
         table += [line, *(f"    {note}" for note in notes)]
+    if common:
+        rest = [check.name for check in certificate.checks if check.name not in common]
+        which = f"All but {', '.join(rest)}" if len(rest) < len(common) else ", ".join(common)
+        table += textwrap.wrap(f"{which if rest else 'All'} hold on the whole line.", _WIDTH)
     return [printable(line) for line in table]
 
 
@@ -70,7 +81,7 @@ def _reach(check: Check) -> list[str]:
     if labels := check.extending:
         shown = ", ".join(labels[:3]) + ", …" * (len(labels) > 3)
         return [f"on the whole line: {shown}; the rest is promised on its region only"]
-    return ["holds on the whole line" if check.whole_line else "promised on its region only"]
+    return [_ENDLESS if check.whole_line else "promised on its region only"]
 
 
 def _findings(check: Check) -> list[str]:

@@ -29,7 +29,7 @@ from shapedsl.spaces import with_tangents
 from shapedsl.spaces.spline.basis import Basis
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
-from shapedsl.storage.outcomes import read_outcome
+from shapedsl.storage.outcomes import read_importance, read_outcome
 from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
@@ -131,6 +131,7 @@ def record_in(document: Entry) -> Record:
         fingerprints={name: found for name, found in fingerprints.items() if found is not None},
         paths={name: path for name, own in tables if (path := _relative_path(own.get("path")))},
         model_path=_relative_path(document["model"].get("path")),
+        importance=read_importance(document.get("importance")),
     )
 
 

@@ -77,6 +77,18 @@ def read_outcome(entry: Entry, source: Source) -> Outcome:
     return Outcome(**found, **{name: entry[name].read(kind) for name, kind in others.items()})
 
 
+def write_importance(importance: Mapping[str, float] | None) -> object:
+    """As pairs, whose order no tool that rewrites JSON will change."""
+    return None if importance is None else strict_json([*importance.items()])
+
+
+def read_importance(entry: Entry) -> dict[str, float] | None:
+    if entry.value is None:
+        return None
+    pairs = (own.items(2) for own in entry.items())
+    return {name.read(str): _number_or_nan(value) for name, value in pairs}
+
+
 def _write_warning(warning: Diagnostic, source: Source) -> dict[str, object]:
     span = warning.span
     ends = [span.start, span.end] if span and span.source == source else None

@@ -14,11 +14,12 @@ from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Cell, Reduction
 from shapedsl.model.wide import label_inputs
 from shapedsl.records import codes
+from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import Damaged, Entry
 from shapedsl.storage.loading import FORMAT, MOST_BYTES, VERSION, record_in
-from shapedsl.storage.outcomes import write_outcome
+from shapedsl.storage.outcomes import write_importance, write_outcome
 from shapedsl.storage.trees import write_tree
 from shapedsl.storage.writing import open_output
 
@@ -73,6 +74,7 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         **({"labelled": write_tree(model.labelled)} if model.labelled else {}),
         **({"categorical": [[c.table, c.name] for c in inputs]} if inputs else {}),
         "outcome": write_outcome(record.outcome, source),
+        "importance": write_importance(importance_if_known(record)),
         "variables": [
             {"name": variable.name, "index": variable.index, "value": float(value)}
             for variable, value in record.estimate.variables.items()

@@ -14,6 +14,7 @@ from shapedsl.fits.answers.questions import Quantity
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array, leaves
 from shapedsl.records import codes
+from shapedsl.records.effects import split
 
 _ACCURACY = 1e-11
 # An estimated error over this share of the integral of the size is reported.
@@ -70,7 +71,7 @@ def _along(quantity: Quantity, base: Array, axis: int, a: Array, b: Array) -> tu
 def _over_box(quantity: Quantity, a: Array, b: Array) -> tuple[float, float]:
     """Each term is integrated only along the axes that it reads, so additive lets stay cheap."""
     total, doubts = 0.0, [0.0]
-    terms = (Form((term,)) for term in quantity.form.terms)
+    terms = (Form((term,)) for term in split(quantity.form, quantity.record.estimate).terms)
     for form in (Form((), quantity.form.constant), *terms):
         axes = _axes_read(part := replace(quantity, form=form))
         if len(axes) == 1:

@@ -1,7 +1,8 @@
 """The pieces that a notebook and the report share."""
 
 import math
-from collections.abc import Set
+from collections.abc import Callable, Mapping, Set
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
@@ -10,6 +11,7 @@ from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region, Rows
+from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.reports.pages.markup import block, joined, message, table, tag
 from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_arguments
@@ -19,7 +21,7 @@ from shapedsl.reports.verdicts import verdict_table
 from shapedsl.tables import table_label
 
 _NEUTRAL = "#555555"
-_MOST_PLACES = 4
+_MOST_PLACES, MOST_SIDES, _TERMS_IN_NOTEBOOK = 4, 4, 10
 
 
 def model_fragment(text: str) -> str:
@@ -32,6 +34,7 @@ def fit_fragment(record: Record, certificate: Certificate) -> str:
     return _in_notebook(
         banner(record, certificate),
         figures(record, certificate),
+        terms_table(record, _TERMS_IN_NOTEBOOK),
         certificate_table(record, certificate),
         *(message(str(warning)) for warning in record.outcome.warnings),
         details,
@@ -69,21 +72,32 @@ def figures(record: Record, certificate: Certificate) -> Markup:
     return table(cells.items())
 
 
+def terms_table(record: Record, most: int | None = None) -> Markup:
+    """The terms of a large sum, by importance. Any other fit has none."""
+    found = importance_if_known(record) if record.outcome.solver == "additive" else None
+    rows = [(name, figure(value, 3)) for name, value in (found or {}).items() if value]
+    if more := len(rows) - len(rows[:most]):
+        rows[most:] = [(f"and {more} more", "")]
+    return table(rows, ("term", "importance")) if rows else Markup()
+
+
 def certificate_table(record: Record, certificate: Certificate) -> Markup:
     if not certificate.checks:
         return tag("p", "The model has no constraint.")
     header = ("constraint", "region", "verdict", "margin", "tolerance", "where it binds or fails")
     dated = dated_arguments(record)
-    return table((_row(record, check, dated) for check in certificate.checks), header)
+    ranges = {column.name: ends for column, ends in record.ranges.items()}
+    write = partial(_box_text, dated=dated, ranges=ranges)
+    return table((_row(record, check, write) for check in certificate.checks), header)
 
 
-def _row(record: Record, check: Check, dated: Set[str]) -> list[str]:
+def _row(record: Record, check: Check, write: Callable[[Region, Box], str]) -> list[str]:
     activity = () if check.verdict == "violated" else record.outcome.activity
     _, _, *notes = verdict_table(Certificate((check,)), activity)
     style = f"color:{VERDICT_COLOURS[check.verdict]};font-weight:bold"
     return [
         tag("code", f"{check.name}: {check.source}", style="display:inline-block;min-width:12em"),
-        joined(tag("div", place) for place in _places(record, check, dated)),
+        joined(tag("div", place) for place in _places(record, check, write)),
         tag("span", verdict_word(check), style=style),
         tag("span", figure(check.margin, 3), style="white-space:nowrap"),
         tag("span", figure(check.tolerance, 2), style="white-space:nowrap"),
@@ -91,7 +105,7 @@ def _row(record: Record, check: Check, dated: Set[str]) -> list[str]:
     ]
 
 
-def _places(record: Record, check: Check, dated: Set[str]) -> list[str]:
+def _places(record: Record, check: Check, write: Callable[[Region, Box], str]) -> list[str]:
     """In numbers, since a model's text may say no more than `K`."""
     places: dict[str, None] = {}
     for constraint in (c for c in record.model.constraints if c.name == check.name):
@@ -99,14 +113,19 @@ def _places(record: Record, check: Check, dated: Set[str]) -> list[str]:
             if isinstance(domain, Rows):
                 places[f"the rows of {table_label(domain.table)}"] = None
             elif domain is not None:
-                places |= dict.fromkeys(_box_text(domain, box, dated) for box in domain.boxes)
+                places |= dict.fromkeys(write(domain, box) for box in domain.boxes)
     more = len(places) - _MOST_PLACES
     return [*places][:_MOST_PLACES] + [f"and {more} more"] * (more > 0)
 
 
-def _box_text(region: Region, box: Box, dated: Set[str]) -> str:
+def _box_text(
+    region: Region, box: Box, dated: Set[str], ranges: Mapping[str, tuple[float, float]]
+) -> str:
+    """Of many sides, those that are just their column's range are only counted."""
     sides = []
     for axis, *ends in zip(region.axes, *box.corners(), strict=True):
+        if len(region.axes) > MOST_SIDES and ranges.get(axis.name) == tuple(ends):
+            continue
         low, high = (figure(end, 12) for end in ends)
         sides.append(
             f"{axis.name} = {low}" if low == high else f"{axis.name} in [{low},\u00a0{high}]"
@@ -114,6 +133,8 @@ def _box_text(region: Region, box: Box, dated: Set[str]) -> str:
         if axis.name in dated and ends[0] >= FIRST_DAY and ends[1] <= LAST_DAY:
             days = dict.fromkeys(str(np.datetime64(math.floor(end), "D")) for end in ends)
             sides[-1] += f" ({' to '.join(days)})"
+    if more := len(region.axes) - len(sides):
+        sides.append(f"the data's range in {more}{' more' * bool(sides)} arguments")
     cuts = " and ".join(f"{formula_text(cut)} >= 0" for cut in box.cuts)
     return ", ".join(sides) + f" where {cuts}" * bool(cuts)
 

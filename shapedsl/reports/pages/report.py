@@ -15,7 +15,14 @@ from shapedsl.model.checked import DEFAULT_TABLE
 from shapedsl.records.proving import prove
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
-from shapedsl.reports.pages.fragments import banner, certificate_table, figures, listing
+from shapedsl.reports.pages.fragments import (
+    MOST_SIDES,
+    banner,
+    certificate_table,
+    figures,
+    listing,
+    terms_table,
+)
 from shapedsl.reports.pages.markup import block, image, joined, message, table, tag
 from shapedsl.reports.plots.files import rendered, require_matplotlib
 from shapedsl.reports.plots.scenes import Scene, samples_of
@@ -101,6 +108,7 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
         "Certificate": [certificate_table(record, certificate), *meaning[: 1 + bool(record.rows)]],
         "Warnings": [*map(message, cautions)] or [tag("p", "None.")],
         "Plots": _plots(scene),
+        **({"Terms": [terms]} if (terms := terms_table(record)) else {}),
         "Model": [listing(record.model.source.text)]
         + [table(params, ("param", "value used"))] * bool(params),
         "Data": [*_data(scene)],
@@ -126,7 +134,7 @@ def _plots(scene: Scene) -> list[str]:
         require_matplotlib()
     except ModelError as error:
         return [tag("p", f"There are none, since {error.diagnostics[0].message}")]
-    from shapedsl.reports.plots.canvas import MOST_PANELS, alone
+    from shapedsl.reports.plots.canvas import MOST_PANELS, alone, left_out
     from shapedsl.reports.plots.overview import panels_of
 
     panels, notes, images = panels_of(scene), scene.notes, []
@@ -136,7 +144,7 @@ def _plots(scene: Scene) -> list[str]:
         title = picture.axes[0].get_title("left").replace("\n", ", ")
         images.append(image(rendered(picture, "svg"), title))
     if (more := len(panels) - MOST_PANELS) > 0:
-        notes.append(f"{more} more panels are left out.")
+        notes.append(left_out(more))
     notes.append("Slack is drawn from sample points, for the eye; only the certificate is a proof.")
     return [tag("figure", *images), tag("p", " ".join(notes))]
 
@@ -157,6 +165,13 @@ def _data(scene: Scene) -> Iterator[str]:
         for name, count in record.rows.items()
     ]
     yield table(rows, ("table", "file", "rows used", "dropped", "fingerprint of the values used"))
+    if any(len(function.arguments) > MOST_SIDES for function in record.model.functions):
+        ends = [
+            (c.name, *(figure(x, 12) for x in own))
+            for c, own in record.ranges.items()
+            if not c.levels
+        ]
+        yield table(ends, ("column", "least", "greatest"))
     if scene.shows_training:
         part = " For a streamed table, it covers a sample and the number of rows."
         words = "The rows were read again for this page, and they match the fingerprint."

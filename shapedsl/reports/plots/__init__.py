@@ -1,5 +1,6 @@
 """Pictures of fits. Matplotlib is optional, so it is imported only when one is drawn."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shapedsl.model.certificate import Certificate
@@ -14,9 +15,13 @@ __all__ = ["check_plot", "plot_fit", "require_matplotlib", "save_plot"]
 
 
 def plot_fit(
-    record: Record, certificate: Certificate, data: object, interval: float | None
+    record: Record,
+    certificate: Certificate,
+    data: object,
+    interval: float | None,
+    terms: str | Sequence[str] | None,
 ) -> "Figure":
     require_matplotlib()
     from shapedsl.reports.plots.overview import overview
 
-    return overview(scene_of(record, certificate, data, interval))
+    return overview(scene_of(record, certificate, data, interval), terms)

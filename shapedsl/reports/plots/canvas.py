@@ -1,5 +1,6 @@
 """Panels laid out in one figure, and the look that they share."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, get_epoch
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, FuncFormatter, NullFormatter
@@ -21,7 +23,7 @@ from shapedsl.records.coverage import Mask
 from shapedsl.records.record import Record
 from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, first_days
 from shapedsl.reports.plots.files import rendered, styled
-from shapedsl.reports.plots.graphs import Ends
+from shapedsl.reports.plots.graphs import Ends, widened
 from shapedsl.reports.plots.standing import VERDICT_COLOURS
 
 Panel: TypeAlias = Callable[[Axes], None]
@@ -37,6 +39,8 @@ MOST_PANELS = 24
 _MOST_IN_LEGEND, _MOST_TICKS, _MOST_SLANTED = 12, 30, 14
 _PANEL_WIDTH, _PANEL_HEIGHT = 4.7, 3.5
 _OUTLINE_STEPS = 400
+# An axis is stretched if most of its values lie in this share of it.
+_CROWDED, _TICKS, _STRETCHED = 0.25, 6, " (stretched)"
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _STYLE: Any = {
     # A `$` in a column's name is a dollar sign.
@@ -64,7 +68,7 @@ class Picture(Figure):
 
 def compose(title: str, colour: str, panels: Sequence[Panel], notes: Sequence[str] = ()) -> Figure:
     if (more := len(panels) - MOST_PANELS) > 0:
-        panels, notes = panels[:MOST_PANELS], [*notes, f"{more} more panels are left out."]
+        panels, notes = panels[:MOST_PANELS], [*notes, left_out(more)]
     columns = 2 if len(panels) == 4 else max(1, min(3, len(panels)))
     rows, zoom = max(1, math.ceil(len(panels) / columns)), 1.4 if columns == 1 else 1.0
     width = _PANEL_WIDTH * columns * zoom
@@ -80,6 +84,11 @@ def compose(title: str, colour: str, panels: Sequence[Panel], notes: Sequence[st
         if notes:
             picture.supxlabel(text(" ".join(notes), int(14 * width), 4), size=8.5, color="#555555")
     return picture
+
+
+def left_out(count: int) -> str:
+    more = "1 more panel is" if count == 1 else f"{count} more panels are"
+    return f"{more} left out. Choose terms with `plot --term`, or as `terms`."
 
 
 def alone(draw: Panel) -> Figure:
@@ -110,16 +119,59 @@ def name_axes(axes: Axes, title: str, across: str, up: str, colour: str = INK) -
     axes.set_ylabel(text(up, 40))
 
 
-def name_ticks(axes: Axes, names: Sequence[str]) -> None:
+def name_ticks(axes: Axes, names: Sequence[str], which: str = "x") -> None:
     """Names at 0, 1, 2 and so on."""
     places = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     shown = [text(names[place], 18, 1) for place in places]
-    is_crowded = len(shown) * max(map(len, shown)) > 48
+    if which == "y":
+        size = 6.5 if len(shown) > _MOST_SLANTED else 8
+        axes.set_yticks(places, [text(name, 12, 1) for name in shown], size=size)
+        return
+    is_crowded = len(shown) * max(map(len, shown)) > 40
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     if is_crowded and len(shown) > _MOST_SLANTED:
         slant = {"rotation": 90, "size": 7.5}
     axes.set_xticks(places, shown, **slant)
     axes.set_xlim(-0.6, len(names) - 0.4)
+
+
+def stretch(
+    axes: Axes, which: str, sample: Array, reach: Sequence[float] = (), steps: int = 201
+) -> tuple[Array, str]:
+    """Even steps along an axis, which is stretched where the values crowd; and words for that."""
+    known = sample[np.isfinite(sample)]
+    low, high = widened(min(reach or known, default=0), max(reach or known, default=1))
+    # Ties count once, as a heap of zeros needs no room.
+    first, middle, last = np.quantile(np.unique([*known, low, high]), [0.15, 0.5, 0.85])
+    if len(known) < _TICKS or not 0 < last - first < _CROWDED * (high - low):
+        return np.linspace(low, high, steps), ""
+    width = min(middle - first, last - middle)
+    scale = (lambda x: np.arcsinh((x - middle) / width), lambda u: middle + width * np.sinh(u))
+    getattr(axes, f"set_{which}scale")("function", functions=scale)
+    even = scale[1](np.linspace(scale[0](low), scale[0](high), steps))
+    even[[0, -1]] = low, high
+    places = np.linspace(0, steps - 1, 2 * _TICKS + 1).round().astype(int)
+    # Each tick is the roundest number in the middle of its own stretch of the axis.
+    ticks = [
+        _roundest(*even[[start + (start > 0) * (stop - start) // 4, stop - (stop - start) // 4]])
+        for start, stop in itertools.pairwise(places[::2])
+    ]
+    names = [figure(tick, 12) for tick in ticks]
+    slant = {"rotation": 30} if which == "x" and max(map(len, names)) > 4 else {}
+    getattr(axes, f"set_{which}ticks")(ticks, names, **slant)
+    return even, _STRETCHED
+
+
+def _roundest(low: float, high: float) -> float:
+    powers = 10.0 ** (np.floor(np.log10(high - low)) + np.arange(2, -2, -1))
+    steps = np.outer(powers, [5, 2, 1]).ravel()
+    return float(next(x for x in np.ceil(low / steps) * steps if x <= high))
+
+
+def strokes(axes: Axes, segments: Array, shade: Any) -> None:
+    """Thin lines that have no say in the limits of the axes."""
+    axes.add_collection(LineCollection([*segments], colors=[shade], lw=0.8), autolim=False)
+    axes.autoscale_view()
 
 
 def plain_numbers(axis: Axis) -> None:
@@ -203,7 +255,7 @@ def with_dates(record: Record, panels: Iterable[Panel]) -> list[Panel]:
 def _draw_dated(panel: Panel, firsts: Mapping[str, float], axes: Axes) -> None:
     panel(axes)
     for axis in (axes.xaxis, axes.yaxis):
-        first = firsts.get(axis.get_label_text().partition(" (at ")[0])
+        first = firsts.get(axis.get_label_text().partition(" (at ")[0].removesuffix(_STRETCHED))
         low, high = axis.get_view_interval()
         # An argument may share a column's name, and yet be given a shifted value.
         if first is None or not FIRST_DAY < low < high < LAST_DAY or high < first:

@@ -1,6 +1,7 @@
 """Drawing what was fitted: as curves, as contours, or as separate points."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,9 +18,11 @@ from shapedsl.model.regions import Region, Rows
 from shapedsl.records.coverage import Patch, covers
 from shapedsl.records.record import Record
 from shapedsl.reports.plots import canvas
+from shapedsl.reports.plots.bins import draw_bins
 from shapedsl.reports.plots.canvas import GREY, INK, PALETTE, colours, entry, name_axes
 from shapedsl.reports.plots.graphing import OutputGroup
 from shapedsl.reports.plots.graphs import (
+    Dots,
     Graph,
     GraphLine,
     Input,
@@ -31,7 +34,7 @@ from shapedsl.reports.plots.graphs import (
 )
 from shapedsl.reports.plots.scenes import Sample, Scene
 
-_STEPS, _IN_A_BIN = 401, 15
+_STEPS = 401
 # An input that spans this ratio, and whose rows crowd at its low end, gets a logarithmic axis.
 _WIDE_RATIO, _CROWDED = 300, 0.05
 _SURFACE_STEPS = 61
@@ -57,8 +60,8 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
             low, high = scene.band.around(partial(_levelled, line, values, level))
             label = f"{100 * scene.band.level:g}% interval" * (len(heights) == 1)
             axes.fill_between(x, low, high, color=shade, alpha=0.22, lw=0, label=label)
-    if graph.is_term and graph.dots and graph.dots.heights is not None:
-        _keep_outliers_off(axes, graph.dots.heights, np.concatenate(heights))
+    if graph.is_term and graph.dots:
+        _keep_outliers_off(axes, graph.dots, np.concatenate(heights))
     if not held:
         _draw_joints(record, graph, along, x, axes)
         _draw_limits(record, graph, x, axes)
@@ -72,7 +75,7 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
     low, high = graph.spans[along]
     dots, forms = graph.dots, [line.form for line in graph.lines]
     is_wide = low > 0 and high > _WIDE_RATIO * low and dots and dots.heights is not None
-    if dots and is_wide and np.median(dots.values[along]) < _CROWDED * high:
+    if dots and is_wide and np.nanmedian(dots.values[along]) < _CROWDED * high:
         axes.set_xscale("log")
         canvas.plain_numbers(axes.xaxis)
         return through_knots(record, forms, along, np.geomspace(low, high, _STEPS))
@@ -111,26 +114,22 @@ def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
         if held:
             y = y - line.at(record, dots.values) + line.at(record, {**dots.values, **held})
         label = "" if grouped else dots.label
-        axes.scatter(x[own], y[own], color=shade, label=label, **_dot_style(len(x)))
-        if own.sum() >= 2 * _IN_A_BIN and np.isin(y, (0, 1)).all():
-            _draw_shares(axes, x[own], y[own], shade if grouped else INK)
-
-
-def _draw_shares(axes: Axes, x: Array, y: Array, shade: Any) -> None:
-    """Rows of 0 and 1 say little to the eye; the share of ones among neighbours says more."""
-    edges = np.quantile(x, np.linspace(0, 1, min(12, len(x) // _IN_A_BIN) + 1)[1:-1])
-    bins = np.searchsorted(edges, x)
-    means = np.array([(x[bins == j].mean(), y[bins == j].mean()) for j in np.unique(bins)])
-    axes.plot(*means.T, "o", color=shade, mfc="white", ms=5, label="share in a bin", zorder=4)
+        if dots.misses is None:
+            axes.scatter(x[own], y[own], color=shade, label=label, **_dot_style(len(x)))
+        else:
+            rows = replace(dots, heights=y).only(line)
+            draw_bins(axes, x[own], rows, shade if grouped else INK, label=label)
 
 
 def _dot_style(count: int) -> dict[str, Any]:
     return {"s": 16 if count < 300 else 7, "alpha": 0.65 if count < 300 else 0.35, "lw": 0}
 
 
-def _keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
+def _keep_outliers_off(axes: Axes, dots: Dots, effects: Array) -> None:
     """A few huge working residuals would flatten the term that they are drawn around."""
-    finite = residuals[np.isfinite(residuals)]
+    if dots.heights is None or dots.misses is not None:
+        return
+    finite = dots.heights[np.isfinite(dots.heights)]
     if not finite.size or not np.isfinite(effects).any():
         return
     low, high = np.quantile(finite, [0.03, 0.97])
@@ -144,7 +143,7 @@ def _keep_outliers_off(axes: Axes, residuals: Array, effects: Array) -> None:
 
 def _held(graph: Graph, along: Input) -> Values:
     return {
-        axis: float(np.median(graph.dots.values[axis] if graph.dots else span))
+        axis: float(np.nanmedian(graph.dots.values[axis] if graph.dots else span))
         for axis, span in graph.spans.items()
         if axis != along
     }
@@ -259,7 +258,12 @@ def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> Non
 def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
     lines = sorted(graph.lines, key=partial(_written_place, scene.record))
     places, effects = np.arange(len(lines)), _effects(lines, scene.record)
-    if (dots := graph.dots) and dots.heights is not None:
+    if (dots := graph.dots) and dots.heights is not None and dots.misses is not None:
+        x = np.full(len(dots.heights), np.nan)
+        for place, line in enumerate(lines):
+            x[dots.of(line)] = place
+        draw_bins(axes, x, dots, INK, True, dots.label)
+    elif dots and dots.heights is not None:
         x = np.random.default_rng(0).uniform(-0.22, 0.22, len(dots.heights))
         for place, line in enumerate(lines):
             own, style = dots.of(line), _dot_style(len(x))
@@ -270,8 +274,8 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
         axes.bar(places, high - low, 0.6, low, color=PALETTE[0], alpha=0.25, label=label)
         axes.use_sticky_edges = False
     axes.hlines(effects, places - 0.3, places + 0.3, color=PALETTE[0], lw=2.5, label="fit")
-    if dots and dots.heights is not None:
-        _keep_outliers_off(axes, dots.heights, effects)
+    if dots:
+        _keep_outliers_off(axes, dots, effects)
     columns = [column for column in lines[0].held if isinstance(column, Column)]
     names = [", ".join(level_name(c, int(line.held[c])) for c in columns) for line in lines]
     are_distinct = len({*names}) == len(names)

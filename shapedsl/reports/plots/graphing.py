@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,17 +11,21 @@ from shapedsl.model import formulas
 from shapedsl.model.checked import FitStatement, Function, Output, Part
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Values, evaluate, varies
-from shapedsl.model.printing import formula_text, value_text
+from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Domain, Region
+from shapedsl.model.wide import shrunk_columns
 from shapedsl.records.prediction import Target
 from shapedsl.records.record import Record
+from shapedsl.records.terms import subject_of, terms_of
 from shapedsl.records.trajectories import named_functions, plain_functions
 from shapedsl.records.values import form_values, points_of
 from shapedsl.reports.plots import graphs
 from shapedsl.reports.plots.graphs import Dots, Ends, Graph, GraphLine, Input, plain_text, widened
-from shapedsl.reports.plots.scenes import Sample, Scene
+from shapedsl.reports.plots.scenes import MOST_BINNED, Sample, Scene
 
-_PROBES = 256
+_PROBES, _MOST_SHRUNK_CURVES = 256, 30
+# Counts lie in a few lines if this share of them is zero.
+_MANY_ZEROS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,52 @@ class OutputGroup:
         return len(self.outputs) > 1 and all(o.loss.kind.fits_quantile for o in self.outputs)
 
     @property
+    def effect_name(self) -> str:
+        link = self.middle.loss.link
+        return f"effect on {link}({self.name})" if link else f"effect on {self.name}"
+
+    @cached_property
+    def every_terms(self) -> list[dict[str, Form]]:
+        """For each output, by name, the terms that vary with the row."""
+        found = (terms_of(self.scene.record, output.prediction) for output in self.outputs)
+        return [{name: form for name, form in own.items() if _is_drawn(form)} for own in found]
+
+    @property
+    def terms(self) -> dict[str, Form]:
+        return self.every_terms[len(self.outputs) // 2]
+
+    @cached_property
+    def is_coarse(self) -> bool:
+        """Whether the mean of a response with so few values is seen only in bins of rows."""
+        sample, loss = self.sample, self.middle.loss
+        if not sample or sample.count < 2 * graphs.IN_A_BIN or loss.is_robust or self.fit.support:
+            return False
+        y = _on(self.middle.response, sample)
+        return bool(np.isin(y, (0, 1)).all() or (loss.link and np.mean(y == 0) > _MANY_ZEROS))
+
+    @cached_property
+    def actual_and_expected(self) -> tuple[Dots, Dots]:
+        """The responses and their fitted means, to be binned. The rows must be at hand."""
+        sample = self.scene.samples[self.fit.table].thinned(MOST_BINNED)
+        observed, fitted = self.observed_and_fitted(sample)
+        weights = _on(self.middle.weight, sample)
+        misses = weights * (observed - fitted)
+        actual = Dots("data, in bins", sample.values, observed, weights, misses)
+        return actual, replace(actual, heights=fitted)
+
+    def partial_means(self, term: Form) -> Dots | None:
+        """A term's partial residuals, to be binned with the weights that the link gives them."""
+        if not self.sample:
+            return None
+        actual, expected = self.actual_and_expected
+        assert actual.heights is not None and actual.weights is not None
+        assert expected.heights is not None
+        slopes = self._slopes(expected.heights)
+        effects = form_values(term, self.scene.record, actual.values, len(slopes))
+        heights = effects + (actual.heights - expected.heights) / slopes
+        return replace(actual, heights=heights, weights=slopes * actual.weights)
+
+    @cached_property
     def sample(self) -> Sample | None:
         whole = self.scene.samples.get(self.fit.table)
         return whole and whole.thinned()
@@ -59,8 +110,10 @@ class OutputGroup:
         """None where the prediction has too many inputs to be seen at once."""
         numeric, labelled = _columns(tuple(output.prediction for output in self.outputs))
         is_curve = len(numeric) == 1 and len(labelled) <= 1
-        is_surface = len(numeric) == 2 and not labelled and len(_terms(self.middle)) <= 1
-        if self.fit.support or not (is_curve or is_surface):
+        is_surface = len(numeric) == 2 and not labelled and len(self.terms) <= 1
+        shrunk = shrunk_columns(self.scene.record.model)
+        is_crowded = any(c in shrunk and len(c.levels) > _MOST_SHRUNK_CURVES for c in labelled)
+        if self.fit.support or is_crowded or not (is_curve or is_surface):
             return None
         scale = self._target.responses if self.middle.loss.link else None
         lines = [
@@ -70,17 +123,17 @@ class OutputGroup:
         ]
         sample = self.sample
         dots = Dots("data", sample.values, _on(self.middle.response, sample)) if sample else None
+        if is_curve and self.is_coarse:
+            dots = self.actual_and_expected[0]
         spans: dict[Input, Ends] = {c: self._span(c) for c in numeric}
         title = f"{self.name} against {' and '.join(column.name for column in numeric)}"
         return Graph(title, self.name, spans, lines, dots, self.is_fan and not labelled)
 
-    def terms(self) -> list[Graph]:
-        """A factor's graph has no `spans`, and a line for each level."""
-        return [self._term(key) for key in _terms(self.middle)]
-
-    def _term(self, key: str) -> Graph:
-        own = [(o, _terms(o)[key]) for o in self.outputs if key in _terms(o)]
-        middle, sample = _terms(self.middle)[key], self.sample
+    def term(self, key: str) -> Graph:
+        """Unless it is wide. A factor's graph has no `spans`, and a line for each level."""
+        pairs = zip(self.outputs, self.every_terms, strict=True)
+        own = [(output, terms[key]) for output, terms in pairs if key in terms]
+        middle, sample = self.terms[key], self.sample
         atom = middle.terms[0][0]
         numeric, labelled = _columns(tuple(factor for _, factor in middle.terms))
         inputs: dict[Input, Formula] = {column: column for column in numeric}
@@ -97,20 +150,23 @@ class OutputGroup:
         ]
         if isinstance(atom, Evaluation) and numeric:
             # A coefficient that varies with another column is seen best by itself.
-            title, sample = f"{key}, which multiplies {', '.join(c.name for c in numeric)}", None
+            names = ", ".join(column.name for column in numeric)
+            title, sample = f"{subject_of(atom)}, which multiplies {names}", None
             atoms = dict.fromkeys(a for _, form in own for a, _ in form.terms)
             lines = [GraphLine(_member(a) * (len(atoms) > 1), Form(((a, ONE),))) for a in atoms]
         spans = {axis: self._span(formula) for axis, formula in inputs.items()}
         if self.fit.support:
             return self._density(key, inputs, lines[0])
         dots = None
-        if sample:
-            values = {**sample.values, **{axis: _on(x, sample) for axis, x in inputs.items()}}
+        if sample and self.is_coarse and len(spans) != 2:
+            dots = self.partial_means(middle)
+        elif sample:
             effects = form_values(middle, self.scene.record, sample.values, sample.count)
-            dots = Dots("partial residuals", values, effects + self._residuals(sample))
-        link = self.middle.loss.link
-        name = f"effect on {link}({self.name})" if link else f"effect on {self.name}"
-        return Graph(title, name, spans, lines, dots, is_term=True)
+            dots = Dots("partial residuals", sample.values, effects + self._residuals(sample))
+        if dots:
+            along = {axis: on_rows(x, dots.values) for axis, x in inputs.items()}
+            dots = replace(dots, values={**dots.values, **along})
+        return Graph(title, self.effect_name, spans, lines, dots, is_term=True)
 
     def _density(self, name: str, inputs: dict[Input, Formula], line: GraphLine) -> Graph:
         support, whole = self.fit.support, self.scene.samples.get(self.fit.table)
@@ -125,12 +181,16 @@ class OutputGroup:
         line = replace(line, scale=self._target.responses, support=support)
         return Graph(name, "density", spans, [line], dots)
 
-    @np.errstate(all="ignore")
     def _residuals(self, sample: Sample) -> Array:
         """Under a link these are working residuals, in the units in which the terms add up."""
         observed, fitted = self.observed_and_fitted(sample)
-        slopes = {None: np.ones(1), "log": fitted, "logit": fitted * (1 - fitted)}
-        return np.asarray((observed - fitted) / slopes[self.middle.loss.link])
+        return np.asarray((observed - fitted) / self._slopes(fitted))
+
+    def _slopes(self, fitted: Array) -> Array:
+        """Of the mean, in the sum of the terms."""
+        if not (link := self.middle.loss.link):
+            return np.ones(len(fitted))
+        return np.clip(fitted if link == "log" else fitted * (1 - fitted), 1e-100, 1e100)
 
     def _span(self, formula: Formula) -> Ends:
         """Of the rows drawn and of those fitted, which leave each column's range behind."""
@@ -168,19 +228,14 @@ def _quantile(output: Output) -> float:
     return level.value if is_quantile and isinstance(level, formulas.Number) else 0.0
 
 
-def _terms(output: Output) -> dict[str, Form]:
-    """By name, the parts of the prediction that vary with the row."""
-    found: dict[str, list[tuple[Atom, Formula]]] = {}
-    for atom, factor in output.prediction.terms:
-        if isinstance(atom, Evaluation) and any(map(varies, atom.point)):
-            name = "d" * sum(atom.order) + atom.member.function
-            key = f"{name}({', '.join(map(formula_text, atom.point))})"
-        elif isinstance(atom, Variable) and varies(factor):
-            key = atom.name
-        else:
-            continue
-        found.setdefault(key, []).append((atom, factor))
-    return {key: Form(tuple(terms)) for key, terms in found.items()}
+def _is_drawn(term: Form) -> bool:
+    """The coefficient that stands in for a missing column has no curve."""
+    return any(
+        any(map(varies, atom.point))
+        if isinstance(atom, Evaluation)
+        else isinstance(atom, Variable) and varies(factor) and not atom.name.startswith("missing(")
+        for atom, factor in term.terms
+    )
 
 
 def _along_own_axes(form: Form) -> Form:
@@ -204,6 +259,10 @@ def _columns(node: object) -> tuple[list[Column], list[Column]]:
     """Those of numbers, and those of labels."""
     found = columns_in(node)
     return [c for c in found if not c.levels], [c for c in found if c.levels]
+
+
+def on_rows(formula: Formula, values: Values) -> Array:
+    return np.broadcast_to(evaluate(formula, values), len(next(iter(values.values()))))
 
 
 def _on(formula: Formula, sample: Sample) -> Array:

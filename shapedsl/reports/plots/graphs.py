@@ -27,7 +27,7 @@ from shapedsl.records.values import evaluations, form_values, knot_number, point
 Input = Argument | Column
 Ends = tuple[float, float]
 
-MOST_GROUPS = 200
+MOST_GROUPS, IN_A_BIN = 200, 15
 # The steps that a line takes in each span of a spline, and that a map does.
 _IN_A_LINE, _IN_A_MAP = 8, 2
 _MOST_HALVINGS, _MOST_STEPS = 64, 300
@@ -70,12 +70,16 @@ class GraphLine:
 
 @dataclass(frozen=True, eq=False)
 class Dots:
-    """The rows of a graph. A density's have `weights` in place of `heights`."""
+    """The rows of a graph. A density's have `weights` in place of `heights`.
+
+    Rows that have `misses`, their weighted residuals, are drawn as weighted means in bins.
+    """
 
     label: str
     values: Values
     heights: Array | None
     weights: Array | None = None
+    misses: Array | None = None
 
     def of(self, line: GraphLine) -> Mask:
         """The rows of the line's group."""
@@ -87,7 +91,8 @@ class Dots:
     def only(self, line: GraphLine) -> "Dots":
         own = self.of(line)
         values = {leaf: np.asarray(x)[own] for leaf, x in self.values.items()}
-        return Dots(self.label, values, None if self.heights is None else self.heights[own])
+        arrays = (None if x is None else x[own] for x in (self.heights, self.weights, self.misses))
+        return Dots(self.label, values, *arrays)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from shapedsl.model.certificate import Check
 from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.canvas import with_dates
 from shapedsl.reports.plots.drawing import draw_dots, set_up_axis
+from shapedsl.reports.plots.effects import effect_view
 from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
 from shapedsl.reports.plots.graphs import Graph
 from shapedsl.reports.plots.scenes import Scene
@@ -39,7 +40,11 @@ def _panels(scenes: Mapping[str, Scene], first: Scene) -> Iterator[canvas.Panel]
     graphs += signal_graphs(first.record, "state") + signal_graphs(first.record, "control")
     for outputs in output_groups(first):
         whole = outputs.whole()
-        graphs += [whole] if whole else outputs.terms()
+        graphs += (
+            [whole]
+            if whole
+            else [outputs.term(name) for name in outputs.terms if not effect_view(outputs, name)]
+        )
     for graph in graphs:
         if len(graph.spans) == 1:
             yield partial(_draw_curves, scenes, graph)

@@ -1,6 +1,6 @@
 """Which panels a fit gets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -8,10 +8,22 @@ from itertools import groupby
 import numpy as np
 from matplotlib.figure import Figure
 
+from shapedsl.binding import columns_in
+from shapedsl.diagnostics import Diagnostic, ModelError, did_you_mean
 from shapedsl.model.checked import VariableRange
+from shapedsl.records import codes
+from shapedsl.records.importance import importance_if_known
+from shapedsl.records.terms import terms_of
 from shapedsl.reports.plots import canvas, drawing
+from shapedsl.reports.plots.bins import draw_calibration, draw_experience
 from shapedsl.reports.plots.canvas import Panel, with_dates
-from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
+from shapedsl.reports.plots.effects import draw_effect, draw_importance, effect_view
+from shapedsl.reports.plots.graphing import (
+    OutputGroup,
+    function_graphs,
+    output_groups,
+    signal_graphs,
+)
 from shapedsl.reports.plots.graphs import Graph, group_name
 from shapedsl.reports.plots.scenes import Scene
 from shapedsl.reports.plots.slacks import slack_panels
@@ -20,11 +32,14 @@ from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standin
 _MOST_SURFACES = _MOST_FANS = 6
 
 
-def overview(scene: Scene) -> Figure:
+def overview(scene: Scene, terms: str | Sequence[str] | None = None) -> Figure:
     verdict, words = standing(scene.record, scene.certificate)
     colour = canvas.INK if verdict in ("proved", "none") else VERDICT_COLOURS[verdict]
     title = f"{short_name(scene.record.model.source.name)}: {words}"
-    return canvas.compose(title, colour, panels_of(scene), scene.notes)
+    if terms is None:
+        return canvas.compose(title, colour, panels_of(scene), scene.notes)
+    wanted = [terms] if isinstance(terms, str) or not isinstance(terms, Iterable) else [*terms]
+    return canvas.compose(title, colour, _chosen_panels(scene, wanted), scene.notes)
 
 
 def panels_of(scene: Scene) -> list[Panel]:
@@ -41,16 +56,73 @@ def panels_of(scene: Scene) -> list[Panel]:
 
 
 def _statement_panels(scene: Scene) -> Iterator[Panel]:
-    for outputs in output_groups(scene):
-        whole, terms = outputs.whole(), outputs.terms()
+    """A large sum leads with what judges it as a whole, since its last terms may find no room."""
+    is_sum = scene.record.outcome.solver == "additive"
+    importance = (is_sum and importance_if_known(scene.record)) or {}
+    ranks = {name: rank for rank, name in enumerate(importance)}
+    groups = [*output_groups(scene)]
+    if len(varying := {name: own for name, own in importance.items() if own > 0}) > 2:
+        quantity = "term" if groups[1:] else groups[0].effect_name
+        yield partial(draw_importance, varying, quantity)
+    for outputs in groups:
+        whole, names = outputs.whole(), sorted(outputs.terms, key=lambda name: ranks.get(name, 0))
         if whole:
             for graph in _fans(whole) if outputs.is_fan else [whole]:
                 yield from _graph_panels(scene, graph)
-        if not whole or len(terms) > 1:
-            for term in terms:
-                yield from _graph_panels(scene, term)
-        if not whole and not outputs.fit.support and (sample := outputs.sample):
-            yield partial(drawing.draw_agreement, outputs, sample)
+        checks = [*_check_panels(outputs, whole, names)]
+        drawn = names if not whole or names[1:] else []
+        terms = [panel for name in drawn for panel in _term_panels(outputs, name)]
+        yield from (*checks, *terms) if is_sum else (*terms, *checks)
+
+
+def _check_panels(
+    outputs: OutputGroup, whole: Graph | None, names: Sequence[str]
+) -> Iterator[Panel]:
+    """How the fit agrees with the rows, where one curve cannot show that."""
+    if not outputs.sample or outputs.fit.support or (whole and len(whole.spans) == 1):
+        return
+    if outputs.is_coarse:
+        yield partial(draw_calibration, outputs)
+    elif not whole:
+        yield partial(drawing.draw_agreement, outputs, outputs.sample)
+    yield from _experience_panels(outputs, names)[:1]
+
+
+def _experience_panels(outputs: OutputGroup, names: Sequence[str]) -> list[Panel]:
+    if not outputs.sample or not (outputs.is_coarse or outputs.middle.loss.link):
+        return []
+    columns = dict.fromkeys(c for name in names for c in columns_in(outputs.terms[name]))
+    return [partial(draw_experience, outputs, column) for column in columns]
+
+
+def _term_panels(outputs: OutputGroup, name: str) -> Iterator[Panel]:
+    if (view := effect_view(outputs, name)) is None:
+        yield from _graph_panels(outputs.scene, outputs.term(name))
+    elif view.knots:
+        yield partial(draw_effect, view)
+
+
+def _chosen_panels(scene: Scene, wanted: Sequence[str]) -> list[Panel]:
+    """Those of terms, named as they are or by a column that they read."""
+    record, groups = scene.record, [*output_groups(scene)]
+    known = [name for output in record.outputs for name in terms_of(record, output.prediction)]
+    known += [c.name for c in columns_in(tuple(output.prediction for output in record.outputs))]
+    for name in (name for name in wanted if name not in known):
+        advice = did_you_mean(str(name), known) or "the names are those of `fit.importance`"
+        message = f"the fit has no term or input column {name!r}"
+        raise ModelError(Diagnostic(codes.UNKNOWN_NAME, message, suggestion=advice))
+    panels: list[Panel] = []
+    for outputs in groups:
+        reads = {
+            name: {name, *(c.name for c in columns_in(x))} for name, x in outputs.terms.items()
+        }
+        names = [*dict.fromkeys(name for own in wanted for name in reads if own in reads[name])]
+        panels += [panel for name in names for panel in _term_panels(outputs, name)]
+        panels += _experience_panels(outputs, [name for name in names if len(reads[name]) == 2])
+    if not panels:
+        message = "`terms` names no term that varies from row to row, so there is nothing to draw"
+        raise ModelError(Diagnostic(codes.BAD_CALL, message))
+    return with_dates(record, panels)
 
 
 def _fans(graph: Graph) -> list[Graph]:

@@ -11,13 +11,14 @@ from shapedsl.diagnostics import DataError, ModelError, ShapeWarning
 from shapedsl.inference import bootstrap, draws_for
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.formulas import Array, Values
+from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training, with_training_if_found
 from shapedsl.reports.plots.graphs import MOST_GROUPS
 from shapedsl.tables import given_tables, is_by_table, open_new_table
 
-MOST_DOTS = 2000
+MOST_DOTS, MOST_BINNED = 2000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,12 @@ class Sample:
     count: int
     total: int
 
-    def thinned(self) -> "Sample":
+    def thinned(self, most: int = MOST_DOTS) -> "Sample":
         """A seeded random subset, since every n-th row could follow a cycle in the table."""
-        if self.count <= MOST_DOTS:
+        if self.count <= most:
             return self
-        kept = np.sort(np.random.default_rng(0).choice(self.count, MOST_DOTS, replace=False))
-        return Sample({leaf: x[kept] for leaf, x in self.values.items()}, MOST_DOTS, self.total)
+        kept = np.sort(np.random.default_rng(0).choice(self.count, most, replace=False))
+        return Sample({leaf: x[kept] for leaf, x in self.values.items()}, most, self.total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +65,11 @@ class Scene:
         for sample in self.samples.values():
             if sample.total > MOST_DOTS:
                 notes.append(f"Dots show a random {MOST_DOTS:,} of {sample.total:,} rows.")
+            if sample.count > MOST_BINNED:
+                notes.append(f"Bins hold a random {MOST_BINNED:,}.")
+        shrunk = shrunk_columns(self.record.model)
         for column in self.record.model.labelled:
-            if len(column.levels) > MOST_GROUPS:
+            if len(column.levels) > MOST_GROUPS and column not in shrunk:
                 notes.append(f"Only the first {MOST_GROUPS} levels of {column.name} are drawn.")
         if self.band:
             notes.append(f"Bands are pointwise {100 * self.band.level:g}% bootstrap intervals.")
@@ -114,7 +118,8 @@ def _other_rows(record: Record, data: object) -> dict[str, Sample]:
     given = given_tables(names, data) if is_by_table(data) else dict.fromkeys(names, data)
     for name, source in given.items():
         fits = tuple(fit for fit in model.all_fits if fit.table == name)
-        facts = gather(fits, {name: open_new_table(source, name, model.tables)})
+        tables = {name: open_new_table(source, name, model.tables)}
+        facts = gather(fits, tables, (), gapped_columns(model), shrunk=shrunk_columns(model))
         count = len(facts.row_numbers[name])
         samples[name] = Sample({c: facts.columns[c] for c in columns_in(fits)}, count, count)
     return samples

@@ -17,6 +17,7 @@ from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.outcome import Contact
 from shapedsl.model.regions import Box, Region, Rows
+from shapedsl.model.wide import wide_names
 from shapedsl.records.coverage import Mask
 from shapedsl.records.record import Record
 from shapedsl.records.values import form_values
@@ -154,9 +155,12 @@ def _by_free_axes(
 
 def slack_panels(scene: Scene) -> Iterator[Panel]:
     checks = {check.name: check for check in scene.certificate.checks}
-    listed = dict(checks)
+    listed, wide = dict(checks), wide_names(scene.record.model)
     for constraint in scene.record.model.constraints:
         check, drawn = checks[constraint.name], set()
+        # No plane through so many axes says much, and the effects' own panels show the shapes.
+        if any(own.function in wide for part in constraint.parts for own in part.form.members()):
+            continue
         for view in slack_views(constraint):
             drawn |= {*view.parts}
             if len(view.free) == 1:
@@ -173,7 +177,9 @@ def slack_panels(scene: Scene) -> Iterator[Panel]:
             del listed[constraint.name]
     # What is not proved comes first, so that a long list cannot hide it.
     if rest := sorted(listed.values(), key=lambda check: check.verdict == "proved"):
-        yield partial(_draw_list, rest)
+        yield partial(
+            _draw_list, rest, "constraints" if wide else "equalities and single conditions"
+        )
 
 
 def mark_violations(axes: Axes, x: Array, y: Array, tolerance: float) -> None:
@@ -305,10 +311,10 @@ def _draw_rows(scene: Scene, check: Check, table: str, parts: Sequence[Part], ax
     _name(axes, check, "row", quantity(parts))
 
 
-def _draw_list(checks: Sequence[Check], axes: Axes) -> None:
+def _draw_list(checks: Sequence[Check], title: str, axes: Axes) -> None:
     """Equalities and single conditions have no curve, only the verifier's figure."""
     axes.set_axis_off()
-    axes.set_title("equalities and single conditions")
+    axes.set_title(title)
     write = partial(axes.annotate, xy=(0, 1), textcoords="offset points", va="top", size=8.5)
     for place, check in enumerate(checks[:_LISTED]):
         found = f"slack {figure(check.margin, 3)}"
