@@ -12,10 +12,11 @@ import numpy as np
 from shapedsl.fits.answers.curves import Curve
 from shapedsl.fits.answers.questions import CutBox, On, Quantity, boxes_of
 from shapedsl.model.formulas import Array, evaluate
+from shapedsl.model.wide import wide_names
 from shapedsl.records.values import evaluations
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4096, 1 << 17
-_STARTS = 24
+_STARTS, _MOST_WIDE_AXES = 24, 6
 # Slopes are differences of fourth order, over this share of the length scale.
 _STEP = 1e-3
 _SHORTEST = 1e-16
@@ -36,6 +37,10 @@ def argmax(quantity: Quantity, sign: float, on: On) -> float | tuple[float, ...]
 def _best(quantity: Quantity, sign: float, box: CutBox) -> Array:
     if not box.free_axes:
         return box.lower
+    wide = wide_names(quantity.record.model) & {own.function for own in quantity.form.members()}
+    if wide and len(box.free_axes) > _MOST_WIDE_AXES:
+        complaint = f"has too many peaks to search in over {_MOST_WIDE_AXES} arguments at once"
+        raise quantity.no_answer(complaint, "hold the others, with equal ends in `on`")
     if len(box.free_axes) > 1 or box.cuts:
         return _PeakSearch(quantity, sign, box).best()
     (axis,) = box.free_axes

@@ -25,7 +25,8 @@ def inverse(quantity: Quantity, levels: Array, on: On) -> Array:
     box, *others = boxes_of(quantity, on)
     if others or box.cuts or len(box.free_axes) != 1:
         message = f"the inverse of {quantity.label} needs one interval of one argument"
-        held = ", (2, 2)" * (len(quantity.arguments) - 1)
+        count = len(quantity.arguments) - 1
+        held = ", (2, 2)" * min(count, 3) + ", …" * (count > 3)
         advice = f"hold the others, as in `on=[(0, 1){held}]`" if held else "give `on=(a, b)`"
         raise ModelError(Diagnostic(codes.BAD_CALL, message, suggestion=advice))
     (axis,) = box.free_axes

@@ -153,7 +153,7 @@ def stretch(
     places = np.linspace(0, steps - 1, 2 * _TICKS + 1).round().astype(int)
     # Each tick is the roundest number in the middle of its own stretch of the axis.
     ticks = [
-        _roundest(*even[[start + (start > 0) * (stop - start) // 4, stop - (stop - start) // 4]])
+        _roundest(*even[[start + (start > 0) * (stop - start) // 3, stop - (stop - start) // 3]])
         for start, stop in itertools.pairwise(places[::2])
     ]
     names = [figure(tick, 12) for tick in ticks]
