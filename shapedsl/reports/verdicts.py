@@ -13,7 +13,7 @@ from shapedsl.model.outcome import Activity, Contact
 _SOURCE_WIDTH = 48
 _PARTS_SHOWN = 3
 _PLACES_SHOWN = 3
-_MOST_REPEATS, _WIDTH = 3, 100
+_MOST_REPEATS, _IN_A_LINE, _WIDTH = 3, 4, 100
 _ENDLESS = "holds on the whole line"
 
 
@@ -87,9 +87,10 @@ def _reach(check: Check) -> list[str]:
 def _findings(check: Check) -> list[str]:
     if check.verdict == "violated":
         amount = f" by {figure(check.amount, 3)}" if check.amount is not None else ""
-        spots = {name: (value, value) for name, value in (check.witness or {}).items()}
-        place = f" at {_place(spots, 9)}" if spots else ""
-        return [f"{check.part or 'it'} fails{amount}{place}"]
+        spots = [_place({name: (x, x)}, 9) for name, x in (check.witness or {}).items()]
+        lines = [", ".join(spots[j : j + _IN_A_LINE]) for j in range(0, len(spots), _IN_A_LINE)]
+        failure = f"{check.part or 'it'} fails{amount}" + " at" * bool(lines)
+        return [failure, *lines] if lines[1:] else [" ".join([failure, *lines])]
     if check.verdict == "unknown":
         return [": ".join(filter(None, (check.part, check.reason or "it could not be decided")))]
     if check.margin < 0 and check.residual is None:

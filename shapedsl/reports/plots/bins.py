@@ -27,8 +27,8 @@ def binned(x: Array, dots: Dots, are_levels: bool = False) -> tuple[Array, Array
     total, across, up, squares = (
         np.bincount(bins, own) for own in (weights, weights * x, weights * heights, misses**2)
     )
-    # A bin with no event is not certain, so each is given one more miss of the usual size.
-    usual = np.square(misses[misses > 0]).sum() / max(1, (misses > 0).sum())
+    # A bin with no event is not certain, so each is given one more miss of the larger kind.
+    usual = max(own @ own / max(1, len(own)) for own in (misses[misses > 0], misses[misses < 0]))
     places = edges if are_levels else across / total
     halves = _NORMAL_95 * np.sqrt(squares + usual) / total
     shown = np.bincount(bins) >= (1 if are_levels else _FEWEST_ROWS)
@@ -53,8 +53,7 @@ def draw_calibration(group: OutputGroup, axes: Axes) -> None:
     assert expected.heights is not None
     places = binned(expected.heights, actual)[0]
     draw_bins(axes, expected.heights, actual, label=actual.label)
-    ends = [0, places.max(initial=0) * 1.05]
-    axes.plot(ends, ends, color=PALETTE[0], lw=1.5, label="observed = fitted")
+    axes.plot(places, places, color=PALETTE[0], lw=1.5, label="observed = fitted")
     name_axes(axes, "calibration", f"fitted {group.name}", f"observed {group.name}")
 
 

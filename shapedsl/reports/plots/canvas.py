@@ -156,7 +156,7 @@ def stretch(
         _roundest(*even[[start + (start > 0) * (stop - start) // 3, stop - (stop - start) // 3]])
         for start, stop in itertools.pairwise(places[::2])
     ]
-    names = [figure(tick, 12) for tick in ticks]
+    names = [figure(tick, 15) for tick in ticks]
     slant = {"rotation": 30} if which == "x" and max(map(len, names)) > 4 else {}
     getattr(axes, f"set_{which}ticks")(ticks, names, **slant)
     return even, _STRETCHED
