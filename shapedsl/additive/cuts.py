@@ -22,9 +22,10 @@ from shapedsl.refine import codes
 
 # Rows are met by so many standard deviations, which spares the rows beside them a cut of their own.
 _FIRST_MARGIN = 1e-3
-# Rows may repeat each other, so each solve also pays this for moving a multiplier.
-_DAMPING = 1e-10
-_MOST_ROUNDS, _MOST_PIVOTS, _SPARE_ROWS = 400, 2000, 100
+# Rows may repeat each other, so even the last solves pay a little for moving a multiplier.
+_SOFTNESSES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-10, 1e-10, 1e-10)
+_EXACT = 1e-13
+_MOST_ROUNDS, _MOST_STEPS, _BISECTIONS, _SPARE_ROWS = 400, 60, 40, 100
 
 
 class Cuts:
@@ -119,14 +120,13 @@ class Cuts:
         while len(self.owners):
             self.solves += 1
             needs = (self._goals - self._rows @ mean) / self._deviations + self._margins()
-            for _ in range(4):
-                before = self.multipliers
-                self.multipliers = _nonnegative(self._products, needs, before)
-                if (moved := np.abs(self.multipliers - before)).max() * _DAMPING < 1e-13:
-                    break
-            if moved.max() * _DAMPING < self.margin / 1000 + 1e-13 * np.abs(needs).max():
+            error = _EXACT * np.abs(needs).max()
+            is_exact = not all(own.has_margin for own in self.conditions)
+            enough = max(error, self.margin / 100 * (not is_exact))
+            self.multipliers, misses = _multipliers(self._products, needs, self.multipliers, enough)
+            if misses.max() <= max(error, self.margin / 100):
                 break
-            is_pinched = np.isin(self.owners, self.owners[moved > moved.max() / 1000])
+            is_pinched = np.isin(self.owners, self.owners[misses > misses.max() / 1000])
             pinched = [self.conditions[j] for j in np.unique(self.owners[is_pinched])]
             if not any(own.has_margin for own in pinched):
                 raise _conflict(pinched)
@@ -139,39 +139,49 @@ class Cuts:
         return np.asarray(mean + np.concatenate(moves))
 
 
-def _nonnegative(products: Array, needs: Array, start: Array) -> Array:
-    """The least of x·products·x/2 − needs·x over x ≥ 0, damped towards `start`, by active sets."""
-    x, needs = start, needs + _DAMPING * start
-    tolerance = 1e-13 * np.abs(needs).max()
+def _multipliers(products: Array, needs: Array, start: Array, error: float) -> tuple[Array, Array]:
+    """The least of x·products·x/2 − needs·x over x ≥ 0, and what it leaves of each need.
 
-    def value(at: Array) -> float:
-        return float(at @ ((products @ at + _DAMPING * at) / 2 - needs))
+    This is the method of multipliers, with ever stiffer penalties, until the needs are met to within
+    the `error`. Under a soft penalty, many rows can enter or leave in one of Newton's steps.
+    """
+    x = centre = start
+    for softness in _SOFTNESSES:
+        x = _penalized(products, needs + softness * centre, x, softness)
+        misses, centre = softness * (x - centre), np.maximum(x, 0)
+        if np.abs(misses).max() <= error:
+            break
+    return centre, misses
 
-    free, best = (x > 0) | (needs - products @ x > tolerance), np.inf
-    for _ in range(_MOST_PIVOTS):
+
+def _penalized(products: Array, needs: Array, x: Array, softness: float) -> Array:
+    """The least of softness·x·products·x + |max(needs − products·x, 0)|²."""
+    shorts = needs - products @ x
+    is_held = (shorts > 0) | (x > 0)
+    for done in range(_MOST_STEPS):
         checkpoint()
-        trial, chosen = np.zeros(len(x)), np.flatnonzero(free)
-        if len(chosen):
-            matrix = products[chosen][:, chosen]
-            matrix.flat[:: len(chosen) + 1] += _DAMPING
-            _, trial[chosen], fault = lapack.dposv(matrix.T, needs[chosen], overwrite_a=1)
+        trial, held = np.zeros(len(x)), np.flatnonzero(is_held)
+        if len(held):
+            matrix = products.take(held, 0).take(held, 1)
+            matrix.flat[:: len(held) + 1] += softness
+            _, trial[held], fault = lapack.dposv(matrix.T, needs[held], overwrite_a=1)
             if fault:
                 raise np.linalg.LinAlgError
-        if not (falling := trial < 0).any():
-            x, last, best = trial, best, value(trial)
-            entering = ~free & (needs - products @ x > tolerance)
-            if not entering.any() or best >= last:
-                break
-            free = (x > 0) | entering
-        elif (falling & (x == 0)).any():
-            free &= ~(falling & (x == 0))
-        else:
-            # Clipping lets many leave at once. The first bound on the way is the safe step.
-            shares = np.where(falling, x / np.where(falling, x - trial, 1), np.inf)
-            steps = np.geomspace(shares.min(), 1, 4)
-            x = min((np.where(shares <= t, 0, x + t * (trial - x)) for t in steps), key=value)
-            free &= ~(falling & (x == 0))
-    return np.maximum(x, 0)
+        COUNT.append(len(held))
+        step = trial - x
+        rates = products @ step
+        rounding = 1e-14 * (np.abs(needs) + np.abs(trial).max())
+        if (trial > -rounding / softness).all() and (shorts - rates <= rounding)[~is_held].all():
+            return trial
+        low, high = 0.0, 1.0
+        for _ in range(_BISECTIONS * bool(done)):
+            t = (low + high) / 2
+            slope = rates @ (softness * (x + t * step) - np.maximum(shorts - t * rates, 0))
+            low, high = (t, high) if slope < 0 else (low, t)
+        x, shorts = x + high * step, shorts - high * rates
+        is_held = shorts > 0
+    return x
+COUNT=[]
 
 
 def _conflict(conditions: Sequence[Condition]) -> InfeasibleError:
