@@ -6,9 +6,11 @@ import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
+from shapedsl.binding import columns_in
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.export import codes
 from shapedsl.export.graph import (
@@ -17,6 +19,7 @@ from shapedsl.export.graph import (
     Traced,
     apply,
     every,
+    present,
     routine,
     search,
     take,
@@ -28,10 +31,15 @@ from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Opera
 from shapedsl.model.levels import Combination, gated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
+from shapedsl.model.wide import UNSEEN, shrunk_columns
 from shapedsl.records import Record
 from shapedsl.records.prediction import Target, targets_of
 from shapedsl.records.values import form_values
 from shapedsl.tables.cells import MISSING_LABELS
+
+_Places: TypeAlias = Mapping[float | str, int]
+
+_LEVELS_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -39,14 +47,16 @@ class Input:
     """A column that an evaluator reads. It arrives as doubles, with NaN for a missing cell.
 
     A column of text arrives as each label's place in `levels`, and any other as its numbers.
-    `markers` are the cells that the model's `data` statements count as missing.
+    `markers` are the cells that the model's `data` statements count as missing. Where it
+    `takes_unseen` levels, any other number stands for one.
     """
 
     name: str
     levels: tuple[float | str, ...]
     markers: tuple[float | str, ...]
+    takes_unseen: bool
 
-    @property
+    @functools.cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(level for level in self.levels if isinstance(level, str))
 
@@ -57,11 +67,16 @@ class Input:
 
     @property
     def description(self) -> str:
-        shown = (f"{x!r} = {j}" if self.labels else repr(x) for j, x in enumerate(self.levels))
+        first = enumerate(self.levels[:_LEVELS_SHOWN])
+        shown = [f"{x!r} = {j}" if self.labels else repr(x) for j, x in first]
+        shown += [f"... ({len(self.levels):,} in all)"] * (len(self.levels) > _LEVELS_SHOWN)
+        shown += ["or an unseen level"] * self.takes_unseen
         return f"{self.name}, one of {', '.join(shown)}" if self.levels else self.name
 
-    def code(self, level: float | str) -> float:
-        return self.levels.index(level) if isinstance(level, str) else level
+    @functools.cached_property
+    def codes(self) -> dict[float | str, float]:
+        """The number that each level arrives as."""
+        return {x: j if isinstance(x, str) else x for j, x in enumerate(self.levels)}
 
     def read(self, place: int) -> Traced:
         value = Traced("input", datum=place)
@@ -104,22 +119,37 @@ class _Tracer:
         self._record = record
         # As one table serves every fit statement, columns with one name are one input.
         names = [*dict.fromkeys(column.name for column in columns)]
-        self.inputs = tuple(_input(record, [c for c in columns if c.name == n]) for n in names)
+        shrunk = shrunk_columns(record.model)
+        seen = {
+            c: {x: j for j, x in enumerate(c.levels)} if c in shrunk else record.seen_levels(c)
+            for c in columns
+        }
+        self.inputs = tuple(
+            _input(record, {c: seen[c] for c in columns if c.name == n}, shrunk) for n in names
+        )
         self.faults: dict[str, Traced] = {}
         self._values: dict[Argument | Column, Traced] = {}
+        self._faulty: dict[Column, Traced] = {}
         for column in columns:
             source = self.inputs[place := names.index(column.name)]
             given = value = source.read(place)
             fault = "is infinite"
             if column.levels:
-                value = _level_place(record.seen_levels(column), source, given)
+                other = apply("where", present(given), UNSEEN, math.nan)
+                value = _level_place(
+                    seen[column], source, given, other if column in shrunk else math.nan
+                )
                 fault = "has a level that the fit has not seen"
-            is_present = apply("equal", given, given)
-            self._forbid(f"`{column.name}` {fault}", is_present & ~apply("finite", value))
             self._values[column] = value
+            self._faulty[column] = present(given) & ~apply("finite", value)
+            if column not in shrunk:
+                self._forbid(f"`{column.name}` {fault}", self._faulty[column])
 
     def output(self, target: Target) -> Traced:
-        usable = complete = every(apply("finite", self._values[c]) for c in target.columns)
+        usable = complete = every(
+            ~self._faulty[c] if c in target.gapped else apply("finite", self._values[c])
+            for c in target.columns
+        )
         unseen = self._record.unseen_combinations(target.form)
         for columns, table in _tables((levels, 1.0) for levels in unseen):
             is_seen = apply("equal", self._entry(columns, table), 0)
@@ -129,6 +159,8 @@ class _Tracer:
         for formula in dict.fromkeys(gated(formula)[1] for formula in target.formulas):
             if isinstance(formula, Operation):
                 defined = apply("finite", self._formula(formula))
+                for column in (c for c in columns_in([formula]) if c in target.gapped):
+                    defined |= ~present(self._values[column])
                 self._forbid(f"`{formula_text(formula)}` is not finite", complete & ~defined)
                 usable &= defined
         return apply("where", usable, self._response(target), math.nan)
@@ -161,10 +193,11 @@ class _Tracer:
         return value
 
     def _entry(self, columns: Sequence[Column], table: Array) -> Traced:
+        """Zero where a label is missing."""
         index = self._values[columns[0]]
         for column in columns[1:]:
             index = index * len(column.levels) + self._values[column]
-        return take(table.flat, apply("where", apply("finite", index), index, 0))
+        return take([*table.flat, 0], apply("where", present(index), index, table.size))
 
     def _fixed(self, atom: Atom) -> float:
         return float(form_values(Form(((atom, ONE),)), self._record, {}, 1)[0])
@@ -206,22 +239,24 @@ def _inside(region: Region, at: Sequence[Traced]) -> Traced:
     return functools.reduce(operator.or_, boxes)
 
 
-def _input(record: Record, columns: Sequence[Column]) -> Input:
-    name, tables = columns[0].name, {column.table for column in columns}
-    if len({any(isinstance(level, str) for level in c.levels) for c in columns}) > 1:
+def _input(record: Record, seen: Mapping[Column, _Places], shrunk: set[Column]) -> Input:
+    """From the columns of one name, each with the levels that it may hold."""
+    name, tables = next(iter(seen)).name, {column.table for column in seen}
+    if len({any(isinstance(level, str) for level in c.levels) for c in seen}) > 1:
         message = f"cannot export the column `{name}`: it is text in one table, numbers in another"
         raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message, None, "rename one of them"))
-    levels = dict.fromkeys(level for column in columns for level in record.seen_levels(column))
+    levels = dict.fromkeys(level for own in seen.values() for level in own)
     options = (o for table in record.model.tables if table.name in tables for o in table.options)
-    return Input(name, tuple(levels), tuple(o.value for o in options if o.name == "missing"))
+    markers = tuple(o.value for o in options if o.name == "missing")
+    return Input(name, tuple(levels), markers, shrunk.issuperset(seen))
 
 
-def _level_place(seen: Mapping[float | str, int], source: Input, value: Traced) -> Traced:
-    """What formulas read of a column of labels. NaN for a level that the fit has not seen."""
-    values, places = zip(*sorted((source.code(x), j) for x, j in seen.items()), strict=True)
+def _level_place(seen: _Places, source: Input, value: Traced, other: Traced | float) -> Traced:
+    """What formulas read of a column of labels: the place of a level that is seen, or `other`."""
+    values, places = zip(*sorted((source.codes[x], j) for x, j in seen.items()), strict=True)
     nearest = search(values, value)
     is_seen = apply("equal", take(values, nearest), value)
-    return apply("where", is_seen, take(places, nearest), math.nan)
+    return apply("where", is_seen, take(places, nearest), other)
 
 
 def _preface(record: Record, inputs: Sequence[Input], outputs: Sequence[str]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Array, Column, evaluate
-from shapedsl.model.levels import rows_with
+from shapedsl.model.levels import gated, rows_with
 from shapedsl.records import Record, predict
 from shapedsl.records.prediction import Target, targets_of
 from shapedsl.records.trajectories import horizon_of
@@ -28,6 +28,7 @@ _TOLERANCE = 1e-9
 _WORST = 1e-4
 _ROWS = 1000
 _ROWS_BEYOND = 50
+_ROWS_WITH_GAPS, _GAP_SHARE = 200, 0.3
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _miss(record: Record, label: str, difference: float) -> Diagnostic:
     message = f"the exported `{label}` differs from `predict` by {difference:.1e} of its spread"
     fitted = record.estimate.functions.values()
     largest = max((np.abs(f.coefficients).max(initial=abs(f.constant)) for f in fitted), default=0)
-    has_kernel = not all(function.is_spline for function in record.model.functions)
+    has_kernel = not all(own.is_spline or own.is_wide for own in record.model.functions)
     coarser = "a narrower bandwidth" if has_kernel else "fewer knots"
     advice = (
         f"doubles keep 16 digits of each term, in `predict` too, and coefficients reach "
@@ -114,7 +115,10 @@ def _onnx_file(evaluator: Evaluator) -> bytes:
 
 
 def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
-    """Rows that `predict` accepts, as (rows, inputs): across the data, at kinks, past joints."""
+    """Rows that `predict` accepts, as (rows, inputs): across the data, at kinks, past joints.
+
+    The last of them have gaps and unseen levels, where the model takes those.
+    """
     targets, random = targets_of(record.model), np.random.default_rng(0)
     columns = [*dict.fromkeys(column for target in targets for column in target.columns)]
     atoms = [atom for target in targets for atom in evaluations(target.form)]
@@ -125,7 +129,9 @@ def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
     for given, drawn in zip(evaluator.inputs, rows.T, strict=True):
         own = [column for column in columns if column.name == given.name]
         if given.levels:
-            drawn[:] = random.permutation(np.resize([*map(given.code, given.levels)], _ROWS))
+            drawn[:] = random.permutation(
+                np.resize(random.permutation([*given.codes.values()]), _ROWS)
+            )
         else:
             breaks = [*_breakpoints(record, atoms, own[0])]
             low, high = record.ranges.get(own[0]) or _range(breaks)
@@ -138,10 +144,16 @@ def _probe_rows(record: Record, evaluator: Evaluator) -> Array:
                 drawn[len(turns) : len(turns) + len(sides)] = random.permutation(sides)
         values |= {column: _as_read(record, column, given, drawn) for column in own}
     defined = np.ones(_ROWS, bool)
-    for formula in (formula for target in targets for formula in target.formulas):
+    for formula in {*columns, *(gated(own)[1] for target in targets for own in target.formulas)}:
         defined &= np.isfinite(evaluate(formula, values))
     for levels in (own for target in targets for own in record.unseen_combinations(target.form)):
         defined &= ~rows_with(levels, values)
+    gapped = {column.name for target in targets for column in target.gapped}
+    for given, drawn in zip(evaluator.inputs, rows[-_ROWS_WITH_GAPS:].T, strict=True):
+        if given.takes_unseen:
+            drawn[random.random(len(drawn)) < _GAP_SHARE] = min(given.codes.values()) - 1
+        if given.name in gapped:
+            drawn[random.random(len(drawn)) < _GAP_SHARE] = np.nan
     return rows[defined]
 
 
@@ -166,7 +178,8 @@ def _spread(record: Record, target: Target, predicted: Array) -> float:
 def _as_read(record: Record, column: Column, given: Input, drawn: Array) -> Array:
     if not column.levels:
         return drawn
-    places = {given.code(level): place for level, place in record.seen_levels(column).items()}
+    seen = {*column.levels} if given.takes_unseen else record.seen_levels(column)
+    places = {given.codes[x]: place for place, x in enumerate(column.levels) if x in seen}
     return np.array([places.get(code, np.nan) for code in drawn.tolist()], float)
 
 
@@ -188,6 +201,8 @@ def _joints(
         if beyond := record.continuation(atom.member):
             axis = atom.point.index(column) if column in atom.point else None
             yield from ends if axis is None else (beyond.lower[axis], beyond.upper[axis])
+        elif record.model.function(atom.member.function).is_wide:
+            yield from ends
 
 
 def _range(breaks: Sequence[Array]) -> tuple[float, float]:

@@ -89,11 +89,18 @@ def apply(op: str, *given: Traced | float) -> Traced:
         return first
     if (op == "add" and first.equals(0)) or (op == "mul" and first.equals(1)):
         return last
+    if op in ("known", "missing"):
+        return apply("where", present(first), *((first, 0) if op == "known" else (0, 1)))
     if op == "where" and first is ALWAYS:
         return operands[1]
     if op == "pow" and last.equals(2):
         return Traced("mul", (first, first))
     return Traced(op, operands)
+
+
+def present(x: Traced) -> Traced:
+    """Whether it is not NaN."""
+    return apply("equal", x, x)
 
 
 def clip(x: Traced, lower: float, upper: float) -> Traced:

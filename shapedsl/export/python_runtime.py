@@ -13,15 +13,15 @@ _WORDS = {"true": 1.0, "false": 0.0, "none": np.nan, "nat": np.nan}
 
 def run(
     evaluate: Callable[[Any], tuple[Sequence[Any], Sequence[Any]]],
-    inputs: Sequence[tuple[str, Sequence[str], Sequence[str]]],
+    inputs: Mapping[str, tuple[Mapping[str, int], Sequence[str], bool]],
     faults: Sequence[str],
     step: int,
     columns: Mapping[str, Any],
 ) -> Any:
-    """`inputs` has each column's name, its levels if they are text, and its missing markers."""
-    if absent := [name for name, _, _ in inputs if name not in columns]:
+    """`inputs` has each column's levels of text, its missing markers, and if it takes others."""
+    if absent := [name for name in inputs if name not in columns]:
         raise TypeError(f"predict() needs the columns {absent}")
-    read = [_column(name, columns[name], labels, markers) for name, labels, markers in inputs]
+    read = [_column(name, columns[name], *reader) for name, reader in inputs.items()]
     sizes = {np.size(columns[name]) for name in columns if not inputs}
     sizes |= {len(column) for column in read if column.ndim}
     if len(sizes) > 1:
@@ -52,7 +52,9 @@ def series(section: Any, centres: Any, weights: Any, needed: Any, point: Any) ->
     return result
 
 
-def _column(name: str, given: Any, labels: Sequence[str], markers: Sequence[str]) -> Any:
+def _column(
+    name: str, given: Any, labels: Mapping[str, int], markers: Sequence[str], takes_unseen: bool
+) -> Any:
     # Beside text in a list, NumPy would turn numbers into text.
     cells = np.asarray(given, object if labels else None)
     if cells.ndim > 1:
@@ -62,20 +64,22 @@ def _column(name: str, given: Any, labels: Sequence[str], markers: Sequence[str]
         return np.where(masked, np.nan, cells.astype(float))
     if cells.dtype.kind == "M":
         return np.where(masked, np.nan, _days(cells))
-    places = {label: float(place) for place, label in enumerate(labels)}
     absent = {marker.lower() for marker in markers}
     values = np.full(cells.shape, np.nan)
     for row in np.flatnonzero(~np.broadcast_to(masked, cells.shape)):
         cell = cells.flat[row]
         try:
-            values.flat[row] = _place(cell, places, markers) if labels else _number(cell, absent)
+            values.flat[row] = _place(cell, labels, markers) if labels else _number(cell, absent)
         except (KeyError, TypeError, ValueError, OverflowError):
+            if takes_unseen:
+                values.flat[row] = np.inf  # No level has this number.
+                continue
             fault = "a level that the fit has not seen" if labels else "not a number or an ISO date"
             raise ValueError(f"row {row + 1}: `{name}` is {_text(cell)!r}, {fault}") from None
     return values
 
 
-def _place(cell: Any, places: Mapping[str, float], markers: Sequence[str]) -> float:
+def _place(cell: Any, places: Mapping[str, int], markers: Sequence[str]) -> float:
     text = _text(cell)
     is_null = not isinstance(cell, str) and text in ("None", "NaT", "nan", "<NA>")
     return np.nan if is_null or (text in markers and text not in places) else places[text]

@@ -38,9 +38,14 @@ class CannotRunError(Exception):
 def labelled(evaluator: Evaluator, rows: Array) -> dict[str, Any]:
     """The rows as a table, with labels in place of their numbers."""
     return {
-        given.name: [given.labels[int(place)] for place in column] if given.labels else column
+        given.name: _labels(given.labels, column) if given.labels else column
         for given, column in zip(evaluator.inputs, rows.T, strict=True)
     } or {"row": np.arange(len(rows))}
+
+
+def _labels(labels: tuple[str, ...], places: Array) -> list[str | None]:
+    unseen = max(labels, key=len) + "?"
+    return [None if np.isnan(j) else unseen if j < 0 else labels[int(j)] for j in places]
 
 
 def run_python(content: bytes, evaluator: Evaluator, rows: Array) -> Array:

@@ -7,6 +7,7 @@ pieces, which are short enough to be exact to rounding.
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from shapedsl.export.graph import (
     apply,
     clip,
     constant,
+    present,
     routine,
     search,
     take,
@@ -30,10 +32,11 @@ from shapedsl.kernels.pairs import Pair
 from shapedsl.kernels.polynomials import RADIUS, Quotient
 from shapedsl.model.fitted import Expansion, Tail
 from shapedsl.model.formulas import Argument, Array, Formula
-from shapedsl.model.kernels import LinearSystem, Spline
+from shapedsl.model.kernels import LinearSystem, Spline, Wide
 from shapedsl.records.trajectories import horizon_of
 from shapedsl.spaces.fitted import FittedSpace, evaluate_expansion, space_of
-from shapedsl.spaces.spline.basis import Basis
+from shapedsl.spaces.spline.basis import Axis, Basis
+from shapedsl.spaces.wide import effect_tables
 
 _QUADRATURE_NODES = 20
 # On half a time constant, the Taylor terms past this degree sum to less than 1e-17.
@@ -128,27 +131,59 @@ class _RecordedPair(Pair):
         return apply("where", apply("at_most", 1, r), divided, mean)
 
 
+class _Side(NamedTuple):
+    """One axis of a table at a point: the slots in use, and the knots that blend them."""
+
+    slots: Sequence[Traced]
+    near: Sequence[Traced]
+    x: Traced
+
+
 def _spline_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
     """As `Basis.evaluate`, step for step, so that plateaus and shapes are kept as well."""
     assert isinstance(expansion.kernel, Spline)
-    basis, trend = Basis.of(expansion.kernel), _trend(expansion, order, at)
+    basis = Basis.of(expansion.kernel)
     net = basis.differentiated(expansion.coefficients, order)
-    table, strides = net.ravel().tolist(), [math.prod(net.shape[j + 1 :]) for j in range(net.ndim)]
-    spans = [search(axis.knots[:-1], x) for axis, x in zip(basis.axes, at, strict=True)]
-    first = sum((span * stride for span, stride in zip(spans, strides, strict=True)), constant(0))
+    return _trend(expansion, order, at) + _blended(net, [*map(_living, basis.axes, at, order)])
 
-    def blended(j: int, offset: int) -> Traced:
+
+def _wide_value(expansion: Expansion, order: Order, at: Sequence[Traced], _: Traced) -> Traced:
+    """As `WideSum`. No fit reads a derivative of one."""
+    wide, value = expansion.kernel, constant(0)
+    assert isinstance(wide, Wide) and not any(order)
+
+    def side(j: int, knots: tuple[float, ...]) -> _Side:
+        x, is_present = at[j], present(at[j])
+        if count := wide.levels[j]:
+            other = apply("where", is_present, count + 1, count)
+            return _Side([apply("where", apply("at_most", 0, x), x, other)], [], x)
+        axis = Axis(np.array(knots), wide.degree)
+        own = _living(axis, clip(apply("where", is_present, x, knots[0]), knots[0], knots[-1]), 0)
+        # Blending a gap's slot with itself gives exactly its value.
+        return own._replace(slots=[apply("where", is_present, k, axis.size) for k in own.slots])
+
+    for effect, table in effect_tables(expansion):
+        value += _blended(table, [*map(side, effect.axes, effect.knots)])
+    return value + expansion.constant
+
+
+def _living(axis: Axis, x: Traced, order: int) -> _Side:
+    span = search(axis.knots[:-1], x)
+    near = [take(axis.padded, span + k) for k in range(order + 1, 2 * axis.degree - order + 1)]
+    return _Side([span + k for k in range(axis.degree + 1 - order)], near, x)
+
+
+def _blended(net: Array, sides: Sequence[_Side]) -> Traced:
+    table = net.ravel().tolist()
+
+    def along(j: int, offset: Traced) -> Traced:
         """Along the axes up to j, with the later ones at this offset among the coefficients."""
         if j < 0:
-            return take(table, first + offset)
-        living = range(basis.axes[j].degree + 1 - order[j])
-        return _de_boor([blended(j - 1, offset + k * strides[j]) for k in living], near[j], at[j])
+            return take(table, offset)
+        (slots, near, x), stride = sides[j], math.prod(net.shape[j + 1 :])
+        return _de_boor([along(j - 1, offset + slot * stride) for slot in slots], near, x)
 
-    near = [
-        [take(axis.padded, span + place) for place in range(k + 1, 2 * axis.degree - k + 1)]
-        for axis, span, k in zip(basis.axes, spans, order, strict=True)
-    ]
-    return trend + blended(len(at) - 1, 0)
+    return along(len(sides) - 1, constant(0))
 
 
 def _de_boor(local: Sequence[Traced], near: Sequence[Traced], x: Traced) -> Traced:
@@ -207,4 +242,5 @@ def _too_stiff(name: str, reason: str) -> ModelError:
 _GRAPHS: dict[type, Callable[[Expansion, Order, Sequence[Traced], Traced], Traced]] = {
     LinearSystem: _signal_value,
     Spline: _spline_value,
+    Wide: _wide_value,
 }

@@ -25,8 +25,9 @@ _INTERFACE = """\
 #endif
 
 /* One row, with inputs and outputs in the order listed above. An input that is NaN is missing,
- * and the outputs that read it are NaN. Returns NULL, or else why the row is at fault: an unseen
- * level, or a formula that is not finite. The outputs at fault are then NaN. It keeps no state. */
+ * and the outputs that have no effect for that are NaN. Returns NULL, or else why the row is at
+ * fault: an unseen level that the model does not take, or a formula that is not finite. The outputs
+ * at fault are then NaN. It keeps no state. */
 const char *SHAPEDSL(predict)(const double *inputs, double *outputs);
 
 /* The value to give for a UTF-8 label of an input of text: its place among the levels, NaN if it
@@ -71,10 +72,18 @@ static double series(section *k, const double *x, const double *const *y, const 
 }
 
 _FIND = """\
-static double find(const char *label, const char *const *levels, const char *const *missing)
+struct label { const char *text; double value; };
+
+/* The labels are sorted by their bytes. */
+static double find(const char *text, const struct label *labels, size_t size)
 {
-    for (int j = 0; levels[j]; j++) if (!strcmp(label, levels[j])) return j;
-    for (int j = 0; missing[j]; j++) if (!strcmp(label, missing[j])) return NAN;
+    size_t low = 0, high = size;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        const int order = strcmp(text, labels[middle].text);
+        if (!order) return labels[middle].value;
+        if (order < 0) high = middle; else low = middle + 1;
+    }
     return -1;
 }"""
 
@@ -115,11 +124,16 @@ def _level_lookup(evaluator: Evaluator) -> Iterator[str]:
     lines = []
     for place, given in enumerate(evaluator.inputs):
         if given.labels:
+            values = dict.fromkeys(given.missing_texts, "NAN") | {
+                label: str(j) for j, label in enumerate(given.labels)
+            }
+            # UTF-8 keeps the order of code points.
             lines += [
-                f"    static const char *const levels{place}[] = {_strings(given.labels)};",
-                f"    static const char *const missing{place}[] = {_strings(given.missing_texts)};",
+                f"    static const struct label labels{place}[] = {{",
+                *(f"        {{{_string(text)}, {values[text]}}}," for text in sorted(values)),
+                "    };",
                 f"    if (label && input == {place})",
-                f"        return find(label, levels{place}, missing{place});",
+                f"        return find(label, labels{place}, {len(values)});",
             ]
     if lines:
         yield _FIND

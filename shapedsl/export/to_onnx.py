@@ -12,6 +12,8 @@ from shapedsl.export.evaluator import Evaluator
 from shapedsl.export.graph import Instruction, Routine, Series
 
 _OPSET, _IR_VERSION = 17, 8
+# A longer table is bisected, since comparing with all its entries holds them all for each row.
+_MOST_COMPARED = 64
 _SAME_NAME = (
     "neg exp log sqrt sin cos tanh abs sign add sub mul div pow min max equal and or not where"
 )
@@ -88,6 +90,8 @@ class _OnnxGraph:
         match step.op:
             case "finite":
                 return self.add("Less", self.add("Abs", *operands), self._constant(np.inf))
+            case "search" if len(step.datum) > _MOST_COMPARED:
+                return self._bisection(step.datum, *operands)
             case "search":
                 edges = self._constant((*step.datum[1:], np.nan))
                 passed = self.add("LessOrEqual", edges, self.upright(*operands))
@@ -99,6 +103,17 @@ class _OnnxGraph:
                 value = self._series(step.datum, operands[1:])
                 return self.add("Where", operands[0], value, self._constant(0.0))
         return self.add(_OPERATORS[step.op], *operands)
+
+    def _bisection(self, table: Sequence[float], x: str) -> str:
+        """Each step settles one bit of the place. The padding of NaN is below nothing."""
+        bits = (len(table) - 1).bit_length()
+        padded = self._constant([*table, *[np.nan] * (2**bits - len(table))])
+        place = self._constant(0)
+        for bit in reversed(range(bits)):
+            further = self.add("Add", place, self._constant(2**bit))
+            is_passed = self.add("LessOrEqual", self.add("Gather", padded, further), x)
+            place = self.add("Where", is_passed, further, place)
+        return self.add("Cast", place, to=TensorProto.DOUBLE)
 
     def _series(self, series: Series, point: Sequence[str]) -> str:
         leaves = {

@@ -11,10 +11,10 @@ from shapedsl.export.text import ARITHMETIC, SourcePrinter
 _HELD_VALUES = 1 << 22
 _PREDICT = '''\
 def predict(**columns):
-    """The shape is (rows,) for one output, else (rows, outputs). A missing input gives NaN.
+    """The shape is (rows,) for one output, else (rows, outputs). Other columns are ignored.
 
-    Other columns are ignored. An unseen level, or a row where a formula is undefined, raises
-    ValueError.
+    A missing input gives NaN, and an unseen level raises ValueError, unless the model has an effect
+    for it. A row where a formula is undefined raises ValueError.
     """
     return run(evaluate, READERS, FAULTS, ROWS_AT_ONCE, columns)'''
 
@@ -27,16 +27,19 @@ def python_file(evaluator: Evaluator) -> bytes:
     for section, name in printer.sections.items():
         lines, (result,) = printer.body(section)
         functions.append([f"def {name}(x, y):", *lines, f"    return {result}"])
-    readers = [(given.name, given.labels, given.missing_texts) for given in evaluator.inputs]
+    readers = {
+        given.name: (given.codes if given.labels else {}, given.missing_texts, given.takes_unseen)
+        for given in evaluator.inputs
+    }
     constants = [
         '__all__ = ["INPUTS", "OUTPUTS", "predict"]',
         f"INPUTS = {tuple(given.name for given in evaluator.inputs)!a}",
         f"OUTPUTS = {evaluator.outputs!a}",
         f"FAULTS = {evaluator.faults!a}",
         f"ROWS_AT_ONCE = {max(1, _HELD_VALUES // max(len(evaluator.routine.steps), 256))}",
-        "READERS = [",
-        *(f"    {reader!a}," for reader in readers),
-        "]",
+        "READERS = {",
+        *(f"    {name!a}: {reader!a}," for name, reader in readers.items()),
+        "}",
     ]
     runtime = resources.files(__package__).joinpath("python_runtime.py").read_text("utf-8")
     parts = [

@@ -97,7 +97,9 @@ def run_c(fit, data, folder):
     for row in range(len(next(iter(data.values())))):
         cells = [data[name][row] for name in names]
         numbers = [
-            library.shapedsl_level(j, cell.encode()) if isinstance(cell, str) else cell
+            library.shapedsl_level(j, None if cell is None else cell.encode())
+            if isinstance(cell, str | None)
+            else cell
             for j, cell in enumerate(cells)
         ]
         outputs = (ctypes.c_double * len(c_names(library, "shapedsl_outputs")))()
@@ -118,7 +120,7 @@ def run_onnx(fit, data):
     levels = json.loads(session.get_modelmeta().custom_metadata_map["levels"])
 
     def number(name, cell):
-        if not isinstance(cell, str):
+        if not isinstance(cell, str | None):
             return cell
         return levels[name].index(cell) if cell in levels[name] else -1 if cell else np.nan
 
