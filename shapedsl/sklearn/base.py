@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,15 +19,20 @@ from sklearn.utils.validation import (
 from shapedsl import semantics
 from shapedsl.api import Model
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeWarning, Source
+from shapedsl.embedding import spelling
+from shapedsl.model.additive import obstacle
 from shapedsl.model.certificate import Certificate
-from shapedsl.model.checked import FitStatement
+from shapedsl.model.checked import DEFAULT_TABLE, FitStatement
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.records.codes import OUTSIDE_REGION
+from shapedsl.records.prediction import targets_of
+from shapedsl.semantics.report import counted
 from shapedsl.sklearn import settings
-from shapedsl.sklearn.codes import unsuitable_data, unsuitable_model
+from shapedsl.sklearn.codes import bad_parameter, unsuitable_data, unsuitable_model
 from shapedsl.sklearn.drafts import Clauses, Draft, Names, names_for
 from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame, pooled, weights_of
+from shapedsl.tables import Table, open_new_table
 
 # The models that have been reported to predict outside their region, each with its report.
 _REPORTED: dict[str, Diagnostic] = {}
@@ -39,6 +44,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
 
     model: str | Model = ""
     _: KW_ONLY
+    monotonic_cst: object = None
     kernel: str | None = None
     bandwidth: object = None
     ridge: float | None = None
@@ -56,6 +62,16 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._may_be_wide
+        return tags
+
+    @property
+    def _may_be_wide(self) -> bool:
+        is_free = all(own is None for own in (self.kernel, self.bandwidth, self.ridge))
+        return is_free and self.method in ("hard", "unconstrained")
 
     def _targets(self, y: Any, weights: Array) -> Array:
         return np.asarray(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"))
@@ -75,7 +91,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         """Complete the model for these features, solve it and prove its constraints.
 
         Args:
-            X: An array or a data frame, with a row for each sample.
+            X: An array or a data frame, with a row for each sample. It may hold NaN and labels.
             y: The target of each sample.
             sample_weight: The weight of each sample, from 0.
 
@@ -88,12 +104,13 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         kernel = settings.kernel_text(self.kernel, self.bandwidth)
         clauses = Clauses(kernel, settings.ridge_text(self.ridge), *self._loss())
         # scikit-learn would count dates in whatever unit their dtype has, which may change.
-        self._reads_labels = has_dates(X) or (draft.has_terms and has_labels(X))
+        self._reads_labels = has_dates(X) or has_labels(X)
         if self._reads_labels:
+            X = X if is_frame(X) else check_array(X, dtype=None, ensure_all_finite=False)
             validate_data(self, X, y, skip_check_array=True)
             check_consistent_length(X, y := column_or_1d(y, warn=True))
         else:
-            X, y = validate_data(self, X, y, dtype=np.float64)
+            X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         weights = weights_of(sample_weight, len(y))
         targets = self._targets(y, weights)
         numbered = [f"x{j}" for j in range(self.n_features_in_)]
@@ -104,13 +121,24 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         given = samples = X, targets, weights
         if not (self._reads_labels or draft.counts_rows(names)):
             samples = pooled(*given)
-        text = draft.completed(names, clauses, weighted=bool((samples[2] != 1).any()))
-        self.model_ = Model(text)
-        known = self.params if isinstance(self.params, Mapping) else None
-        self._accept(semantics.check(Source("<model>", text), known).fits[0])
+        signs = settings.monotone_signs(self.monotonic_cst, labels)
+        clauses = replace(
+            clauses,
+            signs={names.features[place]: sign for place, sign in signs.items()},
+            weight=spelling.column(names.weight) if (samples[2] != 1).any() else None,
+            asks_kernel=not self._may_be_wide,
+        )
+        self.model_ = Model(self._text(draft, names, clauses, X, weights))
+
+        def table(X: Any, targets: Array, weights: Array) -> dict[str, Any]:
+            # A `*` would take weights that nothing reads for a feature.
+            is_read = clauses.weight or draft.mentions(names.weight)
+            extra = {names.weight: weights} if is_read else {}
+            return self._features(X) | {names.response: targets} | extra
+
         try:
             fit = self.model_.solve(
-                self._table(names, *samples),
+                table(*samples),
                 self.params,
                 method=self.method,
                 gap=self.gap,
@@ -121,21 +149,46 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
             if samples is not given:
                 # The same fault is found in the rows as given, and then has the caller's number.
                 try:
-                    self.model_.check(self._table(names, *given), self.params)
+                    self.model_.check(table(*given), self.params)
                 except DataError as error:
                     raise error from None
             raise
         if fit.dropped_rows:
-            raise _missing_values(fit.dropped_rows)
+            raise _missing_values(fit.dropped_rows, "the model would drop them")
+        # A spline has no effect for a gap, which may yet turn up in a held-out fold.
+        is_narrow = not (draft.has_terms or fit._record.model.fits[0].keeps_missing)
+        has_stand_ins = is_narrow and self._may_be_wide and not self._reads_labels
+        self._medians = np.median(samples[0], axis=0) if has_stand_ins else None
         self.fit_ = fit
         return self
+
+    def _text(self, draft: Draft, names: Names, clauses: Clauses, X: Any, weights: Array) -> str:
+        """The completed model, which keeps missing values if a feature that it reads has any."""
+        table = open_new_table(self._features(X), DEFAULT_TABLE, ())
+        labelled = [name for name in names.features if table.holds_labels(name)]
+        for name in (name for name in labelled if name in clauses.signs):
+            message = f"`monotonic_cst` constrains `{name}`, whose labels have no order"
+            raise bad_parameter(message, "give it as numbers, or leave it free")
+        known = self.params if isinstance(self.params, Mapping) else None
+        model = semantics.check(Source("<model>", draft.completed(names, clauses)), known)
+        self._accept(model.fits[0])
+        read = {column.name for target in targets_of(model) for column in target.columns}
+        gaps = {
+            x: count for x in names.features if x in read and (count := _gaps(table, x, weights))
+        }
+        if (found := obstacle(model, Options(method=self.method))) is None:
+            return draft.completed(names, replace(clauses, missing="keep" if gaps else None))
+        advice = f"a model cannot have both that and {found.what}: leave the latter out, or first"
+        for name, count in gaps.items():
+            message = f"`{name}` has a missing value (NaN) in {counted(count, 'row')}"
+            raise unsuitable_data(message, f"{advice} use an imputer")
+        if labelled and not draft.has_terms:
+            raise unsuitable_data(f"`{labelled[0]}` holds labels", f"{advice} use an encoder")
+        return draft.completed(names, replace(clauses, is_narrow=True))
 
     def _jobs(self) -> int | None:
         is_relative = isinstance(self.n_jobs, int) and self.n_jobs < -1
         return int(effective_n_jobs(self.n_jobs)) if is_relative else self.n_jobs
-
-    def _table(self, names: Names, X: Any, targets: Array, weights: Array) -> dict[str, Any]:
-        return self._features(X) | {names.response: targets, names.weight: weights}
 
     def _features(self, X: Any) -> dict[str, Any]:
         return dict(zip(self.arguments_, columns_of(X), strict=True))
@@ -144,7 +197,16 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         as_given = self._reads_labels and is_frame(X)
         dtype = None if self._reads_labels else np.float64
-        X = validate_data(self, X, reset=False, skip_check_array=as_given, dtype=dtype)
+        X = validate_data(
+            self,
+            X,
+            reset=False,
+            skip_check_array=as_given,
+            dtype=dtype,
+            ensure_all_finite="allow-nan",
+        )
+        if self._medians is not None:
+            X = np.where(np.isnan(X), self._medians, X)
         values, cautions = self.fit_._predicted(self._features(X))
         for caution in cautions:
             # Nearly every fold of a cross-validation holds out a row beyond the others.
@@ -152,10 +214,20 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
             if not is_outside or _REPORTED.setdefault(str(self.model), caution) is caution:
                 warnings.warn(str(caution), ShapeWarning, stacklevel=3)
         if missing := int(np.isnan(values).reshape(len(values), -1).any(axis=1).sum()):
-            raise _missing_values(missing)
+            raise _missing_values(missing, "the fit has no effect for that")
         return values
 
 
-def _missing_values(count: int) -> DataError:
-    message = f"X has a missing value (NaN) in {count:,} of its rows"
-    return unsuitable_data(message, "drop those rows, or put an imputer before the estimator")
+def _gaps(table: Table, name: str, weights: Array) -> int:
+    """How many of the rows that have a weight lack this feature."""
+    try:
+        is_missing = np.isnan(table.numbers([name])[name])
+    except DataError:
+        is_missing = table.labels(name).codes < 0
+    return int(np.count_nonzero(is_missing[weights > 0]))
+
+
+def _missing_values(count: int, reason: str) -> DataError:
+    message = f"X has a missing value (NaN) in {count:,} of its rows, and {reason}"
+    advice = "put an imputer before the estimator, or write `missing keep` after its `fit`"
+    return unsuitable_data(message, advice)

@@ -1,14 +1,17 @@
 """An estimator's model text, and the statements and clauses that complete it."""
 
+import itertools
+import math
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from shapedsl import syntax
 from shapedsl.api import Model
 from shapedsl.diagnostics import ModelError, Source
 from shapedsl.embedding import spelling
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS
 from shapedsl.semantics.limits import MAX_ARGUMENTS
 from shapedsl.sklearn.codes import bad_parameter, unsuitable_model
 from shapedsl.syntax import tree
@@ -18,8 +21,7 @@ _Node = TypeVar("_Node", bound=tree.SyntaxNode)
 _Edit = tuple[int, int, str]
 
 _FUNCTION = "f"
-# Beyond this many arguments, ordering quantiles on a whole box is slow, and soon out of reach.
-_MOST_ORDERED_ARGUMENTS = 3
+_DIRECTIONS = {1: "increasing", -1: "decreasing"}
 _ROW_WORDS = ("sum", "mean", "rows")
 
 
@@ -55,12 +57,32 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Clauses:
-    """The clauses that the parameters ask for. `levels` asks for a pinball loss at each."""
+    """The clauses that the parameters and the samples ask for.
+
+    `levels` asks for a pinball loss at each. `signs` are those of `monotonic_cst`, by the features'
+    names. `asks_kernel` says that the parameters rule out a wide function, and `is_narrow` that
+    they or the text do.
+    """
 
     kernel: str | None = None
     ridge: str | None = None
     loss: str | None = None
     levels: tuple[float, ...] = ()
+    signs: Mapping[str, int] = field(default_factory=dict)
+    weight: str | None = None
+    missing: str | None = None
+    asks_kernel: bool = False
+    is_narrow: bool = False
+
+    def kernel_for(self, arguments: int) -> str:
+        """The clause, if any, for a function that has no kernel of its own."""
+        is_gaussian = self.asks_kernel and arguments > MOST_SPLINE_ARGUMENTS
+        return f" kernel {self.kernel or 'gaussian'}" if self.kernel or is_gaussian else ""
+
+    @property
+    def ending(self) -> str:
+        texts = {word: getattr(self, word) for word in ("loss", "weight", "ridge", "missing")}
+        return "".join(f" {word} {text}" for word, text in texts.items() if text)
 
 
 class Draft:
@@ -98,7 +120,7 @@ class Draft:
 
     @property
     def has_terms(self) -> bool:
-        """Whether the text says which columns are read and how, so that some may be labels."""
+        """Whether the text says which columns are read and how, so that some may be left out."""
         return bool(self._fit or self._functions)
 
     @property
@@ -121,17 +143,20 @@ class Draft:
             )
         )
 
-    def completed(self, names: Names, clauses: Clauses, *, weighted: bool) -> str:
-        weight = spelling.column(names.weight) if weighted else None
-        if self._fit is not None:
-            return self._edited([*self._amendments(self._fit, names, clauses, weight)], [])
-        if self._functions:
-            return self._with_fit(names, clauses, weight)
-        return self._with_function(names, clauses, weight)
+    def mentions(self, name: str) -> bool:
+        return any(
+            isinstance(n, tree.Name | tree.ColumnName) and n.name == name for n in self._nodes
+        )
 
-    def _amendments(
-        self, fit: tree.FitStmt, names: Names, clauses: Clauses, weight: str | None
-    ) -> Iterator[_Edit]:
+    def completed(self, names: Names, clauses: Clauses) -> str:
+        if self._fit is not None:
+            added = _monotone({"predicted": {name: name for name in names.features}}, clauses)
+            return self._edited([*self._amendments(self._fit, names, clauses)], added)
+        if self._functions:
+            return self._with_fit(names, clauses)
+        return self._with_function(names, clauses)
+
+    def _amendments(self, fit: tree.FitStmt, names: Names, clauses: Clauses) -> Iterator[_Edit]:
         _require_response(fit, names)
         if clauses.kernel:
             message = "`kernel` and `bandwidth` are for a supplied fit, but the model has its own"
@@ -144,12 +169,16 @@ class Draft:
             if written and given and written.text != given:
                 message = f"the estimator's {word} is `{given}`, but the model has another"
                 raise bad_parameter(message, "leave one of them out", written.span)
-        loss = None if fit.loss else self._loss(clauses, fit)
-        if fit.weight and weight:
+        if fit.weight and clauses.weight:
             span = fit.weight.span
-            yield span.start, span.end, f"({span.text}) * {weight}"
-        ridge = None if fit.ridge else clauses.ridge
-        yield fit.span.end, fit.span.end, _ending(loss, None if fit.weight else weight, ridge)
+            yield span.start, span.end, f"({span.text}) * {clauses.weight}"
+        lacking = Clauses(
+            loss=None if fit.loss else self._loss(clauses, fit),
+            weight=None if fit.weight else clauses.weight,
+            ridge=None if fit.ridge else clauses.ridge,
+            missing=None if fit.missing else clauses.missing,
+        )
+        yield fit.span.end, fit.span.end, lacking.ending
 
     def _loss(self, clauses: Clauses, node: tree.SyntaxNode) -> str | None:
         """The loss for functions that the text declares: a family's index is its level."""
@@ -168,7 +197,7 @@ class Draft:
             raise unsuitable_model(message, node.span, advice)
         return f"pinball({spelling.number(clauses.levels[0])})"
 
-    def _with_fit(self, names: Names, clauses: Clauses, weight: str | None) -> str:
+    def _with_fit(self, names: Names, clauses: Clauses) -> str:
         function, *others = self._functions
         if others:
             message = "the model declares several functions, and no `fit` combines them"
@@ -177,49 +206,58 @@ class Draft:
         if clauses.kernel and function.kernel:
             message = "`kernel` or `bandwidth` is given, but the model has its own kernel"
             raise bad_parameter(message, "leave one of them out", function.kernel.span)
-        if clauses.kernel:
-            edits.append((function.span.end, function.span.end, f" kernel {clauses.kernel}"))
+        if not (function.kernel or function.interactions) or clauses.kernel:
+            kernel = clauses.kernel_for(len(function.parameters))
+            edits.append((function.span.end, function.span.end, kernel))
         if len(clauses.levels) > 1 and not function.indices:
             index, family = self._family(names, clauses.levels)
             edits.append((function.name.span.end, function.name.span.end, family))
             loss: str | None = f"pinball({index})"
         else:
             loss = self._loss(clauses, function)
-        columns: Sequence[str] = [parameter.name for parameter in function.parameters]
+        arguments = columns = [parameter.name for parameter in function.parameters]
         if len(columns) == len(names.features) and not {*columns} & {*names.features}:
-            columns = names.features
-        added = [
-            _fit_text(names, f"{name}({_columns(columns)})") + _ending(loss, weight, clauses.ridge)
-        ]
+            columns = [*names.features]
+        fit = _fit_text(names, f"{name}({_columns(columns) if columns else '*'})")
+        along = zip(columns or names.features, arguments or names.features, strict=True)
+        added = [fit + replace(clauses, loss=loss).ending, *_monotone({name: dict(along)}, clauses)]
         if clauses.levels and (function.indices or len(clauses.levels) > 1):
-            added += self._ordering([name], len(columns))
+            added += self._ordering([name], len(columns), clauses)
         return self._edited(edits, added)
 
-    def _with_function(self, names: Names, clauses: Clauses, weight: str | None) -> str:
-        family, loss = "", clauses.loss
+    def _with_function(self, names: Names, clauses: Clauses) -> str:
+        family = ""
         if clauses.levels:
             index, family = self._family(names, clauses.levels)
-            loss = f"pinball({index})"
+            clauses = replace(clauses, loss=f"pinball({index})")
         blocks = self._blocks(names.features)
-        kernel = f" kernel {clauses.kernel}" if clauses.kernel else ""
         added = [
-            f"function {name}{family}({spelling.listed(block, spelling.argument)}){kernel}"
+            f"function {name}{family}({spelling.listed(block, spelling.argument)})"
+            + clauses.kernel_for(len(block))
             for name, block in blocks.items()
         ]
         total = " + ".join(f"{name}({_columns(block)})" for name, block in blocks.items())
-        added.append(_fit_text(names, total) + _ending(loss, weight, clauses.ridge))
+        added.append(_fit_text(names, total) + clauses.ending)
+        added += _monotone({f: {x: x for x in block} for f, block in blocks.items()}, clauses)
         if len(clauses.levels) > 1:
-            added += self._ordering([*blocks], len(names.features))
+            added += self._ordering([*blocks], len(names.features), clauses)
         return self._edited([], added)
 
     def _blocks(self, features: Sequence[str]) -> dict[str, Sequence[str]]:
         """One function of all the features, or a sum of several where one cannot take them all."""
-        if len(features) <= MAX_ARGUMENTS or self._nodes:
+        if len(features) <= MAX_ARGUMENTS:
             return {_FUNCTION: features}
-        starts = enumerate(range(0, len(features), MAX_ARGUMENTS), 1)
+        if self._nodes:
+            message = f"X has {len(features):,} features, and `f` can take {MAX_ARGUMENTS}"
+            advice = (
+                "give `monotonic_cst` in place of the text, or write a `fit` of several functions"
+            )
+            raise unsuitable_model(message, self._nodes[0].span, advice)
+        count = math.ceil(len(features) / MAX_ARGUMENTS)
+        ends = itertools.pairwise(j * len(features) // count for j in range(count + 1))
         return {
-            _unused(f"{_FUNCTION}{number}", features): features[start : start + MAX_ARGUMENTS]
-            for number, start in starts
+            _unused(f"{_FUNCTION}{number}", features): features[start:stop]
+            for number, (start, stop) in enumerate(ends, 1)
         }
 
     def _family(self, names: Names, levels: Sequence[float]) -> tuple[str, str]:
@@ -228,10 +266,12 @@ class Draft:
         index = _unused("tau", {*names.features, *declared})
         return index, f"[{index} in {{{spelling.listed(levels, spelling.number)}}}]"
 
-    def _ordering(self, families: Sequence[str], arguments: int) -> list[str]:
+    def _ordering(self, families: Sequence[str], arguments: int, clauses: Clauses) -> list[str]:
         """A `noncrossing` that is written, perhaps on a region of its own, replaces this one."""
         is_written = any(node.word.name == "noncrossing" for node in self._all(tree.ShapeWord))
-        region = " on rows" if self.is_shapeless and arguments > _MOST_ORDERED_ARGUMENTS else ""
+        # Ordering kernels of many arguments on a whole box is slow, and soon out of reach.
+        is_slow = clauses.is_narrow and arguments > MOST_SPLINE_ARGUMENTS
+        region = " on rows" if self.is_shapeless and is_slow else ""
         return [] if is_written else [f"{name} noncrossing{region}" for name in families]
 
     def _edited(self, edits: Sequence[_Edit], added: Sequence[str]) -> str:
@@ -270,6 +310,11 @@ def _fit_text(names: Names, prediction: str) -> str:
     return f"fit {spelling.column(names.response)} ~ {prediction}"
 
 
-def _ending(loss: str | None, weight: str | None, ridge: str | None) -> str:
-    clauses = {"loss": loss, "weight": weight, "ridge": ridge}
-    return "".join(f" {word} {text}" for word, text in clauses.items() if text)
+def _monotone(subjects: Mapping[str, Mapping[str, str]], clauses: Clauses) -> list[str]:
+    """The constraints of `monotonic_cst`. Each subject has its argument for each feature."""
+    return [
+        f"{subject} {word} in {spelling.listed(along, spelling.argument)}  # monotonic_cst"
+        for subject, arguments in subjects.items()
+        for sign, word in _DIRECTIONS.items()
+        if (along := [own for name, own in arguments.items() if clauses.signs.get(name) == sign])
+    ]

@@ -30,8 +30,11 @@ class ShapeRegressor(RegressorMixin, ShapeEstimator):  # type: ignore[misc]
     Args:
         model: Constraints on `f`, a function of all the features, or a whole model with the
             response `y`. Features go by their column names, or by x0, x1, ….
+        monotonic_cst: As in scikit-learn: 1 for increasing, -1 for decreasing and 0 for free, in
+            a list with an entry for each feature, or in a dict by name or by index.
         loss, kernel: Text as in a model, such as "huber(1)" and "matern(nu = 2.5)".
-            With no kernel or bandwidth, a function of up to three features is a spline.
+            With no kernel or bandwidth, a function of up to three numbers is a spline. One of
+            more features, of labels or with missing values is wide: main effects and pairs.
         bandwidth, ridge: Numbers. A bandwidth alone is a Gaussian kernel's. What is omitted is
             chosen from the data.
         params, method, gap, time_limit, n_jobs: As in `Model.solve`, where the last is `jobs`.

@@ -34,7 +34,9 @@ def pooled(features: Array, targets: Array, weights: Array) -> tuple[Array, Arra
 
 def _starts(rows: Array) -> NDArray[np.intp]:
     """Where each run of equal rows begins."""
-    return np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
+    is_missing = np.isnan(rows)
+    differs = (rows[1:] != rows[:-1]) & ~(is_missing[1:] & is_missing[:-1])
+    return np.flatnonzero(np.r_[True, differs.any(axis=1)])
 
 
 def is_frame(X: Any) -> bool:
@@ -48,7 +50,18 @@ def columns_of(X: Any) -> list[Any]:
 
 
 def has_labels(X: Any) -> bool:
-    return is_frame(X) and any(
+    """Whether X is not all plain numbers."""
+    if not is_frame(X):
+        cells = np.asarray(X)
+        try:
+            if cells.dtype.kind in "OUS":
+                cells.astype(float)
+        except ValueError:
+            return True
+        except TypeError:  # Such as pandas' NA. scikit-learn refuses it among numbers.
+            return any(isinstance(cell, str) for cell in cells.flat)
+        return False
+    return any(
         hasattr(column.dtype, "categories") or np.asarray(column[:1]).dtype.kind not in "biuf"
         for column in columns_of(X)
     )

@@ -1,14 +1,15 @@
 """An estimator's parameters as pieces of model text."""
 
 import math
-from collections.abc import Callable, Iterable
-from numbers import Real
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from shapedsl.diagnostics import ModelError
+from shapedsl.diagnostics import ModelError, did_you_mean
 from shapedsl.embedding import spelling
+from shapedsl.semantics.report import counted
 from shapedsl.sklearn.codes import bad_parameter
 
 
@@ -40,6 +41,32 @@ def quantile_levels(quantiles: object) -> tuple[float, ...]:
     if len(set(levels)) < len(levels):
         raise bad_parameter(f"`quantiles` has a level twice: {quantiles!r}")
     return levels
+
+
+def monotone_signs(given: object, labels: Sequence[str]) -> dict[int, int]:
+    """Of the features that `monotonic_cst` constrains, each one's place and its sign."""
+    plain: Any = given.tolist() if isinstance(given, np.ndarray) else given
+    if plain is None:
+        return {}
+    if not isinstance(plain, Mapping):
+        if isinstance(plain, str) or not isinstance(plain, Iterable):
+            raise bad_parameter(f"`monotonic_cst` must be a dict, a list or None, not {given!r}")
+        plain = dict(enumerate(plain))
+        if len(plain) != len(labels):
+            entries = f"the length {len(plain)}, and X has {counted(len(labels), 'feature')}"
+            raise bad_parameter(f"`monotonic_cst` has {entries}", "give 0 for one that is free")
+    signs: dict[int, int] = {}
+    for key, sign in plain.items():
+        place = labels.index(key) if key in labels else key
+        if not (isinstance(place, Integral) and 0 <= int(place) < len(labels)):
+            advice = f"give a name such as {labels[0]!r}, or an index from 0 to {len(labels) - 1}"
+            message = f"`monotonic_cst` has the key {key!r}, which is no feature of X"
+            raise bad_parameter(message, did_you_mean(str(key), labels) or advice)
+        if not _is_number(sign, lambda value: value in (-1, 0, 1)):
+            raise bad_parameter(f"`monotonic_cst[{key!r}]` must be -1, 0 or 1, not {sign!r}")
+        if signs.setdefault(int(place), int(sign)) != sign:
+            raise bad_parameter(f"`monotonic_cst` gives {labels[int(place)]!r} two values")
+    return {place: signs[place] for place in sorted(signs) if signs[place]}
 
 
 def fragment(name: str, value: object) -> str | None:

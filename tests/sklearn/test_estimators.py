@@ -85,14 +85,15 @@ def test_a_written_fit_reads_labels_and_multiplies_its_weight(frame):
     assert estimator.predict(table) == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_missing_label_is_refused():
+def test_a_missing_label_needs_an_effect_of_its_own():
     table = pd.DataFrame({"kind": ["a", "b"] * 30})
     estimator = ShapeRegressor("fit y ~ factor(kind)").fit(table, Y)
-    table.iloc[0, 0] = None
-    with pytest.raises(ValueError, match="missing value"):
+    table.iloc[:5, 0] = None
+    with pytest.raises(ValueError, match=r"missing value.* 5 of its rows"):
         estimator.predict(table)
-    with pytest.raises(ValueError, match="missing value"):
-        estimator.fit(table, Y)
+    assert estimator.fit(table, Y).predict(table)[0] == pytest.approx(Y[:5].mean(), abs=1e-4)
+    with pytest.raises(ValueError, match="would drop"), warnings.catch_warnings(action="ignore"):
+        estimator.set_params(model="fit y ~ factor(kind) missing drop").fit(table, Y)
     with pytest.raises(NotFittedError):
         estimator.predict(table)
 
@@ -132,12 +133,13 @@ def test_a_feature_may_share_its_name_with_the_response_or_the_function(name, te
     assert np.abs(estimator.predict(table) - 5 - X[:, 0] ** 2).mean() < 0.04
 
 
-def test_more_features_than_a_function_takes_are_all_used():
-    wide = np.random.default_rng(1).normal(size=(12, 101))
-    estimator = ShapeRegressor(kernel="linear", ridge=1.0).fit(wide, wide[:, 100])
+def test_more_features_than_a_function_takes_are_all_used(monkeypatch):
+    monkeypatch.setattr("shapedsl.sklearn.drafts.MAX_ARGUMENTS", 20)
+    wide = np.random.default_rng(1).normal(size=(12, 21))
+    estimator = ShapeRegressor(kernel="linear", ridge=1.0).fit(wide, wide[:, 20])
     centred = wide - wide.mean(axis=0)
     gram = centred @ centred.T
-    expected = gram @ np.linalg.solve(gram + 12 * np.eye(12), centred[:, 100]) + wide[:, 100].mean()
+    expected = gram @ np.linalg.solve(gram + 12 * np.eye(12), centred[:, 20]) + wide[:, 20].mean()
     assert estimator.predict(wide) == pytest.approx(expected, abs=1e-4)
 
 
