@@ -9,44 +9,49 @@ import numpy as np
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.editing.vocabulary import column_text
 from shapedsl.model.formulas import Array
-from shapedsl.tables import Labels, Table
+from shapedsl.model.wide import MOST_LEVELS
+from shapedsl.tables import Table
 from shapedsl.tables.cells import is_value
 from shapedsl.tables.codes import BAD_CELL
 
-_MOST_LEVELS = 12
-_NAMED_AS_COUNTER = re.compile(r"id|index|row|rownames|obs|no|unnamed: 0|.*[ _]id", re.IGNORECASE)
+# Text names the rows, and not groups of them, if this share of its cells are distinct.
+_MOST_DISTINCT = 0.9
+_NAMED_AS_ID = re.compile(r"(?i:id|id[ _.].*|.*[ _.]id)|.*[a-z]I[dD]|ID[a-z].*")
+_NAMED_AS_COUNTER = re.compile(r"(?i)index|rownames|obs|unnamed: 0|(.*[ _.])?(row|no|number|key)")
 
 
 @dataclass
 class Candidates:
     """A table's columns, by what a starter model could do with them. NaN marks a missing cell.
 
-    `categories` has an indicator of each level but the first. `unused` is by reason, and `faults`
+    `categories` has each label's place among its levels. `unused` is by reason, and `faults`
     has the first bad cell of each column of mostly numbers.
     """
 
     numbers: dict[str, Array] = field(default_factory=dict)
-    categories: dict[str, list[Array]] = field(default_factory=dict)
+    categories: dict[str, Array] = field(default_factory=dict)
     unused: dict[str, list[str]] = field(default_factory=dict)
     faults: list[Diagnostic] = field(default_factory=list)
 
 
 def find_candidates(table: Table) -> Candidates:
-    rows = table.row_count  # A fault in the file itself is raised here, not blamed on a column.
+    _ = table.row_count  # A fault in the file itself is raised here, not blamed on a column.
     found = Candidates()
     names = [n for n in table.names if column_text(n, ()) and table.header.count(n) == 1]
     read = _read(table, names)
-    numeric = sum(not isinstance(column, Diagnostic) for column in read.values())
     for name in table.names:
         column = read.get(name)
         why: str | None = "rename them to use them"
-        if isinstance(column, Diagnostic):
-            why = _note_text(found, name, table.labels(name), column)
+        if isinstance(column, Diagnostic) and _has_stray_cell(table, name):
+            why = "not all numbers"
+            found.faults.append(column)
+        elif isinstance(column, Diagnostic) or (column is not None and table.holds_labels(name)):
+            codes = table.labels(name).codes
+            places = np.where(codes < 0, np.nan, codes)
+            if not (why := _flaw(places) or "identifiers" * _names_rows(places[codes >= 0])):
+                found.categories[name] = places
         elif column is not None:
-            why = _flaw(column)
-            is_counter = _NAMED_AS_COUNTER.fullmatch(name) and len(np.unique(column)) == rows
-            if not why and is_counter and numeric > 2:
-                why = "identifiers"
+            why = _flaw(column) or "identifiers" * (len(names) > 2 and _is_identifier(name, column))
             if not why:
                 found.numbers[name] = column
         if why:
@@ -73,15 +78,17 @@ def _flaw(column: Array) -> str | None:
     return "constant" if known.min() == known.max() else None
 
 
-def _note_text(found: Candidates, name: str, labels: Labels, fault: Diagnostic) -> str | None:
-    """Why the column cannot be used, if it cannot."""
-    places = np.where(labels.codes < 0, np.nan, labels.codes)
-    are_numbers = np.array([is_value(str(value)) for value in labels.values])
-    if len(are_numbers) > 2 and are_numbers.mean() > 0.5:
-        found.faults.append(fault)
-        return "not all numbers"
-    if why := _flaw(places) or "text" * (len(labels.values) > _MOST_LEVELS):
-        return why
-    levels = range(1, len(labels.values))
-    found.categories[name] = [np.where(labels.codes < 0, np.nan, places == j) for j in levels]
-    return None
+def _is_identifier(name: str, column: Array) -> bool:
+    if _NAMED_AS_ID.fullmatch(name):
+        return not np.nansum(column % 1)
+    return bool(_NAMED_AS_COUNTER.fullmatch(name)) and len(np.unique(column)) == len(column)
+
+
+def _names_rows(places: Array) -> bool:
+    return len(np.unique(places)) > min(_MOST_DISTINCT * len(places), MOST_LEVELS)
+
+
+def _has_stray_cell(table: Table, name: str) -> bool:
+    """Whether a column that cannot be read as numbers is mostly numbers all the same."""
+    are_numbers = np.array([is_value(str(value)) for value in table.labels(name).values])
+    return not table.holds_labels(name) or bool(len(are_numbers) > 2 and are_numbers.mean() > 0.5)

@@ -1,4 +1,4 @@
-"""A first look at which shapes a table shows. It suggests, and proves nothing."""
+"""A first look at the shapes and the loss of a table. It suggests, and proves nothing."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,28 @@ _OVERALL = 3.0
 _AGAINST = 1.5
 # Data with no noise still have rounding, relative to the response's spread.
 _LEAST_NOISE = 1e-9
+# The least skewness of counts, and of amounts, which must also have so many rows to show it.
+_COUNT_SKEW, _AMOUNT_SKEW, _ROWS_FOR_SKEW = 0.25, 1.0, 20
+# Whole numbers are amounts, and not counts, if the positive ones have a greater median.
+_MOST_COUNTED = 50
+
+
+def loss(response: Array) -> tuple[str, str] | None:
+    """The loss that suits these values, and what they are; or None for least squares."""
+    values, is_whole = np.unique(response), not (response % 1).any()
+    if len(values) == 2 and is_whole:
+        return "logistic", "two classes"
+    if values[0] < 0 or len(response) < _ROWS_FOR_SKEW:
+        return None
+    skew = np.mean(_standardized(response) ** 3)
+    is_small = values[0] <= 1 and np.median(response[response > 0]) <= _MOST_COUNTED
+    if is_whole and is_small and skew > _COUNT_SKEW:
+        if response.var() > 2 * response.mean():
+            return "negbin", "widely spread counts"
+        return "poisson", "counts"
+    if skew <= _AMOUNT_SKEW:
+        return None
+    return ("gamma", "positive amounts") if values[0] else ("tweedie(1.5)", "amounts with zeros")
 
 
 def explained(inputs: Sequence[Array], response: Array) -> float:

@@ -1,9 +1,11 @@
-"""A first model for a table: one column, as a sum of terms in those that best explain it."""
+"""A first model for a table: one column, as a wide function of the others or a sum of a few."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,9 +16,13 @@ from shapedsl.editing.vocabulary import column_text
 from shapedsl.embedding.spelling import number, string
 from shapedsl.model.checked import TableOption
 from shapedsl.model.formulas import Array
+from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS
+from shapedsl.semantics.limits import MAX_ARGUMENTS
 from shapedsl.tables import Table
 
-_MAX_INPUTS, _MAX_FACTORS = 3, 2
+# The columns that a model reads, its `fit` statement, and the lines that follow that.
+_Draft: TypeAlias = tuple[list[str], str, list[str]]
+
 _MIN_ROWS = 3
 _ROWS_PER_INPUT = 10
 # A further input must explain this share of the variance that the others leave.
@@ -25,12 +31,13 @@ _MIN_GAIN = 0.02
 _GAIN_BY_CHANCE = 6
 _NAMES_SHOWN = 30
 _WIDTH = 100
-_LOSS_ADVICE = "# The response is 0 or 1: add `loss logistic` to fit a probability."
+# A wide table's shapes are looked for in at most about so many rows.
+_ROWS_SEEN = 5000
 
 
 @dataclass(frozen=True)
 class Starter:
-    """A first model's text, with its one line to check and the cells that cost it a column."""
+    """A first model's text, with its `fit` on one line and the cells that cost it a column."""
 
     text: str
     fit: str
@@ -43,57 +50,113 @@ def starter_model(
     """`path` and `options` are the table's, as the model is to write them."""
     found = find_candidates(table)
     response = _response(table, found, response)
-    columns = {name: [values] for name, values in found.numbers.items()} | found.categories
-    inputs, factors = _best(columns, response, found)
-    if not inputs:
+    usable = found.numbers | found.categories
+    columns = {name: usable[name] for name in table.names if name in usable}
+    kept = ~np.isnan(outcome := columns[response])
+    inputs = {
+        name: values[kept]
+        for name, values in columns.items()
+        if name != response and len(np.unique(values[kept])) > 1
+    }
+    if not inputs or kept.sum() < _MIN_ROWS:
         raise _no_starter(table, found)
-    functions = [*islice(_function_names(table.names), len(inputs))]
-    terms = [
-        f"{term}({column_text(name, functions)})"
-        for term, name in zip(
-            [*functions, *["factor"] * len(factors)], inputs + factors, strict=True
-        )
-    ]
-    is_labelled = response in found.categories
-    fit = f"fit {column_text(response, functions)} ~ {' + '.join(terms)}"
-    fit += " loss logistic" * is_labelled
-    *values, outcome = _complete_rows(columns, [*inputs, *factors, response])
+    is_wide = len(inputs) > MOST_SPLINE_ARGUMENTS or any(
+        name in found.categories or np.isnan(values).any() for name, values in inputs.items()
+    )
+    used, fit, advice = (_wide if is_wide else _narrow)(
+        table, found, response, inputs, outcome[kept]
+    )
     settings = ", ".join(f"{option.name} = {_value_text(option.value)}" for option in options)
     lines = [
         "# A starter model: the column to predict is left of `~`, and its inputs are right of it.",
         f"data {string(path)}" + f" ({settings})" * bool(options),
         fit,
-        *[_LOSS_ADVICE] * (not is_labelled and set(np.unique(outcome)) == {0, 1}),
-        "",
-        *_shape_advice(functions, evidence.shapes(values, outcome)[: len(inputs)]),
+        *advice,
     ]
-    used = (response, *inputs, *factors)
-    unused = {
-        "other numeric columns": [name for name in found.numbers if name not in used],
-        "categories, for `factor`": [name for name in found.categories if name not in used],
-    } | found.unused
+    others = [name for name in columns if name not in (response, *used)]
+    unused = {"they explain little": others} | found.unused
     notes = [_comment(f"Not used ({why}): {_listed(n)}") for why, n in unused.items() if n]
     lines += [*[""] * bool(notes), *chain(*notes)]
-    return Starter("\n".join(lines) + "\n", fit, found.faults)
+    return Starter("\n".join(lines) + "\n", re.sub(r"(?s)\n.*\n", "…", fit), found.faults)
+
+
+def _narrow(
+    table: Table, found: Candidates, response: str, inputs: Mapping[str, Array], outcome: Array
+) -> _Draft:
+    """A function of each input that adds to what the others explain."""
+    used = _best(inputs, outcome)
+    functions = [*islice(_function_names(table.names), len(used))]
+    terms = (f"{f}({column_text(x, functions)})" for f, x in zip(functions, used, strict=True))
+    fit, notes = f"fit {column_text(response, functions)} ~ {' + '.join(terms)}", []
+    if response in found.categories:
+        fit += " loss logistic"
+    elif loss := evidence.loss(outcome):
+        notes.append(f"# The response looks like {loss[1]}: if so, add `loss {loss[0]}`.")
+    shapes = zip(functions, evidence.shapes([inputs[name] for name in used], outcome), strict=True)
+    shown = [f"{name} {' and '.join(words)}" for name, words in shapes if words]
+    return used, fit, [*notes, "", *_shape_advice(shown, f"{functions[0]} increasing")]
+
+
+def _wide(
+    table: Table, found: Candidates, response: str, inputs: Mapping[str, Array], outcome: Array
+) -> _Draft:
+    """One function of all the inputs, or of as many as it can take that explain the most."""
+    f, loss = next(_function_names(table.names)), evidence.loss(outcome)
+    texts = {name: str(column_text(name, [f])) for name in (response, *inputs)}
+    is_counted = loss and loss[0] in ("poisson", "negbin") and len(inputs) > 1
+    exposures = (n for n in inputs if n.lower() == "exposure" and n in found.numbers)
+    offset = [name for name in exposures if is_counted and (inputs[name] > 0).all()][:1]
+    step = max(1, len(outcome) // _ROWS_SEEN)
+    seen = {n: np.nan_to_num(x[::step], nan=np.nanmedian(x)) for n, x in inputs.items()}
+    used = [name for name in inputs if name not in offset]
+    if len(used) > MAX_ARGUMENTS:
+        ranked = sorted(used, key=lambda name: -evidence.explained([seen[name]], outcome[::step]))
+        used = [name for name in used if name in ranked[:MAX_ARGUMENTS]]
+    is_all = len(used) + len(offset) + 1 == len(table.header)
+    rows = ["*"] if is_all else _in_rows([texts[name] for name in used])
+    listed = "\n    " + ",\n    ".join(rows) + "\n" if rows[1:] else rows[0]
+    fit = f"fit {texts[response]} ~ {f}({listed})" + "".join(f" + log({texts[n]})" for n in offset)
+    fit += f" loss {loss[0]}" if loss else ""
+    numeric = [name for name in used if name in found.numbers]
+    # A function of a few numbers would otherwise be a spline, which drops rows with gaps.
+    is_few = not is_all and len(numeric) == len(used) <= MOST_SPLINE_ARGUMENTS
+    fit += " missing keep" * (is_few and any(np.isnan(inputs[name]).any() for name in used))
+    shapes = evidence.shapes([seen[name] for name in numeric], outcome[::step]) if numeric else []
+    shown = [
+        f"{f} {word} in {row}"
+        for word in ("increasing", "decreasing")
+        for row in _in_rows(
+            [texts[n] for n, own in zip(numeric, shapes, strict=True) if word in own]
+        )
+    ]
+    notes = [f"# The response looks like {loss[1]}, and the loss is for those."] if loss else []
+    advice = (
+        ["", *_shape_advice(shown, f"{f} increasing in {texts[numeric[0]]}")] if numeric else []
+    )
+    return [*used, *offset], fit, [*notes, *advice]
 
 
 def _response(table: Table, found: Candidates, asked: str | None) -> str:
+    binary = [name for name in found.categories if len(table.labels(name).values) == 2]
     if asked is None:
         measured = [name for name in found.numbers if not table.holds_dates(name)]
-        if not found.numbers:
+        if not (offered := measured or binary or [*found.numbers]):
             raise _no_starter(table, found)
-        return (measured or [*found.numbers])[-1]
+        return offered[-1]
     table.require(asked)
     (name,) = table.names.matches(asked)
-    if name in found.numbers or len(found.categories.get(name, ())) == 1:
+    if name in found.numbers or name in binary:
         return name
-    table.numbers([name])  # Its bad cell says more than a refusal could.
-    why = next(why for why, names in found.unused.items() if name in names)
+    if name not in found.categories:
+        table.numbers([name])  # Its bad cell says more than a refusal could.
+    why = next(
+        (why for why, names in found.unused.items() if name in names), "it has more than two labels"
+    )
     raise DataError(Diagnostic(codes.NO_STARTER, f"`{name}` cannot be the response ({why})"))
 
 
 def _no_starter(table: Table, found: Candidates) -> DataError:
-    message = f"{table.label} has no two numeric columns that vary over {_MIN_ROWS} shared rows"
+    message = f"{table.label} has no response and input that vary over {_MIN_ROWS} shared rows"
     unused = found.unused | {"categories": [*found.categories]}
     advice = "; ".join(f"{why}: {_listed(names)}" for why, names in unused.items() if names)
     # A stray cell or a row of units is often all that is wrong.
@@ -102,45 +165,33 @@ def _no_starter(table: Table, found: Candidates) -> DataError:
     )
 
 
-def _best(
-    columns: Mapping[str, Sequence[Array]], response: str, found: Candidates
-) -> tuple[list[str], list[str]]:
-    """Inputs and factors, chosen one at a time by the variance that they explain."""
-    inputs: list[str] = []
-    factors: list[str] = []
-    reached = -np.inf
-    least = max(_MIN_GAIN, _GAIN_BY_CHANCE / len(columns[response][0]))
-    while True:
-        offered = [*found.numbers] * (len(inputs) < _MAX_INPUTS)
-        offered += [*found.categories] * (bool(inputs) and len(factors) < _MAX_FACTORS)
+def _best(inputs: Mapping[str, Array], outcome: Array) -> list[str]:
+    """Chosen one at a time by the variance that they explain, while the rows are enough."""
+    chosen: list[str] = []
+    reached, least = -np.inf, max(_MIN_GAIN, _GAIN_BY_CHANCE / len(outcome))
+    while len(chosen) < min(len(inputs), max(1, len(outcome) // _ROWS_PER_INPUT)):
         shares = {
-            name: _explained(columns, [*inputs, *factors, name], response)
-            for name in offered
-            if name not in (response, *inputs, *factors)
+            name: evidence.explained([inputs[own] for own in (*chosen, name)], outcome)
+            for name in inputs
+            if name not in chosen
         }
-        best = max(shares, key=shares.__getitem__, default=None)
-        gain = least * max(1 - reached, 0.01) if inputs else 0.0
-        if best is None or shares[best] <= reached + gain:
-            return [n for n in columns if n in inputs], [n for n in columns if n in factors]
-        (inputs if best in found.numbers else factors).append(best)
+        best = max(shares, key=shares.__getitem__)
+        if chosen and shares[best] <= reached + least * max(1 - reached, 0.01):
+            break
+        chosen.append(best)
         reached = shares[best]
+    return [name for name in inputs if name in chosen]
 
 
-def _explained(
-    columns: Mapping[str, Sequence[Array]], names: Sequence[str], response: str
-) -> float:
-    """Minus infinity if the rows that these columns share are too few or too alike."""
-    *inputs, outcome = rows = _complete_rows(columns, [*names, response])
-    is_enough = len(outcome) >= (_ROWS_PER_INPUT * len(inputs) if len(names) > 1 else _MIN_ROWS)
-    if is_enough and all(values.min() < values.max() for values in rows):
-        return evidence.explained(inputs, outcome)
-    return -np.inf
-
-
-def _complete_rows(columns: Mapping[str, Sequence[Array]], names: Sequence[str]) -> list[Array]:
-    arrays = [values for name in names for values in columns[name]]
-    kept = ~np.isnan(arrays).any(axis=0)
-    return [values[kept] for values in arrays]
+def _in_rows(items: Sequence[str]) -> list[str]:
+    """With commas between them, in rows that leave room on a line."""
+    rows: list[str] = []
+    for item in items:
+        if rows and len(rows[-1]) + len(item) < _WIDTH - 25:
+            rows[-1] += f", {item}"
+        else:
+            rows.append(item)
+    return rows
 
 
 def _value_text(value: str | float) -> str:
@@ -151,17 +202,11 @@ def _function_names(taken: Sequence[str]) -> Iterator[str]:
     return (name for name in chain("fgh", (f"f{n}" for n in count(1))) if name not in taken)
 
 
-def _shape_advice(functions: Sequence[str], shapes: Sequence[Sequence[str]]) -> list[str]:
-    shown = [
-        f"# {name} {' and '.join(words)}"
-        for name, words in zip(functions, shapes, strict=True)
-        if words
-    ]
+def _shape_advice(shown: Sequence[str], example: str) -> list[str]:
     if shown:
-        return ["# The data suggest these shapes. Uncomment those that you know to hold.", *shown]
-    return [
-        f"# The data show no clear shape. State any that you know: `{functions[0]} increasing`."
-    ]
+        head = "# The data suggest these shapes. Uncomment those that you know to hold."
+        return [head, *(f"# {line}" for line in shown)]
+    return [f"# The data show no clear shape. State any that you know: `{example}`."]
 
 
 def _listed(names: Sequence[str]) -> str:

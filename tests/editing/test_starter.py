@@ -27,7 +27,7 @@ def init(tmp_path, monkeypatch, capsys):
 def test_the_starter_solves_as_written_and_with_its_suggestion(init):
     columns = {"id": range(40), "dose (mg)": X, "one": [1] * 40, "y": np.log(X) + NOISE}
     Path("models").mkdir()
-    assert init(columns | {"kind": ["a", "b"] * 20}, "--out", "models/m.shape")[0] == 0
+    assert init(columns | {"name": [f"r{x}" for x in X]}, "--out", "models/m.shape")[0] == 0
     text = Path("models/m.shape").read_text(encoding="utf-8")
     assert 'data "../t.csv"\nfit y ~ f(`dose (mg)`)\n' in text
     for written in (
@@ -98,14 +98,74 @@ def test_a_stray_cell_that_costs_a_column_is_named(init):
     assert "W661" in err and "row 40" in err and "`--option missing=unknown`" in err
 
 
-def test_a_category_that_matters_is_a_factor_and_a_date_is_no_response(init):
-    kind, idle = np.tile(["a", "b"], 20), np.tile(["u", "u", "v", "v"], 10)
+def test_labels_make_it_wide_and_a_date_is_no_response(init):
+    kind = np.tile(["a", "b"], 20)
     days = np.datetime64("2024-01-01") + np.arange(40) * 7 % 40
-    columns = {"x": X, "kind": kind, "idle": idle, "y": X + (kind == "b"), "day": days}
-    assert "fit y ~ f(x) + factor(kind)\n" in init(columns)[1]
-    assert "fit x ~ f(y) + factor(kind)\n" in init(columns, "--response", "X")[1]
+    columns = {"x": X, "kind": kind, "y": X + (kind == "b"), "day": days}
+    assert "fit y ~ f(*)\n" in init(columns)[1]
+    assert "fit x ~ f(*)\n" in init(columns, "--response", "X")[1]
     assert " loss logistic\n" in init(columns, "--response", "kind")[1]
     assert init(columns | {"one": [1] * 40}, "--response", "one")[0] == 2
+    assert "more than two labels" in init(columns | {"k": [*"abcd"] * 10}, "--response", "k")[2]
+
+
+def policies():
+    """Identifiers, labels, gaps and an exposure, with a risk that rises in age and falls in pay."""
+    random = np.random.default_rng(3)
+    age, pay, exposure = random.uniform(0.1, 1, (3, 600))
+    columns = {
+        "PolicyID": range(600),
+        "plate": [f"p{j}" for j in range(600)],
+        "agent_id": random.integers(0, 9, 600),
+        "age": age,
+        "pay (k)": np.where(random.random(600) < 0.1, "", pay.astype(str)),
+        "town": [f"t{j}" for j in random.integers(0, 40, 600)],
+        "exposure": exposure,
+    }
+    return columns, np.exp(3 * age - 3 * pay), random
+
+
+@pytest.mark.parametrize(
+    ("draw", "ending"),
+    [
+        (lambda r, risk, _: np.log(risk) + r.normal(0, 0.3, 600), ", exposure)"),
+        (lambda r, risk, _: np.where(r.random(600) < risk / (1 + risk), "yes", "no"), "logistic"),
+        (lambda r, risk, _: 1 + (r.random(600) < risk / (1 + risk)), "logistic"),
+        (lambda r, risk, w: r.poisson(risk**0.5 * w), "town) + log(exposure) loss poisson"),
+        (lambda r, risk, w: r.poisson(risk * w * r.gamma(2, 1, 600)), "loss negbin"),
+        (lambda r, risk, _: (1000 * risk * r.gamma(4, 1, 600)).round(), "loss gamma"),
+        (lambda r, risk, _: r.gamma(r.poisson(risk), 500).round(), "loss tweedie(1.5)"),
+    ],
+)
+def test_a_wide_starter_has_its_loss_and_solves_with_its_suggestions(init, draw, ending):
+    columns, risk, random = policies()
+    columns["y"] = draw(random, risk, columns["exposure"])
+    assert init(columns, "--response", "y", "--out", "m.shape")[0] == 0
+    text = Path("m.shape").read_text(encoding="utf-8")
+    assert "fit y ~ f(age, `pay (k)`, town" in text and f"{ending}\n" in text
+    assert "# Not used (identifiers): PolicyID, plate, agent_id\n" in text
+    assert "# f increasing in age" in text and "# f decreasing in `pay (k)`\n" in text
+    fit = shapedsl.parse(text.replace("# f ", "f ")).solve()
+    assert fit.certificate.proved and not fit.dropped_rows
+    assert np.corrcoef(fit.predict("t.csv"), risk)[0, 1] > 0.6
+
+
+def test_gaps_in_a_few_numbers_cost_no_rows(init):
+    text = init({"id": range(40), "x": ["", *X[1:]], "y": np.log(X) + NOISE})[1]
+    assert "fit y ~ f(x) missing keep\n" in text
+    assert not shapedsl.parse(text).solve().dropped_rows
+
+
+def test_too_many_columns_are_cut_to_the_best_and_set_in_lines(init, monkeypatch):
+    monkeypatch.setattr("shapedsl.editing.starter.MAX_ARGUMENTS", 12)
+    values = np.random.default_rng(4).normal(size=(15, 80))
+    columns = {f"sensor number {j}": own for j, own in enumerate(values)}
+    _, _, err = init(columns | {"y": values[14] + values[0]}, "--out", "m.shape")
+    assert "with: fit y ~ f(…)\n" in err
+    assert main(["fmt", "--check", "m.shape"]) == 0
+    text = Path("m.shape").read_text(encoding="utf-8")
+    assert text.partition("\n)")[0].count("`sensor") == 12 and "14`\n)" in text
+    assert max(map(len, text.splitlines())) <= 100
 
 
 def test_advice_on_several_options_gives_a_flag_for_each(init):
