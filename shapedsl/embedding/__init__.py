@@ -51,6 +51,7 @@ __all__ = [
     "pinball",
     "points",
     "predicted",
+    "random",
     "sin",
     "spline",
     "sqrt",
@@ -97,6 +98,7 @@ pinball = _unary("pinball", "the pinball loss at the level `operand`, for `fit`"
 negbin = _unary("negbin", "the negative binomial loss with the theta `operand`, for `fit`", "2")
 tweedie = _unary("tweedie", "Tweedie's loss with the power `operand`, for `fit`", "1.5")
 linear = _unary("linear", "a term of a fit: the column `operand` times an unknown coefficient")
+random = _unary("random", "a term of a fit: a shrunk effect for each level of the column `operand`")
 identity = Expression("identity")
 identity.__doc__ = "The identity matrix, of whatever size is needed: `hessian(f) >> 2 * identity`."
 predicted = Expression("predicted")

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import EllipsisType
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from shapedsl.embedding.expressions import (
     expression_text,
     index_text,
     matrix_text,
+    starred,
 )
 from shapedsl.embedding.regions import RegionExpression, region_text
 
@@ -124,22 +126,24 @@ class ModelBuilder:
     def function(
         self,
         name: str,
-        *arguments: str | Expression,
+        *arguments: str | Expression | EllipsisType,
         index: Indices | None = None,
         kernel: str | Expression | None = None,
         trend: str | None = None,
         coupling: object = None,
+        interactions: object = None,
     ) -> Expression:
         """Declare and return an unknown function, or a family of them.
 
         Args:
             name: The function's name.
-            arguments: The names of its arguments.
+            arguments: The names of its arguments, or `...` alone for those that its fit gives it.
             index: For a family, each index's values by name: a list, a range, a column for its
                 levels, or None for the values that another family gave it.
             kernel: Model text, such as "gaussian(0.5)", or a `spline(...)`. Chosen if left out.
             trend: The unpenalized part: "none", "constant" or "linear".
             coupling: A positive definite matrix that ties a family's members together.
+            interactions: The most pairs that a wide function may have. Chosen if left out.
 
         Example:
             >>> q = shapedsl.Model().function("q", "x", index={"tau": [0.1, 0.9]}, trend="linear")
@@ -149,10 +153,13 @@ class ModelBuilder:
         if not arguments:
             message, advice = "a function needs an argument", 'write `m.function("f", "x")`'
             raise codes.misuse(codes.WRONG_OPERAND, message, advice)
+        if arguments[1:] and any(argument is ... for argument in arguments):
+            message, advice = "`...` stands alone here", 'name columns in the fit: `f("x", ...)`'
+            raise codes.misuse(codes.WRONG_OPERAND, message, advice)
         subscript, indices = _indices(index)
-        parameters, args = _parameters(arguments)
+        parameters, args = _parameters([*map(starred, arguments)])
         head = f"function {spelling.name(name)}{subscript}{parameters}"
-        self._write(head, kernel=kernel, trend=trend, coupling=coupling)
+        self._write(head, kernel=kernel, trend=trend, coupling=coupling, interactions=interactions)
         return Expression(name, args=args, indices=indices)
 
     def trajectory(
@@ -237,6 +244,7 @@ class ModelBuilder:
         loss: str | Expression | None = None,
         weight: object = None,
         ridge: object = None,
+        missing: str | None = None,
     ) -> None:
         """Add the weighted mean loss of response − prediction to the objective.
 
@@ -246,6 +254,7 @@ class ModelBuilder:
             loss: Model text, such as "absolute", or a call such as `huber(1)`. Squared by default.
             weight: Each row's weight.
             ridge: The price of each function's squared norm. Chosen from the data if left out.
+            missing: "keep" or "drop", for a row with a missing input. A wide function keeps it.
 
         Example:
             >>> m = shapedsl.Model()
@@ -254,7 +263,7 @@ class ModelBuilder:
             'fit y ~ g(x) loss absolute ridge 1e-6'
         """
         head = f"fit {expression_text(response)} ~ {expression_text(prediction)}"
-        self._write(head, loss=loss, weight=weight, ridge=ridge)
+        self._write(head, loss=loss, weight=weight, ridge=ridge, missing=missing)
 
     def fit_density(
         self, density: object, *, on: object, weight: object = None, ridge: object = None
@@ -386,6 +395,7 @@ def _call_text(call: object, what: str) -> str:
 _CLAUSES: dict[str, Callable[[object], str]] = {
     "kernel": lambda kernel: _call_text(kernel, "a kernel"),
     "trend": spelling.name,
+    "missing": spelling.name,
     "coupling": matrix_text,
     "on": region_text,
     "loss": lambda loss: _call_text(loss, "a loss"),

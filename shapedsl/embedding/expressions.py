@@ -94,7 +94,8 @@ class Expression:
         return spelling.without_needless_backticks(self._text, "")
 
     def __call__(self, *point: object) -> Expression:
-        return call(self._at_least(_ATOM), *point)
+        """The value at a point. In a fit, `...` stands for every other column, as `*` does."""
+        return call(self._at_least(_ATOM), *map(starred, point))
 
     def __getitem__(self, index: object) -> Expression:
         """A family's member, by value, or a column's value in one row, counted from 1."""
@@ -109,9 +110,13 @@ class Expression:
         along = spelling.listed(arguments or self.args, argument_text)
         return Expression(f"diff({self._text}, {along})", args=self.args)
 
-    def is_(self, words: str) -> Condition:
-        """Return the condition that shape `words` state, such as "increasing and concave"."""
-        return Condition(f"{self._text} {spelling.fragment(words, 'shape words')}")
+    def is_(self, words: str, *arguments: Expression | str) -> Condition:
+        """Return the condition that shape `words` state, such as "increasing and concave".
+
+        The last word holds in each of the `arguments`, if any are given.
+        """
+        along = f" in {spelling.listed(arguments, argument_text)}" if arguments else ""
+        return Condition(f"{self._text} {spelling.fragment(words, 'shape words')}{along}")
 
     __add__, __radd__ = _infix(" + ", _SUM, _SUM, _PRODUCT)
     __sub__, __rsub__ = _infix(" - ", _SUM, _SUM, _PRODUCT)
@@ -181,6 +186,11 @@ def expression(value: object) -> Expression:
     is_data = hasattr(value, "__len__")
     advice = "name a column here, and pass the data to `solve`" if is_data else None
     raise codes.wrong_operand("an expression, a number or a column's name", value, advice)
+
+
+def starred(value: object) -> object:
+    """With `*` for an ellipsis. The text "*" is a column's name, like any other."""
+    return Expression("*") if value is ... else value
 
 
 def expression_text(value: object) -> str:

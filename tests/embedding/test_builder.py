@@ -31,6 +31,22 @@ def test_the_smallest_model():
     assert checked(m) == checked("fit y ~ f(x); f increasing on [0, 1]")
 
 
+def test_a_wide_model():
+    m = ModelBuilder()
+    f = m.function("f", ..., interactions=2)
+    m.fit("y", f(e.log("x"), ...) + e.random("b") + e.random("b") * "w", missing="drop")
+    m.require(f.is_("increasing", "z", "dose (mg)"))
+    assert str(m) == (
+        "function f(*) interactions 2\n"
+        "fit y ~ f(log(x), *) + random(b) + random(b) * w missing drop\n"
+        "f increasing in z, `dose (mg)`\n"
+    )
+    assert checked(m).function("f").arguments[:2] == ("x", "z")
+    assert (repr(f(*f.args)), repr(f("*"))) == ("f(*)", "f(`*`)")
+    with pytest.raises(ModelError, match="stands alone"):
+        m.function("g", "x", ...)
+
+
 def test_a_family_of_quantiles():
     m = ModelBuilder()
     m.data(Path("engel.csv"))
