@@ -29,7 +29,7 @@ def _rule(pattern: str, *scopes: str) -> dict[str, object]:
 
 def grammar() -> dict[str, object]:
     statement, clause, builtin = "storage.type", "keyword.control", "support.function"
-    choices = {"loss": vocabulary.LOSSES, "trend": vocabulary.TRENDS, "kernel": vocabulary.KERNELS}
+    choices = vocabulary.CHOICES | {"kernel": vocabulary.KERNELS}
     rules = [
         _rule(r"(#.*)", "comment.line.number-sign"),
         _rule(r'("[^"]*"|“[^”]*”)', "string.quoted.double"),
@@ -53,6 +53,7 @@ def grammar() -> dict[str, object]:
         _rule(_any([*vocabulary.REGIONS, *vocabulary.CONSTANTS]), "support.constant"),
         _rule(rf"({_NAME})(?={_SPACES}\()", "entity.name.function"),
         _rule(rf"({_NAME})", "variable.other"),
+        _rule(rf"(?<=[(,]){_SPACES}(\*)(?={_SPACES}[,)])", "variable.other.column"),
         _rule(r"(\.\.|[-+*/^|~=<>≤≥−×'′’]+)", "keyword.operator"),
         _rule(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?![0-9])", "constant.numeric"),
         _rule(r"((?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)", "constant.numeric"),

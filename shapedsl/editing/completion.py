@@ -14,9 +14,9 @@ from shapedsl.syntax.words import DECLARING_WORDS
 # The last match in the start of a line is the piece that is being typed.
 _PIECE = re.compile(r'#.*|"[^"]*"?|“[^”]*”?|`[^`]*`?|[\w\u0300-\u036f\u0900-\u0e7f]+|.')
 _CLAUSES_OF = {
-    "function": ("kernel", "trend", "coupling"),
+    "function": ("kernel", "trend", "coupling", "interactions"),
     "variable": ("integer", "in"),
-    "fit": ("loss", "weight", "ridge"),
+    "fit": ("loss", "weight", "ridge", "missing"),
     "trajectory": ("on", "control"),
 }
 _VALUE_KINDS = ("function", "let", "state", "control", "variable", "param", "index", "data")
@@ -30,6 +30,9 @@ class Offer:
     text: str
     kind: str
     word: Word | None = None
+
+
+_STAR = Offer("*", "column", vocabulary.STAR)
 
 
 def complete(document: Document, offset: int) -> tuple[int, int, list[Offer]]:
@@ -97,8 +100,8 @@ class _Cursor:
         if before.clause == "data":
             return _settings(vocabulary.TABLE_OPTIONS) if before.text in ("(", ",") else []
         if before.clause == "function" and before.open_after:
-            return [*self._declared("index"), *self.columns()]
-        if before.text == "in" and self._is_constraint:
+            return [*self._declared("index"), *self.columns(), *[_STAR] * (before.text == "(")]
+        if before.clause == "in" and before.text in ("in", ",") and self._is_constraint:
             return self._arguments()
         if before.clause in ("on", "set") and before.open_after is None:
             return [*self._declared("set"), *_words(vocabulary.REGIONS, "builtin")]
@@ -185,7 +188,8 @@ class _Cursor:
             return _settings([*own_settings, *["of"] * (name != "spline")])
         if before.clause == "kernel" and (own := self.document.symbols.declared.get(name)):
             return _settings([*(lexeme.name for lexeme in own.arguments[2:]), "of"])
-        return [*self.columns()] if before.clause == "fit" else []
+        takes_star = name not in vocabulary.FUNCTIONS
+        return [*self.columns(), *[_STAR] * takes_star] if before.clause == "fit" else []
 
     def _values(self) -> list[Offer]:
         words = (
@@ -207,8 +211,15 @@ class _Cursor:
         return [*self._declared(*_VALUE_KINDS), *derivatives, *builtins]
 
     def _arguments(self) -> list[Offer]:
-        arguments = self.document.symbols.arguments(self.statement).values()
-        return [Offer(symbol.lexeme.text, "argument") for symbol in arguments]
+        """A `*` stands for the columns that its fit does not name."""
+        arguments = self.document.symbols.arguments(self.statement)
+        offers = [Offer(own.lexeme.text, "argument") for own in arguments.values()]
+        if _STAR.text in arguments:
+            fits = (s for s in self.document.statements if s[0].clause == "fit")
+            fits = (s for s in fits if any(lexeme.role is Role.STAR for lexeme in s))
+            named = {lexeme.name for own in fits for lexeme in own if not lexeme.is_applied}
+            offers += [own for own in self.columns() if own.text.strip("`") not in named]
+        return [offer for offer in offers if offer.text != _STAR.text]
 
     def _declared(self, *kinds: str) -> list[Offer]:
         symbols = self.document.symbols.declared.values()

@@ -16,6 +16,7 @@ _STYLES = {
     Role.LABEL: token.Name.Label,
     Role.SETTING: token.Name.Attribute,
     Role.COLUMN: token.Name.Variable,
+    Role.STAR: token.Name.Variable,
     Role.NUMBER: token.Number,
     Role.STRING: token.String,
     Role.STRAY: token.Error,

@@ -32,6 +32,7 @@ class Role(Enum):
     NUMBER = auto()
     STRING = auto()
     PRIMES = auto()
+    STAR = auto()
     PREFIX = auto()
     SIGN = auto()
     STRAY = auto()
@@ -45,12 +46,13 @@ _ROLE_OF_KIND = {
     "PRIMES": Role.PRIMES,
     "STRAY": Role.STRAY,
 }
-_OPERANDS = (Role.SHAPE, Role.NAME, Role.COLUMN, Role.NUMBER, Role.STRING, Role.PRIMES)
+_OPERANDS = (Role.SHAPE, Role.NAME, Role.COLUMN, Role.NUMBER, Role.STRING, Role.PRIMES, Role.STAR)
 _WORDS_OF_ROLE = {
     Role.STATEMENT: vocabulary.STATEMENTS,
     Role.CLAUSE: vocabulary.CLAUSES,
     Role.SHAPE: vocabulary.SHAPES,
     Role.SETTING: vocabulary.SETTINGS,
+    Role.STAR: {"*": vocabulary.STAR},
 }
 
 
@@ -92,8 +94,8 @@ class Lexeme:
         """The words to choose from next, where a clause has its own."""
         if self.role is Role.STATEMENT:
             return vocabulary.EXTRAPOLATIONS if self.text == "extrapolate" else None
-        if self.role is Role.CLAUSE and self.text in ("loss", "trend"):
-            return vocabulary.LOSSES if self.text == "loss" else vocabulary.TRENDS
+        if self.role is Role.CLAUSE and self.text in vocabulary.CHOICES:
+            return vocabulary.CHOICES[self.text]
         opener = self.open_after
         in_call = opener and opener.before and opener.before.ends_operand
         if self.clause == "kernel" and not self.ends_operand and not in_call:
@@ -140,6 +142,8 @@ def _lexemes(tokens: Sequence[Token]) -> Iterator[Lexeme]:
 
 def _role(token: Token, before: Lexeme | None, after: Token | None) -> Role:
     follows_operand = before is not None and before.ends_operand
+    if token.text == "*" and before and before.text in ("(", ","):
+        return Role.STAR
     if token.kind == "SIGN":
         return Role.PREFIX if token.text in ("+", "-") and not follows_operand else Role.SIGN
     if token.kind != "NAME":

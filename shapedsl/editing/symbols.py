@@ -111,10 +111,10 @@ def _by_use(statement: Statement) -> Iterator[Symbol]:
 
 
 def _items(statement: Statement, opener: Lexeme | None) -> tuple[Lexeme, ...]:
-    """The names that start the items in this bracket."""
+    """The names, or the `*`, that start the items in this bracket."""
     return tuple(
         lexeme
         for lexeme in statement
-        if opener and lexeme.opener is opener and lexeme.role in (Role.NAME, Role.COLUMN)
+        if opener and lexeme.opener is opener and lexeme.role in (Role.NAME, Role.COLUMN, Role.STAR)
         if not lexeme.is_applied and lexeme.before and lexeme.before.text in (opener.text, ",")
     )

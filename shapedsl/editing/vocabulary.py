@@ -53,11 +53,13 @@ CLAUSES = _words(
         "kernel gaussian(bandwidth = 1)": "The function's kernel. The default is usually a spline.",
         "trend linear": "The unpenalized part of a function: `none`, `constant` or `linear`.",
         "coupling [[1, 0.5], [0.5, 1]]": "Gives a family the matrix-valued kernel k·M.",
+        "interactions 5": "The most pairs that a wide function may have; chosen if omitted.",
         "integer": "The variable takes whole values.",
-        "in": "Gives the values of a param, index or variable, or the argument of a shape word.",
+        "in": "Gives the values of a param, index or variable, or the arguments of a shape word.",
         "loss absolute": "What a residual costs; `squared` if omitted.",
         "weight w": "The weight of each row in the mean loss.",
         "ridge 1e-3": "The price of `norm(f)^2` for each function; chosen if omitted.",
+        "missing keep": "Whether a row with a missing input is fitted: `keep` or `drop`.",
         "density p(x) on [1, 6]": "Fits a density by likelihood: nonnegative, with unit integral.",
         "control u(t)": "The inputs of a trajectory.",
         "on [0, 1]": "The region of the whole statement. A constraint without one holds on `K`.",
@@ -83,6 +85,15 @@ TRENDS = _words(
         "linear": "An unpenalized constant, and a slope in each argument.",
     }
 )
+MANNERS = _words(
+    {
+        "keep": "A missing input gets an effect of its own. The default for a wide function.",
+        "drop": "A row with a missing input is left out. The default with no wide function.",
+    }
+)
+# The clauses that take one of their own words.
+CHOICES = {"loss": LOSSES, "trend": TRENDS, "missing": MANNERS}
+STAR = Word("fit y ~ f(*)", "Every column that the fit does not otherwise use.")
 EXTRAPOLATIONS = _words(
     {
         "constant": "Outside its interval, a function keeps its value at the nearer end.",
@@ -104,6 +115,8 @@ FUNCTIONS = _words(
         "linear(column)": "A term of a fit: the column times an unknown coefficient.",
         "factor(column, increasing, levels)": "A term of a fit: an effect per level, in any order "
         "or in the one given.",
+        "random(column)": "A term of a fit: an effect per level, shrunk towards 0, which an unseen "
+        "level gets. Times a column, it gives slopes.",
         "dist(a, b)": "In a kernel, the distance between its points.",
         "dot(a, b)": "In a kernel, the inner product of its points.",
         "abs(a)": "The absolute value.",

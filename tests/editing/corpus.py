@@ -21,6 +21,9 @@ function p[i in 1..3](x) coupling [[1, 0.5],
 variable z[j in 1..9] integer in [0, inf]
 let total(x) = -f(x, 0) + x^-2 - -1
 fit weight ~ g(t.age) + factor(c, increasing, levels = ["a"]) loss huber(1) weight weight ridge 0
+function wide(*) interactions 2
+fit missing ~ wide(log(x), *) + random(c) * x + e(*, x) missing keep
+wide increasing in x, `z (mg)` and convex in missing, interactions on K
 fit density ~ h(on)
 fit density d(x) on [1, 6]
 minimize norm(f) + sum(
