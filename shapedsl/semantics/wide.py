@@ -277,7 +277,7 @@ def operand(owner: str, slot: int, node: tree.Expr, context: Context) -> Form:
     """What a call gives one argument. A level becomes its place."""
     scope = context.scope
     column = scope.label_slots.get(owner, {}).get(slot)
-    is_unknown = not all(table in scope.schema for table in scope.tables)
+    is_unknown = not all(knows_levels(scope.schema, table) for table in scope.tables)
     if isinstance(node, tree.Text) and column is None and is_unknown and not context.in_fit:
         return algebra.plain(Number(0.0))
     if column is None or not isinstance(node, tree.Text | tree.Numeral):

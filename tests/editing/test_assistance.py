@@ -151,6 +151,10 @@ def test_diagnostics_follow_the_table(at, tmp_path):
         assert codes() == ["W660"]
 
 
+def test_a_level_is_no_error_though_cells_are_not_read(at):
+    assert not at('data "t.csv"; fit y ~ f(age, weight); f(1, "heavy") == 2')[0].diagnostics()
+
+
 def test_half_typed_text_always_gets_an_answer(at):
     rng = random.Random(2)
     for _ in range(150):
