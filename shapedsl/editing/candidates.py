@@ -38,14 +38,15 @@ def find_candidates(table: Table) -> Candidates:
     _ = table.row_count  # A fault in the file itself is raised here, not blamed on a column.
     found = Candidates()
     names = [n for n in table.names if column_text(n, ()) and table.header.count(n) == 1]
-    read = _read(table, names)
+    labelled = {name for name in names if _holds_labels(table, name)}
+    read = _read(table, [name for name in names if name not in labelled])
     for name in table.names:
         column = read.get(name)
         why: str | None = "rename them to use them"
-        if isinstance(column, Diagnostic) and _has_stray_cell(table, name):
+        if isinstance(column, Diagnostic):
             why = "not all numbers"
             found.faults.append(column)
-        elif isinstance(column, Diagnostic) or (column is not None and table.holds_labels(name)):
+        elif name in labelled:
             codes = table.labels(name).codes
             places = np.where(codes < 0, np.nan, codes)
             if not (why := _flaw(places) or "identifiers" * _names_rows(places[codes >= 0])):
@@ -88,7 +89,9 @@ def _names_rows(places: Array) -> bool:
     return len(np.unique(places)) > min(_MOST_DISTINCT * len(places), MOST_LEVELS)
 
 
-def _has_stray_cell(table: Table, name: str) -> bool:
-    """Whether a column that cannot be read as numbers is mostly numbers all the same."""
-    are_numbers = np.array([is_value(str(value)) for value in table.labels(name).values])
-    return not table.holds_labels(name) or bool(len(are_numbers) > 2 and are_numbers.mean() > 0.5)
+def _holds_labels(table: Table, name: str) -> bool:
+    """Numbers among many cells of one word, such as "unknown", are not labels."""
+    if not table.holds_labels(name):
+        return False
+    texts = [value for value in table.labels(name).values if isinstance(value, str)]
+    return len(texts) <= 2 or 2 * sum(map(is_value, texts)) <= len(texts)
