@@ -55,6 +55,16 @@ def at(tmp_path):
         ("fit y ~ h(age) ridge 1 §", "loss|weight", "ridge|trend"),
         ("fit y ~ h(age) loss §", "pinball|poisson", "gaussian|age"),
         ("fit y ~ factor(age, §", "increasing|levels = ", "convex"),
+        ("fit y ~ h(§", "*", "keep"),
+        ("fit y ~ random(§", "age", "*"),
+        ("fit y ~ h(*) + §", "random", "keep"),
+        ("fit y ~ h(*) §", "missing|loss", "interactions"),
+        ("fit y ~ h(*) missing §", "keep|drop", "age|poisson"),
+        ("function h(§", "*|age", "fit"),
+        ("function h(*) §", "interactions", "missing"),
+        ("fit y ~ h(*)\nh increasing in §", "`dose (mg)`|weight", "*|y"),
+        ("fit y ~ h(age, y)\nh increasing in age, §", "y", "weight|norm"),
+        ("fit y ~ h(age, y)\nh increasing in age, y §", "and|on", "in|convex"),
         ("fit density p(y) §", "on", "loss"),
         ("function h(x) kernel §", "mine|matern", "squared|norm"),
         ("function h(x) kernel linear + §", "gaussian", "squared"),
@@ -101,6 +111,10 @@ def test_completion_replaces_both_backticks_and_reads_a_table_prefix(at):
         ("function h(x) trend §linear", "slope", None),
         ("fit y ~ §linear(age)", "coefficient", None),
         ("fit y ~ g(age) loss §huber(1)", "r²/2", None),
+        ("fit y ~ h(§*)", "Every column", None),
+        ("fit y ~ §random(age)", "shrunk", None),
+        ("fit y ~ h(*) missing §keep", "effect of its own", None),
+        ("function h(*) §interactions 0", "most pairs", None),
         ("fit y ~ g(age) §weight weight", "each row", None),
     ],
 )
@@ -135,6 +149,10 @@ def test_diagnostics_follow_the_table(at, tmp_path):
         (tmp_path / "u.csv").unlink()
         os.mkfifo(tmp_path / "u.csv")
         assert codes() == ["W660"]
+
+
+def test_a_level_is_no_error_though_cells_are_not_read(at):
+    assert not at('data "t.csv"; fit y ~ f(age, weight); f(1, "heavy") == 2')[0].diagnostics()
 
 
 def test_half_typed_text_always_gets_an_answer(at):
