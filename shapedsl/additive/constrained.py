@@ -14,7 +14,7 @@ from shapedsl.model.checked import CheckedModel
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Pinball
 
-_MOST_STEPS = 150
+_MOST_STEPS, _LEAST_MARGIN = 150, 1e-8
 # In half-units of χ²: a step that gains less is not taken, however small a share of the gap it is.
 _SETTLED = 0.02
 # A weight is kept if it could have this much freedom. A constrained term gets that ten times over.
@@ -48,42 +48,67 @@ def constrain(
     counts = [len(own.weights) for own in regressions]
     cuts = Cuts([*conditions(model, parts, regressions)], sum(counts))
     shares = np.array([own.loss.factor / own.weight for own in regressions])
-    unit = float(np.mean(shares * [own.dispersion for own in regressions]))
-    is_stale, is_feasible = True, False
-    for _ in range(_MOST_STEPS):
+
+    def linearized() -> tuple[list[Posterior], float]:
+        for own in regressions:
+            own.measure(True)
+        found = [Posterior(own.quadratic(), own.prior(), own.dispersion) for own in regressions]
+        unit = float(np.mean(shares * [own.dispersion for own in regressions]))
+        cuts.adopt(found, counts, unit / shares)
+        return found, unit
+
+    posteriors, unit = linearized()
+    while _rescaled(regressions, cuts.least_cost(_mean(regressions, posteriors))):
+        posteriors, unit = linearized()
+    is_stale, is_feasible = False, False
+    for done in range(_MOST_STEPS):
         if is_stale:
-            for own in regressions:
-                own.measure(True)
-            posteriors = [Posterior(o.quadratic(), o.prior(), o.dispersion) for o in regressions]
-            cuts.adopt(posteriors, counts, unit / shares)
+            posteriors, unit = linearized()
         pairs = [*zip(regressions, posteriors, strict=True)]
-        mean = np.concatenate([p.solve(own.pulls(p.quadratic)) for own, p in pairs])
-        goals = np.split(cuts.project(mean), np.cumsum(counts)[:-1])
-        gain = float(shares @ [_gain(*pair, goal) for pair, goal in zip(pairs, goals, strict=True)])
         objective = float(shares @ [o.sums.exact + p.penalty(o.weights) for o, p in pairs])
-        rounding = float(shares @ [own.sums.exact - own.sums.below for own in regressions])
-        shortfall = 2 * max(gain, 0.0) + unit * cuts.cost + max(rounding, 0.0)
+        rounding = max(float(shares @ [o.sums.exact - o.sums.below for o in regressions]), 0.0)
         # An objective of next to nothing has no size of its own.
         allowed = gap * max(objective, unit)
-        if is_feasible and gain <= min(_SETTLED * unit, allowed / 8):
-            if shortfall <= allowed:
+        # While the curvatures are still changing, it is not worth finding every broken row.
+        is_early = (is_stale or not done) and not all(o.loss.is_quadratic for o in regressions)
+        is_rounded, mean = rounding > allowed / 2, _mean(regressions, posteriors)
+        goal, is_within = cuts.project(mean, is_hasty=is_early or is_rounded)
+        goals = np.split(goal, np.cumsum(counts)[:-1])
+        gain = float(shares @ [_gain(*pair, goal) for pair, goal in zip(pairs, goals, strict=True)])
+        shortfall = 2 * max(gain, 0.0) + unit * cuts.cost + rounding
+        if is_feasible and gain <= min(_SETTLED * unit, allowed / 8) and not is_rounded:
+            if shortfall <= allowed or cuts.margin < _LEAST_MARGIN:
                 break
-            if is_stale := rounding > unit * cuts.cost:
-                for own in (own for own in regressions if isinstance(own.loss, Pinball)):
-                    own.size *= np.clip(np.sqrt(allowed / 2 / rounding), 0.4, 0.8)
-            elif cuts.margin < 1e-8:
-                break
-            else:
-                cuts.margin, is_feasible = cuts.margin / 10, False
+            cuts.margin, is_feasible, is_stale = cuts.margin / 10, False, False
             continue
         bends, is_whole = step(regressions, goals, [own.quadratic for own in posteriors])
         is_stale = any(map(Regression.is_far, regressions, bends))
-        is_feasible |= is_whole
+        is_feasible = is_within and (is_whole or is_feasible)
+        if is_rounded and abs(gain) < rounding:
+            is_stale = True
+            for own in (own for own in regressions if isinstance(own.loss, Pinball)):
+                own.size *= np.clip(np.sqrt(allowed / 3 / rounding), 0.4, 0.8)
     else:
+        goals = np.split(cuts.project(mean, is_hasty=False)[0], np.cumsum(counts)[:-1])
         for own, goal in zip(regressions, goals, strict=True):
             own.weights = own.weights if is_feasible else goal
     is_met = is_feasible and shortfall <= allowed
     return Solution(objective, shortfall, is_met, unit, cuts.blame(mean), cuts, posteriors)
+
+
+def _mean(regressions: Sequence[Regression], posteriors: Sequence[Posterior]) -> Array:
+    pairs = zip(regressions, posteriors, strict=True)
+    return np.concatenate([p.solve(own.pulls(p.quadratic)) for own, p in pairs])
+
+
+def _rescaled(regressions: Sequence[Regression], cost: float) -> bool:
+    """Where the constraints forbid more of what the data show than the noise is, that is noise too."""
+    rise, is_changed = 1 + 2 * cost / sum(own.count for own in regressions), False
+    for own in (own for own in regressions if not own.loss.has_unit_dispersion):
+        raised = min(rise * own.dispersion, 2 * own.null_loss / own.count)
+        if raised > 2 * own.dispersion:
+            own.dispersion, is_changed = raised, True
+    return is_changed
 
 
 def _widen(regression: Regression, constrained: Collection[object]) -> None:
@@ -94,7 +119,10 @@ def _widen(regression: Regression, constrained: Collection[object]) -> None:
         is_needed = term.owner in constrained and not term.is_chosen
         if is_needed:
             term.variances = np.maximum(term.variances, 10 * least)
-        term.in_use = (term.prior >= least) | is_needed | term.is_sparse
+        term.in_use = (term.prior >= least) | term.is_sparse
+        if is_needed and term.is_numeric and not term.inputs[1:]:
+            (own,) = term.patterns
+            term.in_use |= own.frequencies <= len(own.slots)
         term.weights = term.weights * term.in_use
 
 

@@ -24,7 +24,9 @@ from shapedsl.refine import codes
 _FIRST_MARGIN = 1e-3
 # Rows may repeat each other, so even the last solves pay a little for moving a multiplier.
 _SOFTNESSES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-10, 1e-10, 1e-10)
-_EXACT = 1e-13
+# As shares of the largest need: what rounding leaves of one, and what only a conflict does.
+_EXACT, _PINCHED = 1e-13, 1e-8
+_HASTY_ROUNDS = 3
 _MOST_ROUNDS, _MOST_STEPS, _BISECTIONS, _SPARE_ROWS = 400, 60, 40, 100
 
 
@@ -64,20 +66,35 @@ class Cuts:
         shares = self.forces * (self._goals - self._rows @ mean) / 2
         return np.bincount(self.owners, shares, len(self.conditions)).astype(float)
 
-    def project(self, mean: Array) -> Array:
-        for done in range(_MOST_ROUNDS):
+    def project(self, mean: Array, is_hasty: bool) -> tuple[Array, bool]:
+        """The weights, and whether they meet every condition. In haste, few rows are added."""
+        for done in range(_HASTY_ROUNDS if is_hasty else _MOST_ROUNDS):
             checkpoint()
-            weights = self._solved(mean)
-            found = [(j, *own) for j, c in enumerate(self.conditions) if (own := c.broken(weights))]
-            if not found:
+            if is_within := not self._extended(weights := self._solved(mean)):
                 break
             report_progress(f"round {done + 1}, {len(self.owners):,} rows")
+        return weights, is_within
+
+    def least_cost(self, mean: Array) -> float:
+        """At least what the rows that the mean itself breaks add to the objective, with no margins."""
+        self._extended(mean)
+        if not len(self.owners):
+            return 0.0
+        needs = (self._goals - self._rows @ mean) / self._deviations
+        self.multipliers = _multipliers(self._products, needs, self.multipliers, self.margin)[0]
+        return float(self.multipliers @ (needs - self._products @ self.multipliers / 2))
+
+    def _extended(self, weights: Array) -> bool:
+        """Add rows that the weights break. Gives whether there are any."""
+        if found := [
+            (j, *own) for j, c in enumerate(self.conditions) if (own := c.broken(weights))
+        ]:
             if len(self.owners) > 2 * np.count_nonzero(self.multipliers) + _SPARE_ROWS:
                 self._keep(np.flatnonzero(self.multipliers))
             places, rows, goals = zip(*found, strict=True)
             owners = np.repeat(places, [*map(len, goals)])
             self._add(sparse.vstack(rows, format="csr"), np.concatenate(goals), owners)
-        return weights
+        return bool(found)
 
     def _margins(self) -> Array:
         margins = np.array([self.margin * own.has_margin for own in self.conditions])
@@ -124,7 +141,7 @@ class Cuts:
             is_exact = not all(own.has_margin for own in self.conditions)
             enough = max(error, self.margin / 100 * (not is_exact))
             self.multipliers, misses = _multipliers(self._products, needs, self.multipliers, enough)
-            if misses.max() <= max(error, self.margin / 100):
+            if misses.max() <= max(_PINCHED * np.abs(needs).max(), self.margin / 100):
                 break
             is_pinched = np.isin(self.owners, self.owners[misses > misses.max() / 1000])
             pinched = [self.conditions[j] for j in np.unique(self.owners[is_pinched])]
@@ -167,7 +184,6 @@ def _penalized(products: Array, needs: Array, x: Array, softness: float) -> Arra
             _, trial[held], fault = lapack.dposv(matrix.T, needs[held], overwrite_a=1)
             if fault:
                 raise np.linalg.LinAlgError
-        COUNT.append(len(held))
         step = trial - x
         rates = products @ step
         rounding = 1e-14 * (np.abs(needs) + np.abs(trial).max())
@@ -181,7 +197,6 @@ def _penalized(products: Array, needs: Array, x: Array, softness: float) -> Arra
         x, shorts = x + high * step, shorts - high * rates
         is_held = shorts > 0
     return x
-COUNT=[]
 
 
 def _conflict(conditions: Sequence[Condition]) -> InfeasibleError:

@@ -61,7 +61,8 @@ def _expansion(problem: Problem, regression: Regression, member: Member) -> Expa
         kernel = replace(function.kernel, degree=degree, effects=effects)
         coefficients = np.concatenate([[], *map(_table, terms)])
     else:
-        axes = [axis for j in range(arity) if (axis := total.side(member, j, arity)[1].axis)]
+        sides = terms[0].patterns if terms else [total.side(member, j)[1] for j in range(arity)]
+        axes = [side.axis for side in sides if side.axis]
         knots = tuple(tuple(map(Number, axis.knots.tolist())) for axis in axes)
         kernel = Spline(tuple(range(arity)), degree, (0,) * arity, knots)
         table = sum((term.coefficients() for term in terms), np.zeros([a.size + 1 for a in axes]))

@@ -154,9 +154,7 @@ class Numbers:
             frequencies = np.append(np.zeros(others.shape[1]), frequencies)
         else:
             columns[:, 0] = 2.5 * along
-        places, weights = living(axis, self.middles)
-        basis = np.zeros((self.count, axis.size + 1))
-        basis[np.arange(self.count), places] = weights
+        basis = _basis(axis, self.middles)
         means, gaps = shares @ basis[:, :-1] / (shares[:-1].sum() or 1.0), shares[-1]
         slots = np.vstack([columns - means @ columns, np.zeros(len(frequencies))])
         if self.is_constant:
@@ -172,6 +170,20 @@ class Numbers:
             _END_WIDTHS * 2 * (is_main and not self.is_constant),
         )
 
+    def projected(self, fine: Patterns, shares: Array, axis: Axis) -> Patterns:
+        """The patterns on other knots that are nearest: in the rows, and a little in between."""
+        assert fine.axis is not None
+        places = np.append(self.middles, sites := fine.axis.sites)
+        roots = np.sqrt(np.append(shares + 1e-9, np.full(len(sites), 1e-5)))[:, None]
+        basis, values = _basis(axis, places), _basis(fine.axis, places) @ fine.slots
+        slots = np.linalg.lstsq(roots * basis, roots * values)[0]
+        # The effect of a gap stays, and the rows that have the input keep their mean exactly.
+        slots[:-1] -= (
+            shares[:-1] @ (basis @ slots - values)[: self.count - 1] / (shares[:-1].sum() or 1)
+        )
+        slots[-1] = fine.slots[-1]
+        return fine._replace(axis=axis, slots=slots, bins=basis[: self.count] @ slots)
+
     @property
     def _ranks(self) -> Array:
         """Each knot's place from 0 to 1: by its rank, but evenly in x among its neighbours.
@@ -182,6 +194,13 @@ class Numbers:
         near = np.exp(-0.5 * (np.subtract.outer(*[np.arange(len(widths))] * 2) / 2) ** 2)
         steps = np.exp(np.clip(widths - near @ widths / near.sum(axis=1), -1, 1))
         return _shares(np.append(0, np.cumsum(steps)))
+
+
+def _basis(axis: Axis, x: Array) -> Array:
+    """The B-splines, and the slot for gaps, as (points, slots)."""
+    basis, (places, weights) = np.zeros((len(x), axis.size + 1)), living(axis, x)
+    basis[np.arange(len(x)), places] = weights
+    return basis
 
 
 def _shares(rising: Array) -> Array:

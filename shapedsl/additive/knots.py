@@ -1,4 +1,4 @@
-"""More knots for a main effect, in the spans where its residuals stand out from the noise."""
+"""A main effect's knots: more where its residuals stand out, and at last only those that it needs."""
 
 from functools import partial
 
@@ -7,11 +7,14 @@ import numpy as np
 from shapedsl.additive.inputs import Numbers
 from shapedsl.additive.posterior import Posterior
 from shapedsl.additive.regression import Regression
+from shapedsl.additive.terms import SIDE_SPANS
 from shapedsl.parallel import Deadline, report_progress
 
 _ROUNDS, _CELLS_A_SPAN = 6, 4
 # The χ² of a span's cells that noise passes once in 100,000 spans, and a share of the unexplained.
 _PLAIN, _LEAST_SHARE = 28.0, 1e-4
+# The spans to which a main effect may be cut down, if it loses less than this much χ² by that.
+_FEWER_SPANS, _NEGLIGIBLE = (2, 4, 8, 16), 0.1
 _MOST_KNOTS, _MOST_IN_ALL = 150, 2500
 
 
@@ -47,3 +50,23 @@ def with_knots_enough(regression: Regression, deadline: Deadline) -> Posterior:
         report_progress(f"{sum(len(own.knots) for own in numbers.values()):,} knots")
         posterior = regression.settle()
     return posterior
+
+
+def drop_spare_knots(regression: Regression) -> None:
+    """Every span that is kept may cost a row in a constraint, however flat the effect is."""
+    total = regression.sum
+    paired = {place for term in total.terms if term.inputs[1:] for place in term.inputs}
+    for term in (term for term in total.terms if len(term.inputs) == 1 and term.is_numeric):
+        (place,), (fine,) = term.inputs, term.patterns
+        own, spreads = total.inputs[place], np.sqrt(term.prior * term.in_use)
+        assert isinstance(own, Numbers) and fine.axis is not None
+        information = regression.sums.curvature / regression.dispersion
+        information *= regression.spread**2 / regression.unit(term)
+        for spans in (n for n in _FEWER_SPANS if n < len(own.knots) - 1):
+            if place in paired and spans < SIDE_SPANS[2]:
+                continue
+            coarse = own.projected(fine, total.shares[place], own.axis(spans, fine.axis.degree))
+            lost = (fine.bins - coarse.bins) * np.sqrt(information * total.shares[place])[:, None]
+            if np.sum((lost @ term.weights) ** 2) + np.sum((lost * spreads) ** 2) < _NEGLIGIBLE:
+                term.patterns = (coarse,)
+                break

@@ -20,11 +20,15 @@ from shapedsl.parallel import Deadline, report_progress
 _ROUNDS, _EAGER_ROUNDS, _PAIRS_A_ROUND, _PLAIN_SCORE = 6, 3, 6, 25.0
 # To lose a real pair costs more than to keep an idle one, which is small: by about this score.
 _LENIENCY = 2.0
+# What a pair needs besides, for each unit of the price of crowded inputs.
+_CROWDED_SCORE = 10.0
 # A pair must explain this share of what is left unexplained, or nobody would care to read it.
 _LEAST_SHARE = 2e-4
 # The quick score falls short where inputs are correlated, so a pair is tried from this share of
 # the score that it needs.
 _HOPE = 0.25
+# No pair is tried once the terms have used this share of the rows' degrees of freedom.
+_MOST_FREEDOM = 1 / 3
 _SCREENED_WAVES, _SCREENED_POWER = 5, 4
 # The variances that the quick score tries, in units of what the data can resolve, and their odds.
 _TRIED = 10.0 ** np.arange(-1, 9, 0.5)
@@ -36,52 +40,51 @@ def choose_terms(regression: Regression, model: CheckedModel, deadline: Deadline
     """Settle the variances and the pairs. Once the deadline has passed, no more are tried."""
     kernels = {member: model.function(member.function).kernel for member in regression.sum.atoms}
     choices = [_Choice(regression, m, own) for m, own in kernels.items() if isinstance(own, Wide)]
-    _prune(regression, with_knots_enough(regression, deadline), {})
+    needs: dict[Term, float] = {}
+    _prune(regression, with_knots_enough(regression, deadline), needs)
     for done in range(_ROUNDS):
-        least = _PLAIN_SCORE * (done >= _EAGER_ROUNDS)
-        found = [term for own in choices if not deadline.has_passed for term in own.tried(least)]
+        if deadline.has_passed or regression.freedom > _MOST_FREEDOM * regression.count:
+            break
+        found = dict(
+            p for own in choices for p in own.tried(_PLAIN_SCORE * (done >= _EAGER_ROUNDS))
+        )
         if not found:
             break
         regression.sum.terms += found
-        needs = {own.member: own.needed for own in choices}
+        needs |= found
         _prune(regression, regression.settle(), needs)
         report_progress(f"{sum(term.is_chosen for term in regression.terms)} pairs")
-        if not {*found} & {*regression.terms}:
+        if found.keys().isdisjoint(regression.terms):
             break
 
 
-def _prune(regression: Regression, posterior: Posterior, needs: dict[Member, float]) -> None:
-    """Leave out the weights that their priors hold at zero, and the pairs that lack evidence.
-
-    Pairs may stand in for each other, so the weakest goes first and the others are scored again.
-    """
+def _prune(regression: Regression, posterior: Posterior, needs: dict[Term, float]) -> None:
+    """Leave out the weights that their priors hold at zero, and the pairs that lack evidence."""
     terms, weights = regression.terms, regression.weights
     places = dict(zip(terms, regression.split(np.arange(len(weights))), strict=True))
     pairs = [term for term in terms if term.is_chosen]
-    least = [needs[term.owner] for term in pairs if isinstance(term.owner, Member)]
-    scaled = weights / regression.dispersion**0.5
-    weak = posterior.unsupported([places[term] for term in pairs], scaled, np.array(least))
-    if weak:
-        for j in weak:
-            pairs[j].variances *= 0
+    groups = {term: (places[term], needs[term]) for term in pairs}
+    left = np.inf if regression.loss.has_unit_dispersion else regression.count - regression.freedom
+    if weak := posterior.unsupported(groups, weights / regression.dispersion**0.5, left):
+        for term in weak:
+            term.variances *= 0
         posterior = Posterior(posterior.quadratic, regression.prior(), regression.dispersion, IDLE)
         regression.weights = posterior.solve(regression.last_pulls)
     for term in (term for term in terms if not term.is_sparse):
         term.in_use[term.in_use] = posterior.is_on[places[term]]
-    regression.sum.terms = [term for term in terms if term not in [pairs[j] for j in weak]]
+    regression.sum.terms = [term for term in terms if term not in weak]
 
 
 class _Choice:
-    """The pairs of one wide function that are yet to be tried, and the score that one needs."""
+    """The pairs of one wide function that are yet to be tried."""
 
     def __init__(self, regression: Regression, member: Member, wide: Wide) -> None:
         self._regression, self.member, self._most = regression, member, wide.most_pairs
         self._axes = regression.sum.pairable(member)
         self._left = [*combinations(range(len(self._axes)), 2)]
-        self.needed = 0.0
 
-    def tried(self, least: float) -> list[Term]:
-        """The most promising few, with the variances that they promise."""
+    def tried(self, least: float) -> list[tuple[Term, float]]:
+        """The most promising few, at their likeliest variances, with the score that each needs."""
         regression, total = self._regression, self._regression.sum
         kept = sum(term.is_chosen and term.owner == self.member for term in total.terms)
         room = _PAIRS_A_ROUND if self._most is None else min(int(self._most) - kept, _PAIRS_A_ROUND)
@@ -89,15 +92,16 @@ class _Choice:
             return []
         scores, units = (own[..., *np.transpose(self._left)] for own in self._quick_scores())
         share = _share_of_real(_ODDS @ np.exp(np.minimum(scores / 2, 300)), kept)
-        self.needed = (
+        needed = (
             max(2 * np.log(1 / share - 1) - _LENIENCY, 0.5) + _LEAST_SHARE * regression.unexplained
         )
+        needed += _CROWDED_SCORE * total.crowding
         best, found = scores.max(axis=0), []
-        chosen = [j for j in np.argsort(-best)[:room] if best[j] > max(_HOPE * self.needed, least)]
+        chosen = [j for j in np.argsort(-best)[:room] if best[j] > max(_HOPE * needed, least)]
         for j in chosen:
             term = total.product(self.member, tuple(self._axes[side] for side in self._left[j]))
             term.variances *= _TRIED[scores[:, j].argmax()] * units[j] / len(term.variances)
-            found.append(term)
+            found.append((term, needed))
         self._left = [pair for j, pair in enumerate(self._left) if j not in chosen]
         return found
 

@@ -1,9 +1,9 @@
 """The Gaussian posterior of a sum's weights, and the prior variances that suit the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,8 @@ from shapedsl.additive.products import Sums
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array
 from shapedsl.program.matrix import Indices
+
+Key = TypeVar("Key")
 
 # No prior is wider than this multiple of what the data leave, so that collinear terms keep digits.
 _WIDEST = 1e12
@@ -116,24 +118,25 @@ class Posterior:
         found[self.is_on] = 1 - np.einsum("ij,ij->j", self._inverse, self._inverse)
         return found
 
-    def unsupported(self, groups: Sequence[Indices], weights: Array, least: Array) -> list[int]:
-        """The groups of dense weights whose evidence is below the least, given those that stay.
+    def unsupported(
+        self, groups: Mapping[Key, tuple[Indices, float]], weights: Array, freedom: float
+    ) -> list[Key]:
+        """The groups of dense weights whose scores are below what they need, the weakest first.
 
-        The weights are in units of the noise. Twice the log of a group's Bayes factor is that of
-        its prior density at zero over its posterior one.
+        A score is twice the log of the prior density at zero over the posterior one, given the
+        groups that have gone. The weights are in units of a noise that has so much `freedom`.
         """
-        ranks, on = np.cumsum(self.is_on) - 1, [own[self.is_on[own]] for own in groups]
+        ranks, on = np.cumsum(self.is_on) - 1, [own[self.is_on[own]] for own, _ in groups.values()]
         places = np.concatenate([np.zeros(0, np.intp), *on])
         columns = self._inverse[:, ranks[places]]
         covariance, mean = columns.T @ columns, weights[places] / self.roots[ranks[places]]
-        ends = np.cumsum([0, *map(len, on)])
-        left, weak = dict(enumerate(map(slice, ends, ends[1:]))), []
+        ends, freedom = np.cumsum([0, *map(len, on)]), min(max(freedom, 1.0), 1e12)
+        left, weak = dict(zip(groups, map(slice, ends, ends[1:]), strict=True)), []
 
-        def surplus(group: int) -> float:
-            own, block = mean[left[group]], covariance[left[group], left[group]]
-            return float(
-                own @ np.linalg.solve(block, own) + np.linalg.slogdet(block)[1] - least[group]
-            )
+        def surplus(key: Key) -> float:
+            own, block = mean[left[key]], covariance[left[key], left[key]]
+            gain = freedom * np.log1p(own @ np.linalg.solve(block, own) / freedom)
+            return float(gain + np.linalg.slogdet(block)[1] - groups[key][1])
 
         while left and surplus(weakest := min(left, key=surplus)) < 0:
             weak.append(weakest)

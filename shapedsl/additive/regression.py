@@ -12,7 +12,7 @@ from shapedsl.additive.chunks import chunks_of
 from shapedsl.additive.inputs import EXACT_ROWS
 from shapedsl.additive.posterior import IDLE, Levels, Posterior, Quadratic, rescaled
 from shapedsl.additive.products import Block, Chunk, Pass, Sums
-from shapedsl.additive.terms import Sum, Term
+from shapedsl.additive.terms import FEW_INPUTS, Sum, Term
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.model.formulas import ONE, Array
 from shapedsl.model.losses import Kinked, Pinball
@@ -21,8 +21,8 @@ from shapedsl.model.responses import mean_and_spread, say_of
 from shapedsl.parallel import held
 
 _MOST_WEIGHTS, _TOO_LARGE = 8000, "E511"
-# A term's first variance, and the largest that it may reach, in squares of the response's spread.
-_FIRST_VARIANCE, _WIDEST, _WIDEST_LINKED = 0.03, 1e8, 1e3
+# What the inputs share as their first variances, and the most for one, in squares of the spread.
+_FIRST_VARIANCE, _WIDEST, _WIDEST_LINKED = 0.15, 1e8, 1e3
 # The dispersion is at least this share of the rows' whole information about the spread.
 _LEAST_DISPERSION = 1e-13
 _UPDATES, _LEVEL_UPDATES, _MOST_STEPS, _MOST_HALVINGS = 8, 10, 25, 30
@@ -51,7 +51,7 @@ class Regression:
         self._are_counts = self.loss.has_unit_dispersion and not fractions
         self._is_binary = self._are_counts and self.loss.link == "logit" and not shares
         for term in total.terms:
-            term.variances *= _FIRST_VARIANCE * self.unit(term)
+            term.variances *= _FIRST_VARIANCE / max(total.width, FEW_INPUTS) * self.unit(term)
         self.sums: Sums
         self.measure(True)
         self.null_loss = self.sums.exact

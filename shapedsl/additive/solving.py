@@ -10,6 +10,7 @@ import numpy as np
 
 from shapedsl.additive.constrained import Solution, constrain
 from shapedsl.additive.estimates import estimate_of
+from shapedsl.additive.knots import drop_spare_knots
 from shapedsl.additive.pairs import choose_terms
 from shapedsl.additive.regression import Regression
 from shapedsl.additive.terms import Sum
@@ -108,6 +109,7 @@ def _fitted(
         with progress("choosing terms"):
             for regression in regressions:
                 choose_terms(regression, model, deadline)
+                drop_spare_knots(regression)
         with progress("solving"):
             solution = constrain(model, regressions, plan, options.gap)
         yield regressions, solution

@@ -29,8 +29,8 @@ from shapedsl.program.cone_program import Mask
 from shapedsl.program.matrix import Indices
 
 # The spans of a main effect, which many inputs share out, and of each side of a term in several.
-_MOST_SPANS, _FEWEST_SPANS, _SHARED_SPANS, _SIDE_SPANS = 32, 4, 2000, {2: 8, 3: 4}
-# Two inputs' histogram has the product of their bins, so only a few curves get fine ones.
+_MOST_SPANS, _FEWEST_SPANS, _SHARED_SPANS, SIDE_SPANS = 32, 4, 2000, {2: 8, 3: 4}
+# A histogram of two inputs has the product of their bins, so only a few curves get fine ones.
 _BINS, _FINE_BINS, _FEW_CURVES = 255, 1023, 6
 # A product of waves is left out where that of their frequencies is higher.
 _HIGHEST_PRODUCT = 24
@@ -38,6 +38,9 @@ _HIGHEST_PRODUCT = 24
 _LEAST_PRICE, _END_PRICE, _FEW_ROWS = 0.3, 2.0, 100
 # A prior mixes variances that fall as these powers of the frequency: from rough to smooth.
 _MAIN_POWERS, _PAIR_POWERS = (2, 4, 6), (2, 4)
+# So must any pattern where inputs are many for the rows, or their variances would fit the noise.
+# The price rises between these numbers of inputs for each row, past the first few inputs.
+_CROWDED, FEW_INPUTS = (0.05, 0.45), 5
 # A label with more levels has its effects kept apart, as sparse unknowns; and is in no pair.
 _MOST_DENSE_LEVELS, _MOST_PAIRED_LEVELS = 200, 60
 
@@ -103,8 +106,12 @@ class Sum:
         self._has_weight = self.on_rows(output.weight) > 0
         terms = output.prediction.terms
         self.atoms = {a.member: (a, factor) for a, factor in terms if isinstance(a, Evaluation)}
+        self.width = sum(len(atom.point) for atom, _ in self.atoms.values())
+        self.crowding = float(
+            np.interp((self.width - FEW_INPUTS) / self._count, _CROWDED, (0, _END_PRICE))
+        )
         self.inputs: list[Input] = []
-        self._shares: list[Array] = []
+        self.shares: list[Array] = []
         self._patterns: dict[tuple[int, int, int, bool], Patterns] = {}
         self._places: dict[Formula, int] = {}
         self._reach, self._orders = _readings(self._model, self.atoms)
@@ -138,11 +145,11 @@ class Sum:
         place, degree = self._input(self.atoms[member][0].point[axis]), self.degree(member)
         is_centred = not self._model.function(member.function).is_shrunk
         if (key := (place, arity, degree, is_centred)) not in self._patterns:
-            own, shares = self.inputs[place], self._shares[place]
+            own, shares = self.inputs[place], self.shares[place]
             self._patterns[key] = (
                 own.patterns(shares, is_centred)
                 if isinstance(own, Labels)
-                else own.patterns(shares, own.axis(_SIDE_SPANS.get(arity), degree), arity == 1)
+                else own.patterns(shares, own.axis(SIDE_SPANS.get(arity), degree), arity == 1)
             )
         return place, self._patterns[key]
 
@@ -190,7 +197,7 @@ class Sum:
             return
         for axis in axes:
             place = self._input(atom.point[axis])
-            own, shares = self.inputs[place], self._shares[place]
+            own, shares = self.inputs[place], self.shares[place]
             is_label = isinstance(own, Labels)
             if is_label and self._is_identifier(member, shares):
                 continue
@@ -210,7 +217,8 @@ class Sum:
             [*np.eye(len(waves))[waves == 0], *falling] if patterns.axis else [waves]
         ).T
         prices, rows = np.zeros(loadings.shape[1]), self._count * np.array(patterns.ends)
-        prices[: len(rows)] = _LEAST_PRICE + _END_PRICE / (1 + rows / _FEW_ROWS)
+        prices += self.crowding
+        prices[: len(rows)] += _LEAST_PRICE + _END_PRICE / (1 + rows / _FEW_ROWS)
         picks, factor = (np.arange(len(waves)),), self.atoms[member][1]
         return Term(member, factor, (place,), (axis,), (patterns,), picks, loadings, prices)
 
@@ -225,10 +233,9 @@ class Sum:
             if isinstance(formula, Column) and formula.levels:
                 own = Labels((formula,))
             else:
-                count = sum(len(atom.point) for atom, _ in self.atoms.values())
-                spans = int(np.clip(_SHARED_SPANS // count, _FEWEST_SPANS, _MOST_SPANS))
+                spans = int(np.clip(_SHARED_SPANS // self.width, _FEWEST_SPANS, _MOST_SPANS))
                 are_curves = all(len(atom.point) == 1 for atom, _ in self.atoms.values())
-                bins = _FINE_BINS if are_curves and count <= _FEW_CURVES else _BINS
+                bins = _FINE_BINS if are_curves and self.width <= _FEW_CURVES else _BINS
                 order, sample = max(self._orders.values()), self.on_rows(formula)
                 ends = np.fmin.reduce(sample), np.fmax.reduce(sample)
                 reach = [end for end in (*ends, *self._reach[formula]) if not np.isnan(end)]
@@ -239,7 +246,7 @@ class Sum:
     def _added(self, own: Input) -> int:
         counts = np.bincount(own.codes(self.rows)[self._has_weight], minlength=own.count)
         self.inputs.append(own)
-        self._shares.append(counts / counts.sum())
+        self.shares.append(counts / counts.sum())
         return len(self.inputs) - 1
 
     def _coefficient_terms(self, zeros: Collection[Variable]) -> Iterator[Term]:

@@ -84,6 +84,8 @@ class Facts:
     def on_rows(self, formula: Formula, table: str, span: Span | None, role: str = "") -> Array:
         """A filled formula's value in each kept row: finite, or NaN where an input is missing."""
         checkpoint()
+        if isinstance(formula, Operation) and formula.name == "known":
+            return np.nan_to_num(self.on_rows(formula.operands[0], table, span, role))
         rows = self.kept_rows(table, span)
         inputs = {x: self._column(x, span) for x in leaves(formula) if isinstance(x, Column)}
         values = evaluate_to(rows.shape, formula, dict(inputs.items()))

@@ -158,7 +158,8 @@ class Scope:
     `any_points` lets a function run over a region at points that are not affine in the axes.
     `inputs` are the arguments of `predicted`: the numeric columns on the right of the one fit.
     `label_slots` has each function's arguments that are labels, `starred` the arguments of those
-    applied to `*`, and `shrunk` the functions that stand for `random(…)`.
+    applied to `*`, and `shrunk` the functions that stand for `random(…)`. `label_names` are
+    the arguments that run over labels in the statement at hand.
     """
 
     schema: Schema
@@ -192,6 +193,7 @@ class Scope:
     term_sites: dict[Span, dict[FitTerm, None]] = field(default_factory=dict)
     label_sites: dict[Span, Column] = field(default_factory=dict)
     label_slots: dict[str, dict[int, Column]] = field(default_factory=dict)
+    label_names: dict[Column, str] = field(default_factory=dict)
     starred: dict[str, tuple[tree.Name, ...]] = field(default_factory=dict)
     shrunk: set[str] = field(default_factory=set)
     term_columns: dict[str, Column] = field(default_factory=dict)
@@ -222,6 +224,7 @@ class Scope:
     def begin(self, statement: tree.SyntaxNode) -> None:
         self.budget.statement = statement.span
         self.atom_spans.clear()
+        self.label_names.clear()
 
     def lookup(self, name: str) -> tree.Decl | None:
         if name in self.failed:

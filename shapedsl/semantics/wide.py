@@ -13,7 +13,7 @@ from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
 from shapedsl.semantics import algebra, codes, labels
-from shapedsl.semantics.context import Context
+from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.report import error, listing
 from shapedsl.semantics.scope import FitTerm, Scope
 from shapedsl.syntax import tree
@@ -263,6 +263,11 @@ def coordinates(name: str, point: Sequence[Formula], context: Context, span: Spa
             case Argument() if scope.any_points and not context.over_rows:
                 pass  # A let that is only evaluated is given its labels, as their places.
             case Column(name=own) | Argument(name=own) if not context.over_rows:
+                is_named = not own.startswith(SYMBOL_PREFIX)
+                if is_named and (other := scope.label_names.setdefault(column, own)) != own:
+                    message = f"`{other}` and `{own}` both run over the levels of `{column.name}`"
+                    advice = "a constraint takes one level at a time: name the other in quotes"
+                    raise error(codes.BAD_LEVELS, message, span, advice)
                 context.running.pop(own, None)
                 found[slot] = ANY_LEVEL
             case Column(name=own) | Argument(name=own) if own == column.name:

@@ -53,6 +53,7 @@ class Table(ABC):
         self._surroundings = Surroundings()
         self._numbers: dict[int, Array] = {}
         self._labels: dict[int, Labels] = {}
+        self._are_labels: dict[int, bool] = {}
         self._dated: set[int] = set()
         self._notes: dict[Diagnostic, None] = {}
 
@@ -96,10 +97,13 @@ class Table(ABC):
     def holds_labels(self, name: str) -> bool:
         """Whether a column is categorical, or mostly text. A stray word among numbers is not."""
         (position,) = self._positions([name]).values()
-        if self._is_categorical(position):
-            return True
-        pieces = (cells for (cells,) in self._pieces([position]))
-        return are_mostly_text(pieces, self._options.missing)
+        if position not in self._are_labels:
+            pieces = (cells for (cells,) in self._pieces([position]))
+            is_text = self._is_categorical(position) or are_mostly_text(
+                pieces, self._options.missing
+            )
+            self._are_labels[position] = is_text
+        return self._are_labels[position]
 
     def labels(self, name: str) -> Labels:
         """A column as categories: numbers if every cell is one, and else text."""
