@@ -16,6 +16,7 @@ from shapedsl.program.cone_program import ROUNDING, Answer, Block, ConeProgram, 
 from shapedsl.program.equalities import VANISHED, eliminate, fill_duals, is_eliminated
 from shapedsl.program.matrix import Matrix, finite
 from shapedsl.program.substitution import Substitution
+from shapedsl.program.symmetric import Storage
 
 # Sizes and directions are judged on so many rows of a cover, and of a loss.
 _SAMPLED_ROWS, _SAMPLED_TARGETS = 500, 2000
@@ -144,18 +145,22 @@ class _Sample:
 def _least_squares_centre(samples: list[_Sample], start: Array, free: Substitution) -> Array:
     """Where the losses, each taken as squared, are least under the equalities."""
     read = np.unique(np.concatenate([np.zeros(0, np.intp), *(s.design.columns for s in samples)]))
-    normal, pull = np.zeros((len(read), len(read))), np.zeros(free.shape[1])
-    for sample in samples:
+    cliques = [np.searchsorted(read, sample.design.columns) for sample in samples]
+    storage = Storage.of(len(read), cliques)
+    normal, pull = storage.zeros(), np.zeros(free.shape[1])
+    for sample, places in zip(samples, cliques, strict=True):
         loss, unit = sample.loss, sample.unit(start)
-        curvatures, places = sample.curvatures(unit), np.searchsorted(read, sample.design.columns)
+        curvatures = sample.curvatures(unit)
         misses = loss.function.aim(loss.targets, unit) - loss.values(start)
-        normal[np.ix_(places, places)] += sample.design.gram(loss.gathered(curvatures))
+        normal[storage.square(places)] += sample.design.gram(loss.gathered(curvatures))
         pull += sample.design.combine(loss.gathered(curvatures * misses))
     if not normal.any():
         return start.copy()
-    diagonal = np.diag(normal)
-    normal += np.diag(_CENTRE_RIDGE * np.maximum(diagonal, np.median(diagonal[diagonal > 0])))
-    pull[read] = linalg.cho_solve(linalg.cho_factor(finite(normal)), finite(pull[read]))
+    diagonal = normal[storage.diagonal]
+    normal[storage.diagonal] += _CENTRE_RIDGE * diagonal.clip(np.median(diagonal[diagonal > 0]))
+    if (root := storage.root(finite(normal))) is None:
+        raise np.linalg.LinAlgError
+    pull[read] = root.solve(finite(pull[read]))
     return start + free @ pull
 
 

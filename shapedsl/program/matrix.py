@@ -198,6 +198,20 @@ def totals(places: Indices, values: Array, count: int) -> Array:
     return np.asarray(np.bincount(places, values, count), dtype=float)
 
 
+def components(reads: Sequence[Indices]) -> list[tuple[Indices, Indices]]:
+    """The sets of readers that shared columns tie together, each with the columns that it reads."""
+    from scipy.sparse.csgraph import connected_components  # It is slow to import.
+
+    columns, places = np.unique(np.concatenate([NO_ENTRIES.columns, *reads]), return_inverse=True)
+    count, readers = len(reads), np.arange(len(reads)).repeat([*map(len, reads)])
+    shape = (count + len(columns),) * 2
+    graph = sparse.coo_array((np.ones(len(places)), (readers, count + places)), shape=shape)
+    labels = connected_components(graph, directed=False)[1]
+    order = labels.argsort(kind="stable")
+    sets = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+    return [(o[o < count], columns[o[o >= count] - count]) for o in sets if o[-1] >= count]
+
+
 def runs_of_rows(count: int, width: int) -> Iterator[slice]:
     """Runs that stay in the processor's cache, but are long enough for a fast product."""
     step = max(_CACHED_ENTRIES // max(width, 1), 8 * width)

@@ -1,15 +1,16 @@
 """The matrix of an iteration, reduced to the unknowns that are not local, and factored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Indices, Sparse
-from shapedsl.program.matrix import totals
+from shapedsl.program.matrix import components, totals
+from shapedsl.program.symmetric import Root, Storage
 from shapedsl.solvers.dense.cones import Scaling
 from shapedsl.solvers.dense.layout import RowLayout, Slab
 
@@ -33,21 +34,24 @@ class _Family:
 
 
 class NormalEquations:
-    """The system (curvature + Gᵀ·TᵀT·G)·x = b, for the rows G. Vectors have every unknown."""
+    """The system (curvature + Gᵀ·TᵀT·G)·x = b, for the rows G. Vectors have every unknown.
 
-    def __init__(self, layout: RowLayout) -> None:
+    Each loss adds to the curvature over the columns that it `reads`.
+    """
+
+    def __init__(self, layout: RowLayout, reads: Sequence[Indices]) -> None:
         self._layout = layout
         self.core = np.flatnonzero(~layout.local)
         self._families = _families(layout) if layout.has_locals else []
-        read: list[Slab | _Family] = [*layout.slabs, *self._families]
-        self._squares = {part: self.square(part.columns) for part in read}
+        self._family_of = {slab: family for family in self._families for slab in family.picks}
+        parts: list[Slab | _Family] = [*layout.slabs, *self._families]
+        cliques = [*reads, *(part.columns for part in parts), *[self.core] * len(layout.sums)]
+        self.storage = Storage.of(len(self.core), [*map(self.core.searchsorted, cliques)])
+        self._squares = {part: self.square(part.columns) for part in parts}
 
     def square(self, columns: Indices) -> Any:
         """The index of some unknowns' rows and columns in the reduced matrix."""
-        places = np.searchsorted(self.core, columns)
-        if len(places) and places[-1] - places[0] == len(places) - 1:
-            return (slice(places[0], places[-1] + 1),) * 2
-        return np.ix_(places, places)
+        return self.storage.square(np.searchsorted(self.core, columns))
 
     def factor(self, matrix: Array, scaling: Scaling) -> None:
         """`matrix` is the losses' curvature, and is overwritten."""
@@ -61,36 +65,37 @@ class NormalEquations:
         for slab in layout.slabs:
             scaled = scaling.of_rows(slab.rows, slab.values)
             matrix[self._squares[slab]] += scaled.T @ scaled
-            for family in (family for family in self._families if slab in family.picks):
+            if family := self._family_of.get(slab):
                 picks = family.picks[slab]
                 picks.data = leans[slab.rows][picks.indices]
                 whole = len(slab.columns) == len(family.columns)
                 places = slice(None) if whole else np.searchsorted(family.columns, slab.columns)
                 self._couplings[family][:, places] += picks @ scaled
         # Rounding is relative to the diagonal as it is before anything is taken from it.
-        diagonal = matrix.diagonal().copy()
+        diagonal = matrix[self.storage.diagonal]
         for family, coupling in self._couplings.items():
             scaled = coupling * np.sqrt(self._inverse_pivots[family.members, None])
             matrix[self._squares[family]] -= scaled.T @ scaled
         if len(layout.sums):
             self._border(matrix, scaling)
-        self._factor = _cholesky(matrix, np.maximum(diagonal, matrix.diagonal()))
+        sizes = np.maximum(diagonal, matrix[self.storage.diagonal])
+        self._factor = _cholesky(self.storage, matrix, sizes)
 
     def solve(self, b: Array) -> Array:
         layout = self._layout
         if not layout.has_locals:
-            return _back_substitute(self._factor, b)
+            return self._factor.solve(b)
         own = b * self._inverse_pivots
         reduced, x = self._less_coupled(b, own), np.zeros(layout.size)
         if len(layout.sums):
             summed = layout.sums @ own
-            reduced -= _back_substitute(self._corner, summed) @ self._edge
-        x[self.core] = _back_substitute(self._factor, reduced[self.core])
+            reduced -= self._corner.solve(summed) @ self._edge
+        x[self.core] = self._factor.solve(reduced[self.core])
         left = b.copy()
         for family, coupling in self._couplings.items():
             left[family.members] -= coupling @ x[family.columns]
         if len(layout.sums):
-            left -= _back_substitute(self._corner, self._edge @ x + summed) @ layout.sums
+            left -= self._corner.solve(self._edge @ x + summed) @ layout.sums
         return np.asarray(x + left * self._inverse_pivots)
 
     def _less_coupled(self, row: Array, own: Array) -> Array:
@@ -106,44 +111,28 @@ class NormalEquations:
         owns = layout.sums * self._inverse_pivots
         self._edge = np.array(list(map(self._less_coupled, layout.sums, owns)))
         corner = owns @ layout.sums.T + np.diag(scaling.factors[layout.sum_rows] ** -2.0)
-        self._corner = _cholesky(corner, corner.diagonal().copy(), 0.0)
+        self._corner = _cholesky(Storage(len(corner)), corner, corner.diagonal().copy(), 0.0)
         edge = self._edge[:, self.core]
-        matrix += edge.T @ _back_substitute(self._corner, edge)
+        matrix += edge.T @ self._corner.solve(edge)
 
 
-def _cholesky(matrix: Array, sizes: Array, floor: float = _FLOOR) -> Array:
-    diagonal = matrix.diagonal().copy()
+def _cholesky(storage: Storage, matrix: Array, sizes: Array, floor: float = _FLOOR) -> Root:
+    diagonal = matrix[storage.diagonal]
     for jitter in _JITTERS:
-        np.fill_diagonal(matrix, diagonal + jitter * sizes + floor)
-        factor, failure = lapack.dpotrf(matrix.T, lower=True, clean=False)
-        if not failure:
-            return np.asarray(factor)
+        matrix[storage.diagonal] = diagonal + jitter * sizes + floor
+        if root := storage.root(matrix):
+            return root
     raise np.linalg.LinAlgError
-
-
-def _back_substitute(factor: Array, b: Array) -> Array:
-    return np.asarray(lapack.dpotrs(factor, b, lower=True)[0]) if b.size else b
 
 
 def _families(layout: RowLayout) -> list[_Family]:
     """Slabs that share a local unknown are of one family."""
-    reading: dict[Slab, Indices] = {}
-    groups: list[tuple[Indices, list[Slab]]] = []
-    for slab in layout.slabs:
-        owners = layout.owners[slab.rows]
-        members = np.unique(owners[layout.leans[slab.rows] != 0])
-        if len(members):
-            reading[slab] = np.flatnonzero(np.isin(owners, members))
-            shared = [np.isin(members, other).any() for other, _ in groups]
-            joined = [group for group, shares in zip(groups, shared, strict=True) if shares]
-            groups = [group for group, shares in zip(groups, shared, strict=True) if not shares]
-            members = np.unique(np.concatenate([members, *(other for other, _ in joined)]))
-            groups.append((members, [slab, *(s for _, slabs in joined for s in slabs)]))
+    owned = [np.unique(layout.owners[s.rows][layout.leans[s.rows] != 0]) for s in layout.slabs]
     families = []
-    for members, slabs in groups:
-        picks = {}
+    for chosen, members in components(owned):
+        slabs, picks = [layout.slabs[i] for i in chosen], {}
         for slab in slabs:
-            rows = reading[slab]
+            rows = np.flatnonzero(np.isin(layout.owners[slab.rows], members))
             places = np.searchsorted(members, layout.owners[slab.rows][rows]), rows
             shape = len(members), len(slab.values)
             picks[slab] = sparse.csr_array((np.ones(len(rows)), places), shape=shape)

@@ -80,11 +80,11 @@ class KKTSystem:
         self._lead, self._rest = slice(0, 2 * count), slice(2 * count, None)
         self._gatherers = [_gatherer(loss) for loss in self.kinked]
         self.layout = RowLayout(program, 2 * count)
-        self._normal = NormalEquations(self.layout)
+        self._normal = NormalEquations(self.layout, [o.design.columns for o in program.losses])
         self._squares = [self._normal.square(loss.design.columns) for loss in self.kinked]
 
         self.linear, self.constant = program.linear.copy(), program.constant
-        self._curvature = np.zeros((len(self._normal.core),) * 2)
+        self._curvature = self._normal.storage.zeros()
         for loss in (loss for loss in program.losses if loss not in self.kinked):
             targets, design = loss.net_targets, loss.design
             weights = loss.gathered(np.full(len(targets), 2.0))
@@ -98,7 +98,7 @@ class KKTSystem:
     def curved(self, x: Array) -> Array:
         """P·x."""
         result, core = np.zeros(len(x)), self._normal.core
-        result[core] = self._curvature @ x[core]
+        result[core] = self._normal.storage.times(self._curvature, x[core])
         return result
 
     def fitted(self, x: Array) -> Array:
