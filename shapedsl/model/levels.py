@@ -60,5 +60,10 @@ def rows_with(levels: Combination, columns: Mapping[Any, Array]) -> NDArray[np.b
     return np.asarray(np.all([columns[column] == place for column, place in levels], axis=0))
 
 
+def only_level(formula: Formula, column: Column) -> int | None:
+    """The place of the one label outside which a formula is zero, where a factor shows that."""
+    return dict(gated(formula)[0]).get(column)
+
+
 def labelled_columns(formula: Formula) -> list[Column]:
     return [leaf for leaf in leaves(formula) if isinstance(leaf, Column) and leaf.levels]
