@@ -67,7 +67,7 @@ class Term:
 
     def trimmed(self) -> Term:
         checkpoint()
-        used = np.flatnonzero(np.bincount(self.weights.indices, minlength=len(self.points)))
+        used = np.flatnonzero(np.bincount(self.weights.tocsr().indices, minlength=len(self.points)))
         side = None if self.side is None else self.side[used]
         return replace(self, points=self.points[used], weights=self.weights[:, used], side=side)
 
@@ -168,6 +168,8 @@ def _blank(count: int, width: int) -> Sparse:
 
 def row_sizes(matrix: Sparse) -> Array:
     """The sum of the sizes of each row's entries."""
+    if matrix.format == "csc":
+        return totals(matrix.indices, np.abs(matrix.data), matrix.shape[0])
     matrix = matrix.tocsr()
     count, ends = matrix.shape[0], matrix.indptr
     return totals(np.arange(count).repeat(ends[1:] - ends[:-1]), np.abs(matrix.data), count)

@@ -13,7 +13,7 @@ from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate_t
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.model.responses import say_of
-from shapedsl.program.cone_program import Mask
+from shapedsl.program.cone_program import Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,11 @@ class Points:
     def along(axes: tuple[Argument, ...], points: Array) -> "Points":
         return Points({axis: points[:, j] for j, axis in enumerate(axes)}, len(points))
 
-    def subset(self, chosen: Mask) -> "Points":
+    def subset(self, chosen: Mask | Indices) -> "Points":
         checkpoint()
         values = {name: column[chosen] for name, column in self.values.items()}
         numbers = None if self.row_numbers is None else self.row_numbers[chosen]
-        return Points(values, int(chosen.sum()), numbers)
+        return Points(values, int(chosen.sum()) if chosen.dtype == bool else len(chosen), numbers)
 
     def evaluate(self, formula: Formula) -> Array:
         checkpoint()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.diagnostics import Diagnostic, ModelError
-from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, Term, diagonal
+from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf, Term, diagonal, picking
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts
 from shapedsl.lowering.quadrature import quadrature
@@ -15,6 +15,7 @@ from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import Array
+from shapedsl.model.levels import labelled_columns
 from shapedsl.model.regions import Region
 from shapedsl.program.cone_program import Cone
 from shapedsl.spaces.interface import Spaces
@@ -47,20 +48,26 @@ class ExpressionLowerer:
         return points, np.full(points.count, 1 / points.count if aggregate.kind == "mean" else 1.0)
 
     def _form(self, form: Form, points: Points) -> _Lowered:
-        parts, curvatures = [Functionals(points.evaluate(form.constant).copy())], {AFFINE}
+        parts, terms, curvatures = [], [], {AFFINE}
         for atom, coefficient in form.terms:
             checkpoint()
             factors = points.evaluate(coefficient)
             if isinstance(atom, Evaluation) and factors.all():
-                term = Term(atom.member, atom.order, points.place(atom), diagonal(factors))
-                parts.append(Functionals(np.zeros(points.count), (term,)))
+                terms.append(Term(atom.member, atom.order, points.place(atom), diagonal(factors)))
+                continue
+            if isinstance(atom, Evaluation) and labelled_columns(coefficient) and factors.any():
+                # A group's curve is read in its own rows. Stored by column, the rest take no room.
+                own = np.flatnonzero(factors)
+                weights = picking(factors[own], own, points.count).T
+                terms.append(Term(atom.member, atom.order, points.subset(own).place(atom), weights))
                 continue
             rows, curvature = self._atom(atom, points)
             parts.append(rows.scaled(factors))
             if curvature:
                 curvatures |= set(curvature * np.unique(np.sign(factors)).astype(int))
         self._require_curvature(min(curvatures), max(curvatures) or min(curvatures))
-        return Functionals.total(parts), int(sum(curvatures))
+        plain = Functionals(points.evaluate(form.constant), tuple(terms))
+        return Functionals.total([plain, *parts]), int(sum(curvatures))
 
     def _atom(self, atom: Atom, points: Points) -> _Lowered:
         if isinstance(atom, Evaluation):

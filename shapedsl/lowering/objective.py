@@ -18,7 +18,7 @@ from shapedsl.lowering.statement import LossTerm, Origin, Requirement
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, Column, Number, leaves, number, substitute
-from shapedsl.model.levels import labelled_columns
+from shapedsl.model.levels import labelled_columns, only_level
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
@@ -179,11 +179,21 @@ def groups_of(output: Output, rows: Points) -> list[tuple[Output, Points, float]
     column = next((column for factor in curves for column in labelled_columns(factor)), None)
     if column is None:
         return [(output, rows, 1.0)]
-    weights, found = rows.evaluate(output.weight), []
-    for place in np.unique(rows.values[column][weights > 0]):
-        chosen = rows.values[column] == place
-        own = replace(output, prediction=_at_level(output.prediction, column, float(place)))
-        found.append((own, rows.subset(chosen), float(weights[chosen].sum() / weights.sum())))
+    weights, labels, terms = (
+        rows.evaluate(output.weight),
+        rows.values[column],
+        output.prediction.terms,
+    )
+    readers: dict[float | None, list[int]] = defaultdict(list)
+    for i, (_, factor) in enumerate(terms):
+        readers[only_level(factor, column)].append(i)
+    order, total, found = labels.argsort(kind="stable"), weights.sum(), []
+    for chosen in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        if share := float(weights[chosen].sum() / total):
+            place = float(labels[chosen[0]])
+            read = tuple(terms[i] for i in sorted(readers[place] + readers[None]))
+            form = _at_level(replace(output.prediction, terms=read), column, place)
+            found.append((replace(output, prediction=form), rows.subset(chosen), share))
     return found
 
 

@@ -1,5 +1,6 @@
 """Every function's setting: each in turn by its evidence, then together by cross-validation."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
 from shapedsl.selection.copies import without_copies
 from shapedsl.selection.cross_validation import validated_factor
-from shapedsl.selection.designs import Design, Designer, scalar_design
+from shapedsl.selection.designs import Design, Designer, dense, scalar_design
 from shapedsl.selection.evidence import Background
 from shapedsl.selection.newton import Regression
 from shapedsl.selection.observations import Working, is_validated
@@ -56,7 +57,7 @@ def choose_settings(
         is_quadratic &= all(own.detail is None for own in observed)
         is_local = all(spec.function.is_spline for spec in written)
         working = [own.first_guess() for own in observed]
-        for sweep in range(3 if not is_quadratic else 2 if len(written) > 1 else 1):
+        for sweep in range(3 if not is_quadratic else 1 if state.is_settled_at_once else 2):
             if sweep and not is_quadratic and not deadline.has_passed:
                 working = state.relinearized(working if is_local else None)
             for spec in written:
@@ -111,16 +112,23 @@ class _State:
             self._adopt(name, Candidate(space, 0.0, np.inf))
             design = self._design(name)
             sizes = design.gram([own.weights for own in working]).diagonal()
-            information = float(sizes[design.penalized].sum()) or 1.0
+            information = float(sizes[design.penalized].sum()) / (design.crowd or 1) or 1.0
             precision = surrogate.precision(surrogate.ridges[name])
             least = information * (_FIRST_PRECISION if spec.ridge_is_open else 1e-10)
             self._chosen[name] = replace(self._chosen[name], precision=max(precision, least))
         self._centre(working)
 
+    @property
+    def is_settled_at_once(self) -> bool:
+        """Whether one sweep of least squares will do. A crowd is judged around the last fit."""
+        (name, *others), is_shared = self._chosen, self._scalars.size > 0
+        return not others and not (is_shared and self._designers[name].crowd)
+
     def improve(self, spec: SpaceSpec, working: list[Working]) -> None:
         others = [name for name in self._chosen if name != spec.name]
         design, precisions = self._joined(others)
-        background = Background(self.surrogate, working, design, precisions, spec.name)
+        present = self._design(spec.name), self._chosen[spec.name].precision
+        background = Background(self.surrogate, working, design, precisions, spec.name, present)
         designer = self._designers[spec.name]
         scorer = EvidenceScorer(self.surrogate, designer, background, self._room, self._deadline)
         self._adopt(spec.name, scorer.choose())
@@ -215,7 +223,7 @@ class _State:
         """Move what constants and variables explain into the offsets: y may be far from zero."""
         design, surrogate = self._joined([*self._chosen])[0], self.surrogate
         levels, x = ~design.penalized & ~design.slopes, np.zeros(design.size)
-        gram = design.gram([own.weights for own in working])[np.ix_(levels, levels)]
+        gram = dense(design.gram([own.weights for own in working])[levels][:, levels])
         inverse = np.linalg.pinv(gram, 1e-12, hermitian=True)
         for _ in range(2):
             misses = zip(working, design.values(x), strict=True)
@@ -225,5 +233,5 @@ class _State:
         self.surrogate = replace(
             surrogate,
             observed=[replace(observed, offsets=observed.on_rows(v)) for observed, v in values],
-            limits=[rows + m @ x for rows, m in zip(surrogate.limits, design.limits, strict=True)],
+            limits=[*map(operator.add, surrogate.limits, design.values(x, of_limits=True))],
         )

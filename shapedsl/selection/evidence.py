@@ -12,9 +12,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shapedsl.model.formulas import Array
+from shapedsl.program.cone_program import Sparse
 from shapedsl.program.least_distance import shortest_step
-from shapedsl.selection.designs import Columns, Design
-from shapedsl.selection.newton import FLAT, cholesky, whitened
+from shapedsl.program.matrix import Entries
+from shapedsl.selection.designs import Columns, Design, dense
+from shapedsl.selection.newton import FLAT, cholesky, flat_precisions
 from shapedsl.selection.observations import Working
 from shapedsl.selection.surrogate import Surrogate
 from shapedsl.spaces.marginal import Quadratic
@@ -26,7 +28,10 @@ _EXACT = 1e-12
 
 
 class Background:
-    """The working least squares, less all that the other unknowns can explain."""
+    """The working least squares, less all that the other unknowns can explain.
+
+    The function's `present` design and precision are read only if it is a crowd.
+    """
 
     def __init__(
         self,
@@ -35,6 +40,7 @@ class Background:
         others: Design,
         precisions: Array,
         name: str,
+        present: tuple[Design, float],
     ) -> None:
         self.others, self.weights = others, [own.weights for own in working]
         self.pulls = [own.weights * own.targets for own in working]
@@ -43,15 +49,15 @@ class Background:
             w.sum() * o.spread**2 for w, o in zip(self.weights, surrogate.observed, strict=True)
         )
         self.information = float(sum(sizes)) or 1.0
-        flat = FLAT * np.maximum(np.diag(gram), self.information) * ~others.penalized
+        flat = FLAT * np.maximum(gram.diagonal(), self.information) * ~others.penalized
         self.root = cholesky(gram, precisions + flat)
-        self.explained = whitened(self.root, others.combine(self.pulls))
+        self.explained = self.root.whitened(others.combine(self.pulls))
         total = sum(
             pull @ own.targets + own.rest for pull, own in zip(self.pulls, working, strict=True)
         )
         self.squares = float(total - self.explained @ self.explained)
         self.least_squares = _EXACT * max(float(total), self.information)
-        free = int(np.sum(~others.penalized & (np.diag(self.root) ** 2 > 10 * flat)))
+        free = int(np.sum(~others.penalized & (self.root.pivots > 10 * flat)))
         self.count = sum(observed.count for observed in surrogate.observed) - free
         self.is_dispersed = not all(o.loss.has_unit_dispersion for o in surrogate.observed)
         counts = [o.informative for o in surrogate.observed if o.informative is not None]
@@ -59,40 +65,126 @@ class Background:
         # Limits that also read other unknowns are left out: those could give way instead.
         self.own_limits = [
             i
-            for i, rows in enumerate(surrogate.limits)
+            for i, rows in enumerate([] if present[0].crowd else surrogate.limits)
             if not rows.slots and {term.member.function for term in rows.terms} == {name}
         ]
         self.slack = np.concatenate([[], *(surrogate.limits[i].offset for i in self.own_limits)])
+        self._sharing: _Sharing | None = None
+        if present[0].crowd and others.size:
+            held, fitted = self._joint_fit(precisions, *present)
+            values = others.values(held)
+            self.pulls = [o.weights * (o.targets - v) for o, v in zip(working, values, strict=True)]
+            self._sharing = _Sharing(
+                gram,
+                precisions + flat,
+                others.gram(self.weights, present[0]),
+                fitted,
+                present[0].crowd,
+            )
+            misses = zip(self.pulls, working, values, strict=True)
+            total = sum(pull @ (own.targets - v) + own.rest for pull, own, v in misses)
+            self.squares = float(total + precisions @ held**2 - self._sharing.squares)
+
+    def _joint_fit(self, precisions: Array, design: Design, precision: float) -> list[Array]:
+        """The other unknowns and a design's, without the constraints."""
+        joint = Design.join([self.others, design])
+        gram = joint.gram(self.weights)
+        precisions = np.append(precisions, design.penalized * precision)
+        root = cholesky(gram, precisions + flat_precisions(gram, joint))
+        return np.split(root.solve(joint.combine(self.pulls)), [self.others.size])
+
+    def reduced(self, design: Design) -> tuple[Array, Array, Array]:
+        """A design's Gram matrices before and after the others are integrated out, and its pulls.
+
+        A crowd has one of each for every member, and any other design has one in all.
+        """
+        whole, pull = design.gram(self.weights), design.combine(self.pulls)
+        if design.crowd:
+            size, (rows, columns, values) = design.size // design.crowd, Entries.of(whole)
+            wholes, pulls = np.zeros((design.crowd, size, size)), pull.reshape(-1, size)
+            wholes[rows // size, rows % size, columns % size] = values
+            if self._sharing is None:
+                return wholes, wholes, pulls
+            grams, explained = self._sharing.parts(self.others.gram(self.weights, design))
+            return wholes, wholes - grams, pulls - explained
+        if not self.others.size:
+            return whole[None], whole[None], pull[None]
+        shared = self.root.whitened(dense(self.others.gram(self.weights, design)))
+        return (
+            whole[None],
+            (whole - shared.T @ shared)[None],
+            (pull - self.explained @ shared)[None],
+        )
 
     def quadratic(self, columns: Columns, mixing: Array) -> Quadratic:
         """The least squares in one function's own coordinates. `mixing` couples its members."""
-        members, whole = len(mixing), columns.gram(self.weights, columns)
-        gram, pull, size = whole, columns.combine(self.pulls), columns.size // members
-        if self.others.size:
-            plain = Design(((columns, None),), *np.zeros((2, columns.size), bool))
-            shared = whitened(self.root, self.others.gram(self.weights, plain))
-            gram, pull = whole - shared.T @ shared, pull - self.explained @ shared
+        members, size = len(mixing), columns.size // len(mixing)
+        whole, gram, pull = self.reduced(
+            Design(((columns, None),), *np.zeros((2, columns.size), bool))
+        )
 
         def blocks(matrix: Array) -> Array:
+            if columns.crowd:
+                return matrix
             return np.asarray(np.einsum("ijik->ijk", matrix.reshape(members, size, members, size)))
 
         is_apart = np.count_nonzero(blocks(gram)) == np.count_nonzero(gram)
-        is_apart &= np.array_equal(mixing, np.eye(members))
+        is_apart = bool(columns.crowd) or (is_apart and np.array_equal(mixing, np.eye(members)))
         own = self.own_limits if columns.size <= _WIDEST_CONSTRAINED else []
         return Quadratic(
-            blocks(gram) if is_apart else gram[None],
+            blocks(gram) if is_apart else gram,
             pull.reshape(members if is_apart else 1, -1),
             self.squares,
             self.count,
             blocks(whole).mean(axis=0),
             np.ones((1, 1)) if is_apart else mixing,
-            np.vstack([np.zeros((0, columns.size)), *(columns.limits[i] for i in own)]),
+            dense(columns.limit_rows(own)),
             self.slack if own else np.zeros(0),
             self.information,
             self.least_squares,
             self.is_dispersed,
             self._informative,
         )
+
+
+class _Sharing:
+    """What the other unknowns explain of each member of a crowd, while the rest stay as `fitted`.
+
+    That keeps the members apart. It is exact for unknowns that one member has to itself. For those
+    that all share, it leaves out the cross terms of the members' moves from their present fit.
+    """
+
+    def __init__(
+        self, gram: Array | Sparse, precisions: Array, cross: Sparse, fitted: Array, members: int
+    ) -> None:
+        self._members, self._others = members, len(precisions)
+        rows, columns, _ = Entries.of(cross)
+        # Each member with each of the other unknowns that its rows read.
+        self._pairs = np.unique(columns // (len(fitted) // members) * self._others + rows)
+        self._ends = np.searchsorted(self._pairs, np.arange(1, members) * self._others)
+        reads = [tuple(own) for own in np.split(self._pairs % self._others, self._ends)]
+        places = {own: np.array(own, np.intp) for own in reads}
+        roots = {
+            own: cholesky(dense(gram[at][:, at]), precisions[at]) for own, at in places.items()
+        }
+        self._roots = [roots[own] for own in reads]
+        self._fitted = [*map(np.matmul, self._whitened(cross), fitted.reshape(members, -1))]
+        self.squares = sum(float(own @ own) for own in self._fitted)
+
+    def parts(self, cross: Sparse) -> tuple[Array, Array]:
+        """What each member's Gram matrix and pull lose, given its products with the others."""
+        shared = self._whitened(cross)
+        return np.array([o.T @ o for o in shared]), np.array(
+            [*map(np.matmul, self._fitted, shared)]
+        )
+
+    def _whitened(self, cross: Sparse) -> list[Array]:
+        size, (rows, columns, values) = cross.shape[1] // self._members, Entries.of(cross)
+        pairs, stacked = columns // size * self._others + rows, np.zeros((len(self._pairs), size))
+        kept = np.isin(pairs, self._pairs)
+        stacked[self._pairs.searchsorted(pairs[kept]), columns[kept] % size] = values[kept]
+        parts = zip(self._roots, np.split(stacked, self._ends), strict=True)
+        return [root.whitened(own) for root, own in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,30 +202,31 @@ class Evidence:
 
     def __init__(self, background: Background, design: Design) -> None:
         self._background = b = background
-        shared = whitened(b.root, b.others.gram(b.weights, design))
-        whole = design.gram(b.weights)
-        gram, pull = whole - shared.T @ shared, design.combine(b.pulls) - b.explained @ shared
-        kernel, free = np.flatnonzero(design.penalized), np.flatnonzero(~design.penalized)
-        self.information = float(np.diag(whole)[kernel].sum())
-        flat = FLAT * np.maximum(np.diag(whole)[free], b.information)
-        root = cholesky(gram[free[:, None], free], flat)
-        lean, free_pull = whitened(root, gram[free[:, None], kernel]), whitened(root, pull[free])
-        curvatures, turn = np.linalg.eigh(gram[kernel[:, None], kernel] - lean.T @ lean)
-        self._curvatures = np.maximum(curvatures, 0)
-        self._pull = (pull[kernel] - free_pull @ lean) @ turn
-        self._squares = b.squares - free_pull @ free_pull
+        wholes, grams, pulls = b.reduced(design)
+        penalized, sizes = design.penalized[: pulls.shape[1]], wholes.diagonal(axis1=1, axis2=2)
+        kernel, free = np.flatnonzero(penalized), np.flatnonzero(~penalized)
+        self.information = float(sizes[:, kernel].sum())
+        flat = FLAT * np.maximum(sizes[:, free], b.information)
+        roots = np.tril([own.lower for own in map(cholesky, grams[:, free[:, None], free], flat)])
+        lean = np.linalg.solve(roots, grams[:, free[:, None], kernel])
+        free_pull = np.linalg.solve(roots, pulls[:, free, None])
+        curvatures, turn = np.linalg.eigh(grams[:, kernel[:, None], kernel] - lean.mT @ lean)
+        self._curvatures = np.maximum(curvatures.ravel(), 0)
+        self._pull = ((pulls[:, None, kernel] - free_pull.mT @ lean) @ turn).ravel()
+        self._squares = b.squares - np.vdot(free_pull, free_pull)
         # A flat prior would let a slope run away for nothing, as it does on separable labels.
-        slopes = whitened(root, free_pull, back=True)[design.slopes[free]]
-        self._volume = 2 * float(np.log(np.diag(root)).sum()) + float(slopes @ slopes)
-        self.count = b.count - int(np.sum(np.diag(root) ** 2 > 10 * flat))
+        slopes = np.linalg.solve(roots.mT, free_pull)[:, design.slopes[free]]
+        pivots = roots.diagonal(axis1=1, axis2=2) ** 2
+        self._volume = float(np.log(pivots).sum() + np.vdot(slopes, slopes))
+        self.count = b.count - int(np.sum(pivots > 10 * flat))
 
         self.is_constrained = bool(b.own_limits) and design.size <= _WIDEST_CONSTRAINED
         if self.is_constrained:
-            limits = np.vstack([design.limits[i] for i in b.own_limits])
+            limits = design.limit_rows(b.own_limits)
             self._plain = limits[:, kernel], limits[:, free]
-            self._free_limits = whitened(root, limits[:, free].T).T
-            self._limits = (limits[:, kernel] - self._free_limits @ lean) @ turn
-            self._slack = b.slack + self._free_limits @ free_pull
+            self._free_limits = np.linalg.solve(roots[0], limits[:, free].T).T
+            self._limits = (limits[:, kernel] - self._free_limits @ lean[0]) @ turn[0]
+            self._slack = b.slack + self._free_limits @ free_pull[0, :, 0]
 
     def unconstrained(self, precisions: Array) -> Scores:
         totals = self._curvatures + precisions[:, None]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from shapedsl.model.formulas import Array
 from shapedsl.parallel import Deadline
+from shapedsl.program.cone_program import Sparse
 from shapedsl.program.least_distance import shortest_step
+from shapedsl.program.symmetric import Root, Storage
 from shapedsl.selection.designs import Design
 from shapedsl.selection.observations import Observed, Working
 
@@ -16,6 +17,8 @@ from shapedsl.selection.observations import Observed, Working
 FLAT = 1e-9
 _MOST_STEPS = 30
 _SETTLED = 1e-4
+# A crowd's limits are springs, so many times as stiff as the fit is along them.
+_STIFFNESS, _MOST_SPRING_STEPS = 1e3, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,38 +68,50 @@ class Regression:
 
     def _towards(self, x: Array, pulls: list[Array], weights: list[Array]) -> tuple[Array, float]:
         """The step that these slopes and curvatures ask for, and the decrease that it promises."""
-        limits = np.vstack([np.zeros((0, len(x))), *self.design.limits])
-        gram = self.design.gram(weights)
-        root = cholesky(gram, self.precisions + flat_precisions(gram, self.design))
-        step = -whitened(root, self.design.combine(pulls) + self.precisions * x)
-        slack = self.slack + limits @ (x + whitened(root, step, back=True))
-        if slack.min(initial=0) < 0 and (found := shortest_step(whitened(root, limits.T).T, slack)):
+        limits, gram = self.design.limits, self.design.gram(weights)
+        precisions = self.precisions + flat_precisions(gram, self.design)
+        pull = -self.design.combine(pulls) - self.precisions * x
+        if self.design.crowd:
+            return _sprung(gram, precisions, pull, limits, self.slack + limits @ x)
+        root = cholesky(gram, precisions)
+        step = root.whitened(pull)
+        slack = self.slack + limits @ (x + root.whitened(step, back=True))
+        if slack.min(initial=0) < 0 and (found := shortest_step(root.whitened(limits.T).T, slack)):
             step = step + found[0]
-        return whitened(root, step, back=True), float(step @ step) / 2
+        return root.whitened(step, back=True), float(step @ step) / 2
 
 
-def flat_precisions(gram: Array, design: Design) -> Array:
+def _sprung(
+    gram: Sparse, precisions: Array, pull: Array, limits: Sparse, slack: Array
+) -> tuple[Array, float]:
+    """A step that nearly keeps the limits, and its decrease. A projection would not be sparse."""
+    gives = limits**2 @ (1 / np.maximum(gram.diagonal() + precisions, 1e-300))
+    stiffness, held = _STIFFNESS / np.where(gives > 0, gives, np.inf), slack < 0
+    for _ in range(_MOST_SPRING_STEPS):
+        forces = limits[held].T * stiffness[held]
+        step = cholesky(gram + forces @ limits[held], precisions).solve(pull - forces @ slack[held])
+        if np.array_equal(held, held := slack + limits @ step < 0):
+            break
+    return step, float(step @ (gram @ step + precisions * step)) / 2
+
+
+def flat_precisions(gram: Array | Sparse, design: Design) -> Array:
     free = ~design.penalized
-    return np.asarray(FLAT * (np.diag(gram)[free].max(initial=0) or 1.0) * free)
+    return np.asarray(FLAT * (gram.diagonal()[free].max(initial=0) or 1.0) * free)
 
 
-def cholesky(gram: Array, precisions: Array) -> Array:
-    """The lower factor of gram + diag(precisions), raised a little if rounding requires it."""
-    diagonal = gram.diagonal() + precisions
+def cholesky(gram: Array | Sparse, precisions: Array) -> Root:
+    """The factor of gram + diag(precisions), raised a little if rounding requires it."""
+    diagonal, size = gram.diagonal() + precisions, len(precisions)
+    if not isinstance(gram, np.ndarray):
+        storage, entries = Storage.like(abs(gram) + abs(gram.T)), gram.tocoo()
+        system = storage.zeros()
+        system[storage.places(*entries.coords)] = entries.data
+    else:
+        storage, system = Storage(size), np.array(gram.T, order="C")
     lift = np.abs(diagonal) + 1e-300
-    for share in (0.0, 1e-12, 1e-8, 1e-4) if len(gram) else ():
-        system = np.array(gram, order="F")
-        np.fill_diagonal(system, diagonal + share * lift)
-        root, failure = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True)
-        if not failure:
-            return np.asarray(root)
-    return np.diag(np.sqrt(lift))
-
-
-def whitened(root: Array, right: Array, back: bool = False) -> Array:
-    """root⁻¹ · right, or with `back` the same for the root's transpose."""
-    if not right.size:
-        return right
-    return np.asarray(
-        linalg.solve_triangular(root, right, lower=True, trans=int(back), check_finite=False)
-    )
+    for share in (0.0, 1e-12, 1e-8, 1e-4) if size else ():
+        system[storage.diagonal] = diagonal + share * lift
+        if root := storage.root(system):
+            return root
+    return Root(np.diag(np.sqrt(lift)))

@@ -4,6 +4,7 @@ It is stated without a basis, so that one surrogate serves every candidate space
 choice, and no guarantee rests on it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -145,10 +146,11 @@ def _region_limits(
         for p in hard
         if not p.is_finite and (p.relation != "==" or is_of_splines(p, problem.model))
     ]
-    read = [{member.function for member in part.form.members()} for part in parts]
+    read = [frozenset(member.function for member in part.form.members()) for part in parts]
+    kinds = Counter(read)
     is_density = any(fit.support for fit in problem.model.fits)
     for part, names in zip(parts, read, strict=True):
-        company = sum(bool(names & others) for others in read) or 1
+        company = sum(count for others, count in kinds.items() if names & others) or 1
         count = max(_FEWEST_POINTS, min(_POINTS_PER_PART, _POINTS_PER_FUNCTION // company))
         # A density gains by every dip below zero that the points let through.
         points = _grid(part, inputs, 3 * count if is_density else count)
