@@ -45,8 +45,9 @@ def is_of_splines(part: Part, model: CheckedModel) -> bool:
     return bool(members) and all(model.function(member.function).is_spline for member in members)
 
 
-def state(scales: Scales, spaces: Spaces, plan: Plan) -> Statement:
-    model, objective = scales.problem.model, lower_objective(scales, spaces)
+def state(scales: Scales, spaces: Spaces, plan: Plan, is_sketch: bool = False) -> Statement:
+    """A model as rows. A sketch has one loss for each output, even of groups, and no centring."""
+    model, objective = scales.problem.model, lower_objective(scales, spaces, merge=not is_sketch)
     requirements, shortfalls = finite_conditions(scales, spaces, plan)
     limits: dict[Member, float] = {}
     identities = []
@@ -72,7 +73,7 @@ def state(scales: Scales, spaces: Spaces, plan: Plan) -> Statement:
             *objective.requirements,
             *_own_conditions(model, spaces),
             *requirements,
-            *centring(scales.problem, plan),
+            *(() if is_sketch else centring(scales.problem, plan)),
         ),
         tuple(shortfalls),
         limits,

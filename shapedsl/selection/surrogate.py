@@ -77,7 +77,7 @@ def surrogate_of(problem: Problem) -> Surrogate:
         full = first_spaces(few, 1e-10, fineness=2)
         spaces |= {o.name: full[o.name] for o in written if o.is_complete}
     scales = natural_scales(few, spaces)
-    statement = state(scales, spaces, Plan.of(few.model, Options()))
+    statement = state(scales, spaces, Plan.of(few.model, Options()), is_sketch=True)
     lowerer = ExpressionLowerer(scales, spaces, Origin("surrogate"))
     observed, mass = observe(problem, lowerer, [*statement.losses])
     observed = [o.with_spread(float(np.mean(scales.of_rows(o.values))) or 1.0) for o in observed]
@@ -128,8 +128,7 @@ def _written_ridge(problem: Problem, function: Function, statement: Statement) -
 
 
 def _finite_limits(statement: Statement) -> Iterator[Functionals]:
-    # Centring, which no statement asks for, restricts no curve: it only shares out a constant.
-    for requirement in (own for own in statement.requirements if own.origin.span is not None):
+    for requirement in statement.requirements:
         rows = requirement.rows
         if requirement.cone in ("nonneg", "zero") and _is_plain(rows):
             yield rows
