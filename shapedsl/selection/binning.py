@@ -129,7 +129,8 @@ def _edges(rows: Points, inputs: Sequence[Column]) -> Mapping[Column, Array] | N
         cuts = (values[1:] + values[:-1]) / 2
         if len(values) > bins:
             # Whole numbers that are few may be the codes of levels, which have no mean.
-            if bins < _FEWEST_BINS or (len(values) <= _MOST_BINS and not np.any(values % 1)):
+            are_codes = column.levels or (len(values) <= _MOST_BINS and not np.any(values % 1))
+            if bins < _FEWEST_BINS or are_codes:
                 return None
             even = np.linspace(values[0], values[-1], bins // 2 + 1)[1:-1]
             places = np.linspace(0, len(cuts) - 1, bins // 2).astype(int)
