@@ -85,7 +85,9 @@ class Freedom:
             pull = row @ free
             if np.linalg.norm(pull) > 1e-6 * np.linalg.norm(row):
                 yield convention
-                free = free @ np.linalg.svd(pull[None])[2][1:].T
+                # A reflection turns the pull onto the first direction, which is then dropped.
+                pull[0] += np.copysign(np.linalg.norm(pull), pull[0])
+                free = free[:, 1:] - np.outer(free @ pull, 2 * pull[1:] / (pull @ pull))
             if not free.size:
                 return
 

@@ -5,11 +5,12 @@ from scipy import linalg, sparse
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Block, ConeProgram, Indices, Sparse
-from shapedsl.program.matrix import finite
+from shapedsl.program.matrix import components, finite
 from shapedsl.program.substitution import Link, Substitution
 
 VANISHED = 1e-9  # A row that the equalities shrink this much is decided by them.
 _RANK_CUT = 1e-12  # Equalities that agree this closely are one.
+_FEWEST_SPLIT = 250  # Unknowns.
 
 
 def is_eliminated(block: Block, program: ConeProgram) -> bool:
@@ -75,19 +76,27 @@ def _linked_columns(program: ConeProgram, equalities: Sparse) -> list[Indices]:
     return [np.flatnonzero(labels == label) for label in np.unique(labels[columns])]
 
 
+def independent(program: ConeProgram, blocks: list[Block]) -> list[tuple[Indices, Indices]]:
+    """Sets of blocks that share no unknown, and the columns of each. A small program is one set."""
+    if program.size < _FEWEST_SPLIT:
+        return [(np.arange(len(blocks)), np.arange(program.size))] if blocks else []
+    return components([block.matrix.columns for block in blocks])
+
+
 def fill_duals(program: ConeProgram, duals: list[Array], slopes: list[Array]) -> None:
     """The eliminated equalities take up what is left of the Lagrangian's gradient."""
-    chosen = [i for i, block in enumerate(program.blocks) if is_eliminated(block, program)]
-    if not chosen:
+    places = [i for i, block in enumerate(program.blocks) if is_eliminated(block, program)]
+    if not places:
         return
-    gradient = program.gradient(duals, slopes)
-    matrices = [program.blocks[i].matrix for i in chosen]
-    read = np.unique(np.concatenate([matrix.columns for matrix in matrices]))
-    dense = np.vstack([matrix.dense(read) for matrix in matrices]) * program.scales[read]
-    norms = np.linalg.norm(dense, axis=1)
-    norms[norms == 0] = 1
-    scaled_gradient = (gradient * program.scales)[read]
-    solution = np.linalg.lstsq((dense / norms[:, None]).T, scaled_gradient, _RANK_CUT)[0] / norms
-    ends = np.cumsum([len(duals[i]) for i in chosen])
-    for i, part in zip(chosen, np.split(solution, ends[:-1]), strict=True):
-        duals[i] = part
+    gradient = program.gradient(duals, slopes) * program.scales
+    for own, _ in independent(program, [program.blocks[i] for i in places]):
+        chosen = [places[i] for i in own]
+        matrices = [program.blocks[i].matrix for i in chosen]
+        read = np.unique(np.concatenate([matrix.columns for matrix in matrices]))
+        dense = np.vstack([matrix.dense(read) for matrix in matrices]) * program.scales[read]
+        norms = np.linalg.norm(dense, axis=1)
+        norms[norms == 0] = 1
+        solution = np.linalg.lstsq((dense / norms[:, None]).T, gradient[read], _RANK_CUT)[0] / norms
+        ends = np.cumsum([len(duals[i]) for i in chosen])
+        for i, part in zip(chosen, np.split(solution, ends[:-1]), strict=True):
+            duals[i] = part

@@ -159,6 +159,12 @@ class Matrix:
         panels = tuple(Panel(p.start, p.features[chosen], p.mapping) for p in self.panels)
         return Matrix((count, self.shape[1]), panels, entries)
 
+    def over(self, columns: Indices) -> Matrix:
+        """Without the other columns. These are in order, and have all that the rows read."""
+        entries = self.entries._replace(columns=columns.searchsorted(self.entries.columns))
+        panels = tuple(replace(p, start=int(columns.searchsorted(p.start))) for p in self.panels)
+        return Matrix((self.shape[0], len(columns)), panels, entries)
+
     def scaled(self, factors: Array) -> Matrix:
         """Each row multiplied by its factor."""
         entries = self.entries._replace(values=self.entries.values * factors[self.entries.rows])

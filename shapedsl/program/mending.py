@@ -4,12 +4,14 @@ A solver meets rows to a share of the largest change that they could make. That 
 row with little room, and a plain shape is proved with no tolerance.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import ROUNDING, ConeProgram
-from shapedsl.program.equalities import VANISHED, eliminate
+from shapedsl.program.equalities import VANISHED, eliminate, independent
 from shapedsl.program.least_distance import shortest_step
 
 _MOST_STEPS = 4
@@ -20,8 +22,21 @@ _MOST_ENTRIES = 10_000_000
 
 def mended(program: ConeProgram, x: Array, is_inside: bool) -> Array:
     """On the equalities and, where it `is_inside`, just inside the rest. Only a little."""
-    signed = [block for block in program.blocks if block.cone == "nonneg" and block.backs_off]
-    signed *= is_inside
+    blocks = [
+        block
+        for block in program.blocks
+        if block.cone == "zero" or (is_inside and block.cone == "nonneg" and block.backs_off)
+    ]
+    x = x.copy()
+    for chosen, columns in independent(program, blocks):
+        own = tuple(replace(blocks[i], matrix=blocks[i].matrix.over(columns)) for i in chosen)
+        part = ConeProgram(np.zeros(len(columns)), 0.0, (), own, program.scales[columns])
+        x[columns] = _mended(part, x[columns])
+    return x
+
+
+def _mended(program: ConeProgram, x: Array) -> Array:
+    signed = [block for block in program.blocks if block.cone == "nonneg"]
     x = _onto_equalities(program, x)
     if not 0 < program.size * sum(len(block.offset) for block in signed) <= _MOST_ENTRIES:
         return x

@@ -47,6 +47,8 @@ class Root:
 class Storage:
     """Where an array keeps the entries of a symmetric matrix. This one keeps them all, in place."""
 
+    is_whole = True
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.diagonal: Any = np.diag_indices(size)
@@ -107,6 +109,8 @@ class Storage:
 
 class _Band(Storage):
     """The lower band as LAPACK has it, then the border's rows, then one place for all the rest."""
+
+    is_whole = False
 
     def __init__(self, inner: Indices, border: Indices, width: int) -> None:
         self.size, self._count, self._width = len(inner) + len(border), len(inner), width

@@ -1,11 +1,12 @@
 """Limits on the size of a solve. Covers grow exponentially with the number of arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NoReturn
 
 from shapedsl.coverings.pieces import Piece
 from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.functionals.families import tied_members
 from shapedsl.lowering.treatment import Treatment
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.options import Options
@@ -16,7 +17,9 @@ from shapedsl.spaces.interface import MOST_RANK, Spaces
 
 _MOST_AXES = 12
 _MOST_LENGTHS = 5000
-_MOST_COORDINATES, _MOST_MEMBERS = 6000, 500
+# Coefficients in all, and those that may be tied to each other: a Newton step is cubic in these.
+_MOST_COORDINATES, _MOST_TIED = 150_000, 6000
+_MOST_MEMBERS = 2000
 _MOST_FIRST_ROWS = 400_000
 _MOST_CELLS = 20_000
 # Rows times the unknowns that each reads, over all covers: in one axis, and in several.
@@ -26,7 +29,9 @@ _MOST_ENTRIES, _MOST_LAZY_ENTRIES = 30_000_000, 600_000_000
 def refuse_large_model(model: CheckedModel) -> None:
     """What can be refused before any kernel is chosen."""
     if (members := sum(len(function.members) for function in model.functions)) > _MOST_MEMBERS:
-        _refuse_functions(model, f"{members:,} functions; the limit on a solve is {_MOST_MEMBERS}")
+        _refuse_functions(
+            model, f"{members:,} functions; the limit on a solve is {_MOST_MEMBERS:,}"
+        )
     for constraint in model.constraints:
         for part in constraint.parts:
             axes = len(part.domain.axes) if isinstance(part.domain, Region) else 0
@@ -37,23 +42,30 @@ def refuse_large_model(model: CheckedModel) -> None:
 
 
 def has_room(model: CheckedModel, spaces: Spaces) -> bool:
-    return _coordinates(model, spaces) <= _MOST_COORDINATES
+    return not _excess(model, {name: space.size for name, space in spaces.items()})
 
 
 def has_room_for_any(model: CheckedModel) -> bool:
     """Whether the functions are so few that no spaces take their first bases past the limit."""
-    most = (len(f.members) * (MOST_RANK + len(f.arguments) + 1) for f in model.functions)
-    return sum(most) <= _MOST_COORDINATES
+    return not _excess(model, {f.name: MOST_RANK + len(f.arguments) + 1 for f in model.functions})
 
 
 def refuse_large_spaces(model: CheckedModel, spaces: Spaces) -> None:
-    if not has_room(model, spaces):
-        count = _coordinates(model, spaces)
-        _refuse_functions(model, f"{count:,} coefficients; the limit is {_MOST_COORDINATES:,}")
+    if excess := _excess(model, {name: space.size for name, space in spaces.items()}):
+        _refuse_functions(model, excess)
 
 
-def _coordinates(model: CheckedModel, spaces: Spaces) -> int:
-    return sum(len(function.members) * spaces[function.name].size for function in model.functions)
+def _excess(model: CheckedModel, sizes: Mapping[str, int]) -> str | None:
+    """The limit that functions with so many coefficients would break, if any."""
+    count = sum(len(f.members) * sizes[f.name] for f in model.functions)
+    if count <= _MOST_TIED:
+        return None
+    tied = sum(members * sizes[name] for name, members in tied_members(model).items())
+    if tied > _MOST_TIED:
+        return f"{tied:,} coefficients that are tied together; the limit is {_MOST_TIED:,}"
+    if count > _MOST_COORDINATES:
+        return f"{count:,} coefficients; the limit is {_MOST_COORDINATES:,}"
+    return None
 
 
 def _refuse_functions(model: CheckedModel, excess: str) -> NoReturn:

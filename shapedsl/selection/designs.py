@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import linalg, sparse
 
+from shapedsl.functionals.families import FEWEST_IN_CROWD
 from shapedsl.functionals.rows import Functionals, Term, row_sizes
 from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
@@ -27,8 +28,6 @@ from shapedsl.spaces.spec import Description, SpaceSpec
 _FREE_SIZES = 3.0
 # A larger matrix is kept sparse.
 _MOST_DENSE = 200_000
-# So many members, of which no row reads two, are a crowd. Its matrices are sparse.
-_FEWEST_IN_CROWD = 16
 
 # The columns that some rows read, and their matrix on just those.
 Block: TypeAlias = tuple[Indices, Rows]
@@ -240,7 +239,7 @@ class Designer:
         self.mixing = np.eye(len(members))
         if coupling:
             self.mixing = linalg.cholesky([[*map(number, row)] for row in coupling], lower=True)
-        is_many = len(members) >= _FEWEST_IN_CROWD and not coupling
+        is_many = len(members) >= FEWEST_IN_CROWD and not coupling
         is_crowd = is_many and all(map(self._reads_apart, self._rows[: self._outputs]))
         self.crowd = len(members) * is_crowd
 

@@ -13,6 +13,7 @@ from shapedsl.program.equalities import VANISHED, eliminate, fill_duals
 from shapedsl.program.least_distance import shortest_step
 from shapedsl.program.matrix import triangular_factor
 from shapedsl.program.mending import mended
+from shapedsl.solvers.dense.structure import is_banded
 
 # Past this, an active set takes more steps than an interior point does.
 _MOST_UNKNOWNS = 1000
@@ -29,6 +30,7 @@ def _suits(program: ConeProgram) -> bool:
     return (
         program.is_local
         and 0 < program.size <= _MOST_UNKNOWNS
+        and not is_banded(program)
         and program.size * sum(own.shape[0] for own in matrices) <= _MOST_ENTRIES
         and not program.integers
         and bool(program.losses)

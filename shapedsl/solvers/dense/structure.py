@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapedsl.program.cone_program import ConeProgram, Indices, Mask
+from shapedsl.program.symmetric import Storage
 
 _CONES = {"exp": "exponential cones", "power": "power cones", "zero": "equalities"}
 _FEWEST_LOCAL = 30
 _MOST_READERS = 8  # Cones that read a local unknown.
 _LONG_ROW = 6  # Local unknowns in a row that sums them.
 _MOST_SUMS = 100
-_MOST_SCALARS = 1000  # Past this, a sparse factorization is the better one.
+# Past this, a sparse factorization is the better one. Each function may have some of its own.
+_MOST_SCALARS, _SCALARS_PER_FUNCTION = 1000, 4
+_FEWEST_BANDED_GROUPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +63,18 @@ def obstacle(program: ConeProgram) -> str | None:
         if block.cone in _CONES and len(block.offset):
             return _CONES[block.cone]
     scalars = _scalars(program)
-    if (
-        scalars.sum() > _MOST_SCALARS
-        and (scalars & ~Structure.of(program).local).sum() > _MOST_SCALARS
-    ):
-        return f"more than {_MOST_SCALARS:,} scalar unknowns that are tied to each other"
+    most = max(_MOST_SCALARS, _SCALARS_PER_FUNCTION * len({own.start for own in program.panels}))
+    if scalars.sum() > most and (scalars & ~Structure.of(program).local).sum() > most:
+        return f"more than {most:,} scalar unknowns that are tied to each other"
     return None
+
+
+def is_banded(program: ConeProgram) -> bool:
+    """Whether rows tie so few unknowns together that a Newton step need not treat them whole."""
+    if len(program.groups) < _FEWEST_BANDED_GROUPS:
+        return False
+    matrices = [*(b.matrix for b in program.blocks), *(loss.design for loss in program.losses)]
+    return not Storage.of(program.size, [own.columns for own in matrices]).is_whole
 
 
 def _scalars(program: ConeProgram) -> Mask:

@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError
+from shapedsl.functionals.families import tied_members
 from shapedsl.functionals.sites import Site
 from shapedsl.model.checked import Part
 from shapedsl.model.formula_calculus import degree_in
@@ -29,8 +30,9 @@ from shapedsl.spaces.spline.prior import UNIT_MULTIPLE
 from shapedsl.spaces.spline.space import SplineSpace, with_knots
 from shapedsl.spaces.spline.surfaces import SurfaceSearch
 
-# The coefficients that all of a model's splines may start with, and one spline on its own.
-_SHARED_ROOM, _MOST_SIZES = 3000, (2000, 900, 1000)
+# The coefficients that a choice may give all of a model's splines, those of them that are tied
+# together, and one spline on its own.
+_WHOLE_ROOM, _TIED_ROOM, _MOST_SIZES = 100_000, 3000, (2000, 900, 1000)
 # The most that may be written for one: its prior is a dense matrix.
 _LARGEST = 3000
 
@@ -87,10 +89,11 @@ class SplineSpec(SpaceSpec):
         ]
         return tuple(k + any(own[j] for own in sized) for j, k in enumerate(self.orders))
 
-    @property
+    @cached_property
     def most_size(self) -> int:
         """The most coefficients that a choice may give each member."""
-        return min(_SHARED_ROOM // len(self.model.members), _MOST_SIZES[self.arity - 1])
+        tied, members = sum(tied_members(self.model).values()), len(self.model.members)
+        return min(_TIED_ROOM // tied, _WHOLE_ROOM // members, _MOST_SIZES[self.arity - 1])
 
     def default(self, problem: Problem, share: float = 1.0) -> Setting:
         """The knots to start from, and the prior whose norm measures curvature alone."""
