@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from shapedsl.model.formulas import (
     ONE,
     ZERO,
+    Argument,
     Array,
     Column,
     Formula,
     Number,
     Operation,
+    Values,
     apply,
     leaves,
 )
@@ -63,6 +65,34 @@ def rows_with(levels: Combination, columns: Mapping[Any, Array]) -> NDArray[np.b
 def only_level(formula: Formula, column: Column) -> int | None:
     """The place of the one label outside which a formula is zero, where a factor shows that."""
     return dict(gated(formula)[0]).get(column)
+
+
+class ByLevel:
+    """Some rows, sorted by their labels once, so that each level's term costs only its own."""
+
+    def __init__(self, values: Values, count: int) -> None:
+        self._values, self._all = values, np.arange(count)
+        self._sorted: dict[Column, tuple[NDArray[np.intp], Array]] = {}
+
+    def rows(self, column: Column, place: float) -> NDArray[np.intp]:
+        """Those in which an indicator is not zero. Where the label is missing it is NaN."""
+        if column not in self._sorted:
+            order = np.argsort(labels := self._column(column), kind="stable")
+            self._sorted[column] = order, labels[order]
+        order, labels = self._sorted[column]
+        own = order[labels.searchsorted(place - 1, "right") : labels.searchsorted(place + 1)]
+        return np.concatenate([own, order[labels.searchsorted(np.nan) :]])
+
+    def within(self, formula: Formula) -> tuple[NDArray[np.intp], Values]:
+        """Rows outside which a formula is zero, and their values."""
+        for column in labelled_columns(formula):
+            if (place := only_level(formula, column)) is not None:
+                rows = self.rows(column, place)
+                return rows, {name: self._column(name)[rows] for name in self._values}
+        return self._all, self._values
+
+    def _column(self, name: Argument | Column) -> Array:
+        return np.broadcast_to(self._values[name], len(self._all))
 
 
 def labelled_columns(formula: Formula) -> list[Column]:
