@@ -1,6 +1,6 @@
 """The matrix of an iteration, reduced to the unknowns that are not local, and factored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,7 @@ class NormalEquations:
         self._families = _families(layout) if layout.has_locals else []
         self._family_of = {slab: family for family in self._families for slab in family.picks}
         parts: list[Slab | _Family] = [*layout.slabs, *self._families]
-        cliques = [*reads, *(part.columns for part in parts), *[self.core] * len(layout.sums)]
+        cliques = [*reads, *(part.columns for part in parts)]
         self.storage = Storage.of(len(self.core), [*map(self.core.searchsorted, cliques)])
         self._squares = {part: self.square(part.columns) for part in parts}
 
@@ -76,21 +76,23 @@ class NormalEquations:
         for family, coupling in self._couplings.items():
             scaled = coupling * np.sqrt(self._inverse_pivots[family.members, None])
             matrix[self._squares[family]] -= scaled.T @ scaled
-        if len(layout.sums):
-            self._border(matrix, scaling)
+        edge = self._border(scaling) if len(layout.sums) else None
+        if edge is not None and self.storage.is_whole:
+            matrix, edge = matrix + edge.T @ edge, None
         sizes = np.maximum(diagonal, matrix[self.storage.diagonal])
-        self._factor = _cholesky(self.storage, matrix, sizes)
+        root = _cholesky(self.storage, matrix, sizes)
+        self._solve_core = root.solve if edge is None else _updated(root, edge)
 
     def solve(self, b: Array) -> Array:
         layout = self._layout
         if not layout.has_locals:
-            return self._factor.solve(b)
+            return self._solve_core(b)
         own = b * self._inverse_pivots
         reduced, x = self._less_coupled(b, own), np.zeros(layout.size)
         if len(layout.sums):
             summed = layout.sums @ own
             reduced -= self._corner.solve(summed) @ self._edge
-        x[self.core] = self._factor.solve(reduced[self.core])
+        x[self.core] = self._solve_core(reduced[self.core])
         left = b.copy()
         for family, coupling in self._couplings.items():
             left[family.members] -= coupling @ x[family.columns]
@@ -105,15 +107,29 @@ class NormalEquations:
             reduced[family.columns] -= own[family.members] @ coupling
         return reduced
 
-    def _border(self, matrix: Array, scaling: Scaling) -> None:
-        """The sums' duals are eliminated after the local unknowns, which keeps those apart."""
+    def _border(self, scaling: Scaling) -> Array:
+        """The sums' duals are eliminated after the local unknowns, which keeps those apart.
+
+        That adds Eᵀ·E to the reduced matrix. Returns E.
+        """
         layout = self._layout
         owns = layout.sums * self._inverse_pivots
         self._edge = np.array(list(map(self._less_coupled, layout.sums, owns)))
         corner = owns @ layout.sums.T + np.diag(scaling.factors[layout.sum_rows] ** -2.0)
         self._corner = _cholesky(Storage(len(corner)), corner, corner.diagonal().copy(), 0.0)
-        edge = self._edge[:, self.core]
-        matrix += edge.T @ self._corner.solve(edge)
+        return self._corner.whitened(self._edge[:, self.core])
+
+
+def _updated(root: Root, edge: Array) -> Callable[[Array], Array]:
+    """The solver of a matrix plus edgeᵀ·edge, which has no band: Woodbury's identity."""
+    directions, sizes, _ = np.linalg.svd(root.whitened(edge.T), full_matrices=False)
+    shares = sizes**2 / (1 + sizes**2)
+
+    def solve(b: Array) -> Array:
+        white = root.whitened(b)
+        return root.whitened(white - directions @ (shares * (white @ directions)), back=True)
+
+    return solve
 
 
 def _cholesky(storage: Storage, matrix: Array, sizes: Array, floor: float = _FLOOR) -> Root:
