@@ -12,7 +12,7 @@ from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.activity import Push
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.conditions import constraints_in_force
+from shapedsl.lowering.centring import constraints_in_force
 from shapedsl.lowering.loss_sizes import null_loss
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text

@@ -13,7 +13,7 @@ from shapedsl.diagnostics import Span
 from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormOf, SizeOf
 from shapedsl.listing.export import Export, Snapshot
 from shapedsl.listing.operators import OperatorKernel, OperatorKernels
-from shapedsl.lowering.conditions import centring
+from shapedsl.lowering.centring import centring
 from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
 from shapedsl.model.forms import Variable

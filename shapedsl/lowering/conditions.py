@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from shapedsl.coverings.pieces import Piece, pieces_of
 from shapedsl.coverings.sampling import at_points
 from shapedsl.coverings.schemes import Bernstein
-from shapedsl.functionals.arrays import distinct_rows
 from shapedsl.functionals.cells import Cells
 from shapedsl.functionals.matrices import SCALAR
 from shapedsl.functionals.rows import Functionals, Term, diagonal
 from shapedsl.functionals.sites import Points, leaders
+from shapedsl.lowering.centring import centring
 from shapedsl.lowering.coupling import reach
 from shapedsl.lowering.expressions import AFFINE, CONCAVE, ExpressionLowerer
 from shapedsl.lowering.objective import lone_norm, lower_objective
@@ -23,8 +22,6 @@ from shapedsl.lowering.treatment import Plan
 from shapedsl.model.checked import CheckedModel, Constraint, Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear, Norm
 from shapedsl.model.formulas import ONE, Number, number
-from shapedsl.model.freedom import Convention, Freedom, has_several_terms
-from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.spaces.interface import Spaces, kinks
 
@@ -232,30 +229,3 @@ def _norm_limits(part: Part) -> Iterator[tuple[Member, float]]:
         for norm, weight, exponent in found:
             limit = (part.form.constant.value / weight) ** (1 / exponent)
             yield from ((member, limit) for member in norm.members)
-
-
-def centring(problem: Problem, plan: Plan) -> Iterator[Requirement]:
-    """Only directions that no loss and no constraint in force can see are settled."""
-    if not has_several_terms(problem):
-        return
-    for convention in Freedom(problem).conventions(constraints_in_force(problem.model, plan)):
-        yield Requirement("zero", _row(convention), Origin(f"centring: {convention.label}"))
-
-
-def constraints_in_force(model: CheckedModel, plan: Plan) -> list[Constraint]:
-    return [
-        constraint
-        for constraint in model.constraints
-        if any(plan.treatment(constraint, part) != "dropped" for part in constraint.parts)
-    ]
-
-
-def _row(convention: Convention) -> Functionals:
-    if convention.coefficient:
-        return Functionals.of(convention.coefficient.variable)
-    total, terms = sum(np.abs(weights).sum() for _, _, weights in convention.readings), []
-    for member, points, weights in convention.readings:
-        first, same = distinct_rows(points)
-        shares = sparse.csr_array(np.bincount(same, weights)[None] / total)
-        terms.append(Term(member, (0,) * points.shape[1], points[first], shares))
-    return Functionals(np.zeros(1), tuple(terms))

@@ -1,6 +1,6 @@
 """The constants and slopes that a model leaves free, and the conventions that settle them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from shapedsl.model.checked import Constraint, FitStatement, VariableRange
 from shapedsl.model.forms import Evaluation, Member
-from shapedsl.model.formulas import Array, varies
+from shapedsl.model.formulas import Array, evaluate_to, varies
+from shapedsl.model.levels import ByLevel
 from shapedsl.model.problem import Problem
-from shapedsl.model.shifts import Moves, Shifts, levelled, units_of, unmoved
+from shapedsl.model.shifts import Moves, Shift, Shifts, levelled, units_of, unmoved
 
 Reading = tuple[Member, Array, Array]
 
@@ -75,12 +76,17 @@ class Freedom:
             rows = shifts.stacked([shifts.of_output(fit, out)[0].moves for out in fit.outputs])
             self.loose = unmoved(levelled(rows, self._units), self.loose)
 
-    def conventions(self, constraints: list[Constraint]) -> Iterator[Convention]:
-        """Equalities that cannot change the optimum: each takes up one direction left free."""
-        free = (
-            self._left_by([self._rows[c] for c in constraints]) if self.loose.size else self.loose
-        )
+    def conventions(
+        self, constraints: list[Constraint], most_members: float = np.inf
+    ) -> Iterator[Convention]:
+        """Equalities that cannot change the optimum: each takes up one direction left free.
+
+        Those that read more members are passed over, and narrower ones stand in for them.
+        """
+        free = self._left_by(constraints)
         for convention in self._preferences() if free.size else ():
+            if len(convention.readings) > most_members:
+                continue
             row = self._row(convention) * self._units
             pull = row @ free
             if np.linalg.norm(pull) > 1e-6 * np.linalg.norm(row):
@@ -99,8 +105,24 @@ class Freedom:
             for c in self._model.constraints
         }
 
-    def _left_by(self, rows: list[Moves]) -> Array:
-        return unmoved(levelled(self._shifts.stacked(rows), self._units), self.loose)
+    def _left_by(self, constraints: list[Constraint]) -> Array:
+        if not self.loose.size:
+            return self.loose
+        rows = self._shifts.stacked([self._rows[c] for c in constraints])
+        return unmoved(levelled(rows, self._units), self.loose)
+
+    def move(
+        self, constraints: list[Constraint], misses: Mapping[Convention, float]
+    ) -> dict[Shift, float]:
+        """The free move that takes away what is missed of each of the `conventions`."""
+        free = self._left_by(constraints) * self._units[:, None]
+        rates = np.array([*map(self._row, misses)]) @ free
+        amounts = free @ np.linalg.solve(rates, -np.array([*misses.values()]))
+        return dict(zip(self._shifts.places, amounts.tolist(), strict=True))
+
+    def origin(self, function: str) -> Array:
+        """The point at which a move of the function's slopes leaves its value alone."""
+        return self._shifts.origins[function]
 
     def _row(self, convention: Convention) -> Array:
         row = np.zeros(len(self._units))
@@ -134,10 +156,12 @@ class Freedom:
         """Each function's members at their rows, the last function first."""
         found: dict[str, dict[Member, Reading]] = {}
         for fit in self._model.all_fits:
+            by_level = ByLevel(*self._shifts.rows_of(fit.table))
             for atom, factor in (term for out in fit.outputs for term in out.prediction.terms):
                 if isinstance(atom, Evaluation) and not any(atom.order):
-                    rows = np.flatnonzero(self._shifts.on_rows(factor, fit.table))
-                    axes = [self._shifts.on_rows(x, fit.table)[rows] for x in atom.point]
+                    within, values = by_level.within(factor)
+                    rows = np.flatnonzero(evaluate_to(within.shape, factor, values))
+                    axes = [evaluate_to(within.shape, x, values)[rows] for x in atom.point]
                     reading = atom.member, np.column_stack(axes), np.ones(len(rows))
                     if len(rows):
                         found.setdefault(atom.member.function, {}).setdefault(atom.member, reading)

@@ -15,6 +15,7 @@ from scipy import sparse
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear, Variable
 from shapedsl.model.formulas import ONE, Array, Formula, Values, evaluate, varies
+from shapedsl.model.levels import ByLevel
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 
@@ -48,13 +49,13 @@ class Shifts:
             for v in model.variables
             if v.variable in read and v.lower is None and v.upper is None and not v.integer
         ]
-        self._origins: dict[str, Array] = {}
+        self.origins: dict[str, Array] = {}
         for function in model.functions:
             arity = len(function.arguments)
             count = {"none": 0, "linear": 1 + arity}.get(function.trend or "", 1)
             found += [(m, j) for m in function.members if m in fitted for j in range(count)]
             corners = function.extent.corners() if function.extent else np.zeros((2, arity))
-            self._origins[function.name] = np.mean(corners, axis=0)
+            self.origins[function.name] = np.mean(corners, axis=0)
         self.places = {shift: place for place, shift in enumerate(found)}
 
     def rows_of(self, table: str) -> tuple[Values, int]:
@@ -76,6 +77,7 @@ class Shifts:
         is_sampled = isinstance(domain, Region) and not domain.is_finite
         entries: list[tuple[Array, NDArray[np.intp], NDArray[np.intp]]] = []
         held: list[Moves] = []
+        by_level = ByLevel(values, count)
         for atom, coefficient in form.terms:
             if isinstance(atom, Nonlinear):
                 held += self._all_rows(atom.operands, domain)
@@ -85,11 +87,12 @@ class Shifts:
                 # A few points cannot tell what a varying coefficient does between them.
                 held += self._all_rows([Form(((atom, ONE),))], domain)
             elif isinstance(atom, Variable | Evaluation):
-                factors = np.broadcast_to(evaluate(coefficient, values), count)
+                within, own = by_level.within(coefficient)
+                factors = np.broadcast_to(evaluate(coefficient, own), len(within))
                 rows = np.flatnonzero(factors)
-                for place, rate in self._rates(atom, values):
-                    moves = factors[rows] * np.broadcast_to(rate, count)[rows]
-                    entries.append((moves, rows, np.full(len(rows), place)))
+                for place, rate in self._rates(atom, own):
+                    moves = factors[rows] * np.broadcast_to(rate, len(within))[rows]
+                    entries.append((moves, within[rows], np.full(len(rows), place)))
         nothing = np.zeros(0), np.zeros(0, int), np.zeros(0, int)
         data, row, column = map(np.concatenate, zip(nothing, *entries, strict=True))
         matrix = sparse.csr_array((data, (row, column)), shape=(count, len(self.places)))
@@ -97,7 +100,7 @@ class Shifts:
 
     def of_readings(self, member: Member, points: Array, weights: Array) -> Array:
         """How Σ weights · member(points) moves."""
-        rates = [weights.sum(), *(weights @ (points - self._origins[member.function]))]
+        rates = [weights.sum(), *(weights @ (points - self.origins[member.function]))]
         row = np.zeros(len(self.places))
         for j, rate in enumerate(rates):
             if (member, j) in self.places:
@@ -128,7 +131,7 @@ class Shifts:
             if (place := self.places.get((atom.member, j + 1))) is None:
                 return
             if not any(atom.order):
-                yield place, evaluate(coordinate, values) - self._origins[atom.member.function][j]
+                yield place, evaluate(coordinate, values) - self.origins[atom.member.function][j]
             elif atom.order[j] == sum(atom.order) == 1:
                 yield place, 1.0
 

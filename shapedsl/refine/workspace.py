@@ -12,6 +12,7 @@ from shapedsl.coverings.schemes import Ball, Bernstein, Pins
 from shapedsl.diagnostics import Diagnostic, SolveError
 from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.assembly import Assembler
+from shapedsl.lowering.centring import centred
 from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.continuation import continued
 from shapedsl.lowering.levelling import at_levels, levelled
@@ -136,6 +137,7 @@ class Workspace:
 
     def estimate(self, iterate: Iterate) -> Estimate:
         """A solution, for the problem as written."""
+        iterate = centred(iterate, self.problem, self.plan)
         if self._lacks_room or any(part.relation == "==" for part in self.problem.model.parts):
             iterate = snapped(iterate, self.scales)
         estimate = at_levels(iterate.estimate(), self._levels)
@@ -154,7 +156,8 @@ class Workspace:
         return bool(reached)
 
     def most_cells(self, cover: Cover) -> int:
-        return sizes.most_cells(cover, len(self.covers), self.spaces)
+        count = len(self.covers if self.plan.softenings else self._covers)
+        return sizes.most_cells(cover, count, self.spaces)
 
     def reprice(self, multipliers: PerConstraint) -> None:
         """Change the penalty's multipliers, keeping the bases, the covers and the data's rows."""
