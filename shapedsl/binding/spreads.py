@@ -1,12 +1,15 @@
 """How much each fitted function can be expected to vary, and how large its data are."""
 
+from functools import cache
+
 import numpy as np
+from numpy.typing import NDArray
 
 from shapedsl.binding.facts import Facts
 from shapedsl.model.checked import CheckedModel, FitStatement, Function, Output
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Array, Formula
-from shapedsl.model.levels import labelled_columns
+from shapedsl.model.levels import ByLevel, indicated, labelled_columns
 from shapedsl.model.problem import Profile
 from shapedsl.model.responses import mean_and_spread, root_mean_square, say_of, wild_sides
 
@@ -44,6 +47,7 @@ class _NetResponse:
             weights = self._on_rows(output.weight)
             known[output.aim] = say_of(self._targets, weights, output.loss.is_robust)
         self._shares = known[output.aim]
+        self._by_level = ByLevel(dict(facts.columns.items()), len(self._targets))
         terms = output.prediction.terms
         self._terms = [(atom, factor) for atom, factor in terms if isinstance(atom, Evaluation)]
 
@@ -51,7 +55,8 @@ class _NetResponse:
         # How far the prediction moves when a function moves by one unit: its strongest term.
         gains = dict.fromkeys((m.function for m in self._output.prediction.members()), 0.0)
         for atom, coefficient in self._terms:
-            name, factors, shares = atom.member.function, self._on_rows(coefficient), self._shares
+            rows, factors = self._factors(coefficient)
+            name, shares = atom.member.function, self._shares[rows]
             if labelled_columns(coefficient) and (own := shares * (factors != 0)).any():
                 shares = own / own.sum()
             length = _length_scale(model.function(name), atom.order)
@@ -64,20 +69,20 @@ class _NetResponse:
         if self._output.loss.link or self._fit.support is not None:
             return {}
         found, telling = {}, (self._shares > 0) & (self._targets != 0)
+        on_rows = cache(self._on_rows)
         for atom, coefficient in self._terms:
-            factors = self._on_rows(coefficient)
-            rows = np.flatnonzero(telling & (factors != 0))
-            if (
-                len(rows)
-                and not any(atom.order)
-                and not model.function(atom.member.function).is_wide
-            ):
-                rows = rows[:: 1 + len(rows) // _MOST_PROFILED]
+            within, factors = self._factors(coefficient)
+            read = np.flatnonzero(telling[within] & (factors != 0))
+            is_wide = model.function(atom.member.function).is_wide
+            if len(read) and not any(atom.order) and not is_wide:
+                read = read[:: 1 + len(read) // _MOST_PROFILED]
+                targets = self._targets[within[read]]
                 # Beside one wild response, a pin would pass for a zero, and get a vast tolerance.
-                rows = rows[wild_sides(self._targets[rows], self._targets[rows]) == 0]
-                sizes = np.abs(self._targets[rows] / factors[rows])
+                read = read[wild_sides(targets, targets) == 0]
+                rows = within[read]
+                sizes = np.abs(self._targets[rows] / factors[read])
                 found[atom.member] = tuple(
-                    _profile(self._on_rows(coordinate)[rows], sizes) for coordinate in atom.point
+                    _profile(on_rows(coordinate)[rows], sizes) for coordinate in atom.point
                 )
         return found
 
@@ -89,6 +94,13 @@ class _NetResponse:
         mean, spread = mean_and_spread(self._targets, self._shares)
         is_constant = spread <= _ROUNDING * root_mean_square(self._written, self._shares)
         return abs(mean) if is_constant else spread
+
+    def _factors(self, coefficient: Formula) -> tuple[NDArray[np.intp], Array]:
+        """Rows outside which a coefficient is zero, and its values in them."""
+        if level := indicated(coefficient):
+            rows = self._by_level.rows(*level)
+            return rows, np.ones(len(rows))
+        return np.arange(len(self._targets)), self._on_rows(coefficient)
 
     def _on_rows(self, formula: Formula) -> Array:
         return self._facts.on_rows(formula, self._fit.table, self._fit.span)

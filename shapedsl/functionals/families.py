@@ -50,6 +50,6 @@ def _by_level(prediction: Form) -> list[list[Member]]:
     column = next((column for _, factor in curves for column in labelled_columns(factor)), None)
     found: dict[int | None, list[Member]] = defaultdict(list)
     for member, factor in curves:
-        found[column and only_level(factor, column)].append(member)
+        found[only_level(factor, column) if column else None].append(member)
     shared = found.pop(None, [])
     return [own + shared for own in found.values()] or [shared]

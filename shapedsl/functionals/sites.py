@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from shapedsl.model.checked import CheckedModel, Constraint, Output
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate_to
+from shapedsl.model.levels import ByLevel
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.model.responses import say_of
@@ -49,6 +51,15 @@ class Points:
         values = {name: column[chosen] for name, column in self.values.items()}
         numbers = None if self.row_numbers is None else self.row_numbers[chosen]
         return Points(values, int(chosen.sum()) if chosen.dtype == bool else len(chosen), numbers)
+
+    @cached_property
+    def by_level(self) -> ByLevel:
+        return ByLevel(self.values, self.count)
+
+    def within(self, formula: Formula) -> tuple[Indices, "Points"]:
+        """The places of some points outside which a formula is zero, and those points."""
+        rows, values = self.by_level.within(formula)
+        return rows, Points(values, len(rows))
 
     def evaluate(self, formula: Formula) -> Array:
         checkpoint()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -76,6 +77,10 @@ class Assembled:
                 x[run.start : run.stop] = level * self.spaces[member.function].null_space[:, 0]
         return x if self.levels else None
 
+    @cached_property
+    def blocks(self) -> dict[Requirement, Block]:
+        return dict(zip(self.requirements, self.program.blocks, strict=False))
+
     def duals(self, answer: Answer) -> dict[Requirement, Array]:
         return dict(zip(self.requirements, answer.duals, strict=False))
 
@@ -138,14 +143,11 @@ class Assembler:
         for identity in statement.identities:
             blocks.append(self._identity(identity, slots, size))
             origins.append(identity.origin)
+        readers = {slot: r.origin for r in reversed(requirements) for slot in r.rows.slots}
         for slot in slots:
             if isinstance(slot, Magnitude):
                 blocks.append(self._epigraph(slot, slots, size))
-                origins.append(
-                    next(r.origin for r in requirements if slot in r.rows.slots)
-                    if slot not in linear.slots
-                    else Origin("objective")
-                )
+                origins.append(Origin("objective") if slot in linear.slots else readers[slot])
         losses = [self._loss(loss, slots, size, compress) for loss in statement.losses]
         losses += [self._ridge(h, ridge, size) for h, ridge in statement.ridges.items()]
         loss_size, linear_size = self._sizes(statement)

@@ -51,15 +51,15 @@ class ExpressionLowerer:
         parts, terms, curvatures = [], [], {AFFINE}
         for atom, coefficient in form.terms:
             checkpoint()
+            if isinstance(atom, Evaluation) and labelled_columns(coefficient):
+                # A group's curve is read in its own rows. Stored by column, the rest take no room.
+                places, own = points.within(coefficient)
+                weights = picking(own.evaluate(coefficient), places, points.count).T
+                terms += [Term(atom.member, atom.order, own.place(atom), weights)] * bool(own.count)
+                continue
             factors = points.evaluate(coefficient)
             if isinstance(atom, Evaluation) and factors.all():
                 terms.append(Term(atom.member, atom.order, points.place(atom), diagonal(factors)))
-                continue
-            if isinstance(atom, Evaluation) and labelled_columns(coefficient) and factors.any():
-                # A group's curve is read in its own rows. Stored by column, the rest take no room.
-                own = np.flatnonzero(factors)
-                weights = picking(factors[own], own, points.count).T
-                terms.append(Term(atom.member, atom.order, points.subset(own).place(atom), weights))
                 continue
             rows, curvature = self._atom(atom, points)
             parts.append(rows.scaled(factors))

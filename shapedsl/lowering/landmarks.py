@@ -1,29 +1,41 @@
 """Points that a model names without writing them: where its formulas vanish or just meet."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 
 from shapedsl.coverings.pieces import Piece
 from shapedsl.model.formula_calculus import differentiate
-from shapedsl.model.formulas import Array, Formula, apply, varies
+from shapedsl.model.formulas import Argument, Array, Formula, apply, varies
 
 _STEPS = 256
 _BISECTIONS = 64
 _MOST_NEIGHBOURS = 8
 
+# How many pieces have each constant term, along each axis.
+_Bounds: TypeAlias = Counter[tuple[tuple[Argument, ...], Formula]]
 
-def landmarks(piece: Piece, pieces: Sequence[Piece]) -> Array:
-    """Along a piece of one axis: roots of coefficients, and where two bounds come closest."""
-    roots = [_roots(piece, f) for f in dict.fromkeys(_formulas(piece, pieces)) if varies(f)]
+
+def landmarks(pieces: Sequence[Piece]) -> dict[Piece, Array]:
+    """Along each piece of one axis: roots of coefficients, and where two bounds come closest."""
+    lines = [piece for piece in pieces if len(piece.axes) == len(piece.forms) == 1]
+    bounds = Counter((piece.axes, piece.form.constant) for piece in lines)
+    return {piece: _landmarks(piece, bounds) for piece in lines}
+
+
+def _landmarks(piece: Piece, bounds: _Bounds) -> Array:
+    roots = [_roots(piece, f) for f in dict.fromkeys(_formulas(piece, bounds)) if varies(f)]
     return np.unique(np.concatenate([np.zeros(0), *roots]))
 
 
-def _formulas(piece: Piece, pieces: Sequence[Piece]) -> Iterator[Formula]:
+def _formulas(piece: Piece, bounds: _Bounds) -> Iterator[Formula]:
     yield from (coefficient for _, coefficient in piece.form.terms)
     own = piece.form.constant
-    alike = (p for p in pieces if p is not piece and p.axes == piece.axes and len(p.forms) == 1)
-    for other in list(dict.fromkeys(p.form.constant for p in alike))[:_MOST_NEIGHBOURS]:
+    others = (c for (axes, c), count in bounds.items() if axes == piece.axes and count > (c == own))
+    for other in islice(others, _MOST_NEIGHBOURS):
         if slope := differentiate(apply("add", own, other), piece.axes[0]):
             yield slope
 

@@ -208,13 +208,14 @@ def _rows(
     """How a form moves with each level. A term with a varying factor counts only among `slopes`."""
     data, rows, columns = [np.zeros(0)], [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
     for atom, coefficient in form.terms:
-        factors, carrier = points.evaluate(coefficient), _carrier(atom)
+        within, own = points.within(coefficient)
+        factors, carrier = own.evaluate(coefficient), _carrier(atom)
         read = np.flatnonzero(factors)
         if carrier is None or carrier not in places or not len(read):
             continue
         if carrier in slopes or not np.ptp(factors[read]):
             data.append(factors[read])
-            rows.append(read)
+            rows.append(within[read])
             columns.append(np.full(len(read), places[carrier]))
     entries = np.concatenate(data), (np.concatenate(rows), np.concatenate(columns))
     return sparse.csr_array(entries, shape=(points.count, len(places)))

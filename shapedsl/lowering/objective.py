@@ -187,10 +187,10 @@ def groups_of(output: Output, rows: Points) -> list[tuple[Output, Points, float]
     readers: dict[float | None, list[int]] = defaultdict(list)
     for i, (_, factor) in enumerate(terms):
         readers[only_level(factor, column)].append(i)
-    order, total, found = labels.argsort(kind="stable"), weights.sum(), []
-    for chosen in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+    total, found = weights.sum(), []
+    for place in np.unique(labels).tolist():
+        chosen = rows.by_level.rows(column, place)
         if share := float(weights[chosen].sum() / total):
-            place = float(labels[chosen[0]])
             read = tuple(terms[i] for i in sorted(readers[place] + readers[None]))
             form = _at_level(replace(output.prediction, terms=read), column, place)
             found.append((replace(output, prediction=form), rows.subset(chosen), share))

@@ -232,7 +232,7 @@ def _balances(scales: Scales, form: Form, domain: Domain | None) -> list[_Balanc
     nested = []
     for atom, coefficient in form.terms:
         inner: list[_Balance] = []
-        factors = points.evaluate(coefficient)
+        factors = points.within(coefficient)[1].evaluate(coefficient)
         factor = _typical(factors[factors != 0] if labelled_columns(coefficient) else factors)
         if isinstance(atom, Evaluation):
             widths = scales.widths[atom.member.function]

@@ -86,10 +86,11 @@ def named_points(terms: Iterable[Term], pieces: Sequence[Piece]) -> dict[str, Ar
     found: dict[str, list[Array]] = {}
     for term in terms:
         found.setdefault(term.member.function, []).append(term.points)
+    marks = landmarks(pieces)
     for piece in pieces:
         corners = tensor([np.array(ends) for ends in zip(piece.lower, piece.upper, strict=True)])
-        if len(piece.axes) == len(piece.forms) == 1:
-            corners = np.vstack([corners, landmarks(piece, pieces)[:, None]])
+        if piece in marks:
+            corners = np.vstack([corners, marks[piece][:, None]])
         for operand in piece.operands:
             for member, _ in operand.combination:
                 found.setdefault(member.function, []).append(piece.place(operand, corners))

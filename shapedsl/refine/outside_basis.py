@@ -4,11 +4,13 @@ Only the projection of the Lagrangian's gradient on a basis entered the solve, s
 bounds how far the optimum over the whole space can lie below.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 
-from shapedsl.functionals.rows import Functionals, NormOf, Term
+from shapedsl.functionals.rows import Functionals, NormOf, Slot, Term
 from shapedsl.lowering.assembly import Assembled
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
@@ -87,10 +89,18 @@ class OutsideBasis:
         return (r.rows for r in self._assembled.requirements if r.cone == "zero")
 
     def norm_terms(self, member: Member) -> tuple[float, float]:
-        slot, priced = NormOf(((member, 1.0),)), [(self._statement.linear, np.ones(1))]
+        slot = NormOf(((member, 1.0),))
+        return self._statement.ridges.get(slot.combination, 0.0), self._prices.get(slot, 0.0)
+
+    @cached_property
+    def _prices(self) -> dict[Slot, float]:
+        """What the Lagrangian charges for a unit of each norm."""
+        priced, prices = [(self._statement.linear, np.ones(1))], defaultdict[Slot, float](float)
         priced += [(r.rows, -duals) for r, duals in self._assembled.duals(self._answer).items()]
-        price = sum(float((rows.slots[slot].T @ p)[0]) for rows, p in priced if slot in rows.slots)
-        return self._statement.ridges.get(slot.combination, 0.0), price
+        for rows, weights in priced:
+            for slot in (slot for slot in rows.slots if isinstance(slot, NormOf)):
+                prices[slot] += float((rows.slots[slot].T @ weights)[0])
+        return prices
 
     def _excesses(self) -> dict[Member, tuple[float, float]]:
         """At least the gradient's norm less its projection's, and at least its remainder's norm.

@@ -23,6 +23,8 @@ TRIFLE = 1 / 10
 COVERS_SHARE = 1 / 2
 # By trial. Before there is a solution, the gap is taken to be so many budgets wide.
 FIRST_WIDTH = 4
+# By trial. The part of its share that the average cover uses.
+_SPENT = 1 / 6
 # A backstop. Each round about halves the cells that bind, and doubles give out near this depth.
 _MOST_ROUNDS = 40
 # By trial, for one axis and for several, where a tightened solve costs far more than a relaxed one.
@@ -119,9 +121,11 @@ def should_defer(search: Search, found: RoundResult, cut_off: Callable[[], bool]
 def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cover, ErrorBudget]:
     """What each cover may give away. Giving away ε of g costs about ε times the piece's duals."""
     workspace, strictness, found = search.workspace, search.history.strictness, {}
-    for cover in (covers := workspace.tightened_covers):
-        # Few covers use all of their shares, so those add in squares.
-        size, share = near.size_of(cover), budget / np.sqrt(len(covers))
+    covers = workspace.tightened_covers
+    # Few covers use all of their shares, so those add in squares. Among many, a steady part does.
+    share = budget / max(np.sqrt(len(covers)), _SPENT * len(covers), 1)
+    for cover in covers:
+        size = near.size_of(cover)
         pressure, price = float(near.pushes(cover).sum()), _price_of_index(search, cover, near)
         value = _WIDEST_MARGIN * np.sqrt(workspace.options.gap) * size
         if pressure > 0 and share > 0:
@@ -145,7 +149,7 @@ def _price_of_index(search: Search, cover: Cover, near: SolveResult) -> float:
         return softening.multiplier or 0.0
     # Even where the limit is slack, the cover must not overstate C by over a quarter of it.
     floor = search.budget(near) / (softening.threshold or 0.0)
-    return max(float(near.subproblem.assembled.duals(near.answer)[limit][0]), 4 * floor)
+    return max(float(near.duals[limit][0]), 4 * floor)
 
 
 def _is_wide(search: Search) -> bool:

@@ -20,7 +20,7 @@ _MOST_LENGTHS = 5000
 # Coefficients in all, and those that may be tied to each other: a Newton step is cubic in these.
 _MOST_COORDINATES, _MOST_TIED = 150_000, 6000
 _MOST_MEMBERS = 2000
-_MOST_FIRST_ROWS = 400_000
+_MOST_FIRST_ROWS, _FIRST_ROWS_PER_MEMBER = 400_000, 1000
 _MOST_CELLS = 20_000
 # Rows times the unknowns that each reads, over all covers: in one axis, and in several.
 _MOST_ENTRIES, _MOST_LAZY_ENTRIES = 30_000_000, 600_000_000
@@ -98,11 +98,13 @@ def refuse_large_covers(
             plain = options.tightening == "ball" or treatment == "sampled"
             per_cell = 1 if plain else 7 if axes == 1 else 4**axes
             sizes[piece] = prod(first_counts(piece, spaces, options)) * per_cell * len(piece.forms)
-    if (rows := sum(sizes.values())) > _MOST_FIRST_ROWS:
+    members = {member for piece in sizes for member in piece.members}
+    most = max(_MOST_FIRST_ROWS, _FIRST_ROWS_PER_MEMBER * len(members))
+    if (rows := sum(sizes.values())) > most:
         piece = max(sizes, key=sizes.__getitem__)
         message = (
             f"covering the constraints needs {rows:,} rows or more, and the limit is "
-            f"{_MOST_FIRST_ROWS:,}; the largest is `{piece.part.label}`"
+            f"{most:,}; the largest is `{piece.part.label}`"
         )
         advice = (
             "give fewer `cells`, or leave them out"

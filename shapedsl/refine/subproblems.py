@@ -50,11 +50,13 @@ class SolveResult:
 
     def values(self, requirement: Requirement) -> Array:
         """Those of its rows, with each magnitude at its least."""
-        assembled = self.subproblem.assembled
         if requirement.rows.slots:
             return self.iterate.values(requirement.rows)
-        block = assembled.program.blocks[assembled.requirements.index(requirement)]
-        return block.values(self.answer.x)
+        return self.subproblem.assembled.blocks[requirement].values(self.answer.x)
+
+    @cached_property
+    def duals(self) -> dict[Requirement, Array]:
+        return self.subproblem.assembled.duals(self.answer)
 
     def size_of(self, cover: Cover) -> float:
         """How large g gets at the cover's points, and at least a tenth of its natural size."""
@@ -82,8 +84,7 @@ class SolveResult:
 
     def pushes(self, cover: Cover) -> Array:
         """What the objective would gain for each unit that g were raised by, cone by cone."""
-        duals = self.subproblem.assembled.duals(self.answer)
-        own = [duals[requirement] for requirement in self.subproblem.rows.get(cover, ())]
+        own = [self.duals[requirement] for requirement in self.subproblem.rows.get(cover, ())]
         return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
 
     def binding(self, cover: Cover) -> Mask:

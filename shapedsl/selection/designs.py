@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from shapedsl.functionals.families import FEWEST_IN_CROWD
-from shapedsl.functionals.rows import Functionals, Term, row_sizes
+from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.model.checked import Trend
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array, number
@@ -212,7 +212,7 @@ def scalar_design(surrogate: Surrogate) -> Design:
     return Design(((columns, None),), none, none)
 
 
-def dense(matrix: Array | Sparse) -> Array:
+def dense(matrix: Sparse) -> Array:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
@@ -247,7 +247,7 @@ class Designer:
         """Whether no row reads two members."""
         owners = np.full(len(rows), -1)
         for term in (term for term in rows.terms if term.member in self._places):
-            read, place = np.flatnonzero(row_sizes(term.weights)), self._places[term.member]
+            read, place = term.weights.nonzero()[0], self._places[term.member]
             if np.any((owners[read] >= 0) & (owners[read] != place)):
                 return False
             owners[read] = place

@@ -7,6 +7,7 @@ choice, and no guarantee rests on it.
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -148,11 +149,13 @@ def _region_limits(
     read = [frozenset(member.function for member in part.form.members()) for part in parts]
     kinds = Counter(read)
     is_density = any(fit.support for fit in problem.model.fits)
+    # The members of a family share their points.
+    grid = cache(partial(_grid, inputs))
     for part, names in zip(parts, read, strict=True):
         company = sum(count for others, count in kinds.items() if names & others) or 1
         count = max(_FEWEST_POINTS, min(_POINTS_PER_PART, _POINTS_PER_FUNCTION // company))
         # A density gains by every dip below zero that the points let through.
-        points = _grid(part, inputs, 3 * count if is_density else count)
+        points = grid(part.domain, _leader(part), 3 * count if is_density else count)
         rows, columns, _ = triangle(len(part.forms))
         # Of a matrix inequality, only the signs of the diagonal are kept.
         for entry in np.flatnonzero(rows == columns) if points.count else ():
@@ -162,13 +165,16 @@ def _region_limits(
                     yield lowered.scaled(-1.0)
 
 
-def _grid(part: Part, inputs: Mapping[str, Array], count: int) -> Points:
-    region = part.domain
-    assert isinstance(region, Region)
-    data = np.zeros((0, len(region.axes)))
-    for atom, _ in part.form.terms:
-        if isinstance(atom, Evaluation) and atom.point == region.axes:
-            data = inputs[atom.member.function]
+def _leader(part: Part) -> str | None:
+    """The last function that a part reads at its region's own points."""
+    assert isinstance(part.domain, Region)
+    read = (atom for atom, _ in reversed(part.form.terms) if isinstance(atom, Evaluation))
+    return next((atom.member.function for atom in read if atom.point == part.domain.axes), None)
+
+
+def _grid(inputs: Mapping[str, Array], region: Region, leader: str | None, count: int) -> Points:
+    """Points of a region, which follow the inputs of one function."""
+    data = inputs[leader] if leader else np.zeros((0, len(region.axes)))
     found = []
     for box in region.boxes:
         points = mesh(*box.corners(), data, max(2, count // len(region.boxes)))

@@ -217,9 +217,11 @@ class KernelComplement(Complement):
         self._read, places = Representers.join(
             [s for _, s, _ in entries], len(space.origin)
         ).distinct()
-        self._weights = np.zeros((len(self._read), len(members)))
-        owners = np.concatenate([np.full(len(s), members.index(m)) for m, s, _ in entries])
-        np.add.at(self._weights, (places, owners), np.concatenate([own for _, _, own in entries]))
+        column = {member: place for place, member in enumerate(members)}
+        owners = np.concatenate([np.full(len(s), column[m]) for m, s, _ in entries])
+        weights = np.concatenate([own for _, _, own in entries]), (places, owners)
+        # Each group reads its own rows.
+        self._weights = sparse.csr_array(weights, shape=(len(self._read), len(members)))
         norms = self._read.squared_norms(basis.kernel)
         self._projection, left = np.zeros((basis.rank, len(members))), np.empty(len(norms))
         for rows in chunks(len(norms), len(basis.centres)):
@@ -230,14 +232,16 @@ class KernelComplement(Complement):
         self._shares = np.sqrt(np.abs(left) + _ROUNDING * norms)
         self._products: Array | None = None  # Of the representers with the remainders.
         self.is_sharp = False
-        self._bound(self._shares @ np.abs(self._weights))
+        self._bound(self._shares @ abs(self._weights))
 
     def sharpen(self) -> None:
         if self.is_sharp or len(self._read) > _MOST_READ:
             return
-        basis, sizes = self._space.basis, self._shares[:, None] * np.abs(self._weights)
+        basis, weights = self._space.basis, self._weights.toarray()
+        sizes = self._shares[:, None] * np.abs(weights)
         matters = (sizes > 1e-7 * sizes.max(axis=0, initial=0)).any(axis=1)
-        self._read, self._weights = read, weights = self._read[matters], self._weights[matters]
+        self._read, self._weights = self._read[matters], self._weights[matters]
+        read, weights = self._read, weights[matters]
         coordinates = basis.project(read)
         products = -coordinates @ (coordinates.T @ weights)
         for rows in chunks(len(read), len(read)):
