@@ -69,14 +69,21 @@ class Patch:
         return met
 
 
+# For each constraint: its name, whether it names its region, and each member's patches.
+Index = list[tuple[str, bool, Mapping[Member, list[Patch]]]]
+
+
+def indexed(model: CheckedModel) -> Index:
+    return [(c.name, _names_its_region(c), _patches(c)) for c in model.constraints]
+
+
 class Coverage:
     """The patches of one member, by the name of each constraint that has some."""
 
-    def __init__(self, model: CheckedModel, member: Member) -> None:
-        found = ((c, [*dict.fromkeys(_patches(c, member))]) for c in model.constraints)
-        covering = [(constraint, patches) for constraint, patches in found if patches]
-        self.patches: Mapping[str, list[Patch]] = {c.name: patches for c, patches in covering}
-        self._named = {c.name for c, _ in covering if _names_its_region(c)}
+    def __init__(self, model: CheckedModel, member: Member, index: Index | None = None) -> None:
+        covering = [own for own in index or indexed(model) if member in own[2]]
+        self.patches = {name: [*dict.fromkeys(found[member])] for name, _, found in covering}
+        self._named = {name for name, is_named, _ in covering if is_named}
 
     def corners(self) -> list[Array]:
         return [end for own in self.patches.values() for patch in own for end in patch.corners()]
@@ -108,11 +115,12 @@ def _names_its_region(constraint: Constraint) -> bool:
     )
 
 
-def _patches(constraint: Constraint, member: Member) -> Iterator[Patch]:
+def _patches(constraint: Constraint) -> dict[Member, list[Patch]]:
+    found: dict[Member, list[Patch]] = {}
     for part in constraint.parts:
         if part.is_finite or not isinstance(part.domain, Region):
             continue
-        for atom in moving(part.forms):
-            if atom.member == member:
-                for box in part.domain.boxes:
-                    yield Patch(part.domain.axes, box, atom.point, part.reach == "line")
+        for atom, box in itertools.product(moving(part.forms), part.domain.boxes):
+            patch = Patch(part.domain.axes, box, atom.point, part.reach == "line")
+            found.setdefault(atom.member, []).append(patch)
+    return found

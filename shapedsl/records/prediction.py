@@ -13,11 +13,11 @@ from shapedsl.diagnostics import DataError, Diagnostic, ModelError
 from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
-from shapedsl.model.levels import labelled_columns
+from shapedsl.model.levels import ByLevel, labelled_columns
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
-from shapedsl.records.coverage import Coverage, Mask
+from shapedsl.records.coverage import Coverage, Mask, indexed
 from shapedsl.records.record import Record
 from shapedsl.records.terms import terms_of
 from shapedsl.records.trajectories import horizon_of, named_functions
@@ -125,7 +125,9 @@ def predict(record: Record, data: object, explains: bool = False) -> Prediction:
     values = np.full((count, len(targets)), np.nan)
     parts = [terms_of(record, target.form) if explains else {} for target in targets]
     terms = {name: values.copy() for name in dict.fromkeys(name for own in parts for name in own)}
-    coverage = functools.cache(functools.partial(Coverage, record.model))
+    coverage = functools.cache(
+        functools.partial(Coverage, record.model, index=indexed(record.model))
+    )
     unpromised, untimely = _Tally(), _Tally()
     for start in range(0, count, _CHUNK_ROWS):
         size = min(_CHUNK_ROWS, count - start)
@@ -215,14 +217,17 @@ def _inputs(
 def _outside(
     record: Record, coverage: Callable[[Member], Coverage], form: Form, columns: Values, count: int
 ) -> Iterator[tuple[str, Mask]]:
-    fitted = record.estimate.functions
+    fitted, by_level = record.estimate.functions, ByLevel(columns, count)
     for atom, coefficient in form.terms:
         # A trajectory's constraints are conditions on a path, not shapes of a prediction.
         if isinstance(atom, Evaluation) and not horizon_of(fitted[atom.member].kernel):
-            is_read = evaluate(coefficient, columns) != 0 if labelled_columns(coefficient) else True
-            for name, beyond in coverage(atom.member).outside(points_of(atom, columns, count)):
+            rows, own = by_level.within(coefficient)
+            is_read = evaluate(coefficient, own) != 0 if labelled_columns(coefficient) else True
+            for name, beyond in coverage(atom.member).outside(points_of(atom, own, len(rows))):
                 if name not in record.outcome.whole_line:
-                    yield name, beyond & is_read
+                    outside = np.zeros(count, bool)
+                    outside[rows] = beyond & is_read
+                    yield name, outside
 
 
 def _warnings(unpromised: _Tally, untimely: _Tally, total: int) -> Iterator[Diagnostic]:

@@ -10,7 +10,7 @@ from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Variable
 from shapedsl.model.formulas import Array, Values, evaluate, number
 from shapedsl.model.kernels import Spline, Wide
-from shapedsl.model.levels import labelled_columns
+from shapedsl.model.levels import ByLevel, labelled_columns
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
 from shapedsl.records.effects import EffectAt, effect_of
@@ -23,14 +23,16 @@ from shapedsl.spaces.fitted import evaluate_continued, space_of
 def form_values(form: Form, record: Record, values: Values, count: int) -> Array:
     """The form at `count` points or rows, with NaN where a function has no value."""
     result = np.zeros(count) + evaluate(form.constant, values)
+    by_level = ByLevel(values, count)
     for atom, coefficient in form.terms:
-        factors = evaluate(coefficient, values)
         if isinstance(atom, Evaluation) and labelled_columns(coefficient):
             # A group's curve is needed in that group's rows only.
-            rows = np.flatnonzero(np.broadcast_to(factors, count))
-            own = {leaf: np.broadcast_to(column, count)[rows] for leaf, column in values.items()}
-            result[rows] += evaluate(coefficient, own) * _atom_values(atom, record, own, len(rows))
+            rows, own = by_level.within(coefficient)
+            factors = evaluate(coefficient, own)
+            added = factors * _atom_values(atom, record, own, len(rows))
+            result[rows] += np.where(factors != 0, added, 0.0)
         else:
+            factors = evaluate(coefficient, values)
             result = result + factors * _atom_values(atom, record, values, count)
     return result
 
