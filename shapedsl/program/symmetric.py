@@ -17,8 +17,9 @@ from shapedsl.program.matrix import Indices
 
 # A smaller matrix is factored whole in less time than it takes to find its band.
 _FEWEST_BANDED = 250
-# An unknown of the border is tied to so many times as many others as the usual one.
-_HUB = 4
+# An unknown of the border is tied to so many times as many others as the usual one. The second
+# is tried if the first leaves no band.
+_HUBS = (4, 1.5)
 # A band and its border pay where they are no wider than this share of the matrix.
 _WIDEST = 1 / 4
 
@@ -73,17 +74,15 @@ class Storage:
             return Storage(size)
         pattern = pattern.tocsr()
         ties = np.diff(pattern.indptr)
-        is_hub = ties > _HUB * max(np.median(ties), 1)
-        inner = np.flatnonzero(~is_hub)
-        pattern = pattern[inner][:, inner] if is_hub.any() else pattern
-        rows, columns = pattern.tocoo().coords
-        orders = np.arange(len(inner)), reverse_cuthill_mckee(pattern, symmetric_mode=True)
-        widths = [
-            np.abs(own[rows] - own[columns]).max(initial=0) for own in map(np.argsort, orders)
-        ]
-        if min(widths) + is_hub.sum() > _WIDEST * size:
-            return Storage(size)
-        return _Band(inner[orders[np.argmin(widths)]], np.flatnonzero(is_hub), int(min(widths)))
+        for is_hub in (ties > multiple * max(np.median(ties), 1) for multiple in _HUBS):
+            inner = np.flatnonzero(~is_hub)
+            rest = pattern[inner][:, inner] if is_hub.any() else pattern
+            rows, columns = rest.tocoo().coords
+            orders = np.arange(len(inner)), reverse_cuthill_mckee(rest, symmetric_mode=True)
+            widths = [np.abs(o[rows] - o[columns]).max(initial=0) for o in map(np.argsort, orders)]
+            if (width := int(min(widths))) + is_hub.sum() <= _WIDEST * size:
+                return _Band(inner[orders[np.argmin(widths)]], np.flatnonzero(is_hub), width)
+        return Storage(size)
 
     def zeros(self) -> Array:
         return np.zeros((self.size, self.size))
