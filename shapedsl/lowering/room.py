@@ -17,6 +17,7 @@ from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Array, Number, varies
 from shapedsl.program.cone_program import Block, Mask, Sparse
+from shapedsl.program.equalities import independent
 from shapedsl.program.matrix import Matrix
 
 # In natural sizes. A spline's rows are mended to rounding, so they can use very little room.
@@ -87,7 +88,7 @@ def strained(assembled: Assembled) -> dict[Member, Mask]:
 
 
 def with_forced_rows(assembled: Assembled) -> Assembled | None:
-    """With the rows that have no room repeated as a last block of equalities, if there are any."""
+    """With the rows that have no room repeated as last blocks of equalities, if there are any."""
     program, (matrix, offset, count, _) = assembled.program, _Rows.of(assembled)
     if not count:
         return None
@@ -96,9 +97,12 @@ def with_forced_rows(assembled: Assembled) -> Assembled | None:
     )
     if not len(forced):
         return None
-    block = Block("zero", Matrix.of(matrix[forced] / program.scales), offset[forced])
+    # Groups that share no unknown get a block each, which keeps them apart.
+    rows, offset = sparse.csr_array(matrix[forced] / program.scales), offset[forced]
+    sets = independent(program, np.split(rows.indices.astype(np.intp), rows.indptr[1:-1]))
+    blocks = [Block("zero", Matrix.of(rows[own]), offset[own]) for own, _ in sets]
     return replace(
         assembled,
-        program=replace(program, blocks=(*program.blocks, block)),
-        origins=(*assembled.origins, Origin("rows that have no room")),
+        program=replace(program, blocks=(*program.blocks, *blocks)),
+        origins=(*assembled.origins, *[Origin("rows that have no room")] * len(blocks)),
     )

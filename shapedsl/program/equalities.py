@@ -76,11 +76,11 @@ def _linked_columns(program: ConeProgram, equalities: Sparse) -> list[Indices]:
     return [np.flatnonzero(labels == label) for label in np.unique(labels[columns])]
 
 
-def independent(program: ConeProgram, blocks: list[Block]) -> list[tuple[Indices, Indices]]:
-    """Sets of blocks that share no unknown, and the columns of each. A small program is one set."""
+def independent(program: ConeProgram, reads: list[Indices]) -> list[tuple[Indices, Indices]]:
+    """The `components` of some readers of a program's columns. A small program is kept whole."""
     if program.size < _FEWEST_SPLIT:
-        return [(np.arange(len(blocks)), np.arange(program.size))] if blocks else []
-    return components([block.matrix.columns for block in blocks])
+        return [(np.arange(len(reads)), np.arange(program.size))] if reads else []
+    return components(reads)
 
 
 def fill_duals(program: ConeProgram, duals: list[Array], slopes: list[Array]) -> None:
@@ -89,7 +89,7 @@ def fill_duals(program: ConeProgram, duals: list[Array], slopes: list[Array]) ->
     if not places:
         return
     gradient = program.gradient(duals, slopes) * program.scales
-    for own, _ in independent(program, [program.blocks[i] for i in places]):
+    for own, _ in independent(program, [program.blocks[i].matrix.columns for i in places]):
         chosen = [places[i] for i in own]
         matrices = [program.blocks[i].matrix for i in chosen]
         read = np.unique(np.concatenate([matrix.columns for matrix in matrices]))

@@ -28,7 +28,7 @@ def mended(program: ConeProgram, x: Array, is_inside: bool) -> Array:
         if block.cone == "zero" or (is_inside and block.cone == "nonneg" and block.backs_off)
     ]
     x = x.copy()
-    for chosen, columns in independent(program, blocks):
+    for chosen, columns in independent(program, [block.matrix.columns for block in blocks]):
         own = tuple(replace(blocks[i], matrix=blocks[i].matrix.over(columns)) for i in chosen)
         part = ConeProgram(np.zeros(len(columns)), 0.0, (), own, program.scales[columns])
         x[columns] = _mended(part, x[columns])
