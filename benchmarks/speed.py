@@ -121,6 +121,17 @@ class Bench:
         job = f"five quantiles, {many:,} rows, without imports"
         return Row(job, ours, f"{few:,} rows", other, 1 / 15, gigabytes=3)
 
+    def groups(self):
+        return self._tenfold("groups", 40, "increasing group curves, 50 rows each")
+
+    def levels(self):
+        return self._tenfold("levels", 5, "increasing, non-crossing quantiles, 300 rows")
+
+    def _tenfold(self, name, usual, what):
+        few = max(2, round(usual * self.scale))
+        ours, other = (self.run.job(name, count=count, warm=True) for count in (10 * few, few))
+        return Row(f"{10 * few} {what}, automatic smoothness, warm", ours, f"{few}", other, 1 / 15)
+
     def parquet(self):
         rows = self.sized(10_000_000)
         with tempfile.TemporaryDirectory() as folder:
@@ -148,6 +159,8 @@ ROWS = {
     "takeoff": Bench.takeoff,
     "least-squares": Bench.least_squares,
     "scaling": Bench.scaling,
+    "groups": Bench.groups,
+    "levels": Bench.levels,
     "parquet": Bench.parquet,
     "automatic-takeoff": Bench.automatic_takeoff,
     "automatic-small": Bench.automatic_small,

@@ -86,6 +86,22 @@ def fan(path):
     return solving(text, {name: table[name] for name in table.dtype.names})
 
 
+def groups(count, rows=50):
+    """An increasing curve for each group, of its own height, size and place."""
+    rng, kinds = np.random.default_rng(0), np.arange(count).repeat(rows)
+    level, size, place = rng.uniform([-1, 0.5, 0.2], [1, 1.5, 0.8], (count, 3))[kinds].T
+    x = rng.uniform(size=len(kinds))
+    y = level + size * np.tanh(10 * (x - place)) + 0.2 * rng.standard_normal(len(x))
+    text = "function g[k in kind](x); fit y ~ g[kind](x); g increasing"
+    return solving(text, {"x": x, "y": y, "kind": kinds})
+
+
+def levels(count, rows=300):
+    listed = ", ".join(f"{(i + 0.5) / count:.4f}" for i in range(count))
+    text = f"function q[tau in {{{listed}}}](x); fit y ~ q[tau](x) loss pinball(tau)"
+    return solving(text + "; q noncrossing; q increasing", simulated(rows))
+
+
 def printed(path, balls):
     from benchmarks.timing.printed import solve_engel
 
@@ -118,6 +134,8 @@ JOBS = {
     "write_parquet": lambda rows, folder: lambda: write_parquet(rows, folder),
     "surface": surface,
     "fan": fan,
+    "groups": groups,
+    "levels": levels,
     "printed": printed,
     "pygam": pygam,
 }

@@ -81,10 +81,13 @@ def test_a_constant_input_leaves_room_for_slopes_across_it():
     ("text", "said"),
     [
         (GAUSSIAN.replace("0.2", "1e-9") + "f increasing", "bandwidths; the limit"),
-        ("function q[i in 1..1000](x); fit y ~ q[i](x)", "1,000 functions"),
         (
-            "function q[i in 1..400](x) kernel gaussian(0.2); fit y ~ q[i](x) ridge 1",
-            "coefficients",
+            "function p[i in 1..1000](x); function q[i in 1..1000](x); function f(x); fit y ~ f(x)",
+            "2,001 functions",
+        ),
+        (
+            "function q[i in 1..400](x) kernel gaussian(0.2); fit y ~ q[i](x); q[1] <= q[400]",
+            "coefficients that are tied together",
         ),
     ],
 )
