@@ -30,7 +30,11 @@ CASES = {
     "exponents": (f"{_fit()}f <= 9^9^9", "E211", {}),
     "magnitude": (f"{_fit()}f <= 1e300", "E325", {}),
     "family": ("function q[i in 1..1000000000000](x)\nfit y ~ q[i](x)", "E224", {}),
-    "functions": ("function q[i in 1..600](x)\nfit y ~ q[i](x)", "E511", {}),
+    "functions": (
+        "function q[i in 1..900](x) kernel gaussian; fit y ~ q[i](x); q[1] == q[2]",
+        "E511",
+        {},
+    ),
     "bandwidths": (f"{_fit(0, 'gaussian(1e-5)')}f increasing", "E511", {}),
     "points": (f"{_fit(10)}f >= 0 on {{1, 2, 3, 4, 5, 6, 7}}^10", "E224", {}),
     "axes": (f"{_fit(13)}f increasing", "E511", {}),

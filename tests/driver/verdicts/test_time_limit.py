@@ -91,9 +91,9 @@ def test_refinement_leaves_time_for_the_proof(clock, proof):
 
 
 @pytest.mark.parametrize("kernel", ["kernel spline(knots = 20)", "kernel gaussian(0.2)"])
-def test_too_many_curves_are_refused_before_any_is_chosen(kernel, monkeypatch):
+def test_too_many_tied_curves_are_refused_before_any_is_chosen(kernel, monkeypatch):
     monkeypatch.delattr(choosing, "surrogate_of")
     x = np.linspace(0, 1, 1500)
     data = {"x": x, "y": x, "g": np.arange(1500) % 500}
     with pytest.raises(shapedsl.ModelError, match=r"E511.*coefficients"):
-        solve(f"function f[k in g](x) {kernel}; fit y ~ f[g](x); f increasing", data)
+        solve(f"function f[k in g](x) {kernel}; fit y ~ f[g](x); f[0] <= f[499]", data)
