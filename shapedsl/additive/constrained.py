@@ -102,7 +102,7 @@ def _mean(regressions: Sequence[Regression], posteriors: Sequence[Posterior]) ->
 
 
 def _rescaled(regressions: Sequence[Regression], cost: float) -> bool:
-    """Where the constraints forbid more of what the data show than the noise is, that is noise too."""
+    """Where the constraints forbid more than the noise explains, that counts as noise too."""
     rise, is_changed = 1 + 2 * cost / sum(own.count for own in regressions), False
     for own in (own for own in regressions if not own.loss.has_unit_dispersion):
         raised = min(rise * own.dispersion, 2 * own.null_loss / own.count)

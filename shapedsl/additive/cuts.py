@@ -76,7 +76,7 @@ class Cuts:
         return weights, is_within
 
     def least_cost(self, mean: Array) -> float:
-        """At least what the rows that the mean itself breaks add to the objective, with no margins."""
+        """What the rows that the mean itself breaks add to the objective, with no margins."""
         self._extended(mean)
         if not len(self.owners):
             return 0.0
@@ -159,8 +159,8 @@ class Cuts:
 def _multipliers(products: Array, needs: Array, start: Array, error: float) -> tuple[Array, Array]:
     """The least of x·products·x/2 − needs·x over x ≥ 0, and what it leaves of each need.
 
-    This is the method of multipliers, with ever stiffer penalties, until the needs are met to within
-    the `error`. Under a soft penalty, many rows can enter or leave in one of Newton's steps.
+    This is the method of multipliers, with ever stiffer penalties, until the needs are met to
+    within the `error`. Under a soft penalty, many rows can enter or leave in one of Newton's steps.
     """
     x = centre = start
     for softness in _SOFTNESSES:

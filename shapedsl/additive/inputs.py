@@ -125,10 +125,8 @@ class Numbers:
     def halve(self, spans: Indices) -> bool:
         """Put a knot amid the bins of each of these spans. Gives whether any had room for one."""
         middles, before = self.middles[:-1], len(self.knots)
-        first, last = (
-            np.searchsorted(middles, self.knots[spans + k], s)
-            for k, s in enumerate(("right", "left"))
-        )
+        first = np.searchsorted(middles, self.knots[spans], "right")
+        last = np.searchsorted(middles, self.knots[spans + 1])
         inner = middles[((first + last) // 2)[last > first]]
         self.knots = apart(np.union1d(self.knots, inner), self._order)
         return len(self.knots) > before
@@ -176,7 +174,7 @@ class Numbers:
         places = np.append(self.middles, sites := fine.axis.sites)
         roots = np.sqrt(np.append(shares + 1e-9, np.full(len(sites), 1e-5)))[:, None]
         basis, values = _basis(axis, places), _basis(fine.axis, places) @ fine.slots
-        slots = np.linalg.lstsq(roots * basis, roots * values)[0]
+        slots = np.asarray(np.linalg.lstsq(roots * basis, roots * values)[0], float)
         # The effect of a gap stays, and the rows that have the input keep their mean exactly.
         slots[:-1] -= (
             shares[:-1] @ (basis @ slots - values)[: self.count - 1] / (shares[:-1].sum() or 1)

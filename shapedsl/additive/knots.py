@@ -1,4 +1,4 @@
-"""A main effect's knots: more where its residuals stand out, and at last only those that it needs."""
+"""A main effect's knots: more where its residuals stand out, and none that it does not need."""
 
 from functools import partial
 

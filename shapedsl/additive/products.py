@@ -149,7 +149,7 @@ class Pass:
         return found
 
     def by_bin(self, chunk: Chunk, inputs: Sequence[tuple[int, int | None, int]]) -> Array:
-        """The slope and the curvature in each bin of some inputs, each with a multiplier and size."""
+        """The slope and the curvature in each bin of some inputs, given multipliers and sizes."""
         pulls = self._pulls(chunk)
         return np.hstack(
             [

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from shapedsl.additive.chunks import chunks_of
@@ -100,7 +102,7 @@ class Regression:
             term.weights = np.zeros(len(term.weights))
             term.weights[term.in_use] = own
 
-    def split(self, values: Array) -> list[Array]:
+    def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(values, np.cumsum([term.in_use.sum() for term in self.terms])[:-1])
 
     def multiplier_of(self, term: Term) -> int | None:

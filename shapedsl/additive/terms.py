@@ -172,7 +172,7 @@ class Sum:
         return Term(member, factor, inputs, axes, sides, picks, loadings, is_chosen=not is_whole)
 
     def renew(self, places: Collection[int]) -> None:
-        """Make the main effects of these inputs again on their new knots, with about their values."""
+        """Make these inputs' main effects again on their new knots, with about their values."""
         self._patterns = {
             k: own for k, own in self._patterns.items() if k[0] not in places or k[1] > 1
         }

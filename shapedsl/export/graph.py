@@ -21,7 +21,16 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from shapedsl.model import formulas
-from shapedsl.model.formulas import BINARY, UNARY, Argument, Column, Formula, Number, Operation
+from shapedsl.model.formulas import (
+    BINARY,
+    OF_GAPS,
+    UNARY,
+    Argument,
+    Column,
+    Formula,
+    Number,
+    Operation,
+)
 
 Table: TypeAlias = tuple[float, ...]
 
@@ -81,7 +90,7 @@ def apply(op: str, *given: Traced | float) -> Traced:
     """Only what leaves every result as it was is simplified."""
     operands = tuple(x if isinstance(x, Traced) else constant(x) for x in given)
     first, last = operands[0], operands[-1]
-    if (op in UNARY or op in BINARY) and all(x.op == "number" for x in operands):
+    if (op in UNARY or op in OF_GAPS or op in BINARY) and all(x.op == "number" for x in operands):
         return constant(formulas.number(formulas.apply(op, *(Number(x.datum) for x in operands))))
     if (op in ("add", "sub") and last.equals(0)) or (
         op in ("mul", "div", "pow") and last.equals(1)

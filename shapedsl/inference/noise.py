@@ -25,6 +25,8 @@ from shapedsl.records import codes
 
 _MOST_WEIGHT_VARIANCE = 4.0
 _TINY = 1e-30
+# Their covariance is one dense matrix.
+_MOST_COEFFICIENTS = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,10 @@ class Noise:
 def measure(observed: Sequence[FittedRows], assembler: Assembler, fitted: Assembled) -> Noise:
     """The noise of the fit that `fitted` was solved for."""
     ridges, width = fitted.statement.ridges, _lasting_width(fitted)
+    if width > _MOST_COEFFICIENTS:
+        message = f"intervals take {_MOST_COEFFICIENTS:,} coefficients, and this fit has {width:,}"
+        advice = "solve the groups in batches, or let them share a curve and add `random(group)`"
+        raise DataError(Diagnostic(codes.NO_INTERVALS, message, suggestion=advice))
     grams = [_gram(assembler, own, width) for own in observed]
     hessian = sum(grams, np.zeros((width, width)))
     for block in fitted.program.losses[len(fitted.statement.losses) :]:

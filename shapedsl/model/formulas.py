@@ -61,7 +61,7 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Operation:
-    """One of `UNARY` on one operand, or one of `BINARY` on two."""
+    """One of `UNARY` or `OF_GAPS` on one operand, or one of `BINARY` on two."""
 
     name: str
     operands: tuple[Formula, ...]
@@ -79,7 +79,9 @@ UNARY: Mapping[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tanh": np.tanh,
     "abs": np.abs,
-    # No model writes these two. They stand for the terms of a fit that keeps missing inputs.
+}
+# No model writes these. They stand in the terms of a fit that keeps its missing inputs.
+OF_GAPS: Mapping[str, Callable[..., Any]] = {
     "known": lambda values: np.where(np.isnan(values), 0.0, values),
     "missing": lambda values: np.isnan(values).astype(float),
 }
@@ -92,7 +94,7 @@ BINARY: Mapping[str, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-_OPERATIONS = {**UNARY, **BINARY}
+_OPERATIONS = {**UNARY, **OF_GAPS, **BINARY}
 
 ZERO = Number(0.0)
 ONE = Number(1.0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapedsl.model.checked import CheckedModel, FitStatement
 from shapedsl.model.forms import Evaluation, Member
-from shapedsl.model.formulas import Column, Formula, Number, Operation
+from shapedsl.model.formulas import OF_GAPS, Column, Formula, Number, Operation
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 
 # As a label argument: a level that no fitted row had; and, in a constraint, each level in turn.
@@ -88,6 +88,6 @@ def _needed(formula: Formula, even_if_guarded: bool = False) -> set[Column]:
     """The columns whose gaps leave a formula with no value."""
     if not isinstance(formula, Operation):
         return {formula} if isinstance(formula, Column) else set()
-    if formula.name in ("known", "missing") and not even_if_guarded:
+    if formula.name in OF_GAPS and not even_if_guarded:
         return set()
     return set[Column]().union(*(_needed(own, even_if_guarded) for own in formula.operands))

@@ -21,7 +21,7 @@ from shapedsl.syntax import tree
 
 _LOG_BASES = {"log10": 10.0, "log2": 2.0}
 ELEMENTARY = (
-    *(name for name in UNARY if name not in ("neg", "known", "missing")),
+    *(name for name in UNARY if name != "neg"),
     "tan",
     *_LOG_BASES,
 )

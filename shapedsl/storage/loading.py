@@ -17,7 +17,7 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
 from shapedsl.model.forms import IndexValue, Member, Variable
 from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
-from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernels
+from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernels, is_complete
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.model.wide import may_narrow, narrowed
@@ -111,8 +111,7 @@ def record_in(document: Entry) -> Record:
     schema = schema_with_levels(names, _labelled(document.get("labelled", [])), inputs)
     try:
         checked = semantics.check(source, params, schema)
-        kinds = {own["kernel"]["type"].read(str) for own in document["bases"].items()}
-        if "wide" not in kinds and may_narrow(checked):
+        if not _is_additive(document) and may_narrow(checked):
             checked = narrowed(checked)
         facts = _facts(document, checked)
         problem, estimate = _solution(document, facts.fill(checked), facts)
@@ -133,6 +132,10 @@ def record_in(document: Entry) -> Record:
         model_path=_relative_path(document["model"].get("path")),
         importance=read_importance(document.get("importance")),
     )
+
+
+def _is_additive(document: Entry) -> bool:
+    return bool(document["outcome"]["solver"].value == "additive")
 
 
 def _relative_path(entry: Entry) -> Path | None:
@@ -237,6 +240,9 @@ def _members(document: Entry, model: CheckedModel) -> Iterator[tuple[Member, Ent
                 raise entry["index"].fault(f"is not that of `{member}`")
             if (place := entry["basis"].whole(0, len(bases) - 1)) not in read:
                 read[place] = _basis(bases[place], function)
+                # Only a spline that was fitted as a term of a large sum does not keep its prior.
+                if not (is_complete(read[place].kernel) or _is_additive(document)):
+                    raise bases[place]["kernel"]["prior"].fault("is empty")
             yield member, entry, _expansion(entry, read[place], function)
 
 

@@ -34,7 +34,9 @@ _KINDS: dict[str, type[Kernel]] = {
     "scaled": kernels.ScaledKernel,
 }
 _TAGS: dict[type, str] = {kind: tag for tag, kind in _KINDS.items()}
-_ARITIES = dict.fromkeys(formulas.UNARY, 1) | dict.fromkeys(formulas.BINARY, 2)
+_ARITIES = dict.fromkeys([*formulas.UNARY, *formulas.OF_GAPS], 1) | dict.fromkeys(
+    formulas.BINARY, 2
+)
 _MAX_DEGREE = 100
 _MOST_CHOSEN_PARTS = 16
 # This gives way to a model that writes more.
@@ -113,7 +115,6 @@ def read_kernel(entry: Entry, arity: int, written: Kernel | None) -> Kernel | No
         agrees = isinstance(kernel, Wide) and kernel.levels == written.levels
     else:
         agrees = _agrees(write_tree(kernel), write_tree(written))
-    # A spline that was fitted as a term of a large sum does not keep its prior.
     return (
         kernel if agrees and (isinstance(kernel, Spline) or kernels.is_complete(kernel)) else None
     )

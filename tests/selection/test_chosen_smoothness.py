@@ -230,7 +230,7 @@ def test_slopes_that_separate_the_classes_only_together_are_not_both_chosen():
     assert not fit.warnings
 
 
-@pytest.mark.parametrize("ridge", ["", "ridge lam; param lam = auto"])
+@pytest.mark.parametrize("ridge", ["ridge 1", "ridge lam; param lam = auto"])
 def test_a_region_too_wide_to_solve_is_refused_before_anything_is_chosen(ridge):
     names = [f"x{j}" for j in range(40)]
     data = dict(zip([*names, "y"], np.random.default_rng(0).normal(size=(41, 20)), strict=True))

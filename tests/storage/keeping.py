@@ -89,6 +89,13 @@ f convex""",
     "interpolation": """function f(x) kernel spline
 interpolate n ~ f(x)
 f increasing""",
+    "wide": """function f(x, z, size, kind) interactions 1
+fit y ~ f(x, z, size, kind)
+f increasing in x; predicted <= 2""",
+    "random": """fit n ~ g(x) + linear(z) + random(kind) + random(kind) * x loss negbin missing keep
+g increasing""",
+    "sum": """fit y ~ g(x) + h(x, z) + k(x, size)
+predicted increasing in x""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",
