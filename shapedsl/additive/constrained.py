@@ -1,4 +1,4 @@
-"""The last stage of a fit: Newton's method under the constraints, with the variances as chosen."""
+"""The last stage of a fit: Newton's method under the constraints, with the terms as chosen."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ import numpy as np
 
 from shapedsl.additive.conditions import conditions
 from shapedsl.additive.cuts import Cuts
-from shapedsl.additive.posterior import Posterior
+from shapedsl.additive.posterior import Posterior, rescaled
 from shapedsl.additive.regression import Regression, step
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Pinball
 
-_MOST_STEPS, _LEAST_MARGIN = 150, 1e-8
+_MOST_STEPS, _MOST_LOOSENINGS, _LEAST_MARGIN = 150, 8, 1e-8
 # In half-units of χ²: a step that gains less is not taken, however small a share of the gap it is.
 _SETTLED = 0.02
 # A weight is kept if it could have this much freedom. A constrained term gets that ten times over.
@@ -49,8 +49,8 @@ def constrain(
     cuts = Cuts([*conditions(model, parts, regressions)], sum(counts))
     shares = np.array([own.loss.factor / own.weight for own in regressions])
 
-    def linearized() -> tuple[list[Posterior], float]:
-        for own in regressions:
+    def linearized(is_stale: bool = True) -> tuple[list[Posterior], float]:
+        for own in regressions if is_stale else ():
             own.measure(True)
         found = [Posterior(own.quadratic(), own.prior(), own.dispersion) for own in regressions]
         unit = float(np.mean(shares * [own.dispersion for own in regressions]))
@@ -58,8 +58,12 @@ def constrain(
         return found, unit
 
     posteriors, unit = linearized()
-    while _rescaled(regressions, cuts.least_cost(_mean(regressions, posteriors))):
-        posteriors, unit = linearized()
+    for _ in range(_MOST_LOOSENINGS):
+        weights, cost = cuts.probed(_mean(regressions, posteriors))
+        fits = zip(regressions, posteriors, np.split(weights, np.cumsum(counts)[:-1]), strict=True)
+        if not (_rescaled(regressions, cost) or sum(_loosened(*own) for own in fits)):
+            break
+        posteriors, unit = linearized(is_stale=False)
     is_stale, is_feasible = False, False
     for done in range(_MOST_STEPS):
         if is_stale:
@@ -109,6 +113,22 @@ def _rescaled(regressions: Sequence[Regression], cost: float) -> bool:
         if raised > 2 * own.dispersion:
             own.dispersion, is_changed = raised, True
     return is_changed
+
+
+def _loosened(regression: Regression, posterior: Posterior, weights: Array) -> bool:
+    """Raise the variances that these weights strain. Gives whether any had to be doubled.
+
+    A prior that suits the data alone may be too rigid to bend where there are none, and a shape that
+    it breaks there would then cost the whole effect.
+    """
+    is_strained, ends = False, regression.split(np.arange(len(weights)))
+    for term, at in zip(regression.terms, ends, strict=True):
+        if term.loadings.size and not term.is_sparse:
+            loadings, freedoms = term.loadings[term.in_use], posterior.freedoms[at] + 1e-300
+            found = rescaled(term.variances, loadings, weights[at], freedoms, term.prices + 1.0)
+            is_strained |= bool((found > 2 * term.variances).any())
+            term.variances = np.maximum(term.variances, found)
+    return is_strained
 
 
 def _widen(regression: Regression, constrained: Collection[object]) -> None:

@@ -75,14 +75,15 @@ class Cuts:
             report_progress(f"round {done + 1}, {len(self.owners):,} rows")
         return weights, is_within
 
-    def least_cost(self, mean: Array) -> float:
-        """What the rows that the mean itself breaks add to the objective, with no margins."""
+    def probed(self, mean: Array) -> tuple[Array, float]:
+        """Weights that meet the rows which the mean breaks, with no margins, and their cost."""
         self._extended(mean)
         if not len(self.owners):
-            return 0.0
+            return mean, 0.0
         needs = (self._goals - self._rows @ mean) / self._deviations
         self.multipliers = _multipliers(self._products, needs, self.multipliers, self.margin)[0]
-        return float(self.multipliers @ (needs - self._products @ self.multipliers / 2))
+        cost = self.multipliers @ (needs - self._products @ self.multipliers / 2)
+        return self._moved(mean), float(cost)
 
     def _extended(self, weights: Array) -> bool:
         """Add rows that the weights break. Gives whether there are any."""
@@ -151,6 +152,9 @@ class Cuts:
                 own.has_margin = False
             self._keep(np.flatnonzero(~is_pinched))
             self.multipliers[:] = 0
+        return self._moved(mean)
+
+    def _moved(self, mean: Array) -> Array:
         pulls = self.forces @ self._rows
         moves = [unit * own.solve(pulls[at]) for own, at, unit in self._parts]
         return np.asarray(mean + np.concatenate(moves))

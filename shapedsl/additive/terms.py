@@ -51,7 +51,8 @@ class Term:
 
     `picks` has each product's pattern along each input. Its weight is in `weights`, with the prior
     variance `loadings @ variances`; with no loadings it is free. A term that `is_sparse` has a
-    weight for each level, and one variance. `prices` are as in `rescaled`. `axes` are the arguments of its owner that it reads.
+    weight for each level, and one variance. `prices` are as in `rescaled`. `axes` are the
+    arguments of its owner that it reads.
     """
 
     owner: Member | tuple[Variable, ...]

@@ -222,7 +222,7 @@ def _keep_complete_rows(
     facts.warnings += _report_dropped(table, rows.size, rows[:ROWS_SHOWN].tolist(), gaps)
     kept = ~dropped if rows.size else slice(None)
     facts.row_numbers[name] = np.arange(1.0, table.row_count + 1)[kept]
-    facts.columns.update({column: values[kept].copy() for column, values in columns.items()})
+    facts.columns.update({column: values[kept] for column, values in columns.items()})
 
 
 def _keep_sample(
