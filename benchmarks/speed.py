@@ -4,12 +4,13 @@ Usage: python benchmarks/speed.py [ROW ...] [--scale SHARE] [--examples FOLDER]
 
 Each job runs in a fresh process on one thread. Times are CPU seconds, and ours count parsing,
 compilation, refinement and proof. Unless a row says otherwise, both sides count their imports too.
-pyGAM, R's quantreg (found through PATH or RSCRIPT) and the folder of examples are optional.
+pyGAM, R (on PATH or as RSCRIPT) with quantreg and mgcv, and the folder of examples are optional.
 """
 
 import argparse
 import compileall
 import math
+import statistics
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT))
 
+from benchmarks.timing import tables  # noqa: E402
 from benchmarks.timing.runs import Run, Runner, hardware, skipped  # noqa: E402
 
 ENGEL = CHECKOUT / "models" / "engel.shape"
@@ -26,7 +28,10 @@ BALLS = 100
 
 @dataclass(frozen=True)
 class Row:
-    """Ours must be `speedup` times as fast as the other, within `gigabytes`, optimal and proved."""
+    """Ours must be `speedup` times as fast as the other, within `gigabytes`, optimal and proved.
+
+    Its error, if it has one, must be no more than the other's, or else zero.
+    """
 
     job: str
     ours: Run
@@ -53,7 +58,18 @@ class Row:
             return "missed"
         if other is not None and other.trouble:
             return "skipped" if other.is_skipped else "not measured"
+        if (ours.error or 0) > ((other and other.error) or 0):
+            return "missed"
         return "met" if other is None or other.seconds >= self.speedup * ours.seconds else "missed"
+
+
+def mean_of(runs):
+    if odd := [run for run in runs if run.trouble or run.status != "optimal"]:
+        return odd[0]
+    seconds, error = (
+        statistics.mean(getattr(run, k) for run in runs) for k in ("seconds", "error")
+    )
+    return Run(seconds, error=error)
 
 
 def relative(speedup):
@@ -139,6 +155,49 @@ class Bench:
             ours = written if written.trouble else self.run.job("parquet", folder=folder)
         return Row(f"least squares from Parquet, {rows:,} rows", ours, gigabytes=1)
 
+    def claims(self):
+        """The means over some tables."""
+        rows, seeds = self.sized(300_000), range(max(1, round(8 * self.scale)))
+        ours = [self.run.job("claims", rows=rows, seed=seed, warm=True) for seed in seeds]
+        theirs = [
+            self.run.bam(tables.claims(rows, s), tables.CLAIMS_IN_R, "poisson") for s in seeds
+        ]
+        return Row(f"claims of {rows:,} policies, warm", mean_of(ours), "`bam`", mean_of(theirs))
+
+    def twenty_terms(self, name="terms", what="20 increasing terms"):
+        rows, formula = self.sized(1_000_000), " + ".join(f"s(x{j})" for j in range(20))
+        other = self.run.bam(tables.rising(rows, 20), f"y ~ {formula}", "gaussian")
+        ours = self.run.job(name, rows=rows, count=20)
+        return Row(f"{what}, {rows:,} rows", ours, "`bam`, with no shapes", other)
+
+    def twenty_inputs(self):
+        return self.twenty_terms("wide", "`f(*)` increasing in 20 inputs")
+
+    def many_terms(self):
+        rows = self.sized(1_000_000)
+        ours = self.run.job("terms", rows=rows, count=66)
+        return Row(f"66 increasing terms, {rows:,} rows", ours, gigabytes=2)
+
+    def terms(self):
+        rows = self.sized(20_000)
+        ours, other = (self.run.job("terms", rows=rows, count=n, warm=True) for n in (100, 10))
+        return Row(f"100 increasing terms, {rows:,} rows, warm", ours, "10", other, 1 / 15)
+
+    def wide_parquet(self, is_clustered=False):
+        rows, needs = self.sized(10_000_000), "distributed" if is_clustered else None
+        with tempfile.TemporaryDirectory() as folder:
+            ours = self.run.job("write_parquet", "pyarrow", rows=rows, folder=folder, terms=20)
+            if not ours.trouble:
+                settings = {"folder": folder, "terms": 20, "is_clustered": is_clustered}
+                ours = self.run.job("wide_parquet", needs, **settings)
+        job = f"logistic `f(*)` of 20 inputs from Parquet, {rows:,} rows"
+        if is_clustered:
+            return Row(f"{job}, here and then on two workers", ours)
+        return Row(job, ours, gigabytes=1.5)
+
+    def cluster(self):
+        return self.wide_parquet(is_clustered=True)
+
     def automatic_small(self):
         return self._automatic(200, 1, warm=True)
 
@@ -162,6 +221,13 @@ ROWS = {
     "groups": Bench.groups,
     "levels": Bench.levels,
     "parquet": Bench.parquet,
+    "claims": Bench.claims,
+    "twenty-terms": Bench.twenty_terms,
+    "twenty-inputs": Bench.twenty_inputs,
+    "many-terms": Bench.many_terms,
+    "terms": Bench.terms,
+    "wide-parquet": Bench.wide_parquet,
+    "cluster": Bench.cluster,
     "automatic-takeoff": Bench.automatic_takeoff,
     "automatic-small": Bench.automatic_small,
     "automatic-large": Bench.automatic_large,

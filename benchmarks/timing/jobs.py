@@ -16,6 +16,8 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from benchmarks.timing import tables
+
 QUANTILES = """function q[tau in {0.1, 0.3, 0.5, 0.7, 0.9}](x) kernel gaussian(bandwidth = 0.15)
 fit y ~ q[tau](x) loss pinball(tau) ridge 1e-6
 q noncrossing
@@ -37,12 +39,14 @@ def simulated(rows, seed=0):
     return {"x": x, "y": 1 / (1 + np.exp(-20 * (x - 0.5))) + 0.1 * rng.standard_normal(rows)}
 
 
-def write_parquet(rows, folder):
+def write_parquet(rows, folder, terms=0):
     import pyarrow
     import pyarrow.parquet
 
     for part, first in enumerate(range(0, rows, ROWS_PER_FILE)):
-        table = pyarrow.table(simulated(min(ROWS_PER_FILE, rows - first), seed=part))
+        count = min(ROWS_PER_FILE, rows - first)
+        columns = tables.rising(count, terms, part, True) if terms else simulated(count, part)
+        table = pyarrow.table(columns)
         pyarrow.parquet.write_table(table, Path(folder) / f"part-{part:03}.parquet")
 
 
@@ -102,6 +106,41 @@ def levels(count, rows=300):
     return solving(text + "; q noncrossing; q increasing", simulated(rows))
 
 
+def claims(rows, seed):
+    """The error is that of the log frequency."""
+    import shapedsl
+
+    table, model = tables.claims(rows, seed), shapedsl.parse(tables.CLAIMS)
+
+    def solve():
+        fit = model.solve(table)
+        misses = np.log(fit.predict(table) / table["exposure"]) - table["truth"]
+        return {"status": fit.status, "error": float(np.sqrt(np.mean(misses**2)))}
+
+    return solve
+
+
+def wide_parquet(folder, terms, is_clustered=False):
+    """On a cluster, the error is the largest difference from the fit that is made without one."""
+
+    def solve():
+        import shapedsl
+
+        model = shapedsl.parse("fit y ~ f(*) loss logistic; f increasing")
+        fit = model.solve(folder)
+        if not is_clustered:
+            return {"status": fit.status}
+        from distributed import LocalCluster
+
+        with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
+            other = model.solve(folder, scheduler=cluster.scheduler_address)
+        rows = tables.rising(10_000, terms)
+        error = np.abs(fit.predict(rows) - other.predict(rows)).max()
+        return {"status": other.status, "error": float(error)}
+
+    return solve
+
+
 def printed(path, balls):
     from benchmarks.timing.printed import solve_engel
 
@@ -131,7 +170,11 @@ JOBS = {
     "takeoff": lambda path: solving(TAKEOFF, path),
     "file": lambda path, **options: solving(Path(path), None, **options),
     "parquet": lambda folder: solving(GIVEN, folder),
-    "write_parquet": lambda rows, folder: lambda: write_parquet(rows, folder),
+    "write_parquet": lambda **settings: lambda: write_parquet(**settings),
+    "claims": claims,
+    "terms": lambda rows, count: solving(tables.written_out(count), tables.rising(rows, count)),
+    "wide": lambda rows, count: solving("fit y ~ f(*); f increasing", tables.rising(rows, count)),
+    "wide_parquet": wide_parquet,
     "surface": surface,
     "fan": fan,
     "groups": groups,

@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
@@ -25,11 +26,13 @@ class Run:
     trouble: str = ""
     is_skipped: bool = False
     gap: float | None = None
+    error: float | None = None
 
     def __str__(self):
         if self.trouble:
             return f"{'skipped' if self.is_skipped else 'failed'}: {self.trouble}"
         memory = f", {self.bytes / 1e9:.2f} GB" if self.bytes else ""
+        memory += "" if self.error is None else f", error {self.error:.3g}"
         return f"{self.seconds:.3g} s{memory}" + f" ({self.status})" * (self.status != "optimal")
 
 
@@ -49,12 +52,21 @@ class Runner:
         return self._run([sys.executable, HERE / "jobs.py", name, json.dumps(settings)])
 
     def rqss(self, table):
+        return self._in_r("quantreg", "rqss.R", table)
+
+    def bam(self, table, formula, family):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, column in table.items():
+                column.tofile(Path(folder, name))
+            return self._in_r("mgcv", "bam.R", folder, formula, family)
+
+    def _in_r(self, package, script, *arguments):
         rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
         if rscript is None:
             return skipped("no Rscript on PATH or in RSCRIPT")
-        if subprocess.run([rscript, "-e", "library(quantreg)"], capture_output=True).returncode:
-            return skipped("R has no quantreg")
-        return self._run([rscript, HERE / "rqss.R", table])
+        if subprocess.run([rscript, "-e", f"library({package})"], capture_output=True).returncode:
+            return skipped(f"R has no {package}")
+        return self._run([rscript, HERE / script, *arguments])
 
     def _run(self, command):
         try:
