@@ -279,7 +279,7 @@ class Model(ModelBuilder):
     def _bind(self, data: object, params: Params | None = None) -> driver.Bound:
         tables = self._tables(data)
         model = driver.check(self._source(), tables, _params(params))
-        study = Obstacle("its one cone program, which `compile`, `compare` and `path` need")
+        study = Obstacle("the single cone program that `compile`, `compare` and `path` need")
         return driver.bind(driver.without_wide(model, study), tables)
 
     def _tuned(self, data: object, params: Params | None, options: Options) -> driver.Bound:

@@ -8,12 +8,13 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from shapedsl import semantics
 from shapedsl.binding import Facts, bind_facts, gather, reads_data
-from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError, Source
+from shapedsl.diagnostics import Diagnostic, InfeasibleError, ModelError, ShapeError, Source
 from shapedsl.model.additive import Obstacle, is_large_sum, obstacle
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.clock import OutOfTimeError
@@ -49,12 +50,8 @@ class Bound:
 def run(source: Source, tables: Tables, params: Params, options: Options) -> tuple[Bound, Solved]:
     """From a model's text and its tables to a proved solution."""
     model = check(source, tables, params)
-    if is_additive(model, tables, options):
-        with progress("reading"):
-            bound = bind(model, tables, is_additive=True)
-        from shapedsl import additive
-
-        return bound, additive.solve(bound.problem, options)
+    if is_additive(model, tables, options) and (found := _as_sum(model, tables, options)):
+        return found
     bound = tune(bind(without_wide(model, obstacle(model, options)), tables), params, options)
     selection = first = select(bound, options)
     search = solve(selection, options)
@@ -62,6 +59,20 @@ def run(source: Source, tables: Tables, params: Params, options: Options) -> tup
     if solved.was_blurred and solved.outcome.status != "optimal":
         selection, solved = _more_modest(bound, options, selection, solved)
     return bound, selection.describe(solved, time.perf_counter() - first.started)
+
+
+def _as_sum(model: CheckedModel, tables: Tables, options: Options) -> tuple[Bound, Solved] | None:
+    """None where a written sum needs the general solver, whose splines refine to suit a shape."""
+    from shapedsl import additive
+
+    with progress("reading"):
+        bound = bind(model, tables, is_additive=True)
+    if wide_names(model):
+        return bound, additive.solve(bound.problem, options)
+    with suppress(InfeasibleError):
+        if (solved := additive.solve(bound.problem, options)).outcome.status != "unproved":
+            return bound, solved
+    return None
 
 
 def check(source: Source, tables: Tables | None, params: Params) -> CheckedModel:
@@ -84,7 +95,8 @@ def without_wide(model: CheckedModel, found: Obstacle | None) -> CheckedModel:
     span = found.span or wide.span
     if not may_narrow(model):
         message = f"a model with a wide function or a `random` term cannot have {found.what}"
-        advice = "leave that out, or write a term for each column, with `factor` for labels"
+        advice = "write a term for each column, with `factor` for labels"
+        advice = f"leave that out, or {advice}" if found.span else advice
         raise ModelError(Diagnostic(codes.BAD_WIDE, message, span, advice))
     message = f"a wide function cannot have {found.what}, so `{wide.name}` gets a Gaussian kernel"
     advice = (

@@ -26,10 +26,12 @@ from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import Argument, Array, Formula, Number, number, varies
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import without_scale
-from shapedsl.model.wide import ANY_LEVEL, label_of
+from shapedsl.model.wide import ANY_LEVEL, label_of, range_of, takes_gaps
 from shapedsl.spaces.spline.basis import Axis
 
 Ends = Mapping[Argument, tuple[float, float]]
+# The splines and the derivative with which a term reads an axis; and its range, if it takes gaps.
+_Reader = tuple[Axis, int, tuple[float, float] | None]
 
 # The share of a coefficient that a proof in doubles may lose, with room to spare.
 _ROUNDING = 1e-12
@@ -217,15 +219,17 @@ class _States:
     def __init__(self, readings: Sequence[_Reading], ends: Ends, layout: _Layout) -> None:
         self._layout = layout
         self.sizes: dict[str, int] = {}
-        readers: dict[Argument, list[tuple[Axis, int, bool]]] = defaultdict(list)
+        readers: dict[Argument, list[_Reader]] = defaultdict(list)
         for own in readings:
-            owner = own.term.owner
-            is_wide = isinstance(owner, Member) and layout.model.function(owner.function).is_wide
-            for x, order, patterns in zip(own.point, own.order, own.term.patterns, strict=False):
-                if isinstance(x, Argument) and patterns.axis:
-                    readers[x].append((patterns.axis, order, is_wide))
+            term, model = own.term, layout.model
+            sides = zip(own.point, own.order, term.patterns, term.axes, strict=False)
+            for x, order, patterns, j in sides:
+                if isinstance(x, Argument) and isinstance(term.owner, Member) and patterns.axis:
+                    is_wide = model.function(term.owner.function).is_wide
+                    known = range_of(model, term.owner, j) if is_wide else None
+                    readers[x].append((patterns.axis, order, known))
             if own.times:
-                readers[own.times].append((Axis(np.array(ends[own.times]), 1), 0, False))
+                readers[own.times].append((Axis(np.array(ends[own.times]), 1), 0, None))
         self.derived = [x.name for x, own in readers.items() if all(k for _, k, _ in own)]
         self._grids = {x: _Grid.of(ends[x], own) for x, own in readers.items()}
 
@@ -279,13 +283,15 @@ class _Grid:
     has_gap: bool = False
 
     @staticmethod
-    def of(ends: tuple[float, float], readers: Sequence[tuple[Axis, int, bool]]) -> "_Grid":
+    def of(ends: tuple[float, float], readers: Sequence[_Reader]) -> "_Grid":
+        ranges = [known for _, _, known in readers if known]
+        has_gap = len(ranges) == len(readers) and not all(own[1] for own in readers)
+        has_gap = has_gap and takes_gaps(ends, ranges)
         if ends[0] == ends[1]:
-            return _Grid(ends)
+            return _Grid(ends, has_gap=has_gap)
         knots = np.unique(np.concatenate([axis.knots for axis, _, _ in readers]))
         edges = (ends[0], *knots[(ends[0] < knots) & (knots < ends[1])], ends[1])
         degrees = [axis.degree - order for axis, order, _ in readers]
-        has_gap = all(own[2] for own in readers) and not all(own[1] for own in readers)
         return _Grid(edges, max(degrees), min(degrees) > 0, has_gap)
 
     def places(self) -> Array:

@@ -19,6 +19,8 @@ _MOST_STEPS, _MOST_LOOSENINGS, _LEAST_MARGIN = 150, 8, 1e-8
 _SETTLED = 0.02
 # A weight is kept if it could have this much freedom. A constrained term gets that ten times over.
 _LEAST_FREEDOM = 1e-3
+# The variance of a step in an aliased weight, as a multiple of what the data would leave it alone.
+_TETHER = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,42 @@ class Solution:
     unit: float
     blame: Array
     cuts: Cuts
-    posteriors: Sequence[Posterior]
+    posteriors: Sequence["_Tethered"]
+
+
+class _Tethered(Posterior):
+    """A posterior whose aliased weights have a prior around wherever they last were.
+
+    Only constraints tell such weights apart, and with no prior their rows would lose all digits.
+    The prior slows each step, and costs nothing once the steps have ended.
+    """
+
+    def __init__(self, own: Regression) -> None:
+        quadratic, prior = own.quadratic(), own.prior()
+        self._own, self._aliased = own, quadratic.aliased(np.flatnonzero(np.isinf(prior)))
+        self._stiffness = quadratic.information[self._aliased] / _TETHER
+        prior[self._aliased] = own.dispersion / self._stiffness
+        super().__init__(quadratic, prior, own.dispersion)
+
+    def mean(self, last: Array) -> Array:
+        pulls = self._own.pulls(self.quadratic)
+        pulls[self._aliased] += self._stiffness * last[self._aliased]
+        return self.solve(pulls)
+
+    def strain(self, step: Array) -> float:
+        """What the tethers charge for a step, in half-units of χ²."""
+        return float(self._stiffness @ step[self._aliased] ** 2) / 2 / self._own.dispersion
+
+    def penalty(self, weights: Array) -> float:
+        own = weights.copy()
+        own[self._aliased] = 0
+        return super().penalty(own)
+
+    def held(self) -> Posterior:
+        """With the aliased weights where they are."""
+        prior = self._own.prior()
+        prior[self._aliased] = 0
+        return Posterior(self.quadratic, prior, self._own.dispersion)
 
 
 def constrain(
@@ -49,18 +86,24 @@ def constrain(
     cuts = Cuts([*conditions(model, parts, regressions)], sum(counts))
     shares = np.array([own.loss.factor / own.weight for own in regressions])
 
-    def linearized(is_stale: bool = True) -> tuple[list[Posterior], float]:
+    ends = np.cumsum(counts)[:-1]
+
+    def linearized(is_stale: bool = True) -> tuple[list[_Tethered], float]:
         for own in regressions if is_stale else ():
             own.measure(True)
-        found = [Posterior(own.quadratic(), own.prior(), own.dispersion) for own in regressions]
+        found = [*map(_Tethered, regressions)]
         unit = float(np.mean(shares * [own.dispersion for own in regressions]))
         cuts.adopt(found, counts, unit / shares)
         return found, unit
 
     posteriors, unit = linearized()
+    goals = [own.weights for own in regressions]
     for _ in range(_MOST_LOOSENINGS):
-        weights, cost = cuts.probed(_mean(regressions, posteriors))
-        fits = zip(regressions, posteriors, np.split(weights, np.cumsum(counts)[:-1]), strict=True)
+        weights, cost = cuts.probed(_mean(posteriors, goals))
+        last, goals = goals, np.split(weights, ends)
+        if any(p.strain(a - b) > 1 for p, a, b in zip(posteriors, goals, last, strict=True)):
+            continue
+        fits = zip(regressions, posteriors, goals, strict=True)
         if not (_rescaled(regressions, cost) or sum(_loosened(*own) for own in fits)):
             break
         posteriors, unit = linearized(is_stale=False)
@@ -75,9 +118,10 @@ def constrain(
         allowed = gap * max(objective, unit)
         # While the curvatures are still changing, it is not worth finding every broken row.
         is_early = (is_stale or not done) and not all(o.loss.is_quadratic for o in regressions)
-        is_rounded, mean = rounding > allowed / 2, _mean(regressions, posteriors)
-        goal, is_within = cuts.project(mean, is_hasty=is_early or is_rounded)
-        goals = np.split(goal, np.cumsum(counts)[:-1])
+        is_rounded, mean = rounding > allowed / 2, _mean(posteriors, goals)
+        is_hasty = is_early or is_rounded
+        goal, is_within = cuts.project(mean, is_hasty)
+        goals = np.split(goal, ends)
         gain = float(shares @ [_gain(*pair, goal) for pair, goal in zip(pairs, goals, strict=True)])
         shortfall = 2 * max(gain, 0.0) + unit * cuts.cost + rounding
         if is_feasible and gain <= min(_SETTLED * unit, allowed / 8) and not is_rounded:
@@ -88,21 +132,22 @@ def constrain(
         bends, is_whole = step(regressions, goals, [own.quadratic for own in posteriors])
         is_stale = any(map(Regression.is_far, regressions, bends))
         is_feasible = is_within and (is_whole or is_feasible)
+        if not (is_within or is_hasty):
+            break  # More rounds would end no better, and the verifier says what is amiss.
         if is_rounded and abs(gain) < rounding:
             is_stale = True
             for own in (own for own in regressions if isinstance(own.loss, Pinball)):
                 own.size *= np.clip(np.sqrt(allowed / 3 / rounding), 0.4, 0.8)
     else:
-        goals = np.split(cuts.project(mean, is_hasty=False)[0], np.cumsum(counts)[:-1])
+        goals = np.split(cuts.project(mean, is_hasty=False)[0], ends)
         for own, goal in zip(regressions, goals, strict=True):
             own.weights = own.weights if is_feasible else goal
     is_met = is_feasible and shortfall <= allowed
     return Solution(objective, shortfall, is_met, unit, cuts.blame(mean), cuts, posteriors)
 
 
-def _mean(regressions: Sequence[Regression], posteriors: Sequence[Posterior]) -> Array:
-    pairs = zip(regressions, posteriors, strict=True)
-    return np.concatenate([p.solve(own.pulls(p.quadratic)) for own, p in pairs])
+def _mean(posteriors: Sequence[_Tethered], last: Sequence[Array]) -> Array:
+    return np.concatenate([*map(_Tethered.mean, posteriors, last)])
 
 
 def _rescaled(regressions: Sequence[Regression], cost: float) -> bool:
@@ -118,7 +163,7 @@ def _rescaled(regressions: Sequence[Regression], cost: float) -> bool:
 def _loosened(regression: Regression, posterior: Posterior, weights: Array) -> bool:
     """Raise the variances that these weights strain. Gives whether any had to be doubled.
 
-    A prior that suits the data alone may be too rigid to bend where there are none, and a shape that
+    A prior that suits the data alone may be too rigid to bend where there are none. A shape that
     it breaks there would then cost the whole effect.
     """
     is_strained, ends = False, regression.split(np.arange(len(weights)))

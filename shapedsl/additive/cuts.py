@@ -26,7 +26,7 @@ _FIRST_MARGIN = 1e-3
 _SOFTNESSES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-10, 1e-10, 1e-10)
 # As shares of the largest need: what rounding leaves of one, and what only a conflict does.
 _EXACT, _PINCHED = 1e-13, 1e-8
-_HASTY_ROUNDS = 3
+_HASTY_ROUNDS, _POLISHES = 3, 2
 _MOST_ROUNDS, _MOST_STEPS, _BISECTIONS, _SPARE_ROWS = 400, 60, 40, 100
 
 
@@ -83,7 +83,7 @@ class Cuts:
         needs = (self._goals - self._rows @ mean) / self._deviations
         self.multipliers = _multipliers(self._products, needs, self.multipliers, self.margin)[0]
         cost = self.multipliers @ (needs - self._products @ self.multipliers / 2)
-        return self._moved(mean), float(cost)
+        return self._moved(mean, self.multipliers), float(cost)
 
     def _extended(self, weights: Array) -> bool:
         """Add rows that the weights break. Gives whether there are any."""
@@ -152,10 +152,21 @@ class Cuts:
                 own.has_margin = False
             self._keep(np.flatnonzero(~is_pinched))
             self.multipliers[:] = 0
-        return self._moved(mean)
+        return self._polished(self._moved(mean, self.multipliers))
 
-    def _moved(self, mean: Array) -> Array:
-        pulls = self.forces @ self._rows
+    def _polished(self, weights: Array) -> Array:
+        """Rows with no margin must be met to the last digits, which large multipliers lose."""
+        is_exact = self._margins() == 0
+        for _ in range(_POLISHES * is_exact.any()):
+            misses = (self._goals - self._rows @ weights) / self._deviations
+            is_tight = (self.multipliers > 0) | (is_exact & (misses > -_PINCHED))
+            products, changes = self._products[np.ix_(is_tight, is_tight)], np.zeros(len(misses))
+            changes[is_tight] = np.linalg.lstsq(products, (misses * is_exact)[is_tight], 1e-13)[0]
+            weights = self._moved(weights, changes)
+        return weights
+
+    def _moved(self, mean: Array, multipliers: Array) -> Array:
+        pulls = multipliers / self._deviations @ self._rows
         moves = [unit * own.solve(pulls[at]) for own, at, unit in self._parts]
         return np.asarray(mean + np.concatenate(moves))
 

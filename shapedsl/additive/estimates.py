@@ -15,6 +15,8 @@ from shapedsl.model.formulas import Array, Number
 from shapedsl.model.kernels import Effect, Kernel, Spline, Wide
 from shapedsl.model.problem import Problem
 
+_FLAT = 1e-12
+
 
 def estimate_of(problem: Problem, regressions: Sequence[Regression], plan: Plan) -> Estimate:
     model, functions = problem.model, dict[Member, Expansion]()
@@ -67,6 +69,8 @@ def _expansion(problem: Problem, regression: Regression, member: Member) -> Expa
         kernel = Spline(tuple(range(arity)), degree, (0,) * arity, knots)
         table = sum((term.coefficients() for term in terms), np.zeros([a.size + 1 for a in axes]))
         coefficients = table[(slice(-1),) * arity].ravel()
+        # Constraints that flatten a function leave only rounding, which has no shape.
+        coefficients = coefficients * (np.abs(coefficients).max() > _FLAT * regression.spread)
     none, flat = np.zeros((0, arity)), np.zeros(arity)
     return Expansion(kernel, none, none.astype(np.int64), coefficients, float(constant), flat, flat)
 

@@ -97,9 +97,11 @@ class Numbers:
         steps = np.linspace(0, 1, min(spans, len(values) - 1) + 1)
         inner = np.interp(steps, blend, values)
         inner[[0, -1]] = values[[0, -1]]
-        knots = np.union1d(
-            inner, [min(values[0], *reach), max(values[-1], *reach)] if reach else []
-        )
+        low, high = min([values[0], *reach]), max([values[-1], *reach])
+        # An end span is stretched to a point that is near. A sliver of a span would have any slope.
+        widths = np.diff(inner) if len(inner) > 1 else np.zeros(1)
+        first, last = int(inner[0] - low < widths[0]), int(high - inner[-1] < widths[-1])
+        knots = np.union1d(inner[first : len(inner) - last], [low, high])
         self.knots = apart(knots, order)
         if len(self.knots) < 2:
             self.is_constant, self.knots = (

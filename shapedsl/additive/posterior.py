@@ -77,6 +77,13 @@ class Quadratic:
             sums.gram @ dense + levels @ sums.cross, sums.cross @ dense + sums.inner @ levels
         )
 
+    def aliased(self, free: Indices) -> Indices:
+        """Those of these weights whose part earlier ones can play, such as a second constant."""
+        free = free[self.information[free] > 0]
+        roots = np.sqrt(self.information[free])
+        cosines = self._sums.gram[np.ix_(free, free)] / roots / roots[:, None]
+        return free[np.linalg.cholesky(cosines + np.eye(len(free)) / _WIDEST).diagonal() < 1e-5]
+
     def reduced(self, pulls: Any) -> Array:
         """Pulls on all the weights, or sparse rows of them, as pulls on the dense ones."""
         dense = pulls[..., : self.size]

@@ -27,7 +27,9 @@ _MOST_WEIGHTS, _TOO_LARGE = 8000, "E511"
 _FIRST_VARIANCE, _WIDEST, _WIDEST_LINKED = 0.15, 1e8, 1e3
 # The dispersion is at least this share of the rows' whole information about the spread.
 _LEAST_DISPERSION = 1e-13
-_UPDATES, _LEVEL_UPDATES, _MOST_STEPS, _MOST_HALVINGS = 8, 10, 25, 30
+_UPDATES, _MOST_UPDATES, _LEVEL_UPDATES, _MOST_STEPS, _MOST_HALVINGS = 8, 100, 10, 25, 30
+# A variance has settled when an update changes it by less than this share.
+_STILL = 1e-3
 # Curvatures are read again after a step that moves the values by this share of their natural size.
 _FAR = 0.1
 # While variances are chosen, a quantile's corner is rounded over so many times the usual width.
@@ -169,7 +171,7 @@ class Regression:
             is_stale = self.is_far(bend) | self._resized() | (is_open and self._refitted())
             is_exact = is_plain and not any(term.inputs[1:] for term in self.terms)
             is_slow = bend > self.dispersion * (5 + self.freedom / 10) and not is_exact
-            if is_whole and not (is_stale or is_slow or change > _FAR):
+            if is_whole and not (is_stale or is_slow or change > _LEVEL_UPDATES * _STILL):
                 break
         return posterior
 
@@ -214,21 +216,26 @@ class Regression:
         start, pulls = self.weights, self.pulls(quadratic)
         self.last_pulls = pulls
         others = quadratic.levels.freedoms().sum() if quadratic.levels else 0.0
-        for update in range(_UPDATES + 1):
+        # The variance of `random` is itself a result, so it is followed until it has settled.
+        is_reported = np.concatenate(
+            [np.full(len(t.variances), self.sum.is_shrunk(t)) for t in terms]
+        )
+        change = 0.0
+        for update in range(_MOST_UPDATES + 1):
             prior = np.where(is_free, np.inf, loadings @ variances)
             posterior = Posterior(quadratic, prior, self.dispersion, IDLE)
             weights = posterior.solve(pulls)
             self.freedom = float(posterior.freedoms.sum() + others)
-            if update == _UPDATES:
+            if update == _MOST_UPDATES or (update >= _UPDATES and change < _STILL):
                 break
             if self.loss.is_quadratic:
                 moved = weights - start
                 rise = (2 * self.sums.slopes + quadratic.curved(moved)) @ moved
                 self._set_dispersion(self.sums.squares + float(rise), 0.0)
             dense = weights[: quadratic.size]
-            variances = np.minimum(
-                rescaled(variances, loadings, dense, posterior.freedoms, prices), limits
-            )
+            before, freedoms = variances, posterior.freedoms
+            variances = np.minimum(rescaled(variances, loadings, dense, freedoms, prices), limits)
+            change = _change(before, variances, freedoms @ loadings * is_reported)
         ends = np.cumsum([len(term.variances) for term in terms])
         for term, own in zip(terms, np.split(variances, ends[:-1]), strict=True):
             term.variances = own
@@ -241,16 +248,20 @@ class Regression:
         loadings = sparse.block_diag([term.loadings for term in terms], "csr")
         start, inner = np.concatenate([term.weights for term in terms]), self.sums.inner
         slopes, limits = self.sums.slopes[-len(start) :], self._limits(terms)
-        before = variances = np.concatenate([term.variances for term in terms])
+        first = variances = np.concatenate([term.variances for term in terms])
         for _ in range(_LEVEL_UPDATES):
             levels = Levels(inner, self._ridges())
             weights, freedoms = levels.solve(inner @ start - slopes), levels.freedoms()
             variances = np.minimum(rescaled(variances, loadings, weights, freedoms), limits)
             for term, own in zip(terms, variances, strict=True):
                 term.variances = np.array([own])
-        # A variance that is on its way to zero has stopped mattering.
-        mattering = np.minimum(freedoms @ loadings / 10, 1)
-        return float(np.max(np.abs(np.log((variances + 1e-300) / (before + 1e-300))) * mattering))
+        return _change(first, variances, freedoms @ loadings)
+
+
+def _change(before: Array, after: Array, freedoms: Array) -> float:
+    """The largest in the log of a variance. One on its way to zero has stopped mattering."""
+    changes = np.abs(np.log((after + 1e-300) / (before + 1e-300)))
+    return float(np.max(changes * np.minimum(freedoms / 10, 1), initial=0))
 
 
 def step(

@@ -82,10 +82,9 @@ def posterior_draws(problem: Problem, options: Options, count: int, seed: int) -
     plan, generator, draws = Plan.of(problem.model, options), np.random.default_rng(seed), []
     with _fitted(problem, options, plan) as (regressions, solution), allowing(None):
         centres = [own.weights for own in regressions]
+        posteriors = [own.held() for own in solution.posteriors]
         for _ in range(count):
-            for own, centre, posterior in zip(
-                regressions, centres, solution.posteriors, strict=True
-            ):
+            for own, centre, posterior in zip(regressions, centres, posteriors, strict=True):
                 own.weights = centre + own.dispersion**0.5 * posterior.draw(generator)
             draws.append(estimate_of(problem, regressions, replace(plan, method="unconstrained")))
     return draws

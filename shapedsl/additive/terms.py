@@ -131,6 +131,10 @@ class Sum:
         usual = 2 if self._wide(member) else 3
         return max(usual, self._orders[member] + (not self._wide(member)))
 
+    def is_shrunk(self, term: Term) -> bool:
+        owner = term.owner
+        return isinstance(owner, Member) and self._model.function(owner.function).is_shrunk
+
     def pairable(self, member: Member) -> list[int]:
         """The arguments of a wide function that its pairs may read."""
         mains = (t for t in self.terms if t.owner == member and len(t.axes) == 1)

@@ -1,11 +1,11 @@
 """What a model's wide functions read, and which of its columns may have gaps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapedsl.model.checked import CheckedModel, FitStatement
 from shapedsl.model.forms import Evaluation, Member
-from shapedsl.model.formulas import OF_GAPS, Column, Formula, Number, Operation
+from shapedsl.model.formulas import OF_GAPS, Column, Formula, Number, Operation, number
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 
 # As a label argument: a level that no fitted row had; and, in a constraint, each level in turn.
@@ -30,6 +30,20 @@ def label_of(model: CheckedModel, member: Member, axis: int) -> Column:
     column = point[axis]
     assert isinstance(column, Column)
     return column
+
+
+def range_of(model: CheckedModel, member: Member, axis: int) -> tuple[float, float]:
+    """The range that the data give one argument, in a model that is bound to them."""
+    extent = model.function(member.function).extent
+    assert extent is not None
+    return number(extent.lower[axis]), number(extent.upper[axis])
+
+
+def takes_gaps(ends: tuple[float, float], ranges: Sequence[tuple[float, float]]) -> bool:
+    """Whether a region has the rows that lack an argument: if it leaves none of its range out."""
+    low, high = max(own[0] for own in ranges), min(own[1] for own in ranges)
+    rounding = 1e-12 * max(abs(low), abs(high))
+    return not (ends[0] > low + rounding or ends[1] < high - rounding)
 
 
 def shrunk_columns(model: CheckedModel) -> set[Column]:

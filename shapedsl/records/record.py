@@ -219,7 +219,9 @@ def schema_with_levels(
 ) -> dict[str, tuple[str, ...]]:
     """A schema that knows these columns' levels and which are wide `inputs`, but holds no table."""
     levels, are_inputs = ({(c.table, c.name): c for c in own} for own in (labelled, inputs))
-    return loose_schema(names, partial(_levels_of, levels), partial(_is_among, are_inputs))
+    return loose_schema(
+        names, partial(_levels_of, levels), partial(_is_among, are_inputs), is_saved=True
+    )
 
 
 def _is_among(columns: Mapping[tuple[str, str], Column], table: str, name: str) -> bool:

@@ -131,7 +131,7 @@ def _parts_at(node: tree.ConstraintStmt, context: Context) -> list[Part]:
     parts = [replace(own, label=own.label + levels) for own in _with_domains(parts, node, context)]
     if PREDICTED in context.mentions.written:
         parts = [_straightened(part, node, context.scope) for part in parts]
-        each(lambda part: wide.check_gaps(part, context.scope), parts)
+    each(lambda part: wide.check_gaps(part, context), parts)
     each(lambda part: _check_part(part, part.written or node.body, context.scope), parts)
     return [side for part in parts for side in _softenable(part)] if node.softening else parts
 

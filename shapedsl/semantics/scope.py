@@ -159,7 +159,8 @@ class Scope:
     `inputs` are the arguments of `predicted`: the numeric columns on the right of the one fit.
     `label_slots` has each function's arguments that are labels, `starred` the arguments of those
     applied to `*`, and `shrunk` the functions that stand for `random(…)`. `label_names` are
-    the arguments that run over labels in the statement at hand.
+    the arguments that run over labels in the statement at hand. `shaped` has the names that shape
+    words are about, and `gapped` the columns that a coefficient's term may lack.
     """
 
     schema: Schema
@@ -196,6 +197,9 @@ class Scope:
     label_names: dict[Column, str] = field(default_factory=dict)
     starred: dict[str, tuple[tree.Name, ...]] = field(default_factory=dict)
     shrunk: set[str] = field(default_factory=set)
+    shaped: set[str] = field(default_factory=set)
+    keeps_missing: bool = False
+    gapped: dict[Atom, tuple[str, ...]] = field(default_factory=dict)
     term_columns: dict[str, Column] = field(default_factory=dict)
     open_indices: set[str] = field(default_factory=set)
     supports: dict[str, tree.Expr] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Wide functions: `f(*)`, `random(…)`, arguments that are labels, and `missing`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
@@ -10,18 +10,19 @@ from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
 from shapedsl.model.formulas import Argument, Column, Formula, Number, apply
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 from shapedsl.model.printing import name_text, value_text
-from shapedsl.model.regions import Region
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
 from shapedsl.semantics import algebra, codes, labels
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.report import error, listing
-from shapedsl.semantics.scope import FitTerm, Scope
+from shapedsl.semantics.scope import PREDICTED, FitTerm, Scope
 from shapedsl.syntax import tree
-from shapedsl.tables import holds_labels, knows_levels, levels_in, own_name
+from shapedsl.tables import holds_labels, is_saved, knows_levels, levels_in, own_name
 
 _Node = TypeVar("_Node", bound=tree.SyntaxNode)
 _RANDOM = "random"
 _MANNERS = ("keep", "drop")
+# A column with more fractions than this does not number groups.
+_MOST_FRACTIONS = 20
 
 
 def written_out(statements: Sequence[tree.Stmt], scope: Scope) -> tuple[tree.Stmt, ...]:
@@ -44,7 +45,10 @@ def written_out(statements: Sequence[tree.Stmt], scope: Scope) -> tuple[tree.Stm
             message = "`*` stands only in a function on the right of a `fit`"
             if not (isinstance(node, tree.FitStmt) and _has_star(node.prediction)):
                 scope.complain(codes.BAD_WIDE, message, stray.span, "elsewhere, write `f` alone")
-    if _is_own_name(found):
+    scope.shaped = {*_shaped(found)}
+    manners = (node.missing for node in found if isinstance(node, tree.FitStmt))
+    scope.keeps_missing = any(own and own.is_word("keep") for own in manners)
+    if _is_own_name(found, scope):
         return tuple(found)
     declared: dict[str, tree.FunctionDecl] = {}
 
@@ -136,7 +140,7 @@ def _unused_columns(
     tables = [t for t in scope.tables if all(own in (t, None) for own in used.values())]
     if not all(table in scope.schema for table in tables):
         shapes = (n for s in statements for n in s.walk() if isinstance(n, tree.ShapeWord))
-        names = [word.along.name for word in shapes if word.along and word.along.name not in used]
+        names = [word.along.name for word in shapes if word.along]
         return [tree.ColumnName(span, name) for name in dict.fromkeys([*names, "x_", "z_"])]
     known = [name for name in used if scope.tables_with(name)]
     tables = [t for t in tables if all(name in scope.schema[t] for name in known)]
@@ -153,13 +157,27 @@ def _unused_columns(
     raise error(codes.BAD_WIDE, message, span)
 
 
-def _is_own_name(statements: Sequence[tree.Stmt]) -> bool:
+def _shaped(statements: Sequence[tree.Stmt]) -> Iterator[str]:
+    """The arguments along which shape words run, and the functions that have one along all."""
+    for node in (node for statement in statements for node in statement.walk()):
+        if isinstance(node, tree.Shape):
+            yield from (word.along.name if word.along else node.subject.text for word in node.words)
+
+
+def _is_own_name(statements: Sequence[tree.Stmt], scope: Scope) -> bool:
     """Whether the model has a function of its own called `random`, or does not use the word."""
     nodes = [node for statement in statements for node in statement.walk()]
     subjects = (node.subject for node in nodes if isinstance(node, tree.Shape))
     names = (node.name for node in statements if isinstance(node, tree.Decl))
-    is_called = any(map(_is_random, nodes))
-    return not is_called or any(node.is_word(_RANDOM) for node in (*subjects, *names))
+    calls = [node for node in nodes if isinstance(node, tree.Call) and _is_random(node)]
+    columns: Sequence[tree.Expr] = [x for call in calls for x in call.operands or (call,)]
+    if any(is_saved(scope.schema, table) for table in scope.tables):
+        # A saved fit lists the columns that it shrinks.
+        named = (x for x in columns if isinstance(x, tree.Name | tree.ColumnName))
+        columns = [
+            x for x in named if any(holds_labels(scope.schema, t, x.name) for t in scope.tables)
+        ]
+    return not columns or any(node.is_word(_RANDOM) for node in (*subjects, *names))
 
 
 def _is_random(node: tree.SyntaxNode) -> bool:
@@ -175,14 +193,8 @@ def _with_random(
         assert isinstance(call, tree.Call)
         column = call.operands[0] if len(call.operands) == 1 and not call.settings else None
         if not isinstance(column, tree.Name | tree.ColumnName):
-            advice = "write `random(school)`, or `random(school) * x` for slopes"
+            advice = "write `random(school)`; or declare a `function random(…)` of your own"
             scope.complain(codes.WRONG_OPERANDS, "`random` takes one column", call.span, advice)
-            return call
-        # A saved fit that has no levels for the column fitted a function of this name.
-        if any(
-            knows_levels(scope.schema, table) and not levels_in(scope.schema, table, column.name)
-            for table in scope.tables_with(column.name)
-        ):
             return call
         name = tree.Name(call.callee.span, f"random({name_text(column.name)}){rest}")
         parameters, none = (tree.Name(column.span, column.name),), tree.Name(call.span, "none")
@@ -227,6 +239,7 @@ def _with_gaps(output: Output, span: Span | None, scope: Scope) -> Output:
     for atom, factor in output.prediction.terms:
         columns = [x for x in algebra.running(factor) if atom in coefficients]
         terms.append((atom, apply("known", factor) if columns else factor))
+        scope.gapped[atom] = tuple(column.name for column in columns)
         for column in columns:
             text = f"missing({name_text(column.name)})"
             if (span, text) not in scope.terms:
@@ -239,16 +252,24 @@ def _with_gaps(output: Output, span: Span | None, scope: Scope) -> Output:
     return replace(output, prediction=Form((*terms, *gaps.items()), output.prediction.constant))
 
 
-def check_gaps(part: Part, scope: Scope) -> None:
-    """`predicted` is written out for the rows that have the columns of `linear` and `factor`."""
-    atoms = [atom for atom, _ in part.form.terms]
+def check_gaps(part: Part, context: Context) -> None:
+    """A total is written out for the rows that have the columns of its `linear` and `factor`.
+
+    A slope loses nothing by that in a term whose only column is the one along which it is taken.
+    """
+    scope, named = context.scope, context.mentions.written
+    atoms = [atom for form in part.forms for atom, _ in form.terms]
     has_level = any(
         atom == Variable("intercept") or (isinstance(atom, Evaluation) and not any(atom.order))
         for atom in atoms
     )
-    gaps = [text for _, text in scope.terms if text.startswith("missing(")]
-    if gaps and has_level and isinstance(part.domain, Region) and not part.is_finite:
-        message = f"a bound on `predicted` would not cover the rows that take {listing(gaps)}"
+    is_let = any(isinstance(scope.declarations.get(name), tree.LetDecl) for name in named)
+    is_running = context.running or labels.levels_in_force(context)
+    is_total = is_running and (has_level or is_let or PREDICTED in named)
+    read = (scope.gapped.get(atom, ()) for atom in atoms if is_total)
+    if names := [name for own in read if has_level or own[1:] for name in own]:
+        lacked = listing(dict.fromkeys(names), "or")
+        message = f"this would not cover the rows that lack {lacked}, which `missing keep` keeps"
         advice = "make those columns arguments of a function, or write `missing drop`"
         raise error(codes.BAD_WIDE, message, part.written, advice)
 
@@ -304,16 +325,38 @@ def operand(owner: str, slot: int, node: tree.Expr, context: Context) -> Form:
 def _label_slots(
     name: str, point: Sequence[Formula], scope: Scope, span: Span
 ) -> dict[int, Column]:
-    declared, found = scope.declarations.get(name), {}
+    """Categories that are numbers stay numbers under a shape, or where nothing else is wide."""
+    declared = scope.declarations.get(name)
     if not isinstance(declared, tree.FunctionDecl) or declared.kernel or name in scope.outputs:
         return {}
-    for slot, leaf in enumerate(point):
-        if isinstance(leaf, Column | Argument):
-            tables = [leaf.table] if isinstance(leaf, Column) and leaf.table else scope.tables
-            is_label = any(holds_labels(scope.schema, table, leaf.name) for table in tables)
-            if is_label or name in scope.shrunk:
-                found[slot] = labels.labelled(leaf, scope, span, MOST_LEVELS)
-    return found
+    leaves = {j: x for j, x in enumerate(point) if isinstance(x, Column | Argument)}
+    if name in scope.shrunk:
+        return {j: _groups(leaf, scope, span) for j, leaf in leaves.items()}
+    levels = {j: own for j, leaf in leaves.items() if (own := _labels_in(leaf, scope))}
+    texts = [j for j, own in levels.items() if isinstance(own[0], str)]
+    is_asked = name in scope.starred or declared.interactions or scope.keeps_missing
+    is_wide = is_asked or texts or len(point) > MOST_SPLINE_ARGUMENTS
+    return {
+        j: labels.labelled(leaves[j], scope, span, MOST_LEVELS)
+        for j in levels
+        if j in texts
+        or (is_wide and not scope.shaped & {name, leaves[j].name, declared.parameters[j].name})
+    }
+
+
+def _labels_in(leaf: Column | Argument, scope: Scope) -> tuple[IndexValue, ...] | None:
+    tables = [leaf.table] if isinstance(leaf, Column) and leaf.table else scope.tables
+    table = next((own for own in tables if holds_labels(scope.schema, own, leaf.name)), None)
+    return None if table is None else levels_in(scope.schema, table, leaf.name)
+
+
+def _groups(leaf: Column | Argument, scope: Scope, span: Span) -> Column:
+    column = labels.labelled(leaf, scope, span, MOST_LEVELS)
+    if sum(not isinstance(own, str) and own % 1 != 0 for own in column.levels) > _MOST_FRACTIONS:
+        message = f"`random` takes labels, and `{column.name}` holds measured numbers"
+        advice = f"for a curve, write `f({name_text(column.name)})`; for labels, make them text"
+        raise error(codes.BAD_LEVELS, message, span, advice)
+    return column
 
 
 def space_of(node: tree.FunctionDecl, context: Context) -> Wide | None:

@@ -177,13 +177,15 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
             x: count for x in names.features if x in read and (count := _gaps(table, x, weights))
         }
         if (found := obstacle(model, Options(method=self.method))) is None:
-            return draft.completed(names, replace(clauses, missing="keep" if gaps else None))
+            is_wide = gaps or (labelled and not draft.has_terms)
+            return draft.completed(names, replace(clauses, missing="keep" if is_wide else None))
         advice = f"a model cannot have both that and {found.what}: leave the latter out, or first"
         for name, count in gaps.items():
             message = f"`{name}` has a missing value (NaN) in {counted(count, 'row')}"
             raise unsuitable_data(message, f"{advice} use an imputer")
-        if labelled and not draft.has_terms:
-            raise unsuitable_data(f"`{labelled[0]}` holds labels", f"{advice} use an encoder")
+        texts = [x for x in labelled if any(isinstance(v, str) for v in table.labels(x).values)]
+        if texts and not draft.has_terms:
+            raise unsuitable_data(f"`{texts[0]}` holds labels", f"{advice} use an encoder")
         return draft.completed(names, replace(clauses, is_narrow=True))
 
     def _jobs(self) -> int | None:

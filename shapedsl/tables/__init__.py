@@ -4,7 +4,14 @@ from shapedsl.tables.cells import is_number
 from shapedsl.tables.encodings import read_text
 from shapedsl.tables.files import Content, as_path
 from shapedsl.tables.labels import Labels
-from shapedsl.tables.names import holds_labels, knows_levels, levels_in, loose_schema, own_name
+from shapedsl.tables.names import (
+    holds_labels,
+    is_saved,
+    knows_levels,
+    levels_in,
+    loose_schema,
+    own_name,
+)
 from shapedsl.tables.sources import (
     given_tables,
     is_by_table,
@@ -28,6 +35,7 @@ __all__ = [
     "holds_labels",
     "is_by_table",
     "is_number",
+    "is_saved",
     "knows_levels",
     "levels_in",
     "loose_schema",

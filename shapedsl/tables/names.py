@@ -19,6 +19,7 @@ class ColumnNames(tuple[str, ...]):
     taken: frozenset[str] = frozenset()
     levels: Callable[[str], tuple[float | str, ...] | None] | None = None
     holds_labels: Callable[[str], bool] | None = None
+    is_saved: bool = False
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):
@@ -42,12 +43,13 @@ def loose_schema(
     schema: Mapping[str, Iterable[str]],
     levels: LevelSource | None = None,
     holds_labels: Callable[[str, str], bool] | None = None,
+    is_saved: bool = False,
 ) -> dict[str, tuple[str, ...]]:
     """The same names, for the checker to match as the tables themselves do."""
     loose = {table: ColumnNames(names) for table, names in schema.items()}
     taken = frozenset(name for names in loose.values() for name in names)
     for table, names in loose.items():
-        names.taken = taken
+        names.taken, names.is_saved = taken, is_saved
         names.levels = levels and partial(levels, table)
         names.holds_labels = holds_labels and partial(holds_labels, table)
     return dict(loose)
@@ -63,6 +65,11 @@ def levels_in(
 
 def knows_levels(schema: Mapping[str, Iterable[str]], table: str) -> bool:
     return isinstance(names := schema.get(table), ColumnNames) and names.levels is not None
+
+
+def is_saved(schema: Mapping[str, Iterable[str]], table: str) -> bool:
+    """Whether a fit recorded the schema, which then knows only what that fit read as labels."""
+    return isinstance(names := schema.get(table), ColumnNames) and names.is_saved
 
 
 def holds_labels(schema: Mapping[str, Iterable[str]], table: str, name: str) -> bool:

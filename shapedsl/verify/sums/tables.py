@@ -16,7 +16,7 @@ from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Evaluation, Form, Variable
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation, number
 from shapedsl.model.kernels import Spline, Wide
-from shapedsl.model.wide import ANY_LEVEL, label_of
+from shapedsl.model.wide import ANY_LEVEL, label_of, range_of, takes_gaps
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import UndecidedError
 from shapedsl.verify.spaces.spline.knots import Knots
@@ -37,13 +37,14 @@ class Side:
     """How a term reads one argument: along a variable or at a number, and with which B-splines.
 
     A label has no `knots`. Outside the `joints`, if there are any, the nearer one is read instead.
+    One that has a slot for gaps gives the `range` of the values that are none.
     """
 
     at: str | float
     knots: Knots | None = None
     order: int = 0
     joints: tuple[float, float] | None = None
-    has_gap: bool = False
+    range: tuple[float, float] | None = None
 
 
 class Piece(NamedTuple):
@@ -132,7 +133,8 @@ def _terms(atom: Evaluation, fit: EnclosedFit) -> Iterator[tuple[Array, tuple[Si
         for j, knots in zip(effect.axes, effect.knots, strict=True):
             if knots:
                 own, joints = _knots(knots, kernel.degree), (knots[0], knots[-1])
-                found.append(Side(_at(atom.point[j]), own, atom.order[j], joints, True))
+                known = range_of(fit.problem.model, atom.member, j)
+                found.append(Side(_at(atom.point[j]), own, atom.order[j], joints, known))
             elif atom.point[j] == ANY_LEVEL:
                 found.append(Side(LABEL + label_of(fit.problem.model, atom.member, j).name))
             else:
@@ -185,7 +187,7 @@ class Tables:
                 slots = slice(None) if isinstance(side.at, str) else [int(side.at)]
                 values, sizes = (np.moveaxis(own[slots], 0, -1) for own in (values, sizes))
             else:
-                cells = self._cells[side.at] if isinstance(side.at, str) else _point(side.at, side)
+                cells = self._cells[side.at] if isinstance(side.at, str) else _point(side.at)
                 signed, unsigned = cells.weights(side)
                 if values[0].size * len(signed) > _MOST_ENTRIES:
                     raise UndecidedError("a term has too many cells")
@@ -231,7 +233,7 @@ class _Cells:
             raise UndecidedError("a spline is not proved beyond its knots in a long sum")
         if order > 1 and is_beyond.any() and not is_beyond.all():
             raise UndecidedError("the function has a corner where it turns constant")
-        padded, slots = np.asarray(knots.padded(float)), knots.size + side.has_gap
+        padded, slots = np.asarray(knots.padded(float)), knots.size + bool(side.range)
         signed = unsigned = np.eye(knots.size, slots)
         for k in range(1, order + 1):
             widths = padded[knots.degree + 1 : len(padded) - k] - padded[k : knots.size]
@@ -248,15 +250,18 @@ class _Cells:
         return np.vstack([mixture @ signed, gap]), np.vstack([mixture @ unsigned, gap])
 
 
-def _point(x: float, side: Side) -> _Cells:
+def _point(x: float, has_gap: bool = False) -> _Cells:
     at = np.array([x] * (not math.isnan(x)), float)
-    return _Cells(at, at, 0, math.isnan(x))
+    return _Cells(at, at, 0, has_gap or math.isnan(x))
 
 
 def _cells(ends: tuple[float, float], sides: Sequence[Side], parts: int) -> _Cells:
     """A gap is a state if every side has a slot for it, unless all are slopes along it."""
+    ranges = [side.range for side in sides if side.range]
+    has_gap = len(ranges) == len(sides) and not all(side.order for side in sides)
+    has_gap = has_gap and takes_gaps(ends, ranges)
     if not ends[0] < ends[1]:
-        return _point(ends[0], sides[0])
+        return _point(ends[0], has_gap)
     marks = np.concatenate([np.append(s.knots.places, s.joints or ()) for s in sides if s.knots])
     # Further out than this, every side is constant or undecided.
     outermost = np.nextafter([marks.min(), marks.max()], [-np.inf, np.inf])
@@ -264,7 +269,6 @@ def _cells(ends: tuple[float, float], sides: Sequence[Side], parts: int) -> _Cel
     edges = np.unique([low, high, *marks[(low < marks) & (marks < high)]])
     edges = np.unique(np.linspace(edges[:-1], edges[1:], parts + 1).clip(edges[:-1], edges[1:]))
     degree = max(side.knots.degree - side.order for side in sides if side.knots)
-    has_gap = all(side.has_gap for side in sides) and not all(side.order for side in sides)
     return _Cells(edges[:-1], edges[1:], max(degree, 0), has_gap)
 
 
