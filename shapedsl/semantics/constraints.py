@@ -127,6 +127,7 @@ def _parts_at(node: tree.ConstraintStmt, context: Context) -> list[Part]:
         if node.region and not context.over_rows:
             regions.check_alone(node.region, context)
         return []
+    each(lambda part: wide.check_labels(part, context.scope), parts)
     levels = levels_in_force(context)
     parts = [replace(own, label=own.label + levels) for own in _with_domains(parts, node, context)]
     if PREDICTED in context.mentions.written:

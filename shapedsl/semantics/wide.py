@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from shapedsl.diagnostics import Span, did_you_mean
 from shapedsl.model.checked import FitStatement, Output, Part
 from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
-from shapedsl.model.formulas import Argument, Column, Formula, Number, apply
+from shapedsl.model.formulas import Argument, Column, Formula, Number, apply, leaves
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
@@ -274,6 +274,18 @@ def check_gaps(part: Part, context: Context) -> None:
         raise error(codes.BAD_WIDE, message, part.written, advice)
 
 
+def check_labels(part: Part, scope: Scope) -> None:
+    """An argument that runs over levels has no numeric value."""
+    terms = [term for form in part.forms for term in form.terms]
+    points = (x for atom, _ in terms if isinstance(atom, Evaluation) for x in atom.point)
+    formulas = (*(form.constant for form in part.forms), *(own for _, own in terms), *points)
+    read = {x.name for own in formulas for x in leaves(own) if isinstance(x, Argument)}
+    for column, name in scope.label_names.items():
+        if name in read:
+            message = f"`{name}` runs over the labels of `{column.name}`, so it is no number"
+            raise error(codes.BAD_LEVELS, message, part.written)
+
+
 def coordinates(name: str, point: Sequence[Formula], context: Context, span: Span) -> list[Formula]:
     """The point, with a label as its column of levels, as one level's place, or as `ANY_LEVEL`."""
     scope, found = context.scope, [*point]
@@ -329,18 +341,18 @@ def _label_slots(
     declared = scope.declarations.get(name)
     if not isinstance(declared, tree.FunctionDecl) or declared.kernel or name in scope.outputs:
         return {}
-    leaves = {j: x for j, x in enumerate(point) if isinstance(x, Column | Argument)}
+    given = {j: x for j, x in enumerate(point) if isinstance(x, Column | Argument)}
     if name in scope.shrunk:
-        return {j: _groups(leaf, scope, span) for j, leaf in leaves.items()}
-    levels = {j: own for j, leaf in leaves.items() if (own := _labels_in(leaf, scope))}
+        return {j: _groups(leaf, scope, span) for j, leaf in given.items()}
+    levels = {j: own for j, leaf in given.items() if (own := _labels_in(leaf, scope))}
     texts = [j for j, own in levels.items() if isinstance(own[0], str)]
     is_asked = name in scope.starred or declared.interactions or scope.keeps_missing
     is_wide = is_asked or texts or len(point) > MOST_SPLINE_ARGUMENTS
     return {
-        j: labels.labelled(leaves[j], scope, span, MOST_LEVELS)
+        j: labels.labelled(given[j], scope, span, MOST_LEVELS)
         for j in levels
         if j in texts
-        or (is_wide and not scope.shaped & {name, leaves[j].name, declared.parameters[j].name})
+        or (is_wide and not scope.shaped & {name, given[j].name, declared.parameters[j].name})
     }
 
 
