@@ -15,7 +15,7 @@ from shapedsl.spaces.wide import living
 
 # Up to so many rows, every distinct value is a bin of its own.
 EXACT_ROWS = 10_000
-_COARSE_BINS = 16
+_COARSE_BINS, _CORNER_SPANS = 16, 32
 # Knots and bins are at equal steps of rank, blended with this share of position.
 _POSITION = 0.25
 # The widths, as shares of the ranks, of the patterns at each end.
@@ -90,7 +90,7 @@ class Numbers:
         """The knots `reach` to the points that constraints read, in derivatives of this `order`."""
         self.formula, self._order, present = formula, order, sample[~np.isnan(sample)]
         values, counts = np.unique(present if len(present) else 0.0, return_counts=True)
-        self.is_constant = len(values) == 1
+        self.is_constant, self.is_shaped = len(values) == 1, False
         # Ties count by their root, so that a heap of zeros does not take all the knots.
         ranks = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
         blend = (1 - _POSITION) * _shares(ranks) + _POSITION * _shares(values)
@@ -132,6 +132,22 @@ class Numbers:
         inner = middles[((first + last) // 2)[last > first]]
         self.knots = apart(np.union1d(self.knots, inner), self._order)
         return len(self.knots) > before
+
+    def divide(self, gaps: Indices, parts: int) -> bool:
+        """Give each of these gaps between bins so many spans. Gives whether any knot is new.
+
+        Under a constraint on curvature, a corner also needs short spans beside it.
+        """
+        before, shares = self.knots, np.linspace(0, 1, parts + 1)
+        if self._order > 1:
+            corner = np.arange(1, parts) / _CORNER_SPANS
+            shares = np.union1d(shares, [corner, 1 - corner])
+        for low, high in zip(self.middles[gaps], self.middles[gaps + 1], strict=True):
+            is_near = np.abs(self.knots - (low + high) / 2) < (high - low) * (1 + 0.5 / parts) / 2
+            is_near[[0, -1]] = False
+            self.knots = np.union1d(self.knots[~is_near], np.interp(shares, (0, 1), (low, high)))
+        self.knots = apart(self.knots, self._order)
+        return not np.array_equal(before, self.knots)
 
     def axis(self, spans: int | None, degree: int) -> Axis:
         """On all the knots, or on so many spans between some of them."""

@@ -7,14 +7,17 @@ import numpy as np
 from shapedsl.additive.inputs import Numbers
 from shapedsl.additive.posterior import Posterior
 from shapedsl.additive.regression import Regression
-from shapedsl.additive.terms import SIDE_SPANS
+from shapedsl.additive.terms import SIDE_SPANS, Term
 from shapedsl.parallel import Deadline, report_progress
+from shapedsl.program.matrix import Indices
 
 _ROUNDS, _CELLS_A_SPAN = 6, 4
 # The χ² of a span's cells that noise passes once in 100,000 spans, and a share of the unexplained.
 _PLAIN, _LEAST_SHARE = 28.0, 1e-4
 # The spans to which a main effect may be cut down, if it loses less than this much χ² by that.
 _FEWER_SPANS, _NEGLIGIBLE = (2, 4, 8, 16), 0.1
+# A jump is so many times as steep as a gap beside it, and more by this much χ².
+_STEEPER, _JUMP = 2.0, 9.0
 _MOST_KNOTS, _MOST_IN_ALL = 150, 2500
 
 
@@ -44,12 +47,38 @@ def with_knots_enough(regression: Regression, deadline: Deadline) -> Posterior:
             standing = scores.reshape(-1, _CELLS_A_SPAN).sum(axis=1) > least
             if len(own.knots) < _MOST_KNOTS and own.halve(np.flatnonzero(standing)):
                 halved.append(place)
+        for term in (t for t in total.terms if len(t.inputs) == 1 and t.is_numeric):
+            (place,), (axis,) = term.inputs, (side.axis for side in term.patterns)
+            if axis and place not in halved and len(axis.knots) < _MOST_KNOTS:
+                halved += [place] * numbers[place].divide(_jumps(regression, term), axis.degree)
         if not halved:
             break
         total.renew(halved)
         report_progress(f"{sum(len(own.knots) for own in numbers.values()):,} knots")
         posterior = regression.settle()
     return posterior
+
+
+def _jumps(regression: Regression, term: Term) -> Indices:
+    """The gaps between bins over which a shaped effect plainly outruns its slope on either side.
+
+    Its spline may pass through the bins all the same, but only by swinging between them.
+    """
+    own, shares = regression.sum.inputs[term.inputs[0]], regression.sum.shares[term.inputs[0]]
+    if not isinstance(own, Numbers) or own.count < 4 or not own.is_shaped:
+        return np.zeros(0, np.intp)
+    widths = np.diff(own.middles[:-1])
+    slopes = np.diff(term.patterns[0].bins[:-1] @ term.weights) / widths
+    beside = np.pad(np.abs(slopes), 1, "reflect")
+    excess = np.maximum(np.abs(slopes) - _STEEPER * np.minimum(beside[2:], beside[:-2]), 0) * widths
+    errors = 1 / np.maximum(_information(regression, term) * shares[:-1], 1e-300)
+    return np.flatnonzero(excess**2 > _JUMP * (errors[1:] + errors[:-1]))
+
+
+def _information(regression: Regression, term: Term) -> float:
+    """What all the rows together know of one value of a term."""
+    information = regression.sums.curvature / regression.dispersion
+    return information * regression.spread**2 / regression.unit(term)
 
 
 def drop_spare_knots(regression: Regression) -> None:
@@ -60,8 +89,9 @@ def drop_spare_knots(regression: Regression) -> None:
         (place,), (fine,) = term.inputs, term.patterns
         own, spreads = total.inputs[place], np.sqrt(term.prior * term.in_use)
         assert isinstance(own, Numbers) and fine.axis is not None
-        information = regression.sums.curvature / regression.dispersion
-        information *= regression.spread**2 / regression.unit(term)
+        if len(_jumps(regression, term)):
+            continue
+        information = _information(regression, term)
         for spans in (n for n in _FEWER_SPANS if n < len(own.knots) - 1):
             if place in paired and spans < SIDE_SPANS[2]:
                 continue

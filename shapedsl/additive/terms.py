@@ -115,7 +115,7 @@ class Sum:
         self.shares: list[Array] = []
         self._patterns: dict[tuple[int, int, int, bool], Patterns] = {}
         self._places: dict[Formula, int] = {}
-        self._reach, self._orders = _readings(self._model, self.atoms)
+        self._reach, self._orders, self._shaped = _readings(self._model, self.atoms)
         self.terms = [*self._coefficient_terms(zeros)]
         self.level = self._add_constants()
         for term in self.terms if self.level else ():
@@ -245,6 +245,7 @@ class Sum:
                 ends = np.fmin.reduce(sample), np.fmax.reduce(sample)
                 reach = [end for end in (*ends, *self._reach[formula]) if not np.isnan(end)]
                 own = Numbers(formula, sample[self._has_weight], reach, spans, bins, order)
+                own.is_shaped = formula in self._shaped
             self._places[formula] = self._added(own)
         return self._places[formula]
 
@@ -307,19 +308,24 @@ def _with_constant(own: Patterns) -> Patterns:
 
 def _readings(
     model: CheckedModel, atoms: dict[Member, tuple[Evaluation, Formula]]
-) -> tuple[dict[Formula, list[float]], dict[Member, int]]:
-    """The ends of what constraints read of each input, and each member's highest derivative."""
+) -> tuple[dict[Formula, list[float]], dict[Member, int], set[Formula]]:
+    """The ends of what constraints read of each input, and each member's highest derivative.
+
+    Last come the inputs along which a slope, a curvature or the value itself is constrained.
+    """
     reach: dict[Formula, list[float]] = defaultdict(list)
-    orders, seen = dict.fromkeys(atoms, 0), set()
+    orders, seen, shaped = dict.fromkeys(atoms, 0), set(), set[Formula]()
     for part in model.parts:
         for atom in (atom for form in part.forms for atom, _ in form.terms):
             if not isinstance(atom, Evaluation) or atom.member not in atoms:
                 continue
             orders[atom.member] = max(orders[atom.member], *atom.order)
+            sides = zip(atoms[atom.member][0].point, atom.order, strict=True)
+            shaped |= {formula for formula, n in sides if n or not any(atom.order)}
             if (key := (atom.member, atom.point, part.domain)) not in seen:
                 seen.add(key)
                 region = part.domain if isinstance(part.domain, Region) else None
                 points = points_read(atom, region, {})
                 for formula, along in zip(atoms[atom.member][0].point, points.T, strict=True):
                     reach[formula] += [along.min(), along.max()]
-    return reach, orders
+    return reach, orders, shaped

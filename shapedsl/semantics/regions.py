@@ -63,6 +63,9 @@ def region_over(
     written = node or tree.Name(span, "K")
     meant = _density_region(written, forms, context) or written
     boxes = BoxReader(context, axes, data_box).of(meant)
+    if 0 < (spare := len(axes) - len(boxes[0].lower)) <= _possible_labels(forms, context.scope):
+        low, high = (Number(0.0),) * spare, (Number(1.0),) * spare
+        boxes = [replace(b, lower=b.lower + low, upper=b.upper + high) for b in boxes]
     if len(boxes[0].lower) != len(axes):
         has = counted(len(boxes[0].lower), "axis", "axes")
         verb = "runs" if len(axes) == 1 else "run"
@@ -82,6 +85,15 @@ def region_over(
             _check_point(atom, context.scope.atom_spans.get(atom, span))
     _warn_of_axis_order(region, forms, context.scope, written.span)
     return region
+
+
+def _possible_labels(forms: Sequence[Form], scope: Scope) -> int:
+    """How many axes may turn out to be labels, which take no interval, once the data are known."""
+    if all(table in scope.schema for table in scope.tables):
+        return 0
+    names = {atom.member.function for atom in algebra.open_evaluations(forms)}
+    bare = (name for name, own in scope.functions().items() if name in names and not own.kernel)
+    return sum(len(scope.arguments_of(name)) - 1 for name in bare if name in scope.extents)
 
 
 def _density_region(node: tree.Expr, forms: Sequence[Form], context: Context) -> tree.Expr | None:

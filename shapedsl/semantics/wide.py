@@ -10,6 +10,7 @@ from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
 from shapedsl.model.formulas import Argument, Column, Formula, Number, apply, leaves
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 from shapedsl.model.printing import name_text, value_text
+from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
 from shapedsl.semantics import algebra, codes, labels
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
@@ -158,10 +159,21 @@ def _unused_columns(
 
 
 def _shaped(statements: Sequence[tree.Stmt]) -> Iterator[str]:
-    """The arguments along which shape words run, and the functions that have one along all."""
+    """The arguments along which slopes are read, and the functions that have one read along all.
+
+    A total may hold any function, and counts as `*`.
+    """
+    totals = {"predicted", *(n.name.name for n in statements if isinstance(n, tree.LetDecl))}
     for node in (node for statement in statements for node in statement.walk()):
-        if isinstance(node, tree.Shape):
-            yield from (word.along.name if word.along else node.subject.text for word in node.words)
+        if isinstance(node, tree.Call) and node.callee.is_word("diff"):
+            yield from (x.text.strip("`") for x in node.operands[1:])
+        elif isinstance(node, tree.Shape):
+            is_function = isinstance(node.subject, tree.Name) and node.subject.name not in totals
+            for word in node.words:
+                if word.along:
+                    yield word.along.name
+                elif (entry := SHAPE_WORDS.get(word.word.name)) and entry.order:
+                    yield node.subject.text if is_function else "*"
 
 
 def _is_own_name(statements: Sequence[tree.Stmt], scope: Scope) -> bool:
@@ -264,11 +276,16 @@ def check_gaps(part: Part, context: Context) -> None:
         for atom in atoms
     )
     is_let = any(isinstance(scope.declarations.get(name), tree.LetDecl) for name in named)
-    is_running = context.running or labels.levels_in_force(context)
-    is_total = is_running and (has_level or is_let or PREDICTED in named)
-    read = (scope.gapped.get(atom, ()) for atom in atoms if is_total)
-    if names := [name for own in read if has_level or own[1:] for name in own]:
-        lacked = listing(dict.fromkeys(names), "or")
+    read = {scope.gapped.get(atom, ()) for atom in atoms}
+    is_total = has_level or is_let or PREDICTED in named or len(read) > 1
+    lacking = {name for own in read if is_total and (has_level or own[1:]) for name in own}
+    # A factor's levels also stand in for those of the same label in a function, but for its gap.
+    members = (member for form in part.forms for member in form.members())
+    shared = {c.name for m in members for c in scope.label_slots.get(m.function, {}).values()}
+    shared &= {name for own in scope.gapped.values() for name in own}
+    lacking |= {name for name in shared if SYMBOL_PREFIX + name in context.indices}
+    if lacking and (context.running or labels.levels_in_force(context)):
+        lacked = listing(sorted(lacking), "or")
         message = f"this would not cover the rows that lack {lacked}, which `missing keep` keeps"
         advice = "make those columns arguments of a function, or write `missing drop`"
         raise error(codes.BAD_WIDE, message, part.written, advice)
@@ -352,7 +369,7 @@ def _label_slots(
         j: labels.labelled(given[j], scope, span, MOST_LEVELS)
         for j in levels
         if j in texts
-        or (is_wide and not scope.shaped & {name, given[j].name, declared.parameters[j].name})
+        or (is_wide and not scope.shaped & {"*", name, given[j].name, declared.parameters[j].name})
     }
 
 

@@ -166,7 +166,8 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         """The completed model, which keeps missing values if a feature that it reads has any."""
         table = open_new_table(self._features(X), DEFAULT_TABLE, ())
         labelled = [name for name in names.features if table.holds_labels(name)]
-        for name in (name for name in labelled if name in clauses.signs):
+        texts = [x for x in labelled if any(isinstance(v, str) for v in table.labels(x).values)]
+        for name in (name for name in texts if name in clauses.signs):
             message = f"`monotonic_cst` constrains `{name}`, whose labels have no order"
             raise bad_parameter(message, "give it as numbers, or leave it free")
         known = self.params if isinstance(self.params, Mapping) else None
@@ -183,7 +184,6 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         for name, count in gaps.items():
             message = f"`{name}` has a missing value (NaN) in {counted(count, 'row')}"
             raise unsuitable_data(message, f"{advice} use an imputer")
-        texts = [x for x in labelled if any(isinstance(v, str) for v in table.labels(x).values)]
         if texts and not draft.has_terms:
             raise unsuitable_data(f"`{texts[0]}` holds labels", f"{advice} use an encoder")
         return draft.completed(names, replace(clauses, is_narrow=True))

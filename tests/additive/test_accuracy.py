@@ -41,6 +41,26 @@ def test_a_step_is_kept_sharp():
     assert fit.predict(near) == pytest.approx([0, 2], abs=0.1)
 
 
+@pytest.mark.parametrize("count", [400, 20_000])
+@pytest.mark.parametrize(
+    ("shape", "values", "effects"),
+    [
+        ("increasing", range(5), [0, 0, 0, 2, 2]),
+        ("increasing", [0, 1, 2, 5, 10, 100], [0, 2, 2.1, 2.2, 3, 3]),
+        ("increasing", range(25), [0] * 12 + [2] * 13),
+        ("convex", range(5), [0, 0, 0, 1, 2]),
+    ],
+)
+def test_a_true_shape_along_few_values_costs_nothing(shape, values, effects, count):
+    rng = np.random.default_rng(0)
+    places = rng.integers(len(values), size=count)
+    true = np.take(effects, places)
+    rows = {"m": np.take(values, places), "y": true + rng.normal(0, 0.1, count)}
+    fit = solve(f"fit y ~ f(*); f {shape} in m", rows)
+    # Twice the error of a mean for each value, and what a rounded corner loses.
+    assert rms(fit.predict(rows) - true) < 0.2 * np.sqrt(len(values) / count) + 0.005
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_weak_effect_on_rare_claims_is_found_and_survives_its_shape(seed):
     rng, count = np.random.default_rng(seed), 100_000

@@ -39,6 +39,7 @@ def table():
     columns |= {"labour": 2 + 3 * x, "capital": 5 + 3 * z, "output": np.sqrt(4 + x + z)}
     columns |= {"income": 400 + 2000 * x, "foodexp": 300 + 200 * y}
     columns |= {"time": 10 * x, "altitude": 100 * y, "eruptions": 1.5 + 2 * x}
+    columns |= {"default": columns["died"], "seniority": z}
     return pd.DataFrame(columns | {"y": y})
 
 

@@ -37,6 +37,13 @@ def test_a_star_is_every_column_that_the_fit_does_not_use():
         (f"fit y ~ f(a) + factor(kind) * a {KEPT}", "E237", "lack `a` or `kind`"),
         (f"fit y ~ f(a) + linear(a * b) {KEPT}", "E237", "lack `a` or `b`"),
         (f"fit y ~ linear(a) + factor(kind) * a {KEPT}", "E237", "lack `a` or `kind`"),
+        (f"fit y ~ f(a, kind) + factor(kind) {KEPT}", "E237", "lack `kind`"),
+        (f"fit y ~ f(a) + random(kind) * a + factor(kind) {KEPT}", "E237", "lack `kind`"),
+        (
+            "fit y ~ f(a) + factor(kind) * a missing keep; f(a) + factor(kind) * a increasing",
+            "E237",
+            "lack `a` or `kind`",
+        ),
         ("fit y ~ f(a) + linear(b) missing keep; predicted >= 0", "E237", "lack `b`"),
         (
             "function f(a); let t(a, kind) = f(a) + factor(kind)\n"
@@ -56,6 +63,13 @@ def test_a_slope_is_kept_beside_terms_that_may_be_missing():
     assert solve(f"fit y ~ f(a) + linear(a) + factor(kind) {KEPT}", ROWS).certificate.proved
 
 
+def test_a_label_takes_no_interval():
+    fit = solve("fit y ~ f(kind, a); f >= 3 on [0.8, 1]", ROWS)
+    assert fit.predict({"kind": [*"uvwx", "new", None], "a": [0.8] * 6}).min() >= 3
+    with pytest.raises(shapedsl.ModelError, match="E217"):
+        solve("fit y ~ f(c, a); f >= 3 on [0.8, 1]", ROWS)
+
+
 def test_many_numbers_with_a_ridge_get_a_kernel():
     fit = solve("fit y ~ f(a, b, c, d) ridge 0.01", ROWS)
     assert "W207" in codes(fit) and fit.hyperparameters["f"]["kernel"].startswith("gaussian")
@@ -63,7 +77,13 @@ def test_many_numbers_with_a_ridge_get_a_kernel():
 
 @pytest.mark.parametrize(
     "text",
-    ["f(code); f increasing", "f(c, code) ridge 0.01", "f(a, b, c, code); f increasing in code"],
+    [
+        "f(code); f increasing",
+        "f(c, code) ridge 0.01",
+        "f(a, b, c, code); f increasing in code",
+        "f(a, b, c, code); predicted increasing",
+        "f(a, b, c, code); diff(f, code) >= 0",
+    ],
 )
 def test_categories_that_are_numbers_stay_numbers_where_the_model_needs_that(text, tmp_path):
     fit, plain = (solve(f"fit y ~ {text}", own) for own in (ROWS, ROWS.astype({"code": float})))

@@ -124,9 +124,9 @@ def test_a_ridge_asks_for_a_gaussian_kernel():
         ({"monotonic_cst": {"a": 2}}, TABLE, "must be -1, 0 or 1, not 2"),
         ({"monotonic_cst": {"a": 1, 0: -1}}, TABLE, "two values"),
         ({"monotonic_cst": "a"}, TABLE, "must be a dict"),
-        ({"monotonic_cst": {"grade": 1}}, TABLE, "`grade`, whose labels have no order"),
+        ({"monotonic_cst": {"kind": 1}}, TABLE, "`kind`, whose labels have no order"),
         ({"kernel": "gaussian"}, NUMBERS, r"E682.*`in \(b\)` has a missing value"),
-        ({"ridge": 1.0}, TABLE[["a", "grade"]], "E682.*`grade` holds labels"),
+        ({"ridge": 1.0}, TABLE[["a", "kind"]].fillna("z"), "E682.*`kind` holds labels"),
     ],
 )
 def test_a_refusal_names_its_cause(settings, X, said):
