@@ -139,9 +139,9 @@ def _unused_columns(
                 declared[node.name] = replace(let, body=let.name, parameters=())
                 pending += [let.body] * (let.body is not let.name)
     tables = [t for t in scope.tables if all(own in (t, None) for own in used.values())]
+    shapes = (n for s in statements for n in s.walk() if isinstance(n, tree.ShapeWord))
+    names = [word.along.name for word in shapes if word.along]
     if not all(table in scope.schema for table in tables):
-        shapes = (n for s in statements for n in s.walk() if isinstance(n, tree.ShapeWord))
-        names = [word.along.name for word in shapes if word.along]
         return [tree.ColumnName(span, name) for name in dict.fromkeys([*names, "x_", "z_"])]
     known = [name for name in used if scope.tables_with(name)]
     tables = [t for t in tables if all(name in scope.schema[t] for name in known)]
@@ -152,7 +152,10 @@ def _unused_columns(
     header = scope.schema[tables[0]]
     taken = {own_name(header, name) for name in known}
     table = tables[0] if len(scope.tables) > 1 else None
-    if columns := [tree.ColumnName(span, name, table) for name in header if name not in taken]:
+    # A column answers to any case and spacing, so its argument is spelt as the model spells it.
+    spelt = {own_name(header, name): name for name in names if name in header}
+    left = (spelt.get(name, name) for name in header if name not in taken)
+    if columns := [tree.ColumnName(span, name, table) for name in left]:
         return columns
     message = "`*` stands for the columns that the fit does not otherwise use, and there are none"
     raise error(codes.BAD_WIDE, message, span)

@@ -63,6 +63,14 @@ def test_a_slope_is_kept_beside_terms_that_may_be_missing():
     assert solve(f"fit y ~ f(a) + linear(a) + factor(kind) {KEPT}", ROWS).certificate.proved
 
 
+def test_a_shape_may_spell_a_starred_column_in_another_case(tmp_path):
+    rows = ROWS.rename(columns={"a": "Annual Income"})
+    solve("fit y ~ f(*); f increasing in annual_income", rows).save(tmp_path / "own.fit")
+    expected = solve("fit y ~ f(*); f increasing in a", ROWS).predict(ROWS)
+    with pytest.warns(shapedsl.ShapeWarning, match="W312"):
+        assert shapedsl.load_fit(tmp_path / "own.fit").predict(rows) == pytest.approx(expected)
+
+
 def test_a_label_takes_no_interval():
     fit = solve("fit y ~ f(kind, a); f >= 3 on [0.8, 1]", ROWS)
     assert fit.predict({"kind": [*"uvwx", "new", None], "a": [0.8] * 6}).min() >= 3
