@@ -96,3 +96,37 @@ def test_joint_convexity_is_refuted_by_a_saddle():
     saddle = np.outer([0, 0.5, 1, 0], [0, 0.5, 1, 0])
     assert checked("f convex in a; f convex in b", saddle).verdict == "proved"
     assert checked("f convex", saddle).verdict == "violated"
+
+
+def test_wide_quantiles_that_cross_at_one_level_are_rejected():
+    rows = table(400).assign(y=lambda own: own["y"] * (own["kind"] != "u"))
+    text = "function q[t in {0.2, 0.8}](*); fit y ~ q[t](*) loss pinball(t); q noncrossing"
+    fit = solve(text, rows[["a", "kind", "y"]])
+    estimate = estimate_of(fit)
+    (low, lower), (high, _) = estimate.functions.items()
+    # The upper one is the lower one plus 1, less 1.5 at the level "w".
+    kernel = replace(lower.kernel, effects=(Effect((1,), ((),)),))
+    flat = replace(lower, kernel=kernel, coefficients=np.zeros(6), constant=0.0)
+    dipped = replace(flat, coefficients=-1.5 * np.eye(6)[2], constant=1.0)
+    altered = replace(estimate, functions={low: flat, high: dipped})
+    (check,) = certify(fit._record.problem, altered).checks
+    assert check.verdict == "violated" and 'kind = "w"' in check.part
+    assert check.amount == pytest.approx(0.5)
+
+
+def test_a_random_slope_that_undoes_a_main_effect_is_rejected():
+    rows = table(800).assign(y=lambda own: own["a"] * np.where(own["kind"] == "v", -1, 2))
+    fit = solve("fit y ~ f(a) + random(kind) * a", rows)
+    (check,) = fit.verify("predicted increasing in a").checks
+    assert check.verdict == "violated" and 'kind = "v"' in check.part
+    assert check.amount == pytest.approx(1, abs=0.01)
+
+
+def test_a_written_pair_that_undoes_another_is_rejected():
+    """The slope of a + ab − 3ac along a is least, −2, at b = 0 and c = 1."""
+    rows = table(800).assign(y=lambda own: own["a"] * (1 + own["b"] - 3 * own["c"]))
+    text = """function f(a, b); function g(a, c); let t(a, b, c) = f(a, b) + g(a, c)
+    fit y ~ t(a, b, c); t >= -10"""
+    (check,) = solve(text, rows).verify("t increasing in a").checks
+    assert check.verdict == "violated" and check.witness["b"] < 0.1 < 0.9 < check.witness["c"]
+    assert check.amount == pytest.approx(2, rel=0.1)
