@@ -179,8 +179,7 @@ def _loosened(regression: Regression, posterior: Posterior, weights: Array) -> b
 def _widen(regression: Regression, constrained: Collection[object]) -> None:
     """A weight that the data have no use for may still be needed to meet a constraint."""
     for term in regression.terms:
-        least = _LEAST_FREEDOM * regression.dispersion / regression.sums.curvature
-        least *= regression.unit(term) / regression.spread**2
+        least = _LEAST_FREEDOM / regression.information(term)
         is_needed = term.owner in constrained and not term.is_chosen
         if is_needed:
             term.variances = np.maximum(term.variances, 10 * least)

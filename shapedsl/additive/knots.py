@@ -71,14 +71,8 @@ def _jumps(regression: Regression, term: Term) -> Indices:
     slopes = np.diff(term.patterns[0].bins[:-1] @ term.weights) / widths
     beside = np.pad(np.abs(slopes), 1, "reflect")
     excess = np.maximum(np.abs(slopes) - _STEEPER * np.minimum(beside[2:], beside[:-2]), 0) * widths
-    errors = 1 / np.maximum(_information(regression, term) * shares[:-1], 1e-300)
+    errors = 1 / np.maximum(regression.information(term) * shares[:-1], 1e-300)
     return np.flatnonzero(excess**2 > _JUMP * (errors[1:] + errors[:-1]))
-
-
-def _information(regression: Regression, term: Term) -> float:
-    """What all the rows together know of one value of a term."""
-    information = regression.sums.curvature / regression.dispersion
-    return information * regression.spread**2 / regression.unit(term)
 
 
 def drop_spare_knots(regression: Regression) -> None:
@@ -91,7 +85,7 @@ def drop_spare_knots(regression: Regression) -> None:
         assert isinstance(own, Numbers) and fine.axis is not None
         if len(_jumps(regression, term)):
             continue
-        information = _information(regression, term)
+        information = regression.information(term)
         for spans in (n for n in _FEWER_SPANS if n < len(own.knots) - 1):
             if place in paired and spans < SIDE_SPANS[2]:
                 continue

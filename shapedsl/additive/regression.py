@@ -81,6 +81,10 @@ class Regression:
         """The variance of a weight that would explain the whole response."""
         return self.spread**2 / (float(np.mean(self.sum.on_rows(term.multiplier) ** 2)) or 1.0)
 
+    def information(self, term: Term) -> float:
+        """What all the rows together know of one value of a term."""
+        return self.sums.curvature / self.dispersion * self.spread**2 / self.unit(term)
+
     @property
     def unexplained(self) -> float:
         """Twice the loss, in units of the dispersion."""

@@ -45,7 +45,7 @@ class Draws:
 def draw(record: Record, count: int, seed: int, options: Options) -> Draws:
     """`record` holds its training rows."""
     check_scheduler(options.scheduler)
-    if record.outcome.solver == "additive":
+    if record.outcome.is_additive:
         with (own := replace(options, method=record.outcome.method)).enforced():
             return Draws(
                 tuple(posterior_draws(record.problem, own, count, seed)), 0, 0, False, False

@@ -80,3 +80,8 @@ class Outcome:
     solves: int = 0
     warnings: tuple[Diagnostic, ...] = ()
     whole_line: tuple[str, ...] = ()
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether the fit was solved term by term, as a wide function or a large sum is."""
+        return self.solver == "additive"

@@ -1,6 +1,5 @@
 """A wide function taken apart into its constant, its main effects and its pairs."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ZERO
 from shapedsl.model.kernels import Wide
+from shapedsl.spaces.wide import effect_tables
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,10 @@ def effect_of(fitted: Expansion, axes: tuple[int, ...]) -> Expansion:
     """A main effect or a pair, as a function of its own arguments. It is 0 if there is none."""
     wide, own = fitted.kernel, tuple(range(len(axes)))
     assert isinstance(wide, Wide)
-    ends = np.cumsum([0, *(math.prod(wide.shape_of(effect)) for effect in wide.effects)])
-    places = [j for j, effect in enumerate(wide.effects) if effect.axes == axes]
-    effects = tuple(replace(wide.effects[j], axes=own) for j in places)
+    found = [pair for pair in effect_tables(fitted) if pair[0].axes == axes]
+    effects = tuple(replace(effect, axes=own) for effect, _ in found)
     kernel = Wide(own, tuple(wide.levels[axis] for axis in axes), wide.degree, effects)
-    tables = np.concatenate([[], *(fitted.coefficients[ends[j] : ends[j + 1]] for j in places)])
+    tables = np.concatenate([[], *(table.ravel() for _, table in found)])
     flat = np.zeros(len(axes))
     return replace(
         fitted, kernel=kernel, coefficients=tables, constant=0.0, slopes=flat, origin=flat

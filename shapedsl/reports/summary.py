@@ -40,14 +40,14 @@ _LONGEST_CALL, _TERMS_SHOWN = 60, 20
 
 def summary(record: Record, certificate: Certificate, choices: bool = False) -> str:
     """With `choices`, what was chosen is written out however long it is."""
-    is_sum = record.outcome.solver == "additive"
+    is_sum = record.outcome.is_additive
     sections = [
         _headline(record, certificate),
         aligned([*_data_lines(record), *_reading_lines(record), *_objective_lines(record)]),
         aligned([*trajectory_lines(record.model)]),
         _function_table(record),
         aligned([*_continuation_lines(record), *_wide_lines(record)]),
-        importance_table(record, _TERMS_SHOWN) if is_sum else [],
+        _importance_table(record) if is_sum else [],
         _choice_lines(record, choices),
         _term_table(record),
         _value_table(record),
@@ -66,12 +66,12 @@ def call_text(name: str, arguments: Sequence[str]) -> str:
     return f"{name}({', '.join(shown)}{f', and {more} more' * bool(more)})"
 
 
-def importance_table(record: Record, most: int | None = None) -> list[str]:
+def _importance_table(record: Record) -> list[str]:
     """The terms that vary, the most important first."""
     found = [pair for pair in (importance_if_known(record) or {}).items() if pair[1]]
     rows = [
         (name, figure(value, 3), "#" * round(_TERMS_SHOWN * share) if 0 < share <= 1 else "")
-        for name, value in found[:most]
+        for name, value in found[:_TERMS_SHOWN]
         for share in [value / found[0][1]]
     ]
     lines = aligned(rows, ("term", "importance", ""))

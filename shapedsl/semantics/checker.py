@@ -18,6 +18,7 @@ from shapedsl.semantics import (
     declarations,
     extrapolation,
     functions,
+    gaps,
     implied,
     interpolation,
     matrices,
@@ -25,6 +26,7 @@ from shapedsl.semantics import (
     objectives,
     predicted,
     regions,
+    shorthands,
     terms,
     trajectories,
     wide,
@@ -145,7 +147,7 @@ class _Checker:
         predicted.declare(scope)
         declared = self._each(scope.functions().values(), functions.function)
         declared += [trajectories.function(nodes[0], system, scope) for system in systems]
-        fits = [wide.with_manner(fit, scope) for fit in fits]
+        fits = [gaps.with_manner(fit, scope) for fit in fits]
         scope.atom_spans.clear()
         for fit in fits:
             with scope.report.catching():
@@ -160,7 +162,7 @@ class _Checker:
         goals += interpolation.roughness(exact, fits, declared)
         scope.implied_constraints += map(interpolation.equality, exact)
         stated = self._written(tree.ConstraintStmt)
-        conditions = self._constraints([s for s in stated if wide.is_checkable(s, scope)])
+        conditions = self._constraints([s for s in stated if shorthands.is_checkable(s, scope)])
         conditions += self._implied_constraints()
         self._each(scope.declarations.values(), self._check_unused)
         manners = self._written(tree.ExtrapolateStmt)
@@ -236,7 +238,8 @@ class _Checker:
     def _declare(self) -> tuple[list[tree.FitStmt], list[tree.FunctionDecl]]:
         scope = self.scope
         declarations.declare_tables(self.statements, scope)
-        statements = self.statements = wide.written_out(self.statements, scope)
+        statements = self.statements = shorthands.written_out(self.statements, scope)
+        wide.survey(statements, scope)
         declarations.declare_names(statements, scope)
         trajectories.declare_outputs(statements, scope)
         fits = [

@@ -15,7 +15,7 @@ from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import is_complete, is_spline
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, codes, matrices, predicted, regions, rows, wide
+from shapedsl.semantics import algebra, codes, gaps, matrices, predicted, regions, rows, wide
 from shapedsl.semantics.conditions import claims
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.convexity import CONCAVE, check_curvature, first_nonlinear
@@ -132,7 +132,7 @@ def _parts_at(node: tree.ConstraintStmt, context: Context) -> list[Part]:
     parts = [replace(own, label=own.label + levels) for own in _with_domains(parts, node, context)]
     if PREDICTED in context.mentions.written:
         parts = [_straightened(part, node, context.scope) for part in parts]
-    each(lambda part: wide.check_gaps(part, context), parts)
+    each(lambda part: gaps.check_gaps(part, context), parts)
     each(lambda part: _check_part(part, part.written or node.body, context.scope), parts)
     return [side for part in parts for side in _softenable(part)] if node.softening else parts
 

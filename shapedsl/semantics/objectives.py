@@ -12,7 +12,7 @@ from shapedsl.model.levels import indicated
 from shapedsl.model.losses import LOSSES, Density, Squared
 from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Box, Region
-from shapedsl.semantics import algebra, codes, labels, regions, rows, terms, wide
+from shapedsl.semantics import algebra, codes, gaps, labels, regions, rows, terms
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
 from shapedsl.semantics.functions import check_smoothness
@@ -38,7 +38,7 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     with report.catching():
         ridge = context.nonnegative(node.ridge, "a ridge") if node.ridge else None
     with report.catching():
-        wide.keeps_missing(node)
+        gaps.keeps_missing(node)
     with report.catching():
         written = dict(context.for_each(indices, node.span, lambda inner: _output(node, inner)))
         outputs = [*written.values()]

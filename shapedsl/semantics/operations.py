@@ -20,11 +20,7 @@ from shapedsl.semantics.report import error
 from shapedsl.syntax import tree
 
 _LOG_BASES = {"log10": 10.0, "log2": 2.0}
-ELEMENTARY = (
-    *(name for name in UNARY if name != "neg"),
-    "tan",
-    *_LOG_BASES,
-)
+ELEMENTARY = (*(name for name in UNARY if name != "neg"), "tan", *_LOG_BASES)
 # What is left of an entry, beside its row and column, when only rounding keeps it from zero.
 _ROUNDING = Fraction(1, 10**13)
 

@@ -12,10 +12,10 @@ from typing import TypeAlias, TypeGuard, TypeVar
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import Constraint, Output, TableSource, TermKind, Trend
 from shapedsl.model.forms import Atom, Evaluation, Form, IndexValue, Variable
-from shapedsl.model.formulas import Column, Formula, Number, Operation
+from shapedsl.model.formulas import Column, Formula, Number
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import Kernel, LinearSystem
-from shapedsl.model.levels import indicated
+from shapedsl.model.levels import gated
 from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
 from shapedsl.model.wide import ANY_LEVEL
@@ -35,6 +35,7 @@ REDUCTIONS = ("sum", "mean", "min", "max")
 PREDICTED = "`predicted"
 DERIVATIVE = re.compile(r"d([1-9][0-9]{0,5})?(.+)")
 # A column and the place of one of its levels; None stands for every row.
+# A level outside of which a coefficient is zero.
 _Gate = tuple[Column, int] | None
 
 
@@ -52,7 +53,7 @@ class RightSide:
         self.labelled = {column.name: column for column in self.columns if column.levels}
         self._terms: dict[_Gate, list[int]] = {}
         for place, (_, coefficient) in enumerate(form.terms):
-            self._terms.setdefault(_gate(coefficient), []).append(place)
+            self._terms.setdefault(next(iter(gated(coefficient)[0]), None), []).append(place)
 
     def at(
         self, inputs: Mapping[str, Formula], levels: Mapping[str, IndexValue], over_rows: bool
@@ -93,15 +94,6 @@ def _at_any_level(form: Form) -> Form:
         return replace(atom, point=tuple(point))
 
     return Form(tuple((free(atom), factor) for atom, factor in form.terms), form.constant)
-
-
-def _gate(coefficient: Formula) -> _Gate:
-    """A level outside of which the coefficient is zero."""
-    if found := indicated(coefficient):
-        return found
-    if isinstance(coefficient, Operation) and coefficient.name in ("mul", "neg"):
-        return next(filter(None, map(_gate, coefficient.operands)), None)
-    return None
 
 
 @dataclass(frozen=True)

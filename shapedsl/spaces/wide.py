@@ -1,5 +1,6 @@
 """A fitted wide function at work. Prediction needs this, so it loads no SciPy."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -18,7 +19,7 @@ def effect_tables(fitted: Expansion) -> Iterator[tuple[Effect, Array]]:
     assert isinstance(wide, Wide)
     for effect in wide.effects:
         shape = wide.shape_of(effect)
-        stop = start + int(np.prod(shape))
+        stop = start + math.prod(shape)
         yield effect, fitted.coefficients[start:stop].reshape(shape)
         start = stop
 

@@ -82,7 +82,8 @@ def holds_labels(schema: Mapping[str, Iterable[str]], table: str, name: str) -> 
 
 def own_name(names: Iterable[str], name: str) -> str:
     """How the header spells a column."""
-    return next(iter(ColumnNames(names).matches(name)), name)
+    header = names if isinstance(names, ColumnNames) else ColumnNames(names)
+    return next(iter(header.matches(name)), name)
 
 
 def _key(name: str) -> str:

@@ -74,7 +74,7 @@ def figures(record: Record, certificate: Certificate) -> Markup:
 
 def terms_table(record: Record, most: int | None = None) -> Markup:
     """The terms of a large sum, by importance. Any other fit has none."""
-    found = importance_if_known(record) if record.outcome.solver == "additive" else None
+    found = importance_if_known(record) if record.outcome.is_additive else None
     rows = [(name, figure(value, 3)) for name, value in (found or {}).items() if value]
     if more := len(rows) - len(rows[:most]):
         rows[most:] = [(f"and {more} more", "")]

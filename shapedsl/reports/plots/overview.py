@@ -57,7 +57,7 @@ def panels_of(scene: Scene) -> list[Panel]:
 
 def _statement_panels(scene: Scene) -> Iterator[Panel]:
     """A large sum leads with what judges it as a whole, since its last terms may find no room."""
-    is_sum = scene.record.outcome.solver == "additive"
+    is_sum = scene.record.outcome.is_additive
     importance = (is_sum and importance_if_known(scene.record)) or {}
     ranks = {name: rank for rank, name in enumerate(importance)}
     groups = [*output_groups(scene)]
