@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,9 @@ from shapedsl.tables import (
 if TYPE_CHECKING:
     from shapedsl.fits import Fit
     from shapedsl.listing import Compilation
-    from shapedsl.studies import Comparison, Equivalence, PenaltyPath, Subject
+    from shapedsl.records import Record
+    from shapedsl.solving import Solved
+    from shapedsl.studies import Comparison, Equivalence, PenaltyPath, ShapeTests, Subject
 
 
 # Studies compare losses that differ by far less than a solve's usual gap.
@@ -127,16 +129,53 @@ class Model(ModelBuilder):
             >>> model.solve(data).certificate.proved
             True
         """
-        with (chosen := Options.of(options)).enforced():
-            bound, solved = driver.run(self._source(), self._tables(data), _params(params), chosen)
-        from shapedsl import fits, records
+        from shapedsl import fits, inference
 
-        found = bound.problem, bound.facts, solved.estimate, solved.outcome
-        fit = fits.Fit(records.record_solve(*found, self._path), solved.certificate)
+        with (chosen := Options.of(options)).enforced():
+            record, solved = self._solved(self._source(), data, params, chosen)
+            found = inference.contradictions(record)
+        outcome = replace(record.outcome, warnings=(*record.outcome.warnings, *found))
+        fit = fits.Fit(replace(record, outcome=outcome), solved.certificate)
         fits.warn_caller(fit.warnings)
         if solved.failure is not None:
             raise SolveError(solved.failure, fit=fit)
         return fit
+
+    def test(
+        self,
+        data: object = None,
+        params: Params | None = None,
+        *,
+        cluster: str | None = None,
+        draws: int = 1999,
+        seed: int = 0,
+        **options: Any,
+    ) -> "ShapeTests":
+        """Test whether the truth obeys each constraint, by a bootstrap of the loss ratio.
+
+        Args:
+            data, params: As for `solve`.
+            cluster: A column. Rows with one value of it may be dependent.
+            draws: The most replicates. No p-value is below about 2 over this.
+            seed: That of the replicates.
+            options: `gap`, `solver`, `time_limit`, `jobs` or `scheduler`.
+
+        Returns:
+            Each constraint's p-value, and where the data disagree with it.
+
+        Example:
+            >>> shapedsl.parse("fit y ~ f(x); f decreasing").test(data).p_values["c1"] < 0.01
+            True
+        """
+        from shapedsl import fits, inference, studies
+        from shapedsl.inference.requests import require_for_tests
+
+        require_for_tests(draws, seed, cluster)
+        with (chosen := Options.of(options, FOR_STUDIES)).enforced():
+            record, _ = self._solved(studies.hardened(self._source()), data, params, chosen)
+            found = inference.tests_of(record, draws, seed, cluster, chosen)
+        fits.warn_caller(record.outcome.warnings)
+        return studies.ShapeTests(self._name, found, int(draws), int(seed))
 
     def compile(
         self, data: object = None, params: Params | None = None, **options: Any
@@ -275,6 +314,15 @@ class Model(ModelBuilder):
 
     def _tables(self, data: object) -> driver.Tables:
         return resolve(semantics.table_sources(self._source()), data, self._directory())
+
+    def _solved(
+        self, source: Source, data: object, params: Params | None, options: Options
+    ) -> "tuple[Record, Solved]":
+        bound, solved = driver.run(source, self._tables(data), _params(params), options)
+        from shapedsl.records import record_solve
+
+        found = bound.problem, bound.facts, solved.estimate, solved.outcome
+        return replace(record_solve(*found, self._path), unknowns=solved.unknowns), solved
 
     def _bind(self, data: object, params: Params | None = None) -> driver.Bound:
         tables = self._tables(data)

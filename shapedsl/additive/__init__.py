@@ -1,5 +1,5 @@
 """The solver for wide functions and large sums: it chooses, fits and proves them term by term."""
 
-from shapedsl.additive.solving import posterior_draws, solve
+from shapedsl.additive.solving import solve, unknowns
 
-__all__ = ["posterior_draws", "solve"]
+__all__ = ["solve", "unknowns"]

@@ -27,17 +27,14 @@ _TETHER = 1e5
 class Solution:
     """The figures of the fit that the regressions' weights now hold.
 
-    `unit` is what the objective rises by for half a unit of χ², and `blame` has each condition's
-    cost in those. The `posteriors` are those of the fit without constraints.
+    `unit` is what the objective rises by for half a unit of χ².
     """
 
     objective: float
     shortfall: float
     is_met: bool
     unit: float
-    blame: Array
     cuts: Cuts
-    posteriors: Sequence["_Tethered"]
 
 
 class _Tethered(Posterior):
@@ -67,12 +64,6 @@ class _Tethered(Posterior):
         own = weights.copy()
         own[self._aliased] = 0
         return super().penalty(own)
-
-    def held(self) -> Posterior:
-        """With the aliased weights where they are."""
-        prior = self._own.prior()
-        prior[self._aliased] = 0
-        return Posterior(self.quadratic, prior, self._own.dispersion)
 
 
 def constrain(
@@ -143,7 +134,7 @@ def constrain(
         for own, goal in zip(regressions, goals, strict=True):
             own.weights = own.weights if is_feasible else goal
     is_met = is_feasible and shortfall <= allowed
-    return Solution(objective, shortfall, is_met, unit, cuts.blame(mean), cuts, posteriors)
+    return Solution(objective, shortfall, is_met, unit, cuts)
 
 
 def _mean(posteriors: Sequence[_Tethered], last: Sequence[Array]) -> Array:

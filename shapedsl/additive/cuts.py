@@ -61,11 +61,6 @@ class Cuts:
         """What the margins add to the objective."""
         return float(self.multipliers @ self._margins())
 
-    def blame(self, mean: Array) -> Array:
-        """Each condition's share in what the constraints add to the objective."""
-        shares = self.forces * (self._goals - self._rows @ mean) / 2
-        return np.bincount(self.owners, shares, len(self.conditions)).astype(float)
-
     def project(self, mean: Array, is_hasty: bool) -> tuple[Array, bool]:
         """The weights, and whether they meet every condition. In haste, few rows are added."""
         for done in range(_HASTY_ROUNDS if is_hasty else _MOST_ROUNDS):

@@ -167,16 +167,6 @@ class Posterior:
         scaled = self.quadratic.reduced(pulls)[self.is_on] * self.roots
         return self.coloured(self._inverse @ scaled, pulls)
 
-    def draw(self, generator: np.random.Generator) -> Array:
-        """Weights with this covariance. Those of crossed labels are taken as uncorrelated."""
-        size, levels = self.quadratic.size, self.quadratic.levels
-        pulls = np.zeros(size + (len(levels.ridges) if levels else 0))
-        found = self.coloured(generator.standard_normal(len(self.roots)), pulls)
-        if levels:
-            curvatures = levels.inner.diagonal() + levels.ridges
-            found[size:] += generator.standard_normal(len(curvatures)) / np.sqrt(curvatures)
-        return found
-
     def penalty(self, weights: Array) -> float:
         dense, levels = np.split(weights, [self.quadratic.size])
         scaled = dense[self.is_on] / self.roots

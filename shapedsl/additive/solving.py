@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from shapedsl.additive.constrained import Solution, constrain
 from shapedsl.additive.estimates import estimate_of
 from shapedsl.additive.knots import drop_spare_knots
 from shapedsl.additive.pairs import choose_terms
+from shapedsl.additive.priors import unknowns_of
 from shapedsl.additive.regression import Regression
 from shapedsl.additive.terms import Sum
 from shapedsl.binding.identification import distinct_cases
@@ -19,7 +19,6 @@ from shapedsl.diagnostics import Diagnostic
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel
-from shapedsl.model.clock import allowing
 from shapedsl.model.fitted import Estimate
 from shapedsl.model.freedom import Freedom
 from shapedsl.model.kernels import Wide
@@ -32,26 +31,24 @@ from shapedsl.parallel import Deadline, progress
 from shapedsl.refine import codes
 from shapedsl.solving import Solved
 from shapedsl.solving.searching import overflow_refused
+from shapedsl.spaces.unknowns import Unknowns
 from shapedsl.verify import certify
 
 # Of the time that is left, the share in which pairs are looked for.
 _CHOOSING_SHARE = 1 / 4
-# The data contradict a shape that costs so many half-units of χ², and this share of what the
-# fit explains.
-_PLAIN_COST, _PLAIN_SHARE = 20.0, 0.02
 
 
 def solve(problem: Problem, options: Options) -> Solved:
     started, plan = time.perf_counter(), Plan.of(problem.model, options)
     with _fitted(problem, options, plan) as (regressions, solution):
-        estimate = estimate_of(problem, regressions, plan)
+        estimate, chosen = estimate_of(problem, regressions, plan), unknowns_of(regressions)
     proving = time.perf_counter()
     with progress("proving"):
         certificate = certify(problem, estimate)
     checks, model, ended = certificate.checks, problem.model, time.perf_counter()
     unproved = [own for own in checks if own.verdict != "proved" and plan.promises(own.name)]
     gap = solution.shortfall / max(solution.objective, solution.unit)
-    warnings = [*model.warnings, *problem.warnings, *_contradicted(solution, regressions)]
+    warnings = [*model.warnings, *problem.warnings]
     if not solution.is_met:
         message = f"the fit may be short of the best one: it has a gap of {gap:.2g}"
         warnings.append(Diagnostic(codes.GAP_MISSED, message, None, "allow a wider `gap`"))
@@ -74,20 +71,14 @@ def solve(problem: Problem, options: Options) -> Solved:
         warnings=tuple(dict.fromkeys(warnings)),
         whole_line=tuple(own.name for own in checks if own.whole_line and own.verdict == "proved"),
     )
-    return Solved(problem, estimate, outcome, certificate, _failure(model, unproved))
+    failure = _failure(model, unproved)
+    return Solved(problem, estimate, outcome, certificate, failure, unknowns=chosen)
 
 
-def posterior_draws(problem: Problem, options: Options, count: int, seed: int) -> list[Estimate]:
-    """Fits drawn around the constrained one, with the spread that they have without constraints."""
-    plan, generator, draws = Plan.of(problem.model, options), np.random.default_rng(seed), []
-    with _fitted(problem, options, plan) as (regressions, solution), allowing(None):
-        centres = [own.weights for own in regressions]
-        posteriors = [own.held() for own in solution.posteriors]
-        for _ in range(count):
-            for own, centre, posterior in zip(regressions, centres, posteriors, strict=True):
-                own.weights = centre + own.dispersion**0.5 * posterior.draw(generator)
-            draws.append(estimate_of(problem, regressions, replace(plan, method="unconstrained")))
-    return draws
+def unknowns(problem: Problem, options: Options) -> Unknowns:
+    """Those of a saved fit, which keeps no priors: its terms are chosen again."""
+    with _fitted(problem, options, Plan.of(problem.model, options)) as (regressions, _):
+        return unknowns_of(regressions)
 
 
 @contextmanager
@@ -156,21 +147,6 @@ def _violation(check: Check) -> Violation:
     if check.verdict == "proved":
         return Violation()
     return Violation(math.nan, math.nan if check.amount is None else check.amount, math.nan)
-
-
-def _contradicted(solution: Solution, regressions: list[Regression]) -> Iterator[Diagnostic]:
-    null = sum(own.null_loss * own.loss.factor / own.weight for own in regressions)
-    least = max(_PLAIN_COST * solution.unit, _PLAIN_SHARE * (null - solution.objective))
-    for condition, cost in zip(
-        solution.cuts.conditions, solution.blame * solution.unit, strict=True
-    ):
-        if cost > least and condition.part.relation == ">=":
-            message = (
-                f"the data contradict `{condition.constraint.name}`: {condition.part.label} "
-                f"accounts for {min(cost / solution.objective, 1):.0%} of the objective"
-            )
-            advice = "the shape holds all the same; check its direction and its region"
-            yield Diagnostic(codes.CONTRADICTED_BY_DATA, message, condition.constraint.span, advice)
 
 
 def _failure(model: CheckedModel, unproved: list[Check]) -> Diagnostic | None:

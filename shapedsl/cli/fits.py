@@ -11,6 +11,7 @@ from shapedsl.cli.output import print_json, print_message
 from shapedsl.cli.tables import data_from, data_paths
 from shapedsl.diagnostics import ModelError, printable
 from shapedsl.fits import Fit
+from shapedsl.fits.findings import with_findings
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.parallel import progress
 from shapedsl.records import Record
@@ -43,11 +44,11 @@ def verify(args: Namespace) -> int:
 
 
 def plot(args: Namespace) -> None:
-    from shapedsl.inference import draws_for
+    from shapedsl.inference import Request
     from shapedsl.reports.plots import check_plot, save_plot
 
     if args.interval is not None:
-        draws_for(args.interval)
+        Request(args.interval)
     inputs, data = [args.fit, *data_paths(args.data)], data_from(args.data)
     if args.fit.suffix.lower() == ".shape":
         model = shapedsl.load(args.fit)
@@ -79,7 +80,7 @@ def report(args: Namespace) -> int:
     inputs = [args.fit, *record.inputs, *data_paths(args.data)]
     storage.check_output(args.out, inputs)
     with progress("proving"):
-        found = audit(record, data_from(args.data))
+        found = audit(with_findings(record), data_from(args.data))
     with progress("drawing"):
         page = report_page(found, args.fit.name, digest, shapedsl.__version__)
     with storage.open_output(args.out, inputs) as file:

@@ -40,7 +40,13 @@ def solve(args: Namespace) -> None:
     if args.out is not None:
         fit.save(args.out)
     _draw(fit, args.plot, inputs)
-    _show(fit.summary(choices=True) if args.choices and not args.json else fit, args)
+    _show(fit if args.json else fit.summary(args.choices, args.verbose), args)
+
+
+def test(args: Namespace) -> None:
+    with progress(args.model):
+        tests = _call(load(args.model).test, args, "cluster", "draws", "seed")
+    _show(tests, args)
 
 
 def compile(args: Namespace) -> None:

@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from shapedsl.parallel import progress
 from shapedsl.records import Prediction, Record
 from shapedsl.tables import is_number, open_new_table
 
+_OF_INTERVALS = ("kind", "simultaneous", "cluster", "draws", "seed")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 # Before Python 3.13, a lone carriage return in a cell is quoted only if lines end with one.
 # A spreadsheet may split an unquoted cell at the others, and run what follows as a formula.
@@ -57,7 +58,7 @@ def predict(args: Namespace) -> None:
 
 
 def _check_usage(args: Namespace) -> None:
-    stray = ["training"] if args.training else [*flags.given(args, "draws", "seed")]
+    stray = ["training"] if args.training else [*flags.given(args), *_requested(args)]
     if stray and args.interval is None:
         raise codes.bad_usage(f"{flags.spelled(stray[0])} needs --interval")
     if all(Path("/dev/stdin") in data_paths(values) for values in (args.data, args.training)):
@@ -67,14 +68,16 @@ def _check_usage(args: Namespace) -> None:
 def _bounds(
     args: Namespace, record: Record, prediction: Prediction, tables: object
 ) -> tuple[Array, Array]:
-    from shapedsl.inference import bootstrap, draws_for
+    from shapedsl.inference import Request, bands
 
-    options, count = Options(**flags.given(args)), draws_for(args.interval, args.draws)
-    drawn = bootstrap(record, data_from(args.training), count, args.seed or 0, options)
-    bounds = drawn.around(prediction, tables, args.interval)
-    for warning in drawn.warnings:
-        print_message(warning)
-    return bounds
+    request = Request(args.interval, **_requested(args))
+    with (options := Options(**flags.given(args))).enforced():
+        return bands(record, request, data_from(args.training), options).around(prediction, tables)
+
+
+def _requested(args: Namespace) -> dict[str, Any]:
+    given = {name: getattr(args, name) for name in _OF_INTERVALS}
+    return {name: own for name, own in given.items() if own is not None and own is not False}
 
 
 def _open(data: object, model: CheckedModel, settings: Sequence[tuple[str, str | float]]) -> object:

@@ -32,12 +32,13 @@ def _plot(subject: str) -> Flag:
 
 
 def _interval(what: str) -> Flag:
-    about = f"add {what}, by a bootstrap (default level 0.95)"
+    about = f"add {what} (default level 0.95)"
     return flag("--interval", "LEVEL", about, float, nargs="?", const=0.95)
 
 
 _FIT = path("fit", "FIT", "a file from `solve --out`")
 _JSON = switch("--json", "print one JSON object")
+_CLUSTER = flag("--cluster", "COLUMN", "fitted rows with one value of it may be dependent")
 _MODEL = (
     flag("model", "MODEL", "a .shape file"),
     _data("a CSV, Excel or Parquet file, in place of the one that the model names"),
@@ -75,9 +76,26 @@ _command(
     *_MODEL,
     path("--out", "FIT", "save the fit to this file"),
     _plot("the fit"),
+    switch("--verbose", "add the objective and its bounds, the solver and the functions' spaces"),
     switch("--choices", "write out what was chosen, however long, to paste into the model"),
     _JSON,
     solve_options(),
+)
+_command(
+    "models.test",
+    "test whether the data agree with each constraint",
+    *_MODEL,
+    _JSON,
+    group(
+        "the bootstrap",
+        _CLUSTER,
+        flag("--draws", "N", "the most replicates (default 1999)", int),
+        flag("--seed", "N", "of the replicates (default 0)", int),
+    ),
+    solve_options(
+        gap="the fit's relative distance from its optimum (default 0.001)",
+        time_limit="stop after this long",
+    ),
 )
 _command(
     "predict.predict",
@@ -89,13 +107,16 @@ _command(
     switch("--explain", "add a column for each term's contribution, before any link"),
     group(
         "intervals",
-        _interval("lower and upper confidence bounds"),
+        _interval("lower and upper bounds"),
         repeated("--training", "[TABLE=]PATH", "the rows that the fit was made from, if moved"),
-        flag("--draws", "N", "the number of refits (default 200; more for a level over 0.95)", int),
+        flag("--kind", "NAME", "confidence (the default), or prediction for a new observation"),
+        switch("--simultaneous", "hold the whole curve at that level, not each point of it"),
+        _CLUSTER,
+        flag("--draws", "N", "the number of draws from the posterior (default up to 2000)", int),
         flag("--seed", "N", "the seed of the draws (default 0)", int),
-        option("time_limit", "use the draws made in this long"),
-        option("jobs", "make the draws in so many processes; -1 is one for each core"),
-        option("scheduler", "make them on the Dask cluster whose scheduler is there"),
+        option("time_limit"),
+        option("jobs", "as for `solve`; it changes no bound"),
+        option("scheduler", "read the rows of a wide fit on the Dask cluster at this address"),
     ),
 )
 _command(

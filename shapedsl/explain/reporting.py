@@ -5,7 +5,7 @@ import numpy as np
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.activity import activity, pushes
 from shapedsl.explain.violations import quadrature_error, violation
-from shapedsl.explain.warnings import contradicted_by_data, flattened, missed_gap, unanchored
+from shapedsl.explain.warnings import flattened, missed_gap, ran_away, unanchored
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.outcome import Outcome, Status, Violation
 from shapedsl.refine import codes
@@ -44,7 +44,7 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
     status: Status = "optimal" if met else "flattened" if flattened(search) else "gap_missed"
     warnings = [] if met else [missed_gap(search, gap if bounded else None)]
     found = [*pushes(workspace, search.relaxed)] if search.relaxed else []
-    warnings += [*unanchored(search), *contradicted_by_data(search, found)]
+    warnings += [*unanchored(search), *ran_away(search)]
     for reason in search.solver.fallbacks:
         warnings.append(Diagnostic(codes.FELL_BACK, f"Clarabel was used, because {reason}"))
     sign, aside = -1 if model.maximizes else 1, best.subproblem.assembled.statement.set_aside

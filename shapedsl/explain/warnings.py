@@ -1,6 +1,5 @@
 """Warnings about a fit that obeys its model but may not be what the user hoped for."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,9 @@ from shapedsl.binding.codes import RAN_AWAY
 from shapedsl.binding.identification import runaway
 from shapedsl.coverings.schemes import Ball
 from shapedsl.diagnostics import Diagnostic
-from shapedsl.explain.activity import Push
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.centring import constraints_in_force
-from shapedsl.lowering.loss_sizes import null_loss
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows
@@ -21,11 +18,6 @@ from shapedsl.refine import codes
 from shapedsl.refine.policy import is_spent
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace, unregularized
-
-# A constraint is contradicted when it costs this share of what the data explain, beyond noise.
-_PLAIN_SHARE = 0.25
-_FURTHEST_BREAK = 30
-_MOST_DEGREES_OF_FREEDOM = 25
 
 NO_ROOM = (
     "a kernel expansion cannot be exactly flat or straight on only part of its range, "
@@ -148,12 +140,7 @@ def unanchored(search: Search) -> list[Diagnostic]:
     return [Diagnostic(codes.UNANCHORED, message, None, "add a ridge, or a bound on the norm")]
 
 
-def contradicted_by_data(search: Search, pushes: Sequence[Push]) -> list[Diagnostic]:
-    """Warn where the data are at odds with the model's likelihood or its inequalities."""
-    return [*_ran_away(search), *_costly_inequalities(search, pushes)]
-
-
-def _ran_away(search: Search) -> list[Diagnostic]:
+def ran_away(search: Search) -> list[Diagnostic]:
     """What binding could not foresee: a chosen trend, a dropped constraint, or no ridge."""
     workspace, model = search.workspace, search.workspace.problem.model
     linked = [fit for fit in model.fits if any(output.loss.link for output in fit.outputs)]
@@ -180,66 +167,3 @@ def _ran_away(search: Search) -> list[Diagnostic]:
             advice = "give the fit a `ridge` above zero"
             return [Diagnostic(RAN_AWAY, message, loss.origin.span, advice)]
     return []
-
-
-def _costly_inequalities(search: Search, pushes: Sequence[Push]) -> list[Diagnostic]:
-    """Warn of each hard inequality that takes away much of what the data plainly show."""
-    workspace, relaxed, model = search.workspace, search.relaxed, search.workspace.problem.model
-    if (
-        relaxed is None
-        or search.solver.out_of_time
-        or not model.fits
-        or any(fit.support for fit in model.fits)
-        or (model.objectives and not workspace.statement.nonnegative)
-    ):
-        return []
-    found = [
-        push
-        for push in pushes
-        if push.requirement.cone != "zero"
-        and push.requirement.origin.constraint not in workspace.plan.softenings
-        and push.requirement.rows.terms
-        and not push.requirement.rows.slots
-    ]
-    # What a basis that is too coarse loses is not the constraints' doing.
-    objective = relaxed.answer.objective if search.gap_is_met else search.bounds.lower
-    flat = sum(map(null_loss, workspace.statement.losses))
-    # If a constraint took a share s of what can be explained, the objective is at least s · flat.
-    if not found or objective < _PLAIN_SHARE * flat:
-        return []
-    # By convexity it costs at most its duals times how far the free fit breaks it, which is taken
-    # to be within a few times its natural size. That spares most models a second solve.
-    sizes = (workspace.scales.of_cones(push.requirement.rows, push.cone) for push in found)
-    most = _FURTHEST_BREAK * sum(float(p.duals @ s) for p, s in zip(found, sizes, strict=True))
-    negligible = relaxed.subproblem.assembled.program.negligible
-    if objective <= negligible or most < _PLAIN_SHARE * (flat - objective):
-        return []
-    free_options = replace(
-        workspace.options, method="unconstrained", multipliers=None, thresholds=None
-    )
-    free = Workspace(workspace.written, free_options).relax(search.solver, None, 0.0)
-    if free.answer.status != "optimal":
-        return []
-    lost = objective - free.answer.objective
-    rows = max(workspace.problem.row_count(fit.table) for fit in model.fits)
-    freedom = min(_MOST_DEGREES_OF_FREEDOM, max(s.size for s in workspace.spaces.values()))
-    beyond_noise = rows * lost > (10 + 2 * freedom) * free.answer.objective
-    if not beyond_noise or lost < _PLAIN_SHARE * (flat - free.answer.objective):
-        return []
-    blame = dict.fromkeys((push.requirement.origin.constraint for push in found), 0.0)
-    for push in found:
-        broken = -push.cone.least(
-            free.iterate.values(push.requirement.rows).reshape(len(push.duals), -1)
-        )
-        blame[push.requirement.origin.constraint] += float(push.duals @ broken)
-    return [
-        Diagnostic(
-            codes.CONTRADICTED_BY_DATA,
-            f"the data contradict `{constraint.name}`: the objective is {objective:.4g}, "
-            f"and {free.answer.objective:.4g} without the inequalities",
-            constraint.span,
-            "the shape holds all the same; check its direction and its region",
-        )
-        for constraint in model.constraints
-        if blame.get(constraint.name, 0) > 0.25 * sum(max(b, 0) for b in blame.values())
-    ]

@@ -5,18 +5,23 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeWarning, printable
-from shapedsl.fits.functions import look_up, names_in
+from shapedsl.fits.findings import Answer, findings_of, with_findings
+from shapedsl.fits.functions import Indexed, look_up, names_in
 from shapedsl.model.certificate import Certificate
+from shapedsl.model.findings import Findings
+from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.records.importance import importance, importance_if_known
 from shapedsl.records.prediction import predict, targets_of
 from shapedsl.records.proving import prove
 from shapedsl.records.record import Record
+from shapedsl.reports.findings import findings_entries
 from shapedsl.reports.summary import summary
 from shapedsl.reports.verdicts import verdict_entries
 from shapedsl.storage.loading import load_record, read_record
@@ -117,6 +122,32 @@ class Fit:
         return dict(importance(self._record))
 
     @property
+    def statistics(self) -> dict[str, float]:
+        """How well it fits: `edf`, `deviance_explained`, and `rmse` where that applies."""
+        return dict(self._findings().statistics)
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """Those of the coefficients, factor effects and variables that a fit reads, by name."""
+        return dict(self._findings().errors)
+
+    @property
+    def answers(self) -> dict[str, Any]:
+        """Each `ask`'s `Answer`, by its name. One with indices is a mapping from their values."""
+        found: dict[str, dict[tuple[IndexValue, ...], Answer]] = {}
+        for own in self._findings().answers if self._record.model.questions.asked else ():
+            found.setdefault(own.name, {})[own.index] = Answer.of(own)
+        return {name: own[()] if () in own else Indexed(name, own) for name, own in found.items()}
+
+    def _findings(self) -> Findings:
+        return self._whole.findings or findings_of(self._record)
+
+    @cached_property
+    def _whole(self) -> Record:
+        """The record with all that is worked out on first use, if it can be."""
+        return replace(with_findings(self._record), importance=importance_if_known(self._record))
+
+    @property
     def certificate(self) -> Certificate:
         """A verdict on each constraint. A loaded fit works it out on first use."""
         if self._certificate is None:
@@ -187,6 +218,9 @@ class Fit:
         data: object,
         level: float = 0.95,
         *,
+        kind: str = "confidence",
+        simultaneous: bool = False,
+        cluster: str | None = None,
         draws: int | None = None,
         seed: int = 0,
         training: object = None,
@@ -194,12 +228,15 @@ class Fit:
         jobs: int | None = None,
         scheduler: str | None = None,
     ) -> "Intervals":
-        """Pointwise confidence bounds on `predict(data)`, from a bootstrap that obeys the model.
+        """Bounds on `predict(data)`, which keep the model's ranges, monotonicity and orders.
 
         Args:
             data: The rows to predict.
             level: The confidence level.
-            draws: How many times to fit again; by default, enough for the level.
+            kind: "confidence" bounds what is predicted, and "prediction" a new observation.
+            simultaneous: Whether the level is that of holding the whole curve, not each point.
+            cluster: A column of the fitted rows. Rows with one value of it may be dependent.
+            draws: How many draws to take from the posterior; by default, enough for the level.
             seed: The seed of the draws.
             training: The fitted rows. A loaded fit needs them, unless their file is where it was.
             time_limit, jobs, scheduler: As for `Model.solve`.
@@ -208,17 +245,19 @@ class Fit:
             `lower, upper`, each in the units and shape of `predict(data)`.
 
         Example:
-            >>> lower, upper = fit.intervals({"x": [0.5]}, level=0.5, draws=4)
+            >>> lower, upper = fit.intervals({"x": [0.5]})
             >>> print(lower.round(2), upper.round(2))
             [0.25] [0.25]
         """
-        from shapedsl.inference import Intervals, bootstrap, draws_for
+        from shapedsl.inference import Intervals, Request, bands
 
         options = Options(time_limit=time_limit, jobs=jobs, scheduler=scheduler)
-        count, prediction = draws_for(level, draws), predict(self._record, data)
-        drawn = bootstrap(self._record, training, count, seed, options)
-        lower, upper = bounds = drawn.around(prediction, data, level)
-        warn_caller((*prediction.warnings, *drawn.warnings))
+        request = Request(level, kind, simultaneous, cluster, draws, seed)
+        prediction = predict(self._record, data)
+        with options.enforced():
+            bounds = bands(self._record, request, training, options).around(prediction, data)
+        warn_caller(prediction.warnings)
+        lower, upper = bounds
         return Intervals(lower[:, 0], upper[:, 0]) if len(prediction.labels) == 1 else bounds
 
     def verify(self, text: str | None = None, data: object = None) -> Certificate:
@@ -245,17 +284,18 @@ class Fit:
         warn_caller(found)
         return certificate
 
-    def summary(self, choices: bool = False) -> str:
-        """The figures, and each constraint's verdict, price and binding points, as text.
+    def summary(self, choices: bool = False, verbose: bool = False) -> str:
+        """The verdict, how well the model fits, the answers and the constraints, as text.
 
         Args:
-            choices: Whether to write out what was chosen even where that is long, as for a spline.
+            choices: Whether to write out what was chosen, as statements to paste into the model.
+            verbose: Whether to add the objective, its bounds, the solver and the functions' spaces.
 
         Example:
             >>> fit.summary().splitlines()[0]
             '<model>: solved. The constraint is proved.'
         """
-        return summary(self._record, self.certificate, choices)
+        return summary(self._whole, self.certificate, choices, verbose)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary's figures in strict JSON types, as `shapedsl solve --json` prints them.
@@ -264,11 +304,12 @@ class Fit:
             >>> fit.to_dict()["constraints"][0]["verdict"]
             'proved'
         """
-        record, outcome = self._record, self._record.outcome
+        record, outcome = self._whole, self._record.outcome
         report = outcome_figures(outcome) | {
             "proved": self.certificate.proved,
             "constraints": verdict_entries(self.certificate, outcome.activity),
             "variables": {str(name): value for name, value in record.estimate.variables.items()},
+            **findings_entries(record.findings),
             "importance": importance_if_known(record),
             "params": record.params,
             "implied_fit": record.model.implied_fit,
@@ -287,7 +328,7 @@ class Fit:
         Example:
             >>> fit.save("curve.fit")
         """
-        save_record(self._record, as_path(path, "file to save to"))
+        save_record(self._whole, as_path(path, "file to save to"))
 
     def plot(
         self,
@@ -313,7 +354,7 @@ class Fit:
     def _repr_html_(self) -> str:
         from shapedsl.reports.pages import fit_fragment
 
-        return fit_fragment(self._record, self.certificate)
+        return fit_fragment(self._whole, self.certificate)
 
     def __str__(self) -> str:
         return self.summary()
@@ -324,7 +365,7 @@ class Fit:
 
     def __reduce__(self) -> tuple[object, ...]:
         # The saved format outlives a release, and leaves the training rows behind.
-        record = self._record
+        record = self._whole
         return _unpickle, (saved_text(record), record.inputs, dict(record.paths), record.model_path)
 
 

@@ -1,6 +1,25 @@
-"""Uncertainty, from refits that are each proved to obey the model. See docs/uncertainty.md."""
+"""Intervals, tests and measures of fit, from a fit and its rows. See docs/uncertainty.md."""
 
-from shapedsl.inference.bands import Bootstrap, Intervals, bootstrap
-from shapedsl.inference.levels import draws_for
+from shapedsl.inference.bounds import Bands, Intervals
+from shapedsl.inference.drawing import bands, draws_of, linearized
+from shapedsl.inference.hypotheses import Hypothesis, contradictions, tests_of
+from shapedsl.inference.measures import standard_errors, statistics
+from shapedsl.inference.posterior import Draws
+from shapedsl.inference.requests import Request
+from shapedsl.inference.residuals import misfits
 
-__all__ = ["Bootstrap", "Intervals", "bootstrap", "draws_for"]
+__all__ = [
+    "Bands",
+    "Draws",
+    "Hypothesis",
+    "Intervals",
+    "Request",
+    "bands",
+    "contradictions",
+    "draws_of",
+    "linearized",
+    "misfits",
+    "standard_errors",
+    "statistics",
+    "tests_of",
+]

@@ -1,221 +1,136 @@
-"""Random changes to a program that mimic other samples, and the bias of smoothing.
+"""An output's noise: how sharply each row's loss curves, and how much its slope varies."""
 
-The data's part gives the objective's gradient the variance that it has from sample to sample. The
-ridges' part moves their centres by a draw from the prior that they stand for. In least squares
-without constraints, the two together give draws from the Bayesian posterior.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from shapedsl.diagnostics import DataError, Diagnostic
-from shapedsl.functionals.rows import Combination
-from shapedsl.inference.rows import FittedRows, design, runs
-from shapedsl.lowering.assembly import Assembled, Assembler
-from shapedsl.lowering.statement import LossTerm
-from shapedsl.model.forms import Variable
+from shapedsl.functionals.sites import Points
+from shapedsl.inference.rows import Observed
+from shapedsl.inference.scales import Features, Scale, scale_of
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import ConeProgram, LossBlock
-from shapedsl.program.matrix import totals
-from shapedsl.records import codes
+from shapedsl.model.losses import Kinked, Smooth
 
-_MOST_WEIGHT_VARIANCE = 4.0
-_TINY = 1e-30
-# Their covariance is one dense matrix.
-_MOST_COEFFICIENTS = 8000
-
-
-@dataclass(frozen=True, eq=False)
-class NoiseSource:
-    """How one output's rows vary: a row's slope has variance dispersion · curvature / weight.
-
-    That is mimicked by a "tilt" of the objective, by random "weights", or by random "targets".
-    `freedom` is the degrees of freedom of the dispersion, infinite where its error is ignored.
-    """
-
-    observed: FittedRows
-    kind: Literal["tilt", "weights", "targets"]
-    dispersion: float
-    freedom: float
-    inflation: float
-
-    @property
-    def loss(self) -> LossTerm:
-        """What `perturbed` takes, once it is assembled."""
-        return self.observed.merged[0] if self.kind == "weights" else self.observed.loss
-
-    def perturbed(
-        self, block: LossBlock, scale: float, rng: np.random.Generator, row_seed: int
-    ) -> LossBlock:
-        own = self.observed
-        if self.kind == "weights":
-            # The outputs of one table share a seed, and so each row's weight.
-            variance = min(self.inflation, _MOST_WEIGHT_VARIANCE)
-            factors = np.random.default_rng(row_seed).gamma(1 / variance, variance, own.length)
-            weights = own.loss.weights * np.maximum(factors[own.places], 1e-6)
-            return replace(block, weights=totals(own.merged[1], weights, len(block.weights)))
-        trials = block.weights / max(self.dispersion * scale**2, _TINY)
-        if block.function.link == "logit":
-            hits, misses = rng.gamma(trials * [block.targets, 1 - block.targets])
-            total = np.maximum(hits + misses, _TINY)
-            weights = block.weights * np.maximum(total / trials, 1e-6)
-            return replace(block, targets=hits / total, weights=weights)
-        # The variance meanᵖ is estimated as target · meanᵖ⁻¹, and the curvature is mean²⁻ᵖ.
-        unit = np.exp(own.values) / own.curvatures() / trials
-        targets = rng.gamma(block.targets / unit, unit)
-        return replace(block, targets=np.maximum(targets, 1e-6 * block.targets))
+# In multiples of the usual one: the most that a residual counts for under a robust loss.
+_FURTHEST = 5.0
+_HIGHEST_LEVERAGE = 0.99
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """A fit's noise. `sources` go with a program's first losses, and `priors` with its ridges.
+    """A row's slope has these `variances` from sample to sample, and a mean rate, its `curvatures`.
 
-    A prior is the deviation of each coordinate, and `root` turns normal numbers into a tilt.
+    `freedom` is that of their estimate. A response's variance is its family's times `dispersion`
+    and `scale`, over its weight. `errors` are the residuals in those units.
     """
 
-    sources: tuple[NoiseSource, ...]
-    priors: tuple[float, ...]
-    root: Array
+    rows: Observed
+    curvatures: Array
+    variances: Array
     freedom: float
+    dispersion: float = 1.0
+    scale: Scale | None = None
+    errors: Array | None = None
 
-    def perturbed(self, program: ConeProgram, seed: Sequence[int]) -> ConeProgram:
-        rng, losses = np.random.default_rng(seed), list(program.losses)
-        # An estimated noise level is itself uncertain, which makes Student's t of the normal.
-        is_known = np.isinf(self.freedom)
-        scale = 1.0 if is_known else float(np.sqrt(self.freedom / rng.chisquare(self.freedom)))
-        linear = program.linear.copy()
-        linear[: len(self.root)] += scale * self.root @ rng.standard_normal(self.root.shape[1])
-        row_seeds = {source.observed.table: int(rng.integers(2**63)) for source in self.sources}
-        for i, source in enumerate(self.sources):
-            own_scale = scale if np.isfinite(source.freedom) else 1.0
-            row_seed = row_seeds[source.observed.table]
-            losses[i] = source.perturbed(losses[i], own_scale, rng, row_seed)
-        for i, deviation in enumerate(self.priors, len(losses) - len(self.priors)):
-            centre = scale * deviation * rng.standard_normal(len(losses[i].targets))
-            losses[i] = replace(losses[i], targets=centre)
-        return replace(program, linear=linear, losses=tuple(losses))
+    @property
+    def prior_unit(self) -> float:
+        """The objective, over this, is about minus the log of the posterior."""
+        rows = self.rows
+        spread = rows.weights**2 / rows.copies @ self.variances
+        return float(spread / (rows.weights @ self.curvatures))
 
-
-def measure(observed: Sequence[FittedRows], assembler: Assembler, fitted: Assembled) -> Noise:
-    """The noise of the fit that `fitted` was solved for."""
-    ridges, width = fitted.statement.ridges, _lasting_width(fitted)
-    if width > _MOST_COEFFICIENTS:
-        message = f"intervals take {_MOST_COEFFICIENTS:,} coefficients, and this fit has {width:,}"
-        advice = "solve the groups in batches, or let them share a curve and add `random(group)`"
-        raise DataError(Diagnostic(codes.NO_INTERVALS, message, suggestion=advice))
-    grams = [_gram(assembler, own, width) for own in observed]
-    hessian = sum(grams, np.zeros((width, width)))
-    for block in fitted.program.losses[len(fitted.statement.losses) :]:
-        rows = block.design.dense()[:, :width]
-        hessian += 2 * rows.T @ (rows * block.weights[:, None])
-    inverse = _inverse(hessian)
-    sources = [
-        _source(own, float(np.sum(inverse * gram)))
-        for own, gram in zip(observed, grams, strict=True)
-    ]
-    tilts = [source for source in sources if source.kind == "tilt"]
-    return Noise(
-        tuple(source for source in sources if source.kind != "tilt"),
-        tuple(_prior(sources, combination, ridge) for combination, ridge in ridges.items()),
-        _root(_tilt_covariance(assembler, tilts, inverse)),
-        min(source.freedom for source in sources),
-    )
+    def dispersions(self, points: Points, values: Array, weights: Array) -> Array:
+        """Those of new rows, at which the fit has these values."""
+        if self.scale is None:
+            return self.dispersion / weights
+        sizes = self.scale.at(_features(self.rows, points, values, weights), points.count)
+        if isinstance(self.rows.loss, Kinked):
+            return sizes**2
+        return np.maximum(self.dispersion * sizes, are_counts(self.rows)) / weights
 
 
-def _lasting_width(fitted: Assembled) -> int:
-    """The functions' and variables' columns come first, and are the same in every program."""
-    variables = (run for slot, run in fitted.slots.items() if isinstance(slot, Variable))
-    return max((run.stop for run in (*fitted.members.values(), *variables)), default=0)
+def curvatures_of(rows: Observed) -> Array:
+    """Averaged over what each response might have been. For a robust loss, a first guess."""
+    if isinstance(rows.loss, Smooth):
+        if rows.loss.edge == 0:
+            return rows.slopes**2
+        return np.maximum(rows.loss.expected_curvature(rows.values, rows.targets), 1e-300)
+    return _robust(rows, 0.0, None).curvatures
 
 
-def _gram(assembler: Assembler, own: FittedRows, width: int) -> Array:
-    gram, weights = np.zeros((width, width)), own.loss.weights * own.curvatures()
-    for run in runs(own.length):
-        chosen, rows = design(assembler, own, run, width)
-        gram += rows.T @ (rows * weights[chosen, None])
-    return gram
-
-
-def _source(own: FittedRows, used: float) -> NoiseSource:
-    """`used` is the degrees of freedom that the fit spends on this output."""
-    loss, slopes, curvatures = own.loss, own.slopes(), own.curvatures()
-    left = own.count - used
-    inflation = own.count / max(left, 1.0)
-    is_binary = loss.function.link == "logit" and bool(np.isin(loss.targets, (0, 1)).all())
-    sandwich = own.share * float(np.sum((loss.weights * slopes) ** 2) / (loss.weights @ curvatures))
-    pearson = float(loss.weights @ (slopes**2 / curvatures)) / max(left, 1.0)
-    if is_binary:
-        return NoiseSource(own, "weights", sandwich * inflation, np.inf, inflation)
-    counts = own.written * loss.targets
-    if loss.function.is_of_counts and np.abs(counts - np.round(counts)).max() < 0.02:
+def noise_of(rows: Observed, leverages: Array, slopes: Array | None = None) -> Noise:
+    """`leverages` are each row's share in its own fitted value. `slopes` replace the fit's."""
+    loss, used = rows.loss, float(leverages @ rows.copies)
+    if isinstance(loss, Kinked):
+        sizes = np.abs(rows.targets - rows.values)
+        sizes = np.minimum(sizes, _FURTHEST * (np.quantile(sizes, 0.8) or np.inf))
+        features = _features(rows, rows.points, rows.values, rows.written)
+        return _robust(rows, used, scale_of(features, sizes))
+    curvatures = curvatures_of(rows)
+    if is_binary(rows) or getattr(loss, "edge", None) == 0:
+        return Noise(rows, curvatures, curvatures, np.inf)
+    left = float((1 - leverages) @ rows.copies)
+    pearson = -(rows.slopes if slopes is None else slopes) * np.sqrt(rows.written / curvatures)
+    dispersion = float(pearson**2 @ rows.copies) / max(left, 1e-9)
+    if are_counts(rows) and (left < 1 or dispersion < 1 + 2 * np.sqrt(2 / left)):
         # Counts vary at least as their distribution says, however well few rows are fitted.
-        return NoiseSource(own, "targets", max(pearson, 1 / own.written.sum()), np.inf, inflation)
-    if left < 1:
-        message = (
-            f"the fit of `{loss.origin.label}` spends {used:.1f} degrees of freedom on "
-            f"{own.count:,.0f} rows, which leaves none to measure the noise with"
-        )
-        advice = "intervals need more rows, or a larger ridge"
-        raise DataError(Diagnostic(codes.NO_INTERVALS, message, loss.origin.span, advice))
-    if loss.function.is_quadratic:
-        return NoiseSource(own, "tilt", sandwich * inflation, left, inflation)
-    if not (loss.function.is_likelihood and loss.function.link):
-        return NoiseSource(own, "weights", sandwich * inflation, np.inf, inflation)
-    return NoiseSource(own, "targets", pearson, left, inflation)
+        dispersion = max(dispersion, 1.0) if left >= 1 else 1.0
+        return Noise(rows, curvatures, dispersion * curvatures / rows.written, np.inf, dispersion)
+    errors = pearson / np.sqrt(1 - np.minimum(leverages, _HIGHEST_LEVERAGE))
+    features = _features(rows, rows.points, rows.values, rows.written)
+    scale = scale_of(features, errors**2, power=2.0)
+    sizes = np.maximum(scale.at(features, len(errors)), 1e-300)
+    dispersion = float(pearson**2 / sizes @ rows.copies) / max(left, 1e-9)
+    sizes = np.maximum(dispersion * sizes, max(are_counts(rows), 1e-300))
+    variances, freedom = sizes * curvatures / rows.written, left / len(scale.weights)
+    return Noise(rows, curvatures, variances, freedom, dispersion, scale, errors / np.sqrt(sizes))
 
 
-def _prior(sources: Sequence[NoiseSource], combination: Combination, ridge: float) -> float:
-    """With the objective over the dispersion as minus the log posterior."""
-    members = {member for member, _ in combination}
-    dispersions = [
-        source.dispersion
-        for source in sources
-        if any(term.member in members for term in source.observed.loss.values.terms)
-    ]
-    return float(np.sqrt(np.mean(dispersions) / (2 * ridge))) if dispersions else 0.0
+def is_binary(rows: Observed) -> bool:
+    """Such a row counts as one trial, whatever its weight."""
+    return rows.loss.link == "logit" and bool(np.all((rows.targets == 0) | (rows.targets == 1)))
 
 
-def _tilt_covariance(assembler: Assembler, sources: Sequence[NoiseSource], inverse: Array) -> Array:
-    """Of the squared losses' gradient: each row's own residual, plus what fitting took from it."""
-    width = len(inverse)
-    covariance = np.zeros((width, width))
-    for table in dict.fromkeys(source.observed.table for source in sources):
-        alike = [source for source in sources if source.observed.table == table]
-        pulls = [source.observed.loss.weights * source.observed.slopes() for source in alike]
-        first = alike[0].observed
-        for run in runs(first.length):
-            gradients = np.zeros((len(run), width))
-            for source, pull in zip(alike, pulls, strict=True):
-                own = source.observed
-                chosen, rows = design(assembler, own, run, width)
-                gradients[own.places[chosen] - run.start] += rows * pull[chosen, None]
-                weights = 2 * own.loss.weights[chosen]
-                leverages = own.share * weights * np.sum(rows @ inverse * rows, axis=1)
-                hidden = source.dispersion * weights * np.clip(leverages, 0, 1)
-                covariance += rows.T @ (rows * hidden[:, None])
-            covariance += first.share * gradients.T @ gradients
-    return covariance
+def are_counts(rows: Observed) -> bool:
+    counts = rows.written * rows.targets
+    return rows.loss.is_of_counts and bool(np.abs(counts - np.round(counts)).max() < 0.02)
 
 
-def _inverse(matrix: Array) -> Array:
-    sizes = _sizes(matrix)
-    return np.asarray(linalg.pinvh(matrix / np.outer(sizes, sizes), 1e-12) / np.outer(sizes, sizes))
+def _features(rows: Observed, points: Points, values: Array, weights: Array) -> Features:
+    others: dict[object, tuple[Array, int]] = {"weight": (weights, 0), "fit": (values, 0)}
+    return {own: (points.values[own], len(own.levels)) for own in rows.inputs} | others
 
 
-def _root(covariance: Array) -> Array:
-    """The symmetric root, which does not hang on the signs that eigenvectors happen to have.
+def _robust(rows: Observed, used: float, scale: Scale | None) -> Noise:
+    """From residuals that are one distribution, stretched by each row's scale."""
+    loss, count = rows.loss, len(rows.values)
+    assert isinstance(loss, Kinked)
+    features = _features(rows, rows.points, rows.values, rows.written)
+    sizes = np.maximum(scale.at(features, count), 1e-300) if scale else np.ones(count)
+    errors = (rows.targets - rows.values) / sizes
+    share = min(used / rows.count, 0.5)
+    freedom = (rows.count - used) / (len(scale.weights) if scale else 1)
+    if not loss.softness:
+        # The fit passes through as many rows as it has freedom, and those say nothing of the noise.
+        errors = errors[np.argsort(np.abs(errors))[round(share * count) :]]
+        density, near = _density(errors, loss.limits[1])
+        variances = np.full(count, -loss.limits[0] * loss.limits[1])
+        return Noise(rows, density / sizes, variances, min(freedom, 2 * near), 1.0, scale, errors)
+    errors = errors / np.sqrt(1 - share)
+    tried = np.geomspace(sizes.min(), sizes.max(), 16)
+    misses = np.outer(tried, errors[:: 1 + count // 2000])
+    variances = np.interp(sizes, tried, np.mean(np.clip(misses, *loss.limits) ** 2, axis=1))
+    within = np.interp(sizes, tried, np.mean(np.abs(misses) <= loss.limits[1], axis=1))
+    least = np.minimum(np.ptp(loss.limits) * _density(errors, 0.5)[0] / sizes, 1) / 2
+    return Noise(rows, np.maximum(within, least), variances, freedom, 1.0, scale, errors)
 
-    A tilt along a direction that no loss sees would make the program unbounded.
-    """
-    sizes = _sizes(covariance)
-    values, vectors = np.linalg.eigh(covariance / np.outer(sizes, sizes))
-    roots = np.sqrt(np.where(values > 1e-12, values, 0))
-    return np.asarray(sizes[:, None] * (vectors * roots) @ vectors.T)
 
-
-def _sizes(matrix: Array) -> Array:
-    return np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1))
+def _density(errors: Array, level: float) -> tuple[float, float]:
+    """That at a quantile: a share of the errors over the width that they span. And their number."""
+    count = len(errors)
+    reach = max(2 * np.sqrt(level * (1 - level)) * count ** (-1 / 3), 2 / count)
+    reach = min(reach, max(min(level, 1 - level) * 0.75, 2 / count))
+    shares = np.clip([level - reach, level + reach], 0, 1)
+    width = float(np.ptp(np.quantile(errors, shares)))
+    # Many ties leave no width, and then nothing to be uncertain of.
+    span = max(width, 1e-6 * float(np.ptp(errors)), 1e-150)
+    return float(np.ptp(shares)) / span, float(np.ptp(shares)) * count

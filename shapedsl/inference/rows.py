@@ -1,116 +1,108 @@
-"""Each output's rows at the fit: their slopes, curvatures and designs."""
+"""The rows that a fit was made from, with its value at each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from shapedsl.functionals.arrays import distinct_rows
-from shapedsl.functionals.rows import Functionals
+from shapedsl.binding import columns_in
 from shapedsl.functionals.sites import Points
-from shapedsl.lowering.assembly import Assembler
-from shapedsl.lowering.objective import lower_objective
-from shapedsl.lowering.statement import LossTerm, Statement
-from shapedsl.model.formulas import Array
-from shapedsl.model.losses import Kinked, Smooth
+from shapedsl.model.checked import Output
+from shapedsl.model.formulas import Array, Column
+from shapedsl.model.losses import Loss
 from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
-from shapedsl.program.matrix import totals
-from shapedsl.refine.workspace import Workspace
-from shapedsl.spaces.iterate import Iterate
+from shapedsl.records.record import Record
+from shapedsl.records.values import form_values
 
-_RUN = 16_384
+MOST_ROWS = 20_000
+# A row is rare if few others share its level, or this part of a column's range.
+_BINS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class FittedRows:
-    """One output, with a target for each row of positive weight.
+class Observed:
+    """One output at rows of positive weight, which have these `places` among those that are held.
 
-    `places` are those rows among the `length` held of the table, which are a `share` of a stream.
-    `written` has their weights as the model gives them, and `values` the fit's, before any link.
+    Each row stands for its `copies` in the table. `written` has its weight as the model gives it,
+    which `unit` turns into its weight in the objective. `values` are the fit's, before any link.
     """
 
-    loss: LossTerm
+    output: Output
     table: str
+    points: Points
     places: Indices
-    length: int
-    share: float
+    copies: Array
     written: Array
+    unit: float
+    targets: Array
     values: Array
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.output.loss.function
+
+    @cached_property
+    def weights(self) -> Array:
+        """What each row and its copies weigh in the objective."""
+        return self.unit * self.written * self.copies
 
     @property
     def count(self) -> float:
-        return len(self.places) / self.share
+        return float(self.copies.sum())
 
     @cached_property
-    def merged(self) -> tuple[LossTerm, Indices]:
-        """The loss with one target for all the rows that are the same, and each row's target."""
-        loss = self.loss
-        apart = [loss.index, loss.targets, *([] if loss.offsets is None else [loss.offsets])]
-        kept, same = distinct_rows(np.column_stack(apart))
-        return replace(_part(loss, kept), weights=totals(same, loss.weights, len(kept))), same
-
     def slopes(self) -> Array:
-        loss = self.loss
-        return loss.function.slope(self.values, loss.targets)
+        return self.loss.slope(np.maximum(self.values, self._least), self.targets)
 
-    def curvatures(self) -> Array:
-        """The loss's second derivative, averaged over what each row's response might have been."""
-        loss, function = self.loss, self.loss.function
-        if isinstance(function, Smooth):
-            return np.maximum(function.expected_curvature(self.values, loss.targets), 1e-300)
-        residuals = loss.targets - self.values
-        if isinstance(function, Kinked) and function.softness:
-            within = float(np.mean(np.abs(residuals) <= function.limits[1]))
-            return np.full(len(residuals), max(within, 1 / len(residuals)))
-        return np.full(len(residuals), _density_at_zero(residuals))
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        return columns_in(self.output.prediction)
+
+    @property
+    def _least(self) -> float:
+        """A density may touch zero at a row."""
+        is_density = getattr(self.loss, "edge", -np.inf) == 0
+        return 1e-6 * float(self.values.max()) if is_density else -np.inf
 
 
-def observe(workspace: Workspace, iterate: Iterate) -> list[FittedRows]:
-    problem, found = workspace.problem, []
-    outputs = [(fit.table, output) for fit in problem.model.fits for output in fit.outputs]
-    losses = lower_objective(workspace.scales, workspace.spaces, merge=False).losses
-    for (table, output), written in zip(outputs, losses, strict=False):
-        loss = workspace.fenced(written).loss
-        weights = Points.of(problem, Rows(table)).evaluate(output.weight)
-        places, share = np.flatnonzero(weights > 0), len(weights) / problem.row_count(table)
-        values = loss.at(iterate)
-        found.append(FittedRows(loss, table, places, len(weights), share, weights[places], values))
+def observe(record: Record, most: float = MOST_ROWS) -> list[Observed]:
+    """Each output, on about `most` rows of a larger table. `record` holds its training rows."""
+    problem, found = record.problem, []
+    for fit in record.model.fits:
+        every, (chosen, copies) = (
+            Points.of(problem, Rows(fit.table)),
+            sampled(record, fit.table, most),
+        )
+        copies = copies * (problem.row_count(fit.table) / every.count)
+        points = every.subset(chosen)
+        for output in fit.outputs:
+            kept = np.flatnonzero((written := points.evaluate(output.weight)) > 0)
+            own = points if len(kept) == points.count else points.subset(kept)
+            values = form_values(output.prediction, record, own.values, own.count)
+            unit = output.loss.kind.factor / float(written @ copies)
+            rows = own, chosen[kept], copies[kept], written[kept], unit
+            found.append(Observed(output, fit.table, *rows, own.evaluate(output.response), values))
     return found
 
 
-def runs(length: int) -> Iterator[range]:
-    return (range(start, min(start + _RUN, length)) for start in range(0, length, _RUN))
-
-
-def design(assembler: Assembler, own: FittedRows, run: range, width: int) -> tuple[slice, Array]:
-    """The output's targets within a run of the table's rows, and what each unknown adds to them."""
-    loss, chosen = own.loss, slice(*np.searchsorted(own.places, [run.start, run.stop]))
-    if chosen.start == chosen.stop:
-        return chosen, np.zeros((0, width))
-    read, index = np.unique(loss.index[chosen], return_inverse=True)
-    part = replace(_part(loss, chosen), values=loss.values.take(read), index=index)
-    statement = Statement((part,), Functionals(np.zeros(1)), {}, ())
-    block = assembler.assemble(statement, compress=False).program.losses[0]
-    return chosen, block.design.dense()[index, :width]
-
-
-def _part(loss: LossTerm, chosen: Indices | slice) -> LossTerm:
-    return replace(
-        loss,
-        index=loss.index[chosen],
-        targets=loss.targets[chosen],
-        weights=loss.weights[chosen],
-        offsets=None if loss.offsets is None else loss.offsets[chosen],
-    )
-
-
-def _density_at_zero(residuals: Array) -> float:
-    """The share of the residuals that lie nearest to zero, over the width that they span."""
-    count, below = len(residuals), float(np.mean(residuals < 0))
-    reach = max(2 * np.sqrt(below * (1 - below)) * count ** (-1 / 3), 2 / count)
-    shares = np.clip([below - reach, below + reach], 0, 1)
-    width = float(np.ptp(np.quantile(residuals, shares)))
-    # Many ties leave no width, and then nothing to be uncertain of.
-    return float(np.ptp(shares)) / max(width, 1e-6 * float(np.ptp(residuals)), 1e-150)
+def sampled(record: Record, table: str, most: float) -> tuple[Indices, Array]:
+    """Some of the rows that are held, and how many each stands for. Rare rows are all taken."""
+    count = len(record.problem.row_numbers[table])
+    if count <= most:
+        return np.arange(count), np.ones(count)
+    read = tuple((o.prediction, o.weight) for f in record.model.fits for o in f.outputs)
+    columns = [column for column in columns_in(read) if column.table == table]
+    rarity = np.zeros(count)
+    for column in columns:
+        values = record.problem.columns[column]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        scale = 1.0 if column.levels or not high > low else _BINS / (high - low)
+        bins = np.nan_to_num((values - low) * scale + 1).astype(np.intp)
+        counts = np.bincount(bins)
+        rarity = np.maximum(rarity, (1 / np.maximum(counts, 1))[bins])
+    # Half of the rows are spread evenly. A level keeps enough to show the noise within it.
+    quota = max(most / 2 / max(float(rarity.sum()), 1.0), 10.0)
+    chances = np.minimum(most / 2 / count + quota * rarity, 1)
+    chosen = np.flatnonzero(np.random.default_rng(0).random(count) < chances)
+    return chosen, 1 / chances[chosen]

@@ -50,7 +50,7 @@ def state(scales: Scales, spaces: Spaces, plan: Plan, is_sketch: bool = False) -
     identities = []
     for constraint in model.constraints:
         for part in (p for p in constraint.parts if plan.treatment(constraint, p) == "hard"):
-            for member, limit in _norm_limits(part):
+            for member, limit in norm_limits(part):
                 limits[member] = min(limit * reach(model, member), limits.get(member, np.inf))
             if part.relation != "==" or part.is_finite:
                 continue
@@ -206,7 +206,7 @@ def _variable_bounds(model: CheckedModel) -> Iterator[Requirement]:
                 yield Requirement.inequality(SCALAR, rows, origin, points=_ONCE)
 
 
-def _norm_limits(part: Part) -> Iterator[tuple[Member, float]]:
+def norm_limits(part: Part) -> Iterator[tuple[Member, float]]:
     """The limits in `norm(f) <= R` and `norm(f)^2 <= R`, and in sums of such terms."""
     if part.relation != ">=":
         return

@@ -22,6 +22,7 @@ from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, nu
 from shapedsl.model.kernels import Kernel, Wide, is_spline
 from shapedsl.model.links import LinkedBound
 from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
+from shapedsl.model.questions import Questions
 from shapedsl.model.regions import Box, Domain, Region, Rows
 
 # A statement word, so that no named table can take it.
@@ -294,7 +295,7 @@ class CheckedModel:
     `implied_fit` is the text of the fit statement supplied for a model that has neither an
     objective nor a function. `labelled` has the columns that are read as labels.
     `interpolations` say only what is predicted: their equalities are among the `constraints`, and
-    their norms among the `objectives`.
+    their norms among the `objectives`. The `questions` have no say in the fit.
     """
 
     source: Source = field(compare=False)
@@ -309,6 +310,7 @@ class CheckedModel:
     warnings: tuple[Diagnostic, ...] = field(default=(), compare=False)
     labelled: tuple[Column, ...] = ()
     interpolations: tuple[FitStatement, ...] = ()
+    questions: Questions = field(default_factory=Questions)
 
     def function(self, name: str) -> Function:
         return next(function for function in self.functions if function.name == name)

@@ -4,6 +4,7 @@ from shapedsl.model.formulas import (
     ONE,
     ZERO,
     Argument,
+    Column,
     Formula,
     Number,
     Operation,
@@ -14,7 +15,7 @@ from shapedsl.model.formulas import (
 )
 
 
-def differentiate(formula: Formula, argument: Argument) -> Formula | None:
+def differentiate(formula: Formula, argument: Argument | Column) -> Formula | None:
     """The partial derivative, or None where `abs`, `min` or `max` may put a kink in it."""
     if argument not in leaves(formula):
         return ZERO

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import CheckedModel, Output
+from shapedsl.model.findings import Calendar, Findings
 from shapedsl.model.fitted import Continuation, Estimate
 from shapedsl.model.forms import Form, Member, Variable
 from shapedsl.model.formulas import ONE, Column, Formula, Operation, Reduction, leaves
@@ -22,7 +24,10 @@ from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.model.wide import label_inputs, shrunk_columns
 from shapedsl.spaces.fitted import FittedSpace, space_of
-from shapedsl.tables import loose_schema
+from shapedsl.tables import Table, loose_schema
+
+if TYPE_CHECKING:
+    from shapedsl.spaces.unknowns import Unknowns
 
 WHOLE, SAMPLED = "sha256:", "sample-sha256:"
 # Parsers of text differ in a double's last bits, so these are rounded away. Ten digits are left.
@@ -47,7 +52,9 @@ class Record:
     `alteration` is set where the file's checksum is wrong. Such a record serves only to find out
     which constraints the change has broken. `fingerprints` and `paths` identify each table's
     training rows and their file. `has_training` says that `problem` and `facts` hold those rows.
-    `importance` is what a saved fit holds of it, since it needs them.
+    `importance` and `findings` are what a saved fit holds of those, since they need the rows.
+    A fresh fit has the `unknowns` of a sum, the `tables` that no file holds, for their other
+    columns, and the `calendars` of its columns of dates, by table and name.
     """
 
     problem: Problem
@@ -63,6 +70,10 @@ class Record:
     has_training: bool = False
     model_path: Path | None = None
     importance: Mapping[str, float] | None = None
+    unknowns: "Unknowns | None" = None
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    calendars: Mapping[tuple[str, str], Calendar] = field(default_factory=dict)
+    findings: Findings | None = None
 
     def require_unaltered(self) -> None:
         if self.alteration:
@@ -96,6 +107,9 @@ class Record:
             if isinstance(fact.operand, Column)
         }
 
+    def calendar_of(self, column: Column | None) -> Calendar:
+        return self.calendars.get((column.table, column.name), "none") if column else "none"
+
     def space(self, member: Member) -> FittedSpace:
         return space_of(self.estimate.functions[member])
 
@@ -118,7 +132,7 @@ class Record:
 def record_solve(
     problem: Problem, facts: Facts, estimate: Estimate, outcome: Outcome, model_path: Path | None
 ) -> Record:
-    """Note what is needed from the tables, and let go of them."""
+    """Note what is needed from the tables, and let go of those that can be read again."""
     problem = with_parameters(problem, outcome.hyperparameters)
     estimate = _with_unseen_gaps(problem, facts, estimate)
     used = {name: problem.row_count(name) for name in facts.row_numbers}
@@ -149,7 +163,17 @@ def record_solve(
         paths={name: path.absolute() for name in used if (path := facts.tables[name].path)},
         has_training=True,
         model_path=model_path,
+        calendars={
+            (column.table, column.name): "times" if (np.nan_to_num(days) % 1).any() else "days"
+            for column, days in facts.columns.items()
+            if not column.levels and facts.tables[column.table].holds_dates(column.name)
+        },
+        tables={name: own for name, own in facts.tables.items() if not _is_in_file(own)},
     )
+
+
+def _is_in_file(table: Table) -> bool:
+    return table.path is not None and (table.path.is_file() or table.path.is_dir())
 
 
 def _with_unseen_gaps(problem: Problem, facts: Facts, estimate: Estimate) -> Estimate:

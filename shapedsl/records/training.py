@@ -30,7 +30,7 @@ def with_training(record: Record, data: object = None) -> Record:
         if name in given:
             found = _matching(record, name, _open(source, given[name]))
         else:
-            found = record.facts if record.has_training else _at_saved_path(record, source)
+            found = record.facts if record.has_training else _at_saved_path(record, source)[1]
         facts.columns |= {c: values for c, values in found.columns.items() if c.table == name}
         facts.row_numbers[name] = found.row_numbers[name]
         if stream := found.stream(name):
@@ -49,6 +49,18 @@ def with_training_if_found(record: Record, data: object = None) -> Record | None
         if error.diagnostics[0].code == codes.NO_TRAINING_ROWS:
             return None
         raise
+
+
+def training_table(record: Record, name: str, data: object = None) -> Table:
+    """The whole of a fitted table, with the columns that the model does not read."""
+    sources = {source.name: source for source in record.model.tables}
+    source, given = sources[name], given_tables([*sources], data)
+    if name not in given and name not in record.tables:
+        return _at_saved_path(record, source)[0]
+    _matching(
+        record, name, table := _open(source, given[name]) if name in given else record.tables[name]
+    )
+    return table
 
 
 def _open(source: TableSource, data: object) -> Table:
@@ -78,7 +90,7 @@ def _matching(record: Record, name: str, table: Table) -> Facts:
     raise DataError(Diagnostic(codes.OTHER_TRAINING_ROWS, message, suggestion=advice))
 
 
-def _at_saved_path(record: Record, source: TableSource) -> Facts:
+def _at_saved_path(record: Record, source: TableSource) -> tuple[Table, Facts]:
     name, path = source.name, record.paths.get(source.name)
     cause = "it does not keep them"
     if path is not None:
@@ -87,7 +99,7 @@ def _at_saved_path(record: Record, source: TableSource) -> Facts:
         with contextlib.suppress(ShapeError, OSError, ValueError):
             if path.is_file() or path.is_dir():
                 cause = f"{path} no longer holds them"
-                return _matching(record, name, _open(source, path))
+                return (table := _open(source, path)), _matching(record, name, table)
     is_named = name != DEFAULT_TABLE
     of = f" of {table_label(name)}" * is_named
     flag, keyword = (f"{name}=PATH", f"{{'{name}': frame}}") if is_named else ("PATH", "frame")

@@ -9,6 +9,7 @@ from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
+from shapedsl.model.findings import Findings
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Spline, Wide
@@ -20,6 +21,7 @@ from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import plain_functions, trajectory_lines
 from shapedsl.records.values import evaluations
+from shapedsl.reports.findings import answer_table, measure_lines
 from shapedsl.reports.verdicts import verdict_table
 
 _STATUS = {
@@ -38,21 +40,32 @@ _WIDEST_KERNEL, _LONGEST_CHOICE = 44, 200
 _LONGEST_CALL, _TERMS_SHOWN = 60, 20
 
 
-def summary(record: Record, certificate: Certificate, choices: bool = False) -> str:
+def summary(
+    record: Record, certificate: Certificate, choices: bool = False, verbose: bool = False
+) -> str:
     """With `choices`, what was chosen is written out however long it is."""
-    is_sum = record.outcome.is_additive
+    is_sum, findings = record.outcome.is_additive, record.findings or Findings()
+    figures = [*measure_lines(findings), *_data_lines(record), *_reading_lines(record)]
+    # With no data to fit, the objective is the result.
+    is_result = not record.model.all_fits or bool(record.model.fits and record.model.objectives)
+    details = [
+        aligned(_objective_lines(record)[is_result:]),
+        _function_table(record),
+        aligned(_continuation_lines(record)),
+    ]
     sections = [
         _headline(record, certificate),
-        aligned([*_data_lines(record), *_reading_lines(record), *_objective_lines(record)]),
-        aligned([*trajectory_lines(record.model)]),
-        _function_table(record),
-        aligned([*_continuation_lines(record), *_wide_lines(record)]),
-        _importance_table(record) if is_sum else [],
-        _choice_lines(record, choices),
-        _term_table(record),
-        _value_table(record),
+        aligned([*_objective_lines(record)[:is_result], *figures]),
+        answer_table(findings),
         verdict_table(certificate, _activity(record) if is_sum else record.outcome.activity),
         _violation_table(record.outcome),
+        _term_table(record, findings.errors),
+        _value_table(record, findings.errors),
+        aligned([*trajectory_lines(record.model)]),
+        aligned([*_wide_lines(record)]),
+        _importance_table(record) if is_sum else [],
+        *(details if verbose else ()),
+        _choice_lines(record, choices) if verbose or choices else [],
     ]
     return printable("\n\n".join("\n".join(lines) for lines in sections if lines))
 
@@ -272,19 +285,28 @@ def _choice_lines(record: Record, is_whole: bool) -> list[str]:
     return [heading, *(f"    {line}" for line in lines)]
 
 
-def _value_table(record: Record) -> list[str]:
+def _value_table(record: Record, errors: Mapping[str, float]) -> list[str]:
     variables = [declared.variable for declared in record.model.variables if not declared.term]
     rows = [
-        (f"variable {variable}", figure(record.estimate.variables[variable], 7))
+        (
+            f"variable {variable}",
+            figure(record.estimate.variables[variable], 7),
+            (error := _error_text(errors, variable)) and f"standard error {error}",
+        )
         for variable in variables[:_VARIABLES_SHOWN]
     ]
     if len(variables) > _VARIABLES_SHOWN:
-        rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more", ""))
-    rows += [(f"param {name}", figure(value, 7)) for name, value in record.params.items()]
+        rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more", "", ""))
+    rows += [(f"param {name}", figure(value, 7), "") for name, value in record.params.items()]
     return aligned(rows)
 
 
-def _term_table(record: Record) -> list[str]:
+def _error_text(errors: Mapping[str, float], variable: Variable) -> str:
+    """It is empty for a coefficient that is held, as a factor's first level is."""
+    return figure(error, 3) if (error := errors.get(str(variable))) else ""
+
+
+def _term_table(record: Record, errors: Mapping[str, float]) -> list[str]:
     terms: dict[str, list[Variable]] = {}
     for declared in record.model.variables:
         if declared.term:
@@ -295,10 +317,10 @@ def _term_table(record: Record) -> list[str]:
         noise = 1e-9 * max(abs(values[variable]) for variable in variables)
         for variable in variables[:_VARIABLES_SHOWN]:
             value = values[variable] if abs(values[variable]) > noise else 0.0
-            rows.append((str(variable), figure(value, 7)))
+            rows.append((str(variable), figure(value, 7), _error_text(errors, variable)))
         if len(variables) > _VARIABLES_SHOWN:
-            rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more of {name}", ""))
-    return aligned(rows, ("term", "coefficient"))
+            rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more of {name}", "", ""))
+    return aligned(rows, ("term", "coefficient", "standard error"))
 
 
 def _reading_lines(record: Record) -> list[tuple[str, str]]:
@@ -328,7 +350,8 @@ def _argument_lines(record: Record) -> list[tuple[str, str]]:
         function = record.model.function(atom.member.function)
         for name, x in zip(function.arguments, atom.point, strict=True):
             if isinstance(x, Operation) and name in (column.name for column in columns_in(x)):
-                where = f"in the shapes, regions and answers of {function.name}"
+                where = f"in the shapes and regions of {function.name}"
+                where += ", but not in an ask" * bool(record.model.questions.asked)
                 texts.append(f"{name} stands for {formula_text(x)} {where}")
     return [("argument", text) for text in dict.fromkeys(texts)]
 

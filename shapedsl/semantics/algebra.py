@@ -118,7 +118,7 @@ def substitute(form: Form, change: Callable[[Formula], Formula]) -> Form:
     return _merged(terms, formulas.substitute(form.constant, change))
 
 
-def derivative(form: Form, argument: Argument) -> Form | None:
+def derivative(form: Form, argument: Argument | Column) -> Form | None:
     """By the product and chain rules. None at a kink, or where unknowns enter nonlinearly."""
     terms: list[tuple[Atom, Formula]] = []
     for atom, coefficient in form.terms:

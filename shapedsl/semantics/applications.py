@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Argument, Formula
-from shapedsl.semantics import algebra, codes, labels, outputs, predicted, wide
+from shapedsl.semantics import algebra, codes, labels, outputs, predicted, units, wide
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.convexity import first_nonlinear
 from shapedsl.semantics.labels import select
@@ -130,6 +130,7 @@ def _member(name: str, context: Context) -> Applicable:
             return predicted.at(point, context, span)
         if name in context.scope.outputs:
             return context.atom(outputs.output_at(context.scope.outputs[name], point[0]), span)
+        point = units.from_columns(name, point, context.scope) if context.in_columns else point
         point = tuple(wide.coordinates(name, point, context, span))
         return context.atom(Evaluation(member, (0,) * len(point), point), span)
 
@@ -157,7 +158,7 @@ def inside_let(let: tree.LetDecl, context: Context) -> Context:
     owners = tuple(dict.fromkeys((*own.owners, *outer.owners)))
     bound = {name: value for name, value in context.bound.items() if name in arguments}
     mentions = Mentions(own.written, owners, arguments)
-    return replace(context, mentions=mentions, bound=bound, kernel_points=())
+    return replace(context, mentions=mentions, bound=bound, kernel_points=(), in_columns=False)
 
 
 def _expression(node: tree.Expr, context: Context) -> Applicable:

@@ -25,6 +25,7 @@ from shapedsl.semantics import (
     misreadings,
     objectives,
     predicted,
+    questions,
     regions,
     shorthands,
     terms,
@@ -164,6 +165,7 @@ class _Checker:
         stated = self._written(tree.ConstraintStmt)
         conditions = self._constraints([s for s in stated if shorthands.is_checkable(s, scope)])
         conditions += self._implied_constraints()
+        self._each(self._written(tree.AskStmt), (asker := questions.Asker(scope)).read)
         self._each(scope.declarations.values(), self._check_unused)
         manners = self._written(tree.ExtrapolateStmt)
         kinds = self._each(manners, lambda node, _: extrapolation.read_kind(node, manners[0]))
@@ -181,6 +183,7 @@ class _Checker:
             implied_fit=scope.implied_fit,
             labelled=tuple(scope.labelled.values()),
             interpolations=tuple(exact),
+            questions=asker.questions,
         )
         if not kinds:
             model = extrapolation.by_default(model, self._unplaced)

@@ -35,6 +35,7 @@ class Context:
     `evaluator` is passed in, so that the modules that it calls can call it in turn.
     `bound` holds a let's parameters; one is None inside an integral that it varies outside of.
     `running` gathers the arguments met, in order, and `let_calls` the points given to lets.
+    With `in_columns`, a function that is fitted to `log(dose)` is given a dose.
     """
 
     scope: Scope
@@ -46,6 +47,7 @@ class Context:
     in_fit: bool = False
     in_objective: bool = False
     is_soft: bool = False
+    in_columns: bool = False
     kernel_points: tuple[str, ...] = ()
     running: dict[str, Span] = field(default_factory=dict)
     let_calls: list[tuple[str, Sequence[Form]]] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """From an expression to its form: what each name and each kind of node means."""
 
 import math
+from dataclasses import replace
 
 from shapedsl.diagnostics import Diagnostic, ModelError, did_you_mean
 from shapedsl.model.forms import Form, Variable
@@ -15,6 +16,7 @@ from shapedsl.semantics import (
     predicted,
     rows,
     terms,
+    units,
     wide,
 )
 from shapedsl.semantics.boxes import infinity_sign
@@ -125,7 +127,7 @@ def _unknown(node: tree.Name, context: Context) -> ModelError:
         message = f"`{name}` is not a finite number"
         return error(codes.NOT_FINITE, message, node.span, "leave the bound out")
     if name == predicted.WORD:
-        message = "`predicted` can stand only in the conditions of a constraint"
+        message = "`predicted` can stand only in the conditions of a constraint, or in an `ask`"
         advice = "here, write the right side of the fit, or a `let` for it"
         return error(codes.BAD_PREDICTED, message, node.span, advice)
     if name in BUILTINS:
@@ -169,7 +171,10 @@ def _call(node: tree.Call, context: Context) -> Form:
     elif not isinstance(callee, tree.Prime) and not context.scope.mentions([callee]).written:
         advice = f"write the product out: `{callee.text} * (…)`"
         raise error(codes.MISPLACED, f"`{callee.text}` is not a function", callee.span, advice)
-    target = applications.applicable(callee, context)
+    named = context.scope.mentions([callee]).written if context.in_columns else ()
+    is_written_out = any(units.is_written_out(node, name, context.scope) for name in named)
+    at = replace(context, in_columns=False) if is_written_out else context
+    target = applications.applicable(callee, at)
     if node.settings or len(node.operands) != len(target.arguments):
         takes = counted(len(target.arguments), "argument")
         given = "by position" if node.settings else f"but is given {len(node.operands)}"
@@ -188,6 +193,9 @@ def _not_a_function(node: tree.Name, context: Context) -> ModelError:
     if name in scope.declarations or context.has_argument(name):
         advice = f"to multiply, write `{name} * (…)`"
         return error(codes.MISPLACED, f"`{name}` is not a function", node.span, advice)
+    if name in ("inverse", "argmax", "argmin"):
+        advice = f"write, say, `ask place = {name}(…)`, outside any `let`, `sum` or `mean`"
+        return error(codes.MISPLACED, f"`{name}` can stand only in an `ask`", node.span, advice)
     if name == "ball":
         return error(codes.MISPLACED, "a `ball` is a region", node.span, "it follows `on`")
     known = [*scope.declared(tree.FunctionDecl, tree.LetDecl), *BUILTINS]

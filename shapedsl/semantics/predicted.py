@@ -63,6 +63,16 @@ def marked(node: tree.ConstraintStmt, scope: Scope) -> tree.ConstraintStmt:
     return node
 
 
+def marked_answer(node: tree.Expr, scope: Scope) -> tree.Expr:
+    """The same for an `ask`, where the name is a column only within a reduction."""
+    names = (own for own in scope.names_in([node]) if own[0].name == WORD)
+    words = [name for name, is_reduced, _ in names if not (is_reduced and scope.tables_with(WORD))]
+    if not words or scope.is_taken(WORD) or WORD in scope.argument_names:
+        return node
+    _require_one_fit(words[0], scope)
+    return _renamed(node, {*map(id, words)})
+
+
 def is_about(node: tree.SyntaxNode) -> bool:
     """Whether the word stands anywhere in a marked node."""
     return any(_uses(node))
@@ -140,15 +150,18 @@ def _uses(node: tree.SyntaxNode) -> Iterator[tree.SyntaxNode]:
     return (inner for inner in node.walk() if inner.is_word(PREDICTED))
 
 
-def _check_use(condition: tree.Condition, node: tree.ConstraintStmt, scope: Scope) -> None:
-    first = next(_uses(condition))
+def _require_one_fit(first: tree.SyntaxNode, scope: Scope) -> None:
     if scope.a_fit_failed:
         raise ModelError
     if len(scope.fitted) != 1:
         count = len(scope.fitted) or "none"
         message = f"`predicted` needs a model with one `fit`, and this one has {count}"
-        advice = "put the constraint on a function, or on a `let` for the right side that is meant"
+        advice = "name a function, or a `let` for the right side that is meant"
         raise error(codes.BAD_PREDICTED, message, first.span, advice)
+
+
+def _check_use(condition: tree.Condition, node: tree.ConstraintStmt, scope: Scope) -> None:
+    _require_one_fit(first := next(_uses(condition)), scope)
     (fitted,) = scope.fitted
     if fitted.node.support:
         is_placed = node.region is not None and not regions.is_rows(node.region, scope)

@@ -9,7 +9,7 @@ from shapedsl.model.checked import DEFAULT_TABLE
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Argument, Column, Formula, Operation, Reduction
 from shapedsl.model.printing import formula_text
-from shapedsl.semantics import algebra, codes
+from shapedsl.semantics import algebra, codes, units
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import Scope, Supply
@@ -127,7 +127,9 @@ def _supplies(
         if any(owner in scope.unsettled for owner, _ in slots):
             raise ModelError
         if found := [supply for slot in slots for supply in scope.supplies.get(slot, ())]:
-            return [*dict.fromkeys(found)]
+            behind = [units.supplied(*slot, scope) for slot in slots] if context.in_columns else []
+            columns = [(own[0].table, own[0]) for own in behind if own]
+            return [*dict.fromkeys(columns or found)]
     return []
 
 

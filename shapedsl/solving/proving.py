@@ -25,6 +25,7 @@ from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solving.searching import bare_trend, overflow_refused
 from shapedsl.spaces.iterate import Iterate
+from shapedsl.spaces.unknowns import Unknowns
 from shapedsl.verify import certify
 
 # Ever further inside its rows, in the solver's units: each a hundred times the last.
@@ -44,6 +45,7 @@ class Solved:
     `failure` is set where a constraint that was promised is not proved.
 
     `was_blurred` says that the best solution had terms that cancel too far for it to be proved.
+    `unknowns` are given where nothing else records their prior.
     """
 
     problem: Problem
@@ -52,6 +54,7 @@ class Solved:
     certificate: Certificate
     failure: Diagnostic | None
     was_blurred: bool = False
+    unknowns: Unknowns | None = None
 
 
 @overflow_refused()

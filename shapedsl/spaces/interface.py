@@ -123,6 +123,14 @@ class Space(ABC):
         penalty = self.penalty @ np.eye(self.size)
         return np.hstack([np.linalg.pinv(penalty), self.null_space])
 
+    @property
+    def waves(self) -> Array:
+        """The coordinates of some smooth functions, in sizes that fall with their frequency.
+
+        Inference adds these to a prior, which may have been chosen too narrowly.
+        """
+        return np.zeros((self.size, 0))
+
     def sparse_features(self, order: Order, points: Array, side: Array | None = None) -> Sparse:
         """The features of a space that `is_local`, for many points."""
         return sparse.csr_array(self.features(order, points, side))

@@ -20,6 +20,7 @@ from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, numb
 from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernels, is_complete
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
+from shapedsl.model.questions import Questions
 from shapedsl.model.wide import may_narrow, narrowed
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
@@ -29,12 +30,13 @@ from shapedsl.spaces import with_tangents
 from shapedsl.spaces.spline.basis import Basis
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
-from shapedsl.storage.outcomes import read_importance, read_outcome
+from shapedsl.storage.findings import read_findings
+from shapedsl.storage.outcomes import read_outcome, read_pairs
 from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
 FORMAT = "shapedsl-fit"
-VERSION = 4
+VERSION = 5
 MOST_BYTES = 256 * 2**20
 _MOST_TERMS, _MOST_SLOTS = 50_000, 10_000_000
 # Each of these gives way to a model that needs more.
@@ -130,7 +132,8 @@ def record_in(document: Entry) -> Record:
         fingerprints={name: found for name, found in fingerprints.items() if found is not None},
         paths={name: path for name, own in tables if (path := _relative_path(own.get("path")))},
         model_path=_relative_path(document["model"].get("path")),
-        importance=read_importance(document.get("importance")),
+        importance=read_pairs(document.get("importance")),
+        findings=read_findings(document.get("findings")),
     )
 
 
@@ -214,11 +217,11 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
             own = entry["profiles"].items(len(function.arguments))
             profiles[member] = tuple(map(_profile, own))
     estimate = Estimate(expansions, _variables(document["variables"], model))
-    require_derivatives(model, estimate)
+    require_derivatives(replace(model, questions=Questions()), estimate)
     fitted = {member.function for fit in model.all_fits for member in fit.members}
     spreads = {name: document["functions"][name]["spread"].positive() for name in fitted}
     estimate = with_tangents(estimate, model) if version == 1 else estimate
-    # Intervals come from refits, which must be bare where the fit is.
+    # A fit from before continuations were the default has none.
     continued = {member.function for member, own in expansions.items() if own.continuation}
     marked = (
         replace(f, is_continued=f.is_continued and f.name in continued) for f in model.functions

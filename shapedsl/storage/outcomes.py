@@ -77,12 +77,12 @@ def read_outcome(entry: Entry, source: Source) -> Outcome:
     return Outcome(**found, **{name: entry[name].read(kind) for name, kind in others.items()})
 
 
-def write_importance(importance: Mapping[str, float] | None) -> object:
-    """As pairs, whose order no tool that rewrites JSON will change."""
-    return None if importance is None else strict_json([*importance.items()])
+def write_pairs(numbers: Mapping[str, float] | None) -> object:
+    """Named numbers as pairs, whose order no tool that rewrites JSON will change."""
+    return None if numbers is None else strict_json([*numbers.items()])
 
 
-def read_importance(entry: Entry) -> dict[str, float] | None:
+def read_pairs(entry: Entry) -> dict[str, float] | None:
     if entry.value is None:
         return None
     pairs = (own.items(2) for own in entry.items())

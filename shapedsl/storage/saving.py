@@ -18,8 +18,9 @@ from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import Damaged, Entry
+from shapedsl.storage.findings import write_findings
 from shapedsl.storage.loading import FORMAT, MOST_BYTES, VERSION, record_in
-from shapedsl.storage.outcomes import write_importance, write_outcome
+from shapedsl.storage.outcomes import write_outcome, write_pairs
 from shapedsl.storage.trees import write_tree
 from shapedsl.storage.writing import open_output
 
@@ -74,7 +75,8 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         **({"labelled": write_tree(model.labelled)} if model.labelled else {}),
         **({"categorical": [[c.table, c.name] for c in inputs]} if inputs else {}),
         "outcome": write_outcome(record.outcome, source),
-        "importance": write_importance(importance_if_known(record)),
+        "importance": write_pairs(importance_if_known(record)),
+        "findings": write_findings(record.findings),
         "variables": [
             {"name": variable.name, "index": variable.index, "value": float(value)}
             for variable, value in record.estimate.variables.items()

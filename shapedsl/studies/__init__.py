@@ -9,6 +9,7 @@ from shapedsl.studies.attainability import Attainability, attainable
 from shapedsl.studies.comparison import Comparison, compare
 from shapedsl.studies.equivalence import Equivalence, check_equivalence
 from shapedsl.studies.paths import PenaltyPath, path
+from shapedsl.studies.shape_tests import ShapeTests, hardened
 from shapedsl.studies.subject import Subject
 
 __all__ = [
@@ -16,9 +17,11 @@ __all__ = [
     "Comparison",
     "Equivalence",
     "PenaltyPath",
+    "ShapeTests",
     "Subject",
     "attainable",
     "check_equivalence",
     "compare",
+    "hardened",
     "path",
 ]

@@ -82,6 +82,8 @@ class TreeBuilder:
                 return tree.DensityStmt(span, function, region, self._settings(parts[2:]))
             case "objective":
                 return tree.ObjectiveStmt(span, _tokens(node)[0] == "maximize", self._one(parts[0]))
+            case "ask":
+                return tree.AskStmt(span, self._name(_tokens(node)[1]), self._one(parts[0]))
             case "trajectory":
                 on = node.children.index(_tokens(node, "ON")[0])
                 count = sum(isinstance(child, lark.Tree) for child in node.children[:on])

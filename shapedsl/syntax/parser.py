@@ -16,7 +16,13 @@ from shapedsl.syntax import codes, complaints, tree
 from shapedsl.syntax.builder import MAX_NESTING, TreeBuilder, too_deep
 from shapedsl.syntax.grammar import literal_terminals, statement_parser
 from shapedsl.syntax.tokens import StatementTokens, Token, scan, split_statements
-from shapedsl.syntax.words import DECLARING_WORDS, FITTING_WORDS, STATEMENT_WORDS, statement_word
+from shapedsl.syntax.words import (
+    DECLARING_WORDS,
+    FITTING_WORDS,
+    STATEMENT_WORDS,
+    UNRESERVED_WORDS,
+    statement_word,
+)
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 30_000
@@ -146,7 +152,9 @@ def _terminal(tokens: Sequence[Token], position: int, choices: Container[str]) -
     is_before_name = position + 1 < len(tokens) and tokens[position + 1].kind == "NAME"
     if token.text == "density" and not is_before_name:
         return token.kind  # The response may be a column of that name.
-    if token.text == "interpolate" and (position or not statement_word([t.text for t in tokens])):
+    if token.text in UNRESERVED_WORDS and (
+        position or not statement_word([t.text for t in tokens])
+    ):
         return token.kind
     return literal if literal is not None and literal in choices else token.kind
 

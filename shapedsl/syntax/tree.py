@@ -304,6 +304,13 @@ class ObjectiveStmt(Stmt):
     value: Expr
 
 
+class AskStmt(Stmt):
+    """An `ask` statement."""
+
+    name: Name
+    body: Expr
+
+
 class TrajectoryStmt(Stmt):
     """A `trajectory` statement."""
 

@@ -16,6 +16,7 @@ STATEMENT_WORDS = {
     "let": "let total(x) = f(x) + g(x)",
     "fit": "fit y ~ f(x) loss absolute weight w ridge 1e-3",
     "interpolate": "interpolate y ~ f(x)",
+    "ask": "ask ec50 = inverse(f, 50)",
     "minimize": "minimize norm(f)",
     "maximize": "maximize f(0) - norm(f)^2",
     "trajectory": "trajectory x(t), v(t) on [0, 1] control u(t)",
@@ -24,15 +25,16 @@ STATEMENT_WORDS = {
 }
 # Those whose right side declares functions by use, and is what `predict` gives.
 FITTING_WORDS = ("fit", "interpolate")
-RESERVED_WORDS = STATEMENT_WORDS.keys() - {"interpolate"}
+# These are names wherever a name makes sense.
+UNRESERVED_WORDS = ("interpolate", "ask")
+RESERVED_WORDS = STATEMENT_WORDS.keys() - set(UNRESERVED_WORDS)
 
 
 def statement_word(texts: Sequence[str]) -> str | None:
-    """The word that these tokens start with. Where a name could stand, `interpolate` is one."""
+    """The word that these tokens start with, unless it is a name there."""
     first, second = [*texts, "_"][:2]
-    is_column = second[0] == "`" or (second.isidentifier() and second not in SHAPE_WORDS)
+    is_named = second[0] == "`" or (second.isidentifier() and second not in SHAPE_WORDS)
+    is_marked = "~" in texts if first == "interpolate" else "=" in texts[2:3]
     return (
-        first
-        if first in (STATEMENT_WORDS if is_column or "~" in texts else RESERVED_WORDS)
-        else None
+        first if first in (STATEMENT_WORDS if is_named or is_marked else RESERVED_WORDS) else None
     )

@@ -32,7 +32,7 @@ def inverse(quantity: Quantity, levels: Array, on: On) -> Array:
     (axis,) = box.free_axes
     ends = np.array([box.lower[axis], box.upper[axis]])
     if on is None:
-        ends = _reaching(quantity, ends, levels[np.isfinite(levels)])
+        ends = reaching(quantity, ends, levels[np.isfinite(levels)])
     curve = Curve(quantity, box.lower, axis, ends)
     even = np.linspace(ends[0], ends[1], _BRACKETS)
     x = np.unique(np.concatenate([curve.edges, curve.beside_edges(), curve.turning_points(), even]))
@@ -68,7 +68,7 @@ def _joints(quantity: Quantity) -> list[float]:
     return joints
 
 
-def _reaching(quantity: Quantity, ends: Array, levels: Array) -> Array:
+def reaching(quantity: Quantity, ends: Array, levels: Array) -> Array:
     """`K`, widened along a continued function as far as the levels ask."""
     joints = _joints(quantity)
     if not joints or not levels.size:

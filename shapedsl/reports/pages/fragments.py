@@ -13,6 +13,7 @@ from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region, Rows
 from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
+from shapedsl.reports.findings import ANSWER_HEADINGS, answer_row, measure_lines
 from shapedsl.reports.pages.markup import block, joined, message, table, tag
 from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_arguments
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standing, verdict_word
@@ -29,11 +30,12 @@ def model_fragment(text: str) -> str:
 
 
 def fit_fragment(record: Record, certificate: Certificate) -> str:
-    whole = block(summary(record, certificate))
+    whole = block(summary(record, certificate, verbose=True))
     details = tag("details", tag("summary", "Full summary"), whole)
     return _in_notebook(
         banner(record, certificate),
-        figures(record, certificate),
+        measures(record) or figures(record, certificate),
+        answers_table(record),
         terms_table(record, _TERMS_IN_NOTEBOOK),
         certificate_table(record, certificate),
         *(message(str(warning)) for warning in record.outcome.warnings),
@@ -70,6 +72,18 @@ def figures(record: Record, certificate: Certificate) -> Markup:
     status = outcome.status if certificate.proved or outcome.method != "hard" else "unproved"
     cells |= {"status": status.replace("_", " "), "method": outcome.method}
     return table(cells.items())
+
+
+def measures(record: Record) -> Markup:
+    lines = [*measure_lines(record.findings)] if record.findings else []
+    return table(lines) if lines else Markup()
+
+
+def answers_table(record: Record) -> Markup:
+    found = record.findings.answers if record.findings else ()
+    has_notes = any(own.notes for own in found)
+    rows = [[*answer_row(own), *["; ".join(own.notes)] * has_notes] for own in found]
+    return table(rows, [*ANSWER_HEADINGS, *["notes"] * has_notes]) if rows else Markup()
 
 
 def terms_table(record: Record, most: int | None = None) -> Markup:

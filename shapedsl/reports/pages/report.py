@@ -17,10 +17,12 @@ from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
 from shapedsl.reports.pages.fragments import (
     MOST_SIDES,
+    answers_table,
     banner,
     certificate_table,
     figures,
     listing,
+    measures,
     terms_table,
 )
 from shapedsl.reports.pages.markup import block, image, joined, message, table, tag
@@ -56,6 +58,10 @@ _MEANING = (
     "arithmetic. “Proved” means that the constraint holds at every point of its region, to within "
     "the tolerance; the margin is a rigorous lower bound on its slack. Nothing is promised outside "
     "that region, nor that the model suits the data."
+)
+_RECORDED = (
+    "These figures, the answers, the measures of fit and where constraints bind are as the solve "
+    "recorded them."
 )
 _FROM_ROWS = (
     "The proof was repeated with the regions and bounds that the rows themselves give, and the "
@@ -105,6 +111,8 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
     params = [(name, figure(value, 15)) for name, value in record.params.items()]
     command = f"shapedsl verify {shlex.quote(file_name)}"
     sections: dict[str, Sequence[str]] = {
+        **({"Fit": [found]} if (found := measures(record)) else {}),
+        **({"Answers": [found]} if (found := answers_table(record)) else {}),
         "Certificate": [certificate_table(record, certificate), *meaning[: 1 + bool(record.rows)]],
         "Warnings": [*map(message, cautions)] or [tag("p", "None.")],
         "Plots": _plots(scene),
@@ -114,9 +122,9 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
         "Data": [*_data(scene)],
         "Objective and gap": [
             figures(record, certificate),
-            tag("p", "These figures, and where constraints bind, are as the solve recorded them."),
+            tag("p", _RECORDED),
         ],
-        "Summary": [block(summary(record, certificate))],
+        "Summary": [block(summary(record, certificate, verbose=True))],
         "Versions": [
             table(_versions(scene, file_name, digest, version)),
             tag("p", "To repeat the proof: ", tag("code", command)),

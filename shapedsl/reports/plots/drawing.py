@@ -56,9 +56,8 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
         label = line.label or "fit" * bool(graph.dots)
         axes.plot(x, y, color=shade, lw=1.8, label=entry(label), zorder=3)
         if scene.band:
-            level = float(np.nanmean(y)) if graph.is_term else None
-            low, high = scene.band.around(partial(_levelled, line, values, level))
-            label = f"{100 * scene.band.level:g}% interval" * (len(heights) == 1)
+            low, high = line.bounds(scene.band, values, graph.is_term)
+            label = f"{100 * scene.band.request.level:g}% interval" * (len(heights) == 1)
             axes.fill_between(x, low, high, color=shade, alpha=0.22, lw=0, label=label)
     if graph.is_term and graph.dots:
         _keep_outliers_off(axes, graph.dots, np.concatenate(heights))
@@ -147,12 +146,6 @@ def _held(graph: Graph, along: Input) -> Values:
         for axis, span in graph.spans.items()
         if axis != along
     }
-
-
-def _levelled(line: GraphLine, values: Values, level: float | None, record: Record) -> Array:
-    """The data fix a term only up to a constant, so each draw is moved to the fit's level."""
-    found = line.at(record, values)
-    return found if level is None else found - np.nanmean(found) + level
 
 
 def _continuation(record: Record, graph: Graph, along: Input) -> Continuation | None:
@@ -269,8 +262,8 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
             own, style = dots.of(line), _dot_style(len(x))
             axes.scatter(place + x[own], dots.heights[own], color=GREY, label=dots.label, **style)
     if scene.band:
-        low, high = scene.band.around(partial(_effects, lines))
-        label = f"{100 * scene.band.level:g}% interval"
+        low, high = np.hstack([line.bounds(scene.band, {}) for line in lines])
+        label = f"{100 * scene.band.request.level:g}% interval"
         axes.bar(places, high - low, 0.6, low, color=PALETTE[0], alpha=0.25, label=label)
         axes.use_sticky_edges = False
     axes.hlines(effects, places - 0.3, places + 0.3, color=PALETTE[0], lw=2.5, label="fit")

@@ -1,18 +1,18 @@
 """Drawing the main effects and pairs of wide functions, and how much each term matters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from shapedsl.functionals.sites import Points
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import ONE, Array, Column, Formula
+from shapedsl.model.formulas import ONE, ZERO, Argument, Array, Column, Formula
 from shapedsl.model.kernels import Wide
 from shapedsl.records.effects import EffectAt, effect_of
-from shapedsl.records.record import Record
 from shapedsl.reports.plots import canvas
 from shapedsl.reports.plots.bins import draw_bins
 from shapedsl.reports.plots.canvas import GREY, INK, PALETTE, entry, name_axes
@@ -60,8 +60,8 @@ class EffectView:
         sample = self.group.sample
         return on_rows(self.inputs[side], sample.values) if sample else np.empty(0)
 
-    def at(self, atom: EffectAt, points: Array, record: Record | None = None) -> Array:
-        fitted = (record or self.group.scene.record).estimate.functions[atom.member]
+    def at(self, atom: EffectAt, points: Array) -> Array:
+        fitted = self.group.scene.record.estimate.functions[atom.member]
         return evaluate_expansion(effect_of(fitted, atom.axes), points.reshape(len(points), -1))
 
     def has_gaps(self, heights: Array) -> bool:
@@ -164,8 +164,11 @@ def _draw_band(
     is_joined: bool = True,
 ) -> None:
     if band := view.group.scene.band:
-        low, high = band.around(partial(view.at, atom, points))
-        label = f"{100 * band.level:g}% interval" * (not view.atoms[1:])
+        axis = Argument("x")
+        along = tuple(axis if j in atom.axes else ZERO for j in range(len(atom.point)))
+        effect = Form(((replace(atom, point=along), ONE),))
+        low, high = band.raw(effect, Points({axis: points}, len(points)))
+        label = f"{100 * band.request.level:g}% interval" * (not view.atoms[1:])
         style: Any = {"color": shade, "alpha": 0.22, "lw": 0, "label": label}
         if is_joined:
             axes.fill_between(x, low, high, **style)

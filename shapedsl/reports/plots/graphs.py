@@ -7,6 +7,8 @@ from itertools import islice, product
 import numpy as np
 
 from shapedsl.binding import columns_in
+from shapedsl.functionals.sites import Points
+from shapedsl.inference import Bands
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import (
     Argument,
@@ -49,6 +51,22 @@ class GraphLine:
     def at(self, record: Record, values: Values) -> Array:
         count = max((np.size(column) for column in values.values()), default=1)
         found = form_values(self.form, record, {**values, **self.held}, count)
+        return self._as_drawn(found, values, count)
+
+    def bounds(self, band: Bands, values: Values, is_term: bool = False) -> Array:
+        """As (2, points), and NaN where the line is. A term is bounded about its own mean."""
+        heights = self.at(band.draws.design.record, values)
+        given = {
+            name: np.broadcast_to(x, len(heights)) for name, x in {**values, **self.held}.items()
+        }
+        points = Points(given, len(heights)).subset(known := ~np.isnan(heights))
+        found = np.full((2, len(heights)), np.nan)
+        found[:, known] = (
+            band.of_departures(self.form, points) if is_term else band.of([self.form], points)[0]
+        )
+        return self._as_drawn(found, values, len(heights))
+
+    def _as_drawn(self, found: Array, values: Values, count: int) -> Array:
         found = self.scale(found) if self.scale else found
         if self.support and self.atom:
             found = np.where(self.support.holds(points_of(self.atom, values, count)), found, 0.0)

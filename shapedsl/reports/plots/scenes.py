@@ -1,16 +1,15 @@
 """What there is to draw: a fit, its certificate, rows, and bands."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shapedsl.binding import columns_in, gather
-from shapedsl.diagnostics import DataError, ModelError, ShapeWarning
-from shapedsl.inference import bootstrap, draws_for
+from shapedsl.diagnostics import DataError, ModelError
+from shapedsl.inference import Bands, Request, bands
 from shapedsl.model.certificate import Certificate
-from shapedsl.model.formulas import Array, Values
+from shapedsl.model.formulas import Values
 from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
 from shapedsl.records.record import Record
@@ -38,14 +37,6 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
-    """A confidence band: `around(read)` gives the limits of what `read` takes from a fit."""
-
-    level: float
-    around: Callable[[Callable[[Record], Array]], tuple[Array, Array]]
-
-
-@dataclass(frozen=True, eq=False)
 class Scene:
     """A fit to draw. `samples` has the rows of each fitted table that is at hand."""
 
@@ -53,7 +44,7 @@ class Scene:
     certificate: Certificate
     samples: Mapping[str, Sample]
     shows_training: bool
-    band: Band | None = None
+    band: Bands | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -72,7 +63,9 @@ class Scene:
             if len(column.levels) > MOST_GROUPS and column not in shrunk:
                 notes.append(f"Only the first {MOST_GROUPS} levels of {column.name} are drawn.")
         if self.band:
-            notes.append(f"Bands are pointwise {100 * self.band.level:g}% bootstrap intervals.")
+            notes.append(
+                f"Bands are pointwise {100 * self.band.request.level:g}% confidence intervals."
+            )
         return notes
 
 
@@ -80,13 +73,13 @@ def scene_of(
     record: Record, certificate: Certificate, data: object = None, interval: float | None = None
 ) -> Scene:
     record.require_unaltered()
-    count = None if interval is None else draws_for(interval)
+    request = None if interval is None else Request(interval)
     trained = _trained(record, data)
     if trained is not None:
         samples = samples_of(trained)
     else:
         samples = {} if data is None else _other_rows(record, data)
-    band = _band(record, data if trained else None, interval, count) if interval and count else None
+    band = _band(record, data if trained else None, request) if request else None
     return Scene(record, certificate, samples, trained is not None, band)
 
 
@@ -125,14 +118,11 @@ def _other_rows(record: Record, data: object) -> dict[str, Sample]:
     return samples
 
 
-def _band(record: Record, training: object, level: float, count: int) -> Band:
+def _band(record: Record, training: object, request: Request) -> Bands:
     try:
-        draws = bootstrap(record, training, count)
+        return bands(record, request, training)
     except DataError as error:
         if (found := error.diagnostics[0]).code != codes.NO_TRAINING_ROWS:
             raise
         advice = "pass --data PATH on the command line, or data=frame in Python"
         raise DataError(replace(found, suggestion=advice)) from None
-    for caution in draws.warnings:
-        warnings.warn(str(caution), ShapeWarning, stacklevel=5)
-    return Band(level, lambda read: draws.band(read, level))

@@ -22,6 +22,8 @@ from shapedsl.spaces.interface import Order, Space, Trouble
 from shapedsl.spaces.spline.basis import Basis
 from shapedsl.spaces.spline.prior import FLOOR, factor_of
 
+_MOST_WAVES = (30, 60, 80)
+
 
 @dataclass(frozen=True, eq=False)
 class SplineSpace(Space):
@@ -81,6 +83,16 @@ class SplineSpace(Space):
     def whitening(self) -> Array:
         rest, root = self._root
         return np.hstack([rest @ root.T, self.null_space])
+
+    @cached_property
+    def waves(self) -> Array:
+        """Cosines of the coefficients' numbers, so that they are closer where the knots are."""
+        shape, most = self.basis.shape, _MOST_WAVES[len(self.origin) - 1]
+        counts = tensor([np.arange(float(size)) for size in shape])
+        frequencies = np.linalg.norm(counts, axis=1)
+        kept = np.argsort(frequencies, kind="stable")[1 : most + 1]
+        angles = np.pi * ((counts + 0.5) / shape)[:, None] * counts[kept]
+        return np.asarray(np.cos(angles).prod(axis=-1) / frequencies[kept] ** 2)
 
     def features(
         self, order: Order, points: Array, side: Array | None = None, repeatable: bool = False

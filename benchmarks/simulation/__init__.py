@@ -1,0 +1,1 @@
+"""Simulated data with known truths, for the benchmarks of intervals and tests."""

@@ -1,0 +1,275 @@
+"""The answers to a model's `ask` statements: exact for the fit, and on a grid for its draws.
+
+A value is an array whose last axis has the fit and then each draw. It has a length of one where
+they all agree. A draw is infinite if its answer lies beyond the region, and NaN if it has none.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from shapedsl.diagnostics import ShapeError
+from shapedsl.fits.answers import sweeps
+from shapedsl.fits.answers.questions import Quantity
+from shapedsl.functionals.sites import Points
+from shapedsl.inference import Draws
+from shapedsl.inference.design import Design
+from shapedsl.inference.promises import Promises
+from shapedsl.model import formulas
+from shapedsl.model.findings import Calendar, Found
+from shapedsl.model.forms import Aggregate, Form
+from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation
+from shapedsl.model.links import MEANS, SCALES
+from shapedsl.model.losses import Link
+from shapedsl.model.questions import Question, Reading, Step, Sweep
+from shapedsl.records.record import Record
+from shapedsl.records.values import evaluations, require_derivatives, stray_times
+from shapedsl.semantics import algebra
+from shapedsl.spaces.unknowns import NO_UNKNOWNS
+
+LEVEL = 0.95
+# As a share of the data's range: how far beyond it a function may be read without a note.
+_NEAR = 0.05
+
+Axes = Mapping[Argument, Array]
+
+
+def answer_all(record: Record, draws: Draws | None, lacking: str) -> tuple[Found, ...]:
+    """With no draws there are no bounds, and `lacking` says why."""
+    answerer = _Answerer(record, draws)
+    with np.errstate(all="ignore"):
+        return tuple(answerer.answer(own, lacking) for own in record.model.questions.asked)
+
+
+@dataclass(frozen=True, eq=False)
+class _Computed(Quantity):
+    """A quantity that is arithmetic on several readings. Its `form` only says where they vary."""
+
+    read: Callable[[Axes], Array] = lambda _: np.zeros(0)
+
+    def values(self, points: Array) -> Array:
+        found = self.read(dict(zip(self.axes, points.T[..., None], strict=True)))
+        return np.broadcast_to(found, (len(points), 1))[:, 0]
+
+    def slope(self, axis: int) -> None:
+        return None
+
+
+class _Answerer:
+    """The steps of one fit. Those that are one number are worked out once."""
+
+    def __init__(self, record: Record, draws: Draws | None) -> None:
+        self._record, self._steps = record, dict[object, Step](record.model.questions.steps)
+        self._design = draws.design if draws else Design(record, NO_UNKNOWNS)
+        self._deviations = np.pad(draws.studentized, ((0, 0), (1, 0))) if draws else None
+        self._known: dict[Argument, tuple[Array, list[str]]] = {}
+        self._notes: list[str] = []
+
+    def answer(self, question: Question, lacking: str) -> Found:
+        self._notes = []
+        try:
+            values = self._value(question.formula, {}).ravel()
+        except ShapeError as error:
+            values, self._notes = np.full(1, np.nan), [error.diagnostics[0].message]
+        value = float(values[0]) if np.isfinite(values[0]) else np.nan
+        lower = upper = np.nan
+        if np.isnan(value) and not self._notes:
+            self._notes.append("it is undefined for this fit")
+        if self._deviations is None:
+            self._notes += [lacking] * bool(lacking)
+        elif len(values) > 1 or not np.isnan(value):
+            lower, upper = np.clip(_bounds(values), *self._range(question.formula))
+            lower, upper = float(np.fmin(lower, values[0])), float(np.fmax(upper, values[0]))
+        notes, calendar = tuple(dict.fromkeys(self._notes)), self._calendar(question)
+        return Found(question.name, question.index, value, lower, upper, calendar, notes)
+
+    def _value(self, formula: Formula, axes: Axes, is_drawn: bool = True) -> Array:
+        if isinstance(formula, Operation):
+            first, *others = (self._value(own, axes, is_drawn) for own in formula.operands)
+            found = {**formulas.UNARY, **formulas.OF_GAPS, **formulas.BINARY}[formula.name](
+                first, *others
+            )
+            if formula.name == "div" and others[0].shape[-1] > 1:
+                # A divisor of the other sign has passed zero, and so the ratio has passed infinity.
+                is_past = others[0] * others[0][:, :1] < 0
+                found = np.where(is_past, -np.sign(found) * np.inf, found)
+            return np.asarray(found)
+        if not isinstance(formula, Argument):
+            return np.full((1, 1), formulas.number(formula))
+        if formula in axes:
+            return axes[formula]
+        step = self._steps[formula]
+        if isinstance(step, Reading) and self._runs(formula):
+            return self._reading(step, axes, is_drawn)
+        if formula not in self._known:
+            outer, self._notes = self._notes, []
+            found = (
+                self._reading(step, {}, True) if isinstance(step, Reading) else self._swept(step)
+            )
+            self._known[formula], self._notes = (found, self._notes), outer
+        found, notes = self._known[formula]
+        self._notes += notes
+        return found if is_drawn else found[:, :1]
+
+    def _runs(self, leaf: Formula) -> bool:
+        step = self._steps.get(leaf)
+        if isinstance(step, Reading):
+            return bool(step.form.terms) and any(map(self._runs, algebra.running_leaves(step.form)))
+        return step is None
+
+    def _reading(self, step: Reading, axes: Axes, is_drawn: bool) -> Array:
+        form, design = step.form, self._design
+        if not form.terms:
+            return self._value(form.constant, axes, is_drawn)
+        require_derivatives(form, self._record.estimate)
+        given = {own: self._value(own, axes, is_drawn) for own in algebra.running_leaves(form)}
+        given = {own: self._within(own, values) for own, values in given.items()}
+        shape: tuple[int, ...] = np.broadcast_shapes((1, 1), *(own.shape for own in given.values()))
+        points = Points(
+            {k: np.broadcast_to(x, shape).ravel() for k, x in given.items()}, shape[0] * shape[1]
+        )
+        is_known = np.isfinite(sum(points.values.values(), np.zeros(points.count)))
+        found: Array = np.full(points.count, np.nan)
+        known = points.subset(is_known)
+        found[is_known] = design.values(form, known)
+        if is_drawn:
+            self._note_reach(form, points.subset(np.arange(0, points.count, shape[1])))
+        if self._deviations is None or not is_drawn:
+            found = found.reshape(shape)
+        elif shape[1] == 1:
+            drawn = np.zeros((points.count, self._deviations.shape[1]))
+            drawn[is_known] = design.of(form, known) @ self._deviations
+            found = found[:, None] + drawn
+        else:
+            rows = design.of(form, known).tocoo()
+            draws = np.flatnonzero(is_known)[rows.row] % shape[1]
+            moves = rows.data * self._deviations[rows.col, draws]
+            found[is_known] += np.bincount(rows.row, moves, known.count)
+            found = found.reshape(shape)
+        return _unlinked(step.link, found)
+
+    def _within(self, name: object, values: Array) -> Array:
+        """A function is read at the end of the region for a peak that lies beyond it."""
+        step = self._steps.get(name)
+        if not (isinstance(step, Sweep) and step.kind in ("argmax", "argmin")):
+            return values
+        ends = (step.box.lower[step.axis], step.box.upper[step.axis])
+        return np.asarray(np.clip(values, *(self._value(own, {}) for own in ends)))
+
+    def _swept(self, sweep: Sweep) -> Array:
+        lower, upper = (
+            [self._value(x, {}) for x in own] for own in (sweep.box.lower, sweep.box.upper)
+        )
+        level, quantity = self._value(sweep.level, {}), self._quantity(sweep)
+        if not np.isfinite([own[0, 0] for own in (*lower, *upper, level)]).all():
+            return np.full((1, 1), np.nan)
+        self._note_scale(sweep)
+
+        def read(places: list[Array]) -> Array:
+            return self._value(sweep.body, dict(zip(sweep.axes, places, strict=True)))
+
+        found, notes = sweeps.sweep(sweep, quantity, read, lower, upper, level)
+        self._notes += notes
+        if sweep.kind == "inverse" and np.isfinite(found[0, 0]):
+            read([found[:, :1]])  # For its note, if that lies beyond the data.
+        return found
+
+    def _quantity(self, sweep: Sweep) -> Quantity:
+        """The body at the fit, with each step that is one number put in."""
+        names = tuple(axis.name for axis in sweep.axes)
+        readings = [*self._readings(sweep.body)]
+        forms = [algebra.substitute(own.form, self._settled) for own in readings]
+        is_plain = sweep.body in self._steps and len(readings) == 1 and not readings[0].link
+        if is_plain and not any(isinstance(atom, Aggregate) for atom in forms[0].atoms()):
+            return Quantity(self._record, sweep.label, f"`{sweep.label}`", names, forms[0])
+        whole = Form(tuple(term for form in forms for term in form.terms))
+        return _Computed(
+            self._record,
+            sweep.label,
+            f"`{sweep.label}`",
+            names,
+            whole,
+            lambda axes: self._value(sweep.body, axes, is_drawn=False),
+        )
+
+    def _readings(self, formula: Formula) -> Iterator[Reading]:
+        for leaf in dict.fromkeys(algebra.running(formula)):
+            step = self._steps.get(leaf)
+            if isinstance(step, Reading) and self._runs(leaf):
+                yield step
+                for inner in algebra.running_leaves(step.form):
+                    yield from self._readings(inner)
+
+    def _settled(self, leaf: Formula) -> Formula:
+        if isinstance(leaf, Argument) and leaf in self._steps and not self._runs(leaf):
+            return Number(float(self._within(leaf, self._value(leaf, {}))[0, 0]))
+        return leaf
+
+    def _range(self, formula: Formula) -> tuple[float, float]:
+        """What the constraints promise of a lone value or slope."""
+        step = self._steps.get(formula)
+        if not isinstance(step, Reading) or not step.form.terms:
+            return -np.inf, np.inf
+        form = algebra.substitute(step.form, self._settled)
+        if any(isinstance(self._steps.get(x), Sweep) for x in algebra.running_leaves(step.form)):
+            return -np.inf, np.inf
+        ends = np.ravel(Promises(self._record).range_of(form, Points({}, 1)))
+        low, high = _unlinked(step.link, ends)
+        return float(low), float(high)
+
+    def _note_reach(self, form: Form, points: Points) -> None:
+        record = self._record
+        for horizon, _ in stray_times(form, record, points.values, points.count):
+            self._notes.append(f"its trajectory is on {horizon}")
+        for atom in evaluations(form):
+            name = atom.member.function
+            if (extent := record.model.function(name).extent) is None:
+                self._notes += [f"no fit reads `{name}`"] * (self._deviations is not None)
+                continue
+            (low, high), at = extent.corners(), points.place(atom)
+            levels = getattr(record.model.function(name).kernel, "levels", 0)
+            is_beyond = (np.maximum(low - at, at - high) > _NEAR * (high - low)) & np.equal(
+                levels, 0
+            )
+            if is_beyond.any():
+                self._notes.append(
+                    f"it reads `{name}` beyond the data, which do not bound it there"
+                )
+
+    def _note_scale(self, sweep: Sweep) -> None:
+        """A level of 0.5 is easily meant as a probability."""
+        readings, outputs = [*self._readings(sweep.body)], self._record.outputs
+        if (
+            sweep.kind == "inverse"
+            and isinstance(sweep.level, Number)
+            and sweep.body in self._steps
+        ):
+            read = {member for own in readings if not own.link for member in own.form.members()}
+            for link in {o.loss.link for o in outputs if read & {*o.prediction.members()}}:
+                if link:
+                    advice = f"`inverse(predicted, y)` takes a {MEANS[link]}"
+                    self._notes.append(f"the level is a {SCALES[link]}; {advice}")
+
+    def _calendar(self, question: Question) -> Calendar:
+        known = self._record.calendars
+        dated = {key: count for key, count in question.origins if key is None or key in known}
+        if not np.isclose(sum(dated.values()), 1):
+            return "none"
+        return "times" if any(key and known[key] == "times" for key in dated) else "days"
+
+
+def _unlinked(link: Link | None, values: Array) -> Array:
+    return np.asarray(
+        values if link is None else np.exp(values) if link == "log" else expit(values)
+    )
+
+
+def _bounds(values: Array) -> Array:
+    """A draw with no answer counts against both."""
+    drawn, tail = values[1:] if len(values) > 1 else values, (1 - LEVEL) / 2
+    lows, highs = (np.where(np.isnan(drawn), own, drawn) for own in (-np.inf, np.inf))
+    return np.array(
+        [np.quantile(lows, tail, method="lower"), np.quantile(highs, 1 - tail, method="higher")]
+    )

@@ -1,0 +1,167 @@
+"""The test of each constraint, and the warning where the data plainly contradict one."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapedsl.binding import columns_in
+from shapedsl.diagnostics import DataError, Diagnostic
+from shapedsl.inference.clusters import clusters_of
+from shapedsl.inference.drawing import require_fit
+from shapedsl.inference.linearized import Linearized
+from shapedsl.inference.residuals import stretches
+from shapedsl.inference.rows import MOST_ROWS, Observed, observe
+from shapedsl.inference.testing import Disagreement, Tester, obstacle
+from shapedsl.inference.unknowns import plan_of
+from shapedsl.model.checked import Constraint
+from shapedsl.model.clock import OutOfTimeError
+from shapedsl.model.forms import Evaluation, Form
+from shapedsl.model.formulas import Argument, Column
+from shapedsl.model.options import Options
+from shapedsl.model.printing import name_text
+from shapedsl.records.calendars import range_text
+from shapedsl.records.record import Record
+from shapedsl.refine.codes import CONTRADICTED_BY_DATA
+
+_MOST_TESTED_ROWS = 200_000
+# So many replicates beyond the ratio settle a p-value to about a tenth of itself.
+_ENOUGH = 100
+# A warning needs half of the ratio to exceed all of so many replicates.
+_WARNING_DRAWS, _DOUBT = 199, 2.0
+# Among very many rows every shape is a little wrong. So a warning also needs the constraint to cost
+# these shares of the noise, and of the response's variance.
+_OF_NOISE, _OF_VARIANCE = 0.005, 1e-6
+# No ratio is so large unless some stretch of residuals leans by so many standard errors.
+_LEANING = 3.5
+_MOST_AXES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """The test of one constraint. `where` is the place at which the data disagree with it most.
+
+    One that cannot be tested has NaN for its figures, and the `obstacle`.
+    """
+
+    name: str
+    text: str
+    p_value: float = math.nan
+    ratio: float = math.nan
+    where: str | None = None
+    obstacle: str | None = None
+
+
+def tests_of(
+    record: Record, draws: int, seed: int, cluster: str | None, options: Options
+) -> list[Hypothesis]:
+    """`record` is a fresh fit, in which every constraint is hard."""
+    require_fit(record)
+    clusters = None if cluster is None else clusters_of(record, cluster, None)
+    fit = Linearized(record, _alone(observe(record, _MOST_TESTED_ROWS)), options)
+    tester, found = Tester(fit, draws, seed, clusters), []
+    for own in record.model.constraints:
+        reason = obstacle(fit, own)
+        if reason or (tested := tester.test(own, _ENOUGH)) is None:
+            found.append(Hypothesis(own.name, own.text, obstacle=reason or "it is not linear"))
+            continue
+        where = tested.disagreement and _where(record, own, tested.disagreement)
+        found.append(Hypothesis(own.name, own.text, tested.p_value, tested.ratio, where))
+    return found
+
+
+def contradictions(record: Record) -> list[Diagnostic]:
+    """A warning for each hard constraint that a fresh fit's rows plainly contradict."""
+    plan, model = plan_of(record), record.model
+    hard = [own for own in model.constraints if plan.promises(own.name)]
+    if not (model.fits and hard):
+        return []
+    with suppress(DataError, OutOfTimeError), np.errstate(all="ignore"):
+        observed = _alone(observe(record, MOST_ROWS))
+        if suspects := [own for own in hard if _may_be_contradicted(own, observed)]:
+            return [*_warnings(Linearized(record, observed, Options()), suspects)]
+    return []
+
+
+def _alone(observed: list[Observed]) -> list[Observed]:
+    """A sample of a table as a table of its own."""
+    return [replace(own, copies=np.ones(len(own.copies))) for own in observed]
+
+
+def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bool:
+    atoms = (atom for part in constraint.parts for form in part.forms for atom in form.atoms())
+    orders: dict[object, set[tuple[int, ...]]] = {}
+    for atom in atoms:
+        key, order = (atom.member, atom.order) if isinstance(atom, Evaluation) else (atom, ())
+        orders.setdefault(key, set()).add(order)
+    for rows in observed:
+        read: list[object] = []
+        for atom, factor in rows.output.prediction.terms:
+            for order in orders.get(atom.member if isinstance(atom, Evaluation) else atom, ()):
+                point = atom.point if isinstance(atom, Evaluation) else ()
+                read += [
+                    factor,
+                    *(x for x, n in zip(point, order, strict=True) if n or not any(order)),
+                ]
+        least = max(_LEANING**2, _OF_NOISE / 2 * len(rows.values))
+        columns = columns_in(tuple(read))
+        if (read and not columns) or any(s.score**2 > least for s in stretches(rows, columns)):
+            return True
+    return False
+
+
+def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnostic]:
+    tester = Tester(fit, _WARNING_DRAWS, 0)
+    count = max(len(own.values) for own in fit.observed)
+    variance = sum(
+        float(m.sum() * np.var(o.values)) for m, o in zip(fit.masses, fit.observed, strict=True)
+    )
+    for own in suspects:
+        if obstacle(fit, own) or not (tested := tester.test(own, 1, _DOUBT)):
+            continue
+        is_plain = tested.ratio > _OF_NOISE * count and 2 * tested.loss > _OF_VARIANCE * variance
+        if tested.is_beyond_all and is_plain and tested.disagreement:
+            where = _where(fit.record, own, tested.disagreement)
+            message = (
+                f"the data contradict `{own.name}`{f', most plainly for {where}' * bool(where)}: "
+                f"the loss ratio is {tested.ratio:,.0f}, far beyond what noise gives"
+            )
+            advice = "the shape holds all the same; check its direction and its region"
+            yield Diagnostic(CONTRADICTED_BY_DATA, message, own.span, advice)
+
+
+def _where(record: Record, constraint: Constraint, found: Disagreement) -> str | None:
+    """Along one axis, the stretch that breaks the part. In several, the point that does so most."""
+    (part, points, *_), said = found.condition, []
+    start = found.worst - found.worst % points.count
+    slack, place = found.slack[start : start + points.count], found.worst - start
+    axes = [own for own in points.values if isinstance(own, Argument) and own.name[0] != "`"]
+    if len(axes) > _MOST_AXES_SHOWN:
+        atoms = (atom for atom in part.form.atoms() if isinstance(atom, Evaluation))
+        derived = {x for atom in atoms for x, n in zip(atom.point, atom.order, strict=True) if n}
+        axes = [own for own in axes if own in derived] or axes[:_MOST_AXES_SHOWN]
+    is_broken = np.sign(slack) == np.sign(slack[place])
+    runs = np.append(0, np.cumsum(np.diff(is_broken)))
+    chosen = runs == runs[place] if len(points.values) == 1 else np.arange(points.count) == place
+    for axis in axes:
+        x, column = points.values[axis][chosen], _column_of(record, part.form, axis)
+        said.append(range_text(name_text(axis.name), x.min(), x.max(), record.calendar_of(column)))
+    if points.row_numbers is not None:
+        said.append(f"row {points.row_numbers[place]:.0f}")
+    where = ", ".join(said)
+    if constraint.parts[1:] and part.label:
+        return f"{part.label}{f' at {where}' * bool(where)}"
+    return where or None
+
+
+def _column_of(record: Record, form: Form, axis: Argument) -> Column | None:
+    """The column that a fit puts, as it is, where the form has this axis."""
+    fitted = [atom for output in record.outputs for atom in output.prediction.atoms()]
+    for atom in (own for own in form.atoms() if isinstance(own, Evaluation) and axis in own.point):
+        for own in fitted:
+            if isinstance(own, Evaluation) and own.member == atom.member:
+                given = own.point[atom.point.index(axis)]
+                return given if isinstance(given, Column) else None
+    return None

@@ -1,0 +1,229 @@
+"""Whether the truth obeys a constraint: a bootstrap of the loss ratio, under the constrained fit.
+
+The fit is let go, with room to move smoothly and then with room to move in detail. The ratio is
+what it costs to bring it back within the constraint. Losses are taken as quadratic near the fit, so
+each replicate is one projection. See docs/testing.md.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from shapedsl.inference.clusters import cluster_pulls
+from shapedsl.inference.conditions import Condition, condition_of, reads_response
+from shapedsl.inference.curvature import Curvature
+from shapedsl.inference.linearized import Linearized
+from shapedsl.inference.noise import Noise, noise_of
+from shapedsl.inference.posterior import random_pulls, row_pulls
+from shapedsl.inference.smoothing import MULTIPLES, even_shares, principal
+from shapedsl.model.checked import Constraint
+from shapedsl.model.clock import checkpoint
+from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Kinked
+from shapedsl.program.cone_program import Indices, Sparse
+from shapedsl.program.least_distance import shortest_step
+
+# The degrees of freedom that a function gains: for a trend, and for detail if rows are enough.
+_SMOOTH, _DETAILED, _ROWS_PER_FREEDOM = 3.0, 18.0, 5.0
+# Under the null, a slack of fewer standard errors is taken as none: the truth may be flat there.
+_MAY_BIND = 2.0
+# A residual of more standard deviations stands for its own variance.
+_OUTLYING = 3.0
+_MOST_RIDGE_ROWS = 300
+
+
+class Disagreement(NamedTuple):
+    """The part that the data break most, its slack once the fit is let go, and its worst row."""
+
+    condition: Condition
+    slack: Array
+    worst: int
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A constraint's loss ratio, in units of χ², and its p-value. `loss` is in the objective's.
+
+    `excess` is how far the ratio is above what noise alone could give, on average.
+    """
+
+    ratio: float
+    p_value: float
+    loss: float = 0.0
+    disagreement: Disagreement | None = None
+    is_beyond_all: bool = False
+    excess: float = -math.inf
+
+
+class _Freed(NamedTuple):
+    """The fit let go: its `step` in the weights, and those of the replicates, as columns."""
+
+    curvature: Curvature
+    step: Array
+    steps: Array
+    unit: float
+
+
+def obstacle(fit: Linearized, constraint: Constraint) -> str | None:
+    """Why a constraint is no hypothesis that the rows can test."""
+    if any(reads_response(fit.design, part) for part in constraint.parts):
+        return "it is about the responses themselves"
+    if any(own.support and own.span == constraint.span for own in fit.record.model.fits):
+        return "every density obeys it"
+    return None
+
+
+class Tester:
+    """The tests of one fit, whose rows must each stand for themselves alone."""
+
+    def __init__(
+        self, fit: Linearized, draws: int, seed: int, clusters: Mapping[str, Indices] | None = None
+    ) -> None:
+        fit.require_freedom()
+        self._fit, self._draws, self._seed, self._clusters = fit, draws, seed, clusters
+        self._freed: dict[tuple[int, ...], list[_Freed]] = {}
+        # Each constraint is tested alone, so of the equalities only a density's mass is held.
+        is_density = any(own.support for own in fit.record.model.fits)
+        self._held = fit.equalities[0] if is_density else fit.conventions
+
+    def test(self, constraint: Constraint, enough: int, doubt: float = 1.0) -> Tested | None:
+        """It stops once `enough` replicates reach ratio / `doubt`. None if it is not linear."""
+        fit = self._fit
+        conditions = [
+            condition_of(fit.design, part)
+            for part in constraint.parts
+            if part.form.terms or part.entries
+        ]
+        parts = [(own, fit.on_weights(own.rows)) for own in conditions if own and own.points.count]
+        if None in conditions:
+            return None
+        if not parts:
+            return Tested(0.0, 1.0)
+        read = sum(abs(rows).sum(axis=0) for _, rows in parts)
+        found = [
+            self._tested(parts, freed, enough, doubt) for freed in self._let_go(np.asarray(read))
+        ]
+        least, best = min(own.p_value for own in found), max(found, key=lambda own: own.excess)
+        is_beyond_all = any(own.is_beyond_all for own in found)
+        return replace(best, p_value=min(len(found) * least, 1.0), is_beyond_all=is_beyond_all)
+
+    def _tested(
+        self, parts: Sequence[tuple[Condition, Sparse]], freed: _Freed, enough: int, doubt: float
+    ) -> Tested:
+        cones = [_Cone(condition, rows, freed) for condition, rows in parts]
+        ratios = [cone.distance(cone.slack) for cone in cones]
+        ratio, worst = max(ratios), cones[int(np.argmax(ratios))]
+        if ratio < 1e-6:
+            return Tested(0.0, 1.0)
+        reached, share = 0, None
+        for done in range(self._draws):
+            checkpoint()
+            reached += any(cone.reaches(done, ratio / doubt) for cone in cones)
+            if reached == enough:  # Besag and Clifford's rule.
+                share = enough / (done + 1)
+                break
+        where = Disagreement(worst.condition, worst.slack, worst.worst)
+        share = share or (reached + 1) / (self._draws + 1)
+        return Tested(
+            ratio, share, ratio * freed.unit / 2, where, not reached, ratio - worst.most.mean()
+        )
+
+    def _let_go(self, read: Array) -> list[_Freed]:
+        """Where a function has spare weights, those are freed. Otherwise its own ridge is eased."""
+        fit = self._fit
+        touched = [j for j, own in enumerate(fit.ridges) if (abs(own.rows) @ read).any()]
+        spared = {
+            member for j in touched if fit.ridges[j].is_spare for member in fit.ridges[j].members
+        }
+        eased = tuple(
+            j for j in touched if fit.ridges[j].is_spare or not fit.ridges[j].members & spared
+        )
+        if eased not in self._freed:
+            self._freed[eased] = [*self._frees(eased)]
+        return self._freed[eased]
+
+    def _frees(self, eased: Sequence[int]) -> Iterator[_Freed]:
+        fit, generator = self._fit, np.random.default_rng(self._seed)
+        members = max(sum(len(fit.ridges[j].members) for j in eased), 1)
+        room = sum(len(own.values) for own in fit.observed) / members / _ROWS_PER_FREEDOM
+        freedoms = [min(_DETAILED, max(room, 1.0))]
+        freedoms += [_SMOOTH] * (bool(eased) and freedoms[0] > 1.5 * _SMOOTH)
+        pull = -fit.combined([own.weights * own.slopes for own in fit.observed])
+        curvatures = [self._eased(eased, freedom) for freedom in freedoms]
+        steps = [own.solve(pull) for own in curvatures]
+        noises, slopes = self._noises(curvatures[0], steps[0])
+        freedom = min(own.freedom for own in noises)
+        if self._clusters:
+            rows, freedom = cluster_pulls(fit, curvatures[0], noises, self._clusters, slopes)
+        else:
+            rows = row_pulls(fit, noises)
+        pulls = random_pulls(fit, rows, (), self._draws, generator)
+        if math.isfinite(freedom):
+            pulls *= np.sqrt(freedom / chdtri(max(freedom, 1), even_shares(generator, self._draws)))
+        unit = max(float(np.mean([own.prior_unit for own in noises])), 1e-300)
+        for curvature, step in zip(curvatures, steps, strict=True):
+            yield _Freed(curvature, step, curvature.solve(pulls), unit)
+
+    def _eased(self, eased: Sequence[int], freedom: float) -> Curvature:
+        """With each of these ridges weak enough to give each of its members so much freedom."""
+        fit, ridges = self._fit, [own.rows for own in self._fit.ridges]
+        for j in eased:
+            count = min(ridges[j].shape[0] // len(fit.ridges[j].members), _MOST_RIDGE_ROWS)
+            seen = 1 / principal(fit.curvature, ridges[j][: max(count, 1)])[0] - 1
+            freedoms = (seen / (seen + MULTIPLES[:, None])).sum(axis=1)
+            is_enough = (freedoms >= min(freedom, 0.9 * freedoms[0])) & (MULTIPLES <= 1)
+            ridges[j] = ridges[j] * np.sqrt(MULTIPLES[is_enough].max(initial=MULTIPLES[0]))
+        return Curvature(fit.information, ridges, self._held)
+
+    def _noises(self, curvature: Curvature, step: Array) -> tuple[list[Noise], list[Array]]:
+        """From the slopes that the step leaves, so that a misfit does not pass for noise."""
+        fit, noises, slopes = self._fit, [], []
+        for j, leverages in enumerate(fit.leverages(curvature, fit.masses)):
+            noise = fit.noises[j]
+            slopes.append(noise.rows.slopes + noise.curvatures * fit.at_rows(j, step))
+            if not isinstance(noise.rows.loss, Kinked):
+                noise, squares = noise_of(noise.rows, leverages, slopes[-1]), slopes[-1] ** 2
+                is_outlying = squares > _OUTLYING**2 * noise.variances
+                noise = replace(noise, variances=np.where(is_outlying, squares, noise.variances))
+            noises.append(noise)
+        return noises, slopes
+
+
+class _Cone:
+    """One part's rows, in units in which the loss ratio is a squared distance."""
+
+    def __init__(self, condition: Condition, rows: Sparse, freed: _Freed) -> None:
+        self.condition, self._is_equality = condition, condition.part.relation == "=="
+        self.slack = condition.values + rows @ freed.step
+        white = rows @ freed.curvature.spread * math.sqrt(freed.unit)
+        errors = np.linalg.norm(white, axis=1)
+        self._errors = np.where(errors > 1e-12 * errors.max(), errors, np.inf)
+        left, heights, _ = np.linalg.svd(white / self._errors[:, None], full_matrices=False)
+        kept = heights > 1e-5 * heights[0]
+        self._rows, self._inverse = (left * heights)[:, kept], (left[:, kept] / heights[kept]).T
+        moves = rows @ freed.steps
+        is_clear = condition.values > _MAY_BIND * np.sqrt(np.mean(moves**2, axis=1))
+        self._replicates = moves + (condition.values * is_clear * (not self._is_equality))[:, None]
+        self.most = np.sum((self._inverse @ (moves / self._errors[:, None])) ** 2, axis=0)
+
+    @property
+    def worst(self) -> int:
+        scores = self.slack / self._errors
+        return int(np.argmax(np.abs(scores) if self._is_equality else -scores))
+
+    def distance(self, slack: Array) -> float:
+        scores = slack / self._errors
+        if self._is_equality:
+            return float(np.sum((self._inverse @ scores) ** 2))
+        found = shortest_step(self._rows, scores, 1e-3) if self._rows.size else None
+        return float(found.z @ found.z if found else min(scores.min(), 0) ** 2)
+
+    def reaches(self, replicate: int, ratio: float) -> bool:
+        """The whole of a replicate's move bounds its distance, and mostly spares the projection."""
+        return bool(
+            self.most[replicate] >= ratio and self.distance(self._replicates[:, replicate]) >= ratio
+        )

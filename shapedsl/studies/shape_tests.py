@@ -1,0 +1,93 @@
+"""The result of `Model.test`: whether the data agree with each constraint."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from shapedsl import syntax
+from shapedsl.diagnostics import Source, printable
+from shapedsl.diagnostics.layout import aligned, figure
+from shapedsl.inference import Hypothesis
+from shapedsl.storage.outcomes import strict_json
+from shapedsl.syntax import tree
+
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class ShapeTests:
+    """A test of each constraint, of the hypothesis that the truth obeys it.
+
+    A small p-value says that the data disagree. A large one does not show that the shape is true.
+
+    Example:
+        >>> tests = model.test(data)
+        >>> tests.p_values, tests.where
+        ({'rising': 1.0}, {})
+    """
+
+    name: str
+    hypotheses: Sequence[Hypothesis]
+    draws: int
+    seed: int
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        """By each constraint's name. It is NaN for one that cannot be tested."""
+        return {own.name: own.p_value for own in self.hypotheses}
+
+    @property
+    def where(self) -> dict[str, str]:
+        """For each constraint that is rejected at the 5% level, where the data disagree most."""
+        return {o.name: o.where for o in self.hypotheses if o.p_value <= _LEVEL and o.where}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same in strict JSON types, as `shapedsl test --json` prints it.
+
+        Example:
+            >>> model.test(data).to_dict()["p_values"]
+            {'rising': 1.0}
+        """
+        entries = [asdict(own) | {"where": self.where.get(own.name)} for own in self.hypotheses]
+        figures = {"p_values": self.p_values, "constraints": entries}
+        return dict(
+            strict_json({"status": "tested", **figures, "draws": self.draws, "seed": self.seed})
+        )
+
+    def __str__(self) -> str:
+        tested = [own for own in self.hypotheses if not math.isnan(own.p_value)]
+        if not tested:
+            verdict = "the model has no constraint that the data can test"
+        elif rejected := [f"`{own.name}`" for own in tested if own.p_value <= _LEVEL]:
+            verdict = f"at the 5% level, the data disagree with {', '.join(rejected)}"
+        else:
+            verdict = "at the 5% level, the data disagree with no constraint"
+        table = aligned([*map(_row, self.hypotheses)], ("constraint", "p-value", "loss ratio"))
+        lines = [f"{self.name}: {verdict}.", *[""] * bool(table), *table[:1]]
+        for line, own in zip(table[1:], self.hypotheses, strict=True):
+            lines.append(line)
+            lines += [f"    not tested: {own.obstacle}"] * bool(own.obstacle)
+            lines += [f"    the data disagree most for {own.where}"] * (own.name in self.where)
+        if tested:
+            lines += [
+                "",
+                "A large p-value does not show that a shape is true, only that the data allow it.",
+            ]
+        return printable("\n".join(lines))
+
+
+def hardened(source: Source) -> Source:
+    """With each `penalty` and `within` blanked out, so that every place stays where it is."""
+    text = source.text
+    for node in syntax.parse(source).statements:
+        if isinstance(node, tree.ConstraintStmt) and node.softening:
+            start, end = node.softening.span.start, node.softening.span.end
+            blank = "".join(c if c in "\r\n" else " " for c in text[start:end])
+            text = text[:start] + blank + text[end:]
+    return Source(source.name, text)
+
+
+def _row(own: Hypothesis) -> tuple[str, str, str]:
+    figures = ("", "") if own.obstacle else (figure(own.p_value, 2), f"{own.ratio:,.1f}")
+    return f"{own.name}: {' '.join(own.text.split())}", *figures
