@@ -31,7 +31,9 @@ CASES = {
     "EC50, dilution series": (CURVES["dilution series"], "inverse(f, 0.5)", 8.0),
     "EC50, hyperbola": (curve("increasing", lambda x: x / (x + 0.1)), HALF, 1 / 12),
     "EC50, probability": (
-        curve("increasing", chance, lambda x, rng: rng.binomial(1, chance(x)), loss="loss logistic"),
+        curve(
+            "increasing", chance, lambda x, rng: rng.binomial(1, chance(x)), loss="loss logistic"
+        ),
         "inverse(predicted, 0.5)",
         0.4,
     ),

@@ -40,6 +40,7 @@ def grammar() -> dict[str, object]:
         ),
         _rule(_AT_START + _any(RESERVED_WORDS) + _SPACES, statement),
         _rule(rf"{_AT_START}{_any(vocabulary.STATEMENTS)}(?=[^;#]*~){_SPACES}", statement),
+        _rule(rf"{_AT_START}(ask)[ \t]+(?={_NAME}{_SPACES}=(?!=))", statement),
         _rule(rf"{_AT_START}({_NAME})(?={_SPACES}:)", "entity.name.label"),
         *(
             _rule(rf"{_AFTER_OPERAND}({word})[ \t]+{_any(words)}", clause, builtin)
@@ -49,7 +50,10 @@ def grammar() -> dict[str, object]:
         _rule(_AFTER_OPERAND + _any(vocabulary.CLAUSES) + _SPACES, clause),
         _rule(rf"({_NAME})(?={_SPACES}=(?!=))", "variable.parameter"),
         _rule(_any(vocabulary.SHAPES), "support.type"),
-        _rule(rf"{_any([*vocabulary.FUNCTIONS, *vocabulary.KERNELS])}(?={_SPACES}\()", builtin),
+        _rule(
+            rf"{_any([*vocabulary.FUNCTIONS, *vocabulary.QUESTIONS, *vocabulary.KERNELS])}(?={_SPACES}\()",
+            builtin,
+        ),
         _rule(_any([*vocabulary.REGIONS, *vocabulary.CONSTANTS]), "support.constant"),
         _rule(rf"({_NAME})(?={_SPACES}\()", "entity.name.function"),
         _rule(rf"({_NAME})", "variable.other"),

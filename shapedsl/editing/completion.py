@@ -95,7 +95,7 @@ class _Cursor:
         if choices := before.choices_after:
             own = self._declared("kernel") if choices is vocabulary.KERNELS else []
             return [*own, *_words(choices, "builtin")]
-        if before.role is Role.STATEMENT and before.text in DECLARING_WORDS:
+        if before.role is Role.STATEMENT and before.text in (*DECLARING_WORDS, "ask"):
             return []
         if before.clause == "data":
             return _settings(vocabulary.TABLE_OPTIONS) if before.text in ("(", ",") else []
@@ -105,7 +105,8 @@ class _Cursor:
             return self._arguments()
         if before.clause in ("on", "set") and before.open_after is None:
             return [*self._declared("set"), *_words(vocabulary.REGIONS, "builtin")]
-        return [*self._particular(before), *self._values()]
+        asked = _words(vocabulary.QUESTIONS, "builtin") if before.clause == "ask" else []
+        return [*self._particular(before), *self._values(), *asked]
 
     def columns(self) -> Iterator[Offer]:
         dot = self.before if self.before and self.before.text == "." else None

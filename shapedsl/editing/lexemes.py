@@ -109,6 +109,8 @@ class Lexeme:
             return _WORDS_OF_ROLE.get(self.role, {}).get(self.text)
         if self.before and (choices := self.before.choices_after):
             return choices.get(self.text)
+        if self.is_applied and self.clause == "ask" and self.text in vocabulary.QUESTIONS:
+            return vocabulary.QUESTIONS[self.text]
         if self.is_applied and self.text in vocabulary.FUNCTIONS:
             return vocabulary.FUNCTIONS[self.text]
         if self.clause in ("on", "set") or self.opener:

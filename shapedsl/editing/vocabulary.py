@@ -41,6 +41,7 @@ STATEMENTS = _words(
         "let total(x) = f(x) + g(x)": "A name for an expression, usable like a function.",
         "fit y ~ f(x)": "Adds the mean loss over the rows, and a ridge, to the objective.",
         "interpolate y ~ f(x)": "The smoothest function through the rows, under the constraints.",
+        "ask ec50 = inverse(f, 50)": "A named answer, which `solve` gives with its interval.",
         "minimize norm(f)": "Adds a convex expression to the objective.",
         "maximize f(0) - norm(f)^2": "Subtracts a concave expression from the objective.",
         "trajectory x(t), v(t) on [0, 1] control u(t)": "The states of an affine system.",
@@ -129,6 +130,14 @@ FUNCTIONS = _words(
         "cos(a)": "The cosine, in radians.",
         "tan(a)": "The tangent, in radians.",
         "tanh(a)": "The hyperbolic tangent.",
+    }
+)
+# These mean something only in an `ask`. Anywhere else they are free for the model's own use.
+QUESTIONS = _words(
+    {
+        "inverse(f, 50)": "In an `ask`, the place where a function has this value.",
+        "argmax(f)": "In an `ask`, the place where a function is greatest.",
+        "argmin(f)": "In an `ask`, the place where a function is least.",
     }
 )
 REGIONS = _words(

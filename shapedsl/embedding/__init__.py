@@ -29,6 +29,8 @@ __all__ = [
     "ModelBuilder",
     "RegionExpression",
     "abs",
+    "argmax",
+    "argmin",
     "ball",
     "cos",
     "exp",
@@ -37,6 +39,7 @@ __all__ = [
     "huber",
     "identity",
     "integral",
+    "inverse",
     "laplacian",
     "linear",
     "log",
@@ -173,6 +176,37 @@ def integral(integrand: object, on: object = None) -> Expression:
     >>> shapedsl.embedding.integral(shapedsl.Model().function("f", "x") ** 2, (0, 1))
     integral(f^2, [0, 1])
     """
+    return _over("integral", on, integrand)
+
+
+def inverse(function: object, level: object, on: object = None) -> Expression:
+    """Return, for an `ask`, the place in the interval `on` where `function` has this `level`.
+
+    >>> shapedsl.embedding.inverse(shapedsl.Model().function("f", "x"), 50)
+    inverse(f, 50)
+    """
+    return _over("inverse", on, function, level)
+
+
+def argmax(function: object, on: object = None) -> Expression:
+    """Return, for an `ask`, the place in the region `on` where `function` is greatest.
+
+    >>> shapedsl.embedding.argmax(shapedsl.Model().function("f", "x"), (0, 1))
+    argmax(f, [0, 1])
+    """
+    return _over("argmax", on, function)
+
+
+def argmin(function: object, on: object = None) -> Expression:
+    """Return, for an `ask`, the place in the region `on` where `function` is least.
+
+    >>> shapedsl.embedding.argmin(shapedsl.Model().function("f", "x"))
+    argmin(f)
+    """
+    return _over("argmin", on, function)
+
+
+def _over(name: str, on: object, *operands: object) -> Expression:
     if on is None:
-        return call("integral", integrand)
-    return Expression(f"integral({expression_text(integrand)}, {region_text(on)})")
+        return call(name, *operands)
+    return Expression(f"{name}({', '.join(map(expression_text, operands))}, {region_text(on)})")

@@ -290,6 +290,18 @@ class ModelBuilder:
         """
         self._write(f"interpolate {expression_text(response)} ~ {expression_text(prediction)}")
 
+    def ask(self, name: str, question: object) -> Expression:
+        """Ask for the number `question`, as `fit.answers[name]`. Returns it, for later questions.
+
+        >>> m = shapedsl.Model("fit y ~ f(x)")
+        >>> m.ask("rise", "f(1) - f(0)") / 2
+        rise / 2
+        """
+        is_text = isinstance(question, str)
+        text = spelling.fragment(question, "a question") if is_text else expression_text(question)
+        self._write(f"ask {spelling.name(name)} = {text}")
+        return Expression(name)
+
     def minimize(self, objective: object) -> None:
         """Add `objective`, a convex expression, to what is minimized.
 

@@ -22,8 +22,8 @@ class Answer:
     date there is. What cannot be worked out is NaN, or for a date None, and `notes` say why.
 
     Example:
-        >>> fit = shapedsl.parse("fit y ~ f(x); ask half = inverse(f, 0.25)").solve(data)
-        >>> round(fit.answers["half"].value, 2), fit.answers["half"].is_bounded
+        >>> half = shapedsl.parse(f"{model}; ask a = inverse(f, 0.25)").solve(data).answers["a"]
+        >>> round(half.value, 2), half.is_bounded
         (0.5, True)
     """
 

@@ -32,8 +32,8 @@ _ENOUGH = 100
 # A warning needs half of the ratio to exceed all of so many replicates.
 _WARNING_DRAWS, _DOUBT = 199, 2.0
 # Among very many rows every shape is a little wrong. So a warning also needs the constraint to cost
-# these shares of the noise, and of the response's variance.
-_OF_NOISE, _OF_VARIANCE = 0.005, 1e-6
+# this share of the noise.
+_OF_NOISE = 0.005
 # No ratio is so large unless some stretch of residuals leans by so many standard errors.
 _LEANING = 3.5
 _MOST_AXES_SHOWN = 3
@@ -115,14 +115,10 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
 def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnostic]:
     tester = Tester(fit, _WARNING_DRAWS, 0)
     count = max(len(own.values) for own in fit.observed)
-    variance = sum(
-        float(m.sum() * np.var(o.values)) for m, o in zip(fit.masses, fit.observed, strict=True)
-    )
     for own in suspects:
         if obstacle(fit, own) or not (tested := tester.test(own, 1, _DOUBT)):
             continue
-        is_plain = tested.ratio > _OF_NOISE * count and 2 * tested.loss > _OF_VARIANCE * variance
-        if tested.is_beyond_all and is_plain and tested.disagreement:
+        if tested.is_beyond_all and tested.ratio > _OF_NOISE * count and tested.disagreement:
             where = _where(fit.record, own, tested.disagreement)
             message = (
                 f"the data contradict `{own.name}`{f', most plainly for {where}' * bool(where)}: "

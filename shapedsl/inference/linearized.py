@@ -70,7 +70,7 @@ class Linearized:
         first, *others = map(_products, parts)
         total: Sparse = sum(others, first)
         mapping = self._mapping
-        if sparse.issparse(total) and 4 * total.nnz < total.shape[0] ** 2 > 16 * MOST_DENSE**2:
+        if sparse.issparse(total) and _is_thin(total) and _is_thin(self.unknowns.mapping):
             return sparse.csr_array(mapping.T @ total @ mapping)
         half = mapping.T @ (total.toarray() if sparse.issparse(total) else total)
         return np.asarray(mapping.T @ half.T)
@@ -201,6 +201,10 @@ class Linearized:
 def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
     entries = matrix.data * factors.repeat(np.diff(matrix.indptr))
     return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _is_thin(matrix: Sparse) -> bool:
+    return bool(matrix.shape[0] > MOST_DENSE and 8 * matrix.nnz < matrix.shape[0] * matrix.shape[1])
 
 
 def _products(rows: Sparse) -> Array | Sparse:

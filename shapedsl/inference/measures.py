@@ -34,7 +34,7 @@ def statistics(fit: Linearized) -> tuple[dict[str, float], dict[str, dict[str, f
 
 def standard_errors(fit: Linearized, draws: Draws) -> dict[str, float]:
     """Those of the variables that the rows read. One that an equality holds has 0."""
-    information = sum(m @ x**2 for m, x in zip(fit.masses, fit.matrices, strict=True))
+    information = np.sum([m @ x**2 for m, x in zip(fit.masses, fit.matrices, strict=True)], axis=0)
     unit, found = min(own.prior_unit for own in fit.noises), {}
     for own in (own for own in fit.record.model.variables if not own.integer):
         if (place := fit.unknowns.variables.get(own.variable)) is not None and information[place]:

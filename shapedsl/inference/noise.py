@@ -81,7 +81,7 @@ def noise_of(rows: Observed, leverages: Array, slopes: Array | None = None) -> N
     sizes = np.maximum(scale.at(features, len(errors)), 1e-300)
     dispersion = float(pearson**2 / sizes @ rows.copies) / max(left, 1e-9)
     sizes = np.maximum(dispersion * sizes, max(are_counts(rows), 1e-300))
-    variances, freedom = sizes * curvatures / rows.written, left / len(scale.weights)
+    variances, freedom = sizes * curvatures / rows.written, _shared(left, scale)
     return Noise(rows, curvatures, variances, freedom, dispersion, scale, errors / np.sqrt(sizes))
 
 
@@ -93,6 +93,11 @@ def is_binary(rows: Observed) -> bool:
 def are_counts(rows: Observed) -> bool:
     counts = rows.written * rows.targets
     return rows.loss.is_of_counts and bool(np.abs(counts - np.round(counts)).max() < 0.02)
+
+
+def _shared(freedom: float, scale: Scale | None) -> float:
+    """The residuals' freedom is shared among the weights of their scale."""
+    return max(freedom / len(scale.weights), min(freedom, 1)) if scale else freedom
 
 
 def _features(rows: Observed, points: Points, values: Array, weights: Array) -> Features:
@@ -108,7 +113,7 @@ def _robust(rows: Observed, used: float, scale: Scale | None) -> Noise:
     sizes = np.maximum(scale.at(features, count), 1e-300) if scale else np.ones(count)
     errors = (rows.targets - rows.values) / sizes
     share = min(used / rows.count, 0.5)
-    freedom = (rows.count - used) / (len(scale.weights) if scale else 1)
+    freedom = _shared(rows.count - used, scale)
     if not loss.softness:
         # The fit passes through as many rows as it has freedom, and those say nothing of the noise.
         errors = errors[np.argsort(np.abs(errors))[round(share * count) :]]

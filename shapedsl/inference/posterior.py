@@ -55,7 +55,7 @@ class Draws:
 
         Every other one is turned round, so that they lie evenly about the fit.
         """
-        sizes = (-1.0) ** (np.arange(self.count) * int(__import__("os").environ.get("ANTI", 1)))
+        sizes = (-1.0) ** np.arange(self.count)
         if np.isfinite(self.freedom):
             shares = even_shares(np.random.default_rng(0), self.count)
             sizes *= np.sqrt(self.freedom / chdtri(self.freedom, shares))

@@ -17,7 +17,7 @@ MULTIPLES = 10.0 ** np.arange(-11, 3.1, 0.125)
 # A ridge on more rows is known well enough as it is.
 _MOST_ROWS = 1000
 # The prior on a multiple is this power of Jeffreys's, which alone makes intervals too wide.
-_TEMPERING = 0.25
+_TEMPERING = 0.125
 # In setting the smoothness, no row counts for more than so many of the usual ones.
 _HEAVIEST = 1e4
 

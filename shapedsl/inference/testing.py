@@ -15,24 +15,28 @@ from scipy.special import chdtri
 
 from shapedsl.inference.clusters import cluster_pulls
 from shapedsl.inference.conditions import Condition, condition_of, reads_response
-from shapedsl.inference.curvature import Curvature
+from shapedsl.inference.curvature import Curvature, squared_lengths
 from shapedsl.inference.linearized import Linearized
 from shapedsl.inference.noise import Noise, noise_of
 from shapedsl.inference.posterior import random_pulls, row_pulls
+from shapedsl.inference.rows import Observed
 from shapedsl.inference.smoothing import MULTIPLES, even_shares, principal
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked
+from shapedsl.model.responses import mean_and_spread, say_of
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.program.least_distance import shortest_step
 
 # The degrees of freedom that a function gains: for a trend, and for detail if rows are enough.
-_SMOOTH, _DETAILED, _ROWS_PER_FREEDOM = 3.0, 18.0, 5.0
-# Under the null, a slack of fewer standard errors is taken as none: the truth may be flat there.
+_SMOOTH, _DETAILED, _ROWS_PER_FREEDOM = 3.0, 20.0, 5.0
+# Under the null, the fit's slack is cut by so many standard errors: the truth may be flat there.
 _MAY_BIND = 2.0
 # A residual of more standard deviations stands for its own variance.
 _OUTLYING = 3.0
+# The noise is at least this share of the spread. What is left of a clean table is not its own.
+_FINEST = 1e-3
 _MOST_RIDGE_ROWS = 300
 
 
@@ -46,14 +50,13 @@ class Disagreement(NamedTuple):
 
 @dataclass(frozen=True)
 class Tested:
-    """A constraint's loss ratio, in units of χ², and its p-value. `loss` is in the objective's.
+    """A constraint's loss ratio, in units of χ², and its p-value.
 
     `excess` is how far the ratio is above what noise alone could give, on average.
     """
 
     ratio: float
     p_value: float
-    loss: float = 0.0
     disagreement: Disagreement | None = None
     is_beyond_all: bool = False
     excess: float = -math.inf
@@ -114,7 +117,10 @@ class Tester:
     def _tested(
         self, parts: Sequence[tuple[Condition, Sparse]], freed: _Freed, enough: int, doubt: float
     ) -> Tested:
-        cones = [_Cone(condition, rows, freed) for condition, rows in parts]
+        spread = self._fit.curvature.spread * math.sqrt(freed.unit)
+        cones = [
+            _Cone(own, rows, np.sqrt(squared_lengths(rows, spread)), freed) for own, rows in parts
+        ]
         ratios = [cone.distance(cone.slack) for cone in cones]
         ratio, worst = max(ratios), cones[int(np.argmax(ratios))]
         if ratio < 1e-6:
@@ -128,20 +134,21 @@ class Tester:
                 break
         where = Disagreement(worst.condition, worst.slack, worst.worst)
         share = share or (reached + 1) / (self._draws + 1)
-        return Tested(
-            ratio, share, ratio * freed.unit / 2, where, not reached, ratio - worst.most.mean()
-        )
+        return Tested(ratio, share, where, not reached, ratio - worst.most.mean())
 
     def _let_go(self, read: Array) -> list[_Freed]:
-        """Where a function has spare weights, those are freed. Otherwise its own ridge is eased."""
+        """A function's first spare ridge is eased. Where it has none, its own are."""
         fit = self._fit
         touched = [j for j, own in enumerate(fit.ridges) if (abs(own.rows) @ read).any()]
-        spared = {
-            member for j in touched if fit.ridges[j].is_spare for member in fit.ridges[j].members
-        }
-        eased = tuple(
-            j for j in touched if fit.ridges[j].is_spare or not fit.ridges[j].members & spared
-        )
+        best: dict[object, int] = {}
+        for j in reversed(touched):
+            ridge = fit.ridges[j]
+            is_spared = any(
+                fit.ridges[k].is_spare and fit.ridges[k].members & ridge.members for k in touched
+            )
+            if ridge.is_spare or not is_spared:
+                best[ridge.members if ridge.is_spare else j] = j
+        eased = tuple(sorted(best.values()))
         if eased not in self._freed:
             self._freed[eased] = [*self._frees(eased)]
         return self._freed[eased]
@@ -189,14 +196,27 @@ class Tester:
                 noise, squares = noise_of(noise.rows, leverages, slopes[-1]), slopes[-1] ** 2
                 is_outlying = squares > _OUTLYING**2 * noise.variances
                 noise = replace(noise, variances=np.where(is_outlying, squares, noise.variances))
-            noises.append(noise)
+            least = (_FINEST * _spread(noise.rows) * noise.curvatures) ** 2
+            noises.append(replace(noise, variances=np.maximum(noise.variances, least)))
         return noises, slopes
+
+
+def _spread(rows: Observed) -> float:
+    """The natural size of an output's values."""
+    if rows.loss.link:
+        return 1.0
+    if rows.output.loss.name == "density":
+        return 0.0
+    targets = rows.targets - rows.points.evaluate(rows.output.prediction.constant)
+    spread = mean_and_spread(targets, say_of(targets, rows.written, rows.output.loss.is_robust))[1]
+    return spread or float(np.abs(targets).max()) or 1.0
 
 
 class _Cone:
     """One part's rows, in units in which the loss ratio is a squared distance."""
 
-    def __init__(self, condition: Condition, rows: Sparse, freed: _Freed) -> None:
+    def __init__(self, condition: Condition, rows: Sparse, doubts: Array, freed: _Freed) -> None:
+        """`doubts` are the standard errors of the fit's own slack."""
         self.condition, self._is_equality = condition, condition.part.relation == "=="
         self.slack = condition.values + rows @ freed.step
         white = rows @ freed.curvature.spread * math.sqrt(freed.unit)
@@ -206,8 +226,8 @@ class _Cone:
         kept = heights > 1e-5 * heights[0]
         self._rows, self._inverse = (left * heights)[:, kept], (left[:, kept] / heights[kept]).T
         moves = rows @ freed.steps
-        is_clear = condition.values > _MAY_BIND * np.sqrt(np.mean(moves**2, axis=1))
-        self._replicates = moves + (condition.values * is_clear * (not self._is_equality))[:, None]
+        clear = np.maximum(condition.values - _MAY_BIND * doubts, 0) * (not self._is_equality)
+        self._replicates = moves + clear[:, None]
         self.most = np.sum((self._inverse @ (moves / self._errors[:, None])) ** 2, axis=0)
 
     @property

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import get_args
 
 import numpy as np
@@ -54,7 +55,7 @@ def unknowns_of(record: Record, observed: list[Observed], options: Options) -> U
         members[member] = Coefficients(start, partial(_features, spaces[member.function]))
         start += spaces[member.function].size
     variables = {own.variable: start + j for j, own in enumerate(problem.model.variables)}
-    bases = {name: np.hstack([own.whitening, own.waves]) for name, own in spaces.items()}
+    bases = {name: np.hstack([own.whitening, *own.spares]) for name, own in spaces.items()}
     parts = [*(bases[member.function] for member in members), sparse.eye_array(len(variables))]
     mapping = sparse.csr_array(sparse.block_diag(parts))
     ends = np.cumsum([0, *(own.shape[1] for own in parts)]).tolist()
@@ -64,10 +65,13 @@ def unknowns_of(record: Record, observed: list[Observed], options: Options) -> U
     bare = Unknowns(members, variables, mapping, (), tuple(conventions))
     chosen = {name for name, own in settings.items() if own.ridge is not None}
     ridges = [*_ridges(few, spaces, Design(record, bare), weights, observed, chosen)]
+    picks = sparse.eye_array(ends[-1], format="csr")
     for own in problem.model.functions:
-        spare = [place for m in own.members for place in weights[m][spaces[own.name].size :]]
-        rows = sparse.eye_array(ends[-1], format="csr")[spare]
-        ridges += [Ridge(rows, frozenset(own.members), own.name in chosen, True)] * bool(spare)
+        space = spaces[own.name]
+        edges = np.cumsum([space.size, *(spare.shape[1] for spare in space.spares)])
+        for first, last in pairwise(edges):
+            rows = picks[[place for m in own.members for place in weights[m][first:last]]]
+            ridges.append(Ridge(rows, frozenset(own.members), own.name in chosen, is_spare=True))
     return replace(bare, ridges=tuple(ridges))
 
 

@@ -51,7 +51,6 @@ def summary(
     details = [
         aligned(_objective_lines(record)[is_result:]),
         _function_table(record),
-        aligned(_continuation_lines(record)),
     ]
     sections = [
         _headline(record, certificate),
@@ -62,7 +61,7 @@ def summary(
         _term_table(record, findings.errors),
         _value_table(record, findings.errors),
         aligned([*trajectory_lines(record.model)]),
-        aligned([*_wide_lines(record)]),
+        aligned([*_continuation_lines(record), *_wide_lines(record)]),
         _importance_table(record) if is_sum else [],
         *(details if verbose else ()),
         _choice_lines(record, choices) if verbose or choices else [],

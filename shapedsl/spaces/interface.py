@@ -124,12 +124,12 @@ class Space(ABC):
         return np.hstack([np.linalg.pinv(penalty), self.null_space])
 
     @property
-    def waves(self) -> Array:
-        """The coordinates of some smooth functions, in sizes that fall with their frequency.
+    def spares(self) -> list[Array]:
+        """Sets of functions, as columns of coordinates, that inference adds to a chosen prior.
 
-        Inference adds these to a prior, which may have been chosen too narrowly.
+        Each set gets a variance of its own. The first can bend anywhere.
         """
-        return np.zeros((self.size, 0))
+        return []
 
     def sparse_features(self, order: Order, points: Array, side: Array | None = None) -> Sparse:
         """The features of a space that `is_local`, for many points."""

@@ -77,6 +77,7 @@ _FITS = {
         """,
     "docs/extrapolation.md": MODEL + "extrapolate linear",
     "docs/uncertainty.md": MODEL,
+    "docs/testing.md": MODEL,
 }
 
 

@@ -24,7 +24,6 @@ import pytest
 import shapedsl
 from shapedsl.cli import main
 from shapedsl.cli.entry import _parse
-from shapedsl.inference import levels
 from tests.docs import contexts
 from tests.docs.pages import CHECKOUT, PAGES, blocks
 
@@ -133,8 +132,6 @@ def test_a_page_can_be_followed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     warnings.simplefilter("ignore", shapedsl.ShapeWarning)
-    monkeypatch.setattr(levels, "USUAL_DRAWS", levels.fewest_draws(0.95))
-    monkeypatch.setattr(levels, "_IN_EACH_TAIL", 0)
     contexts.furnish(tmp_path, page)
     reader = Reader(page)
     monkeypatch.delitem(sys.modules, "fitted", raising=False)

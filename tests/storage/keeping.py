@@ -96,6 +96,9 @@ f increasing in x; predicted <= 2""",
 g increasing""",
     "sum": """fit y ~ g(x) + h(x, z) + k(x, size)
 predicted increasing in x""",
+    "answers": """fit y ~ f(log(x + 1)) + factor(kind)
+f increasing
+ask half = inverse(f, 0.3); ask peak = argmax(f); ask level = predicted(0.5)""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",

@@ -81,6 +81,7 @@ class _Answerer:
             self._notes += [lacking] * bool(lacking)
         elif len(values) > 1 or not np.isnan(value):
             lower, upper = np.clip(_bounds(values), *self._range(question.formula))
+            lower, upper = self._opened(question.formula, lower, upper)
             lower, upper = float(np.fmin(lower, values[0])), float(np.fmax(upper, values[0]))
         notes, calendar = tuple(dict.fromkeys(self._notes)), self._calendar(question)
         return Found(question.name, question.index, value, lower, upper, calendar, notes)
@@ -206,6 +207,14 @@ class _Answerer:
         if isinstance(leaf, Argument) and leaf in self._steps and not self._runs(leaf):
             return Number(float(self._within(leaf, self._value(leaf, {}))[0, 0]))
         return leaf
+
+    def _opened(self, formula: Formula, lower: float, upper: float) -> tuple[float, float]:
+        """Where nearly every draw lies past one end of the region, that end is the other bound."""
+        step, ends = self._steps.get(formula), (np.inf, -np.inf)
+        if isinstance(step, Sweep) and (lower == np.inf or upper == -np.inf):
+            low, high = (own[step.axis] for own in (step.box.lower, step.box.upper))
+            ends = self._value(low, {})[0, 0], self._value(high, {})[0, 0]
+        return ends[1] if lower == np.inf else lower, ends[0] if upper == -np.inf else upper
 
     def _range(self, formula: Formula) -> tuple[float, float]:
         """What the constraints promise of a lone value or slope."""

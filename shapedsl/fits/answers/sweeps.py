@@ -71,7 +71,7 @@ def _peaks(lines: list[Array], values: Array, axis: int) -> Array:
     left, here, right = (values[best + (middle - at + k) * stride, columns] for k in (-1, 0, 1))
     rise, fall = (here - left) / np.diff(x)[middle - 1], (here - right) / np.diff(x)[middle]
     tops = (x[middle - 1] + x[middle] + (x[middle + 1] - x[middle - 1]) * rise / (rise + fall)) / 2
-    return np.where((at == middle) & (rise + fall > 0), tops, x[at])
+    return np.asarray(np.where((at == middle) & (rise + fall > 0), tops, x[at]))
 
 
 def _line(

@@ -22,7 +22,7 @@ from shapedsl.spaces.interface import Order, Space, Trouble
 from shapedsl.spaces.spline.basis import Basis
 from shapedsl.spaces.spline.prior import FLOOR, factor_of
 
-_MOST_WAVES = (30, 60, 80)
+_MOST_WAVES, _END_WIDTH = (30, 60, 80), 0.07
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +85,18 @@ class SplineSpace(Space):
         return np.hstack([rest @ root.T, self.null_space])
 
     @cached_property
-    def waves(self) -> Array:
-        """Cosines of the coefficients' numbers, so that they are closer where the knots are."""
+    def spares(self) -> list[Array]:
+        """Waves whose sizes fall with their frequency, and then a sharp turn at each end.
+
+        They run along the coefficients' numbers, and so are closer where the knots are.
+        """
         shape, most = self.basis.shape, _MOST_WAVES[len(self.origin) - 1]
         counts = tensor([np.arange(float(size)) for size in shape])
-        frequencies = np.linalg.norm(counts, axis=1)
+        frequencies, places = np.linalg.norm(counts, axis=1), (counts + 0.5) / shape
         kept = np.argsort(frequencies, kind="stable")[1 : most + 1]
-        angles = np.pi * ((counts + 0.5) / shape)[:, None] * counts[kept]
-        return np.asarray(np.cos(angles).prod(axis=-1) / frequencies[kept] ** 2)
+        waves = np.cos(np.pi * places[:, None] * counts[kept]).prod(axis=-1)
+        ends = [np.exp(-side / _END_WIDTH) for side in (places, 1 - places)]
+        return [waves / frequencies[kept] ** 2, *ends]
 
     def features(
         self, order: Order, points: Array, side: Array | None = None, repeatable: bool = False
