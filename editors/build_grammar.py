@@ -30,6 +30,7 @@ def _rule(pattern: str, *scopes: str) -> dict[str, object]:
 def grammar() -> dict[str, object]:
     statement, clause, builtin = "storage.type", "keyword.control", "support.function"
     choices = vocabulary.CHOICES | {"kernel": vocabulary.KERNELS}
+    called = [*vocabulary.FUNCTIONS, *vocabulary.QUESTIONS, *vocabulary.KERNELS]
     rules = [
         _rule(r"(#.*)", "comment.line.number-sign"),
         _rule(r'("[^"]*"|“[^”]*”)', "string.quoted.double"),
@@ -51,7 +52,7 @@ def grammar() -> dict[str, object]:
         _rule(rf"({_NAME})(?={_SPACES}=(?!=))", "variable.parameter"),
         _rule(_any(vocabulary.SHAPES), "support.type"),
         _rule(
-            rf"{_any([*vocabulary.FUNCTIONS, *vocabulary.QUESTIONS, *vocabulary.KERNELS])}(?={_SPACES}\()",
+            rf"{_any(called)}(?={_SPACES}\()",
             builtin,
         ),
         _rule(_any([*vocabulary.REGIONS, *vocabulary.CONSTANTS]), "support.constant"),

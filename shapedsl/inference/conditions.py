@@ -17,6 +17,7 @@ from shapedsl.model.formulas import Argument, Array, Number, apply
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import ANY_LEVEL, label_of
 from shapedsl.program.cone_program import Sparse, triangle
+from shapedsl.records.record import Record
 
 # The points along a line, those in a box, and the most that are taken of a finite domain.
 _ON_LINE, _IN_BOX, _MOST_POINTS = 80, 400, 1000
@@ -52,9 +53,9 @@ def condition_of(design: Design, part: Part) -> Condition | None:
     return Condition(part, points, rows, values, constants)
 
 
-def reads_response(design: Design, part: Part) -> bool:
+def reads_response(record: Record, part: Part) -> bool:
     """Such a part, as in a frontier, is about the rows at hand and not about the truth."""
-    responses = columns_in(tuple(output.response for output in design.record.outputs))
+    responses = columns_in(tuple(output.response for output in record.outputs))
     return not {*responses}.isdisjoint(columns_in(part.forms))
 
 

@@ -21,6 +21,8 @@ from shapedsl.records.values import evaluations, form_values
 from shapedsl.spaces.unknowns import Unknowns
 
 _NODES = 4000
+# The longest chord by which a draw is continued, as a share of the range.
+_CHORD = 0.25
 
 
 class Design:
@@ -128,8 +130,15 @@ class Design:
             return [found._replace(values=found.values * is_inside[found.rows])]
         if any(atom.order) or not is_sloped:
             return [found]
-        slopes = Entries.of(block.features(replace(atom, order=(1,)), nearest), block.start)
-        return [found, slopes._replace(values=slopes.values * distances[slopes.rows, 0])]
+        # A draw's very last turn says little of its way from there, so a chord stands for it.
+        reach = _CHORD * (beyond.upper[0] - beyond.lower[0]) or 1.0
+        ratios = np.maximum(np.abs(distances[:, 0]) / reach, 1) * (distances[:, 0] != 0)
+        inner = nearest - np.clip(distances, -reach, reach)
+        before = Entries.of(block.features(atom, inner), block.start)
+        return [
+            found._replace(values=found.values * (1 + ratios[found.rows])),
+            before._replace(values=-before.values * ratios[before.rows]),
+        ]
 
     def _matrix(self, parts: list[Entries], count: int) -> Sparse:
         rows, columns, values = Entries.join(parts)

@@ -158,4 +158,5 @@ def _correlated(
         first, *others = (parts[j] * float(share) for j, share in zip(places, factor, strict=True))
         yield sum(others, first)
     for j, left in zip(places, 1 - np.sum(loadings**2, axis=1), strict=True):
-        yield from [parts[j] * np.sqrt(left)] * int(left > 1e-9)
+        if left > 1e-9:
+            yield parts[j] * np.sqrt(left)

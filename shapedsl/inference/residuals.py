@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from shapedsl.diagnostics.layout import figure
+from shapedsl.inference.conditions import reads_response
 from shapedsl.inference.rows import Observed
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.levels import labelled_columns
@@ -58,6 +59,8 @@ def stretches(rows: Observed, columns: Collection[Column]) -> Iterator[Stretch]:
 
 def misfits(record: Record, observed: list[Observed]) -> tuple[str, ...]:
     """In words, the plainest few. No two are about mostly the same rows."""
+    if any(reads_response(record, part) for part in record.model.parts):
+        return ()  # A frontier is meant to miss.
     found: list[tuple[float, str]] = []
     for rows in (own for own in observed if own.output.loss.name != "density"):
         least = -stdtrit(2 * len(rows.values) / 3, ndtr(-_PLAIN))

@@ -73,7 +73,7 @@ class _Freed(NamedTuple):
 
 def obstacle(fit: Linearized, constraint: Constraint) -> str | None:
     """Why a constraint is no hypothesis that the rows can test."""
-    if any(reads_response(fit.design, part) for part in constraint.parts):
+    if any(reads_response(fit.record, part) for part in constraint.parts):
         return "it is about the responses themselves"
     if any(own.support and own.span == constraint.span for own in fit.record.model.fits):
         return "every density obeys it"

@@ -5,7 +5,7 @@ first is exact, and no later step then spends any digit on it. The same goes for
 factor that dwarfs the curve beside it.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -69,27 +69,13 @@ def levelled(problem: Problem, near: Estimate | None = None) -> tuple[Problem, L
     if not levels:
         return problem, levels
 
-    def part(own: Part) -> Part:
-        entries = tuple(_shifted(entry, levels) for entry in own.entries)
-        return replace(own, form=_shifted(own.form, levels), entries=entries)
-
     def bounded(own: VariableRange) -> VariableRange:
         level = Number(levels.get(own.variable, 0.0))
         lower, upper = (end and apply("sub", end, level) for end in (own.lower, own.upper))
         return replace(own, lower=lower, upper=upper)
 
-    def statement(own: FitStatement) -> FitStatement:
-        outputs = (replace(o, prediction=_shifted(o.prediction, levels)) for o in own.outputs)
-        return replace(own, outputs=tuple(outputs))
-
-    model = replace(
-        model,
-        fits=tuple(map(statement, model.fits)),
-        interpolations=tuple(map(statement, model.interpolations)),
-        variables=tuple(map(bounded, model.variables)),
-        objectives=tuple(replace(o, form=_shifted(o.form, levels)) for o in model.objectives),
-        constraints=tuple(replace(c, parts=tuple(map(part, c.parts))) for c in model.constraints),
-    )
+    model = with_forms(model, lambda form: _shifted(form, levels))
+    model = replace(model, variables=tuple(map(bounded, model.variables)))
     fitted = {member.function for target in targets for member in target.form.members()}
     spreads = {name: own * (left if name in fitted else 1) for name, own in problem.spreads.items()}
     return replace(problem, model=model, spreads=spreads), levels
@@ -105,24 +91,44 @@ def at_levels(estimate: Estimate, levels: Levels) -> Estimate:
     return Estimate(functions, variables)
 
 
-def _shifted(form: Form, levels: Levels) -> Form:
+def with_forms(model: CheckedModel, change: Callable[[Form], Form]) -> CheckedModel:
+    """With each form changed, and each form within one."""
+
     def within(atom: Atom) -> Atom:
         if isinstance(atom, Nonlinear):
-            return replace(atom, operands=tuple(_shifted(own, levels) for own in atom.operands))
-        return (
-            replace(atom, body=_shifted(atom.body, levels)) if isinstance(atom, Aggregate) else atom
-        )
+            return replace(atom, operands=tuple(map(whole, atom.operands)))
+        return replace(atom, body=whole(atom.body)) if isinstance(atom, Aggregate) else atom
 
+    def whole(form: Form) -> Form:
+        return change(replace(form, terms=tuple((within(a), factor) for a, factor in form.terms)))
+
+    def part(own: Part) -> Part:
+        return replace(own, form=whole(own.form), entries=tuple(map(whole, own.entries)))
+
+    def statement(own: FitStatement) -> FitStatement:
+        outputs = (replace(output, prediction=whole(output.prediction)) for output in own.outputs)
+        return replace(own, outputs=tuple(outputs))
+
+    return replace(
+        model,
+        fits=tuple(map(statement, model.fits)),
+        interpolations=tuple(map(statement, model.interpolations)),
+        objectives=tuple(replace(own, form=whole(own.form)) for own in model.objectives),
+        constraints=tuple(replace(c, parts=tuple(map(part, c.parts))) for c in model.constraints),
+    )
+
+
+def _shifted(form: Form, levels: Levels) -> Form:
     rises = (
         apply("mul", factor, Number(levels[carrier]))
         for atom, factor in form.terms
-        if (carrier := _carrier(atom)) is not None and carrier in levels
+        if (carrier := carrier_of(atom)) is not None and carrier in levels
     )
-    terms = tuple((within(atom), factor) for atom, factor in form.terms)
-    return Form(terms, apply("add", total(*rises), form.constant))
+    return Form(form.terms, apply("add", total(*rises), form.constant))
 
 
-def _carrier(atom: Atom) -> _Carrier | None:
+def carrier_of(atom: Atom) -> _Carrier | None:
+    """The unknown whose level an atom reads."""
     if isinstance(atom, Evaluation) and not any(atom.order):
         return atom.member
     return atom if isinstance(atom, Variable) else None
@@ -209,7 +215,7 @@ def _rows(
     data, rows, columns = [np.zeros(0)], [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
     for atom, coefficient in form.terms:
         within, own = points.within(coefficient)
-        factors, carrier = own.evaluate(coefficient), _carrier(atom)
+        factors, carrier = own.evaluate(coefficient), carrier_of(atom)
         read = np.flatnonzero(factors)
         if carrier is None or carrier not in places or not len(read):
             continue
@@ -242,10 +248,10 @@ def _conventions(problem: Problem, places: Mapping[_Carrier, int]) -> Iterator[_
 def _conditions(problem: Problem, relation: str, places: Mapping[_Carrier, int]) -> Iterator[_Wish]:
     """The parts that read a fitted unknown, each as if it held with equality."""
     fitted = {
-        _carrier(atom) for output in problem.model.outputs for atom, _ in output.prediction.terms
+        carrier_of(atom) for output in problem.model.outputs for atom, _ in output.prediction.terms
     } - {None}
     for part in problem.model.parts:
-        if part.relation == relation and any(_carrier(a) in fitted for a, _ in part.form.terms):
+        if part.relation == relation and any(carrier_of(a) in fitted for a, _ in part.form.terms):
             points = Points.of(problem, part.domain)
             yield _rows(part.form, points, places), -points.evaluate(part.form.constant)
 

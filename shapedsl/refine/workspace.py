@@ -17,6 +17,7 @@ from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.continuation import continued
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.loss_sizes import Fenced, fenced
+from shapedsl.lowering.origins import Origins
 from shapedsl.lowering.plateaus import Plateau, exact_integrals, find_plateau
 from shapedsl.lowering.room import may_lack_room, with_forced_rows
 from shapedsl.lowering.scales import natural_scales
@@ -68,7 +69,8 @@ class Workspace:
         near: Estimate | None = None,
     ) -> None:
         self.written, self.options, self._near = problem, options, near
-        problem, self._levels = levelled(problem, near)
+        self._origins = origins = Origins.of(problem)
+        problem, self._levels = levelled(origins.moved(problem), near and origins.shifted(near, 1))
         self.problem, self._widening = problem, 1.0
         self.plan = Plan.of(problem.model, options)
         self.cut = coarseness * first_cut(problem)
@@ -140,7 +142,7 @@ class Workspace:
         iterate = centred(iterate, self.problem, self.plan)
         if self._lacks_room or any(part.relation == "==" for part in self.problem.model.parts):
             iterate = snapped(iterate, self.scales)
-        estimate = at_levels(iterate.estimate(), self._levels)
+        estimate = self._origins.shifted(at_levels(iterate.estimate(), self._levels), -1)
         return continued(estimate, self.written, self.plan)
 
     def fenced(self, loss: LossTerm) -> Fenced:

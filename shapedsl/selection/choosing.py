@@ -8,6 +8,7 @@ import numpy as np
 
 from shapedsl.binding.identification import runaway
 from shapedsl.lowering.levelling import levelled
+from shapedsl.lowering.origins import Origins
 from shapedsl.model.checked import Trend
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
@@ -49,7 +50,7 @@ def choose_settings(
     if not problem.model.fits or not any(map(_is_free, written)):
         return default_settings(problem)
     with np.errstate(all="ignore"):
-        surrogate = surrogate_of(levelled(without_copies(problem))[0])
+        surrogate = surrogate_of(levelled(without_copies(Origins.of(problem).moved(problem)))[0])
         state = _State(replace(surrogate, is_modest=is_modest), written, room, deadline)
         observed = state.surrogate.observed
         # Around its pilot a density's least squares are as good as they get.

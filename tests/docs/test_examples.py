@@ -31,7 +31,7 @@ from tests.docs.pages import CHECKOUT, PAGES, blocks
 # cluster, or are the project's own tests and benchmarks.
 SETTING_UP = ("pip ", "python3 -m venv ", "make ", "npm ", "npx ", "code ", "cd editors/", "dask ")
 SCRIPT = re.compile(r"python (\S+\.py)")
-# Studies and intervals are dozens or hundreds of solves, so they are run at a smaller size.
+# Studies are dozens or hundreds of solves, so they are run at a smaller size.
 SMALLER = {
     r"(compare|path|compile) +models/engel": r"\1 models/parabola",
     r"--folds \d+": "--folds 2 --multipliers 1 --cells 8 --gap 0.01",

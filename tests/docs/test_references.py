@@ -70,6 +70,15 @@ def test_every_public_name_is_in_the_python_pages(owner):
 
 
 def test_every_word_is_in_the_languages_page():
-    tables = ("STATEMENTS", "CLAUSES", "SHAPES", "KERNELS", "LOSSES", "FUNCTIONS", "CONSTANTS")
+    tables = (
+        "STATEMENTS",
+        "CLAUSES",
+        "SHAPES",
+        "KERNELS",
+        "LOSSES",
+        "FUNCTIONS",
+        "QUESTIONS",
+        "CONSTANTS",
+    )
     words = [word for table in tables for word in getattr(vocabulary, table)]
     assert missing(words, read("docs/language.md")) == []

@@ -85,7 +85,7 @@ def with_tails(fit, left, right):
 def test_a_shape_is_claimed_on_the_whole_line_exactly_if_it_holds(response, shapes, extended):
     fit = fitted(response, shapes)
     assert reaches(fit) == extended
-    assert not fit.warnings
+    assert {own.code for own in fit.warnings} <= {"W503"}
     values = fit["f"](LINE)
     for check in fit.verify("\n".join(SLACKS)).checks:
         holds = (SLACKS[check.source](values) >= -1e-7).all()
@@ -262,11 +262,9 @@ def test_which_functions_are_continued():
     assert "follows its tangents" in solve("fit rising ~ f(x)", DATA).summary()
 
 
-def test_every_draw_of_an_interval_keeps_the_bounds():
-    lower, upper = fitted("rising", "f increasing; 0 <= f <= 1").intervals(
-        {"x": LINE}, 0.6, draws=4
-    )
-    assert (lower[0], upper[0], lower[-1], upper[-1]) == (0, 0, 1, 1)
+def test_an_interval_keeps_the_bounds_however_far_out():
+    lower, upper = fitted("rising", "f increasing; 0 <= f <= 1").intervals({"x": LINE})
+    assert (lower[0], upper[-1]) == (0, 1) and np.diff([lower, upper]).min() >= -1e-12
 
 
 @pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")

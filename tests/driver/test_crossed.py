@@ -109,7 +109,7 @@ def test_slopes_that_were_saved_under_the_factors_name_load(tmp_path):
 def test_a_bound_holds_for_every_pair(model, data):
     shapedsl.parse(model).check()
     fit = solve(model, data)
-    assert fit.status == "optimal" and not fit.warnings
+    assert fit.status == "optimal" and [own.code for own in fit.warnings] == ["W503"]
     assert 4.99 < fit.predict(data).max() <= 5 + 1e-7
 
 

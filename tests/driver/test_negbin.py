@@ -80,7 +80,7 @@ def test_a_saved_fit_keeps_theta_for_its_intervals(curve, tmp_path):
     loaded = shapedsl.load_fit(tmp_path / "a.fit")
     theta = loaded.hyperparameters["theta"]
     kept = CURVE.replace("negbin", f"negbin({theta})")
-    bands = [fit.intervals(at, 0.8, draws=20, training=data) for fit in (loaded, solve(kept, data))]
+    bands = [fit.intervals(at, 0.8, training=data) for fit in (loaded, solve(kept, data))]
     assert bands[0].upper - bands[0].lower == pytest.approx(bands[1].upper - bands[1].lower, 0.05)
 
 

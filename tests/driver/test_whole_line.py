@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import shapedsl
-from shapedsl.inference import bootstrap
 from shapedsl.model.fitted import Tail
 from tests import oracle
 from tests.export.targets import scattered
@@ -78,16 +77,10 @@ def test_a_slope_that_breaks_a_bound_only_far_away_is_found():
     assert not fit.verify("f <= 2.5").proved
 
 
-def test_every_draw_of_an_interval_is_continued_and_keeps_the_shape():
+def test_an_interval_goes_on_along_tangents_and_keeps_its_bound():
     fit = solve(GAUSSIAN + "f convex; f nonnegative; extrapolate linear", DATA)
-    lower, upper = fit.intervals({"x": LINE}, 0.6, draws=4)
-    draws = [
-        continued(shapedsl.Fit(own), "linear") for own in bootstrap(fit._record, draws=4).records
-    ]
-    assert all(values.min() >= -1e-8 and np.diff(slopes).min() >= 0 for values, slopes in draws)
-    values = [values for values, _ in (*draws, continued(fit, "linear"))]
-    assert upper == pytest.approx(np.max(values, 0), rel=1e-7, abs=1e-5)
-    assert lower == pytest.approx(np.min(values, 0), rel=1e-7, abs=1e-5)
+    lower, upper = fit.intervals({"x": [-2e6, -1e6, 1e6, 2e6]})
+    assert lower.min() >= 0 and upper[[0, 3]] == pytest.approx(2 * upper[[1, 2]], rel=1e-4)
 
 
 @pytest.mark.parametrize(

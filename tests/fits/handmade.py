@@ -8,6 +8,7 @@ from shapedsl import semantics
 from shapedsl.binding import bind_facts, gather
 from shapedsl.diagnostics import Source
 from shapedsl.fits import Fit
+from shapedsl.model.findings import Findings
 from shapedsl.model.fitted import Estimate, Expansion
 from shapedsl.model.formulas import Number
 from shapedsl.model.kernels import Gaussian, PriorTerm, Spline, is_complete
@@ -60,7 +61,8 @@ def handmade(text, tables=None, params=None, kernel=None, **outcome):
     variables = {v.variable: 10.0 * n for n, v in enumerate(model.variables, 1)}
     report = Outcome(**{"warnings": problem.warnings} | OUTCOME | outcome)
     estimate = with_tangents(Estimate(functions, variables), problem.model)
-    return Fit(record_solve(problem, facts, estimate, report, None))
+    # No solve made it, so it has no measures of fit.
+    return Fit(replace(record_solve(problem, facts, estimate, report, None), findings=Findings()))
 
 
 def handmade_spline(text, knots, degree=3, coefficients=None, data=None):

@@ -1,109 +1,136 @@
-import itertools
+"""What the bounds keep, that they cover, and their arguments."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 import shapedsl
-from shapedsl import DataError, ModelError, ShapeWarning, SolveError
-from shapedsl.inference import bootstrap, drawing, draws_for, refits
-from shapedsl.model.certificate import Certificate
+from shapedsl import DataError, ModelError
+from shapedsl.inference import drawing
 from shapedsl.model.losses import LOSSES, Squared
+from tests.harness import noisy, solve
 
-RNG = np.random.default_rng(0)
-X = np.linspace(0, 1, 60)
-DATA = {"x": X, "y": np.maximum(X - 0.5, 0) + 0.1 * RNG.standard_normal(60)}
+pytestmark = pytest.mark.filterwarnings("ignore:.*W601")
+
+
+def hinge(x):
+    return np.maximum(x - 0.5, 0)
+
+
+RNG = np.random.default_rng(1)
+DATA = noisy(hinge, 120) | {"z": RNG.uniform(size=120), "kind": np.resize([*"abc"], 120)}
+DATA["event"] = RNG.binomial(1, expit(10 * hinge(DATA["x"]) - 2))
 SMOOTH = "function f(x) kernel gaussian(bandwidth = 0.3); fit y ~ f(x) ridge 1e-3"
-GRID = {"x": np.linspace(0, 1, 501)}
+GRID = {"x": np.linspace(-0.2, 1.2, 281), "z": np.full(281, 0.3), "kind": ["b"] * 281}
 
 
 @pytest.fixture
 def fit():
-    return shapedsl.parse(f"{SMOOTH}; f increasing").solve(DATA)
+    return solve("fit y ~ f(x); f increasing", DATA)
 
 
-def test_every_draw_and_both_bounds_obey_the_shape(fit):
-    lower, upper = bounds = fit.intervals(GRID, 0.8, draws=12)
-    assert bounds.lower is lower and lower.shape == (501,)
-    assert (lower <= fit.predict(GRID)).all() and (fit.predict(GRID) <= upper).all()
-    draws = [shapedsl.Fit(own).predict(GRID) for own in bootstrap(fit._record, draws=12).records]
-    assert len({values[0] for values in draws}) == 12
-    assert np.diff([lower, upper, *draws]).min() >= -1e-12
+@pytest.mark.parametrize("simultaneous", [False, True])
+@pytest.mark.parametrize(
+    ("text", "low", "high"),
+    [
+        ("fit y ~ f(x); f increasing; 0 <= f <= 0.45", 0, 0.45),
+        (f"{SMOOTH}; f increasing; f >= -0.02", -0.02, np.inf),
+        ("fit y ~ f(1 / (x + 1)); f decreasing", -np.inf, np.inf),
+        ("fit y ~ f(x, z); f increasing in x; f >= 0", 0, np.inf),
+        ("fit y ~ f(x) + g(z) + factor(kind); f increasing; predicted >= 0", 0, np.inf),
+        ("function f[k in kind](x); fit y ~ f[kind](x); f increasing; f >= 0", 0, np.inf),
+        ("fit y ~ f(x, z, kind); f increasing in x; predicted >= 0", 0, np.inf),
+        ("fit event ~ f(x) loss logistic; f increasing; 0.1 <= predicted <= 0.8", 0.1, 0.8),
+    ],
+)
+def test_the_bounds_rise_and_keep_their_range(text, low, high, simultaneous):
+    fit, inside = solve(text, DATA), slice(40, -40)
+    lower, upper = bounds = fit.intervals(GRID, simultaneous=simultaneous)
+    assert (
+        bounds.lower is lower
+        and (lower <= fit.predict(GRID)).all()
+        and (fit.predict(GRID) <= upper).all()
+    )
+    assert np.diff(np.array(bounds)[:, inside]).min() >= -1e-9 and np.median(upper - lower) > 0.02
+    assert lower[inside].min() >= low - 1e-9 and upper[inside].max() <= high + 1e-9
 
 
-def test_draws_follow_a_fit_that_ignores_the_shape():
-    fit = shapedsl.parse(f"{SMOOTH}; f decreasing").solve(DATA, method="unconstrained")
-    lower, upper = fit.intervals({"x": [0.2, 1.0]}, 0.8, draws=9)
+def test_a_shape_on_part_of_the_range_is_kept_only_there():
+    fit = solve("fit y ~ f(x); f increasing on [0, 0.5]", noisy(lambda x: -hinge(x) * 4, 120))
+    bounds = np.array(fit.intervals({"x": np.linspace(0, 1, 101)}))
+    assert np.diff(bounds[:, :51]).min() >= -1e-9 and bounds[1, -1] < -1.5
+
+
+def test_a_row_has_the_same_bounds_alone_and_in_company(fit):
+    alone = [np.ravel(fit.intervals({"x": [x]})) for x in GRID["x"][::40]]
+    assert_allclose(np.transpose(alone), np.array(fit.intervals(GRID))[:, ::40], atol=1e-5)
+
+
+def test_the_bounds_follow_a_fit_that_ignores_the_shape():
+    fit = solve(f"{SMOOTH}; f decreasing", DATA, method="unconstrained")
+    lower, upper = fit.intervals({"x": [0.2, 1.0]})
     assert upper[0] < lower[1]
 
 
+def test_a_family_keeps_its_order_and_has_a_column_for_each_member():
+    text = "function q[t in {0.45, 0.5, 0.97}](x); fit y ~ q[t](x) + factor(kind) loss pinball(t)"
+    fit = solve(f"{text}; q noncrossing", DATA)
+    new = GRID | {"x": np.append(GRID["x"][1:], np.nan)}
+    lower, upper = fit.intervals(new)
+    assert_array_equal(np.isnan([lower, upper]), [np.isnan(fit.predict(new))] * 2)
+    assert (lower < upper)[:-1].all() and np.diff([lower, upper])[:, :-1].min() >= 0
+
+
+def test_groups_keep_their_order_whichever_is_asked_for():
+    data = DATA | {"kind": np.where(np.arange(120) % 10, "a", "b")}
+    fit = solve('function f[k in kind](x); fit y ~ f[kind](x); f["b"] <= f["a"]', data)
+    low, high = (np.array(fit.intervals(GRID | {"kind": [k] * 281}))[:, 40:-40] for k in "ba")
+    assert (low <= high + 1e-12).all()
+
+
+@pytest.mark.parametrize("text", ["fit y ~ f(x)", SMOOTH, "fit y ~ f(x) + random(kind)"])
+def test_the_bounds_meet_at_a_pin(text):
+    lower, upper = solve(f"{text}; f(0) == 0", DATA).intervals({"x": [0, 0.5], "kind": ["new"] * 2})
+    assert max(-lower[0], upper[0]) < 1e-8 and upper[1] - lower[1] > 0.01
+
+
+def test_the_bounds_of_a_density_hold_it_and_are_zero_outside():
+    x = np.random.default_rng(0).beta(2, 2, 500)
+    fit = solve("fit density p(x) on [0, 1]; ask mass = integral(p)", {"x": x})
+    lower, upper = fit.intervals({"x": [0, 0.25, 0.5, 2]}, 0.99, simultaneous=True)
+    assert (lower <= [0, 1.125, 1.5, 0]).all() and (upper >= [0, 1.125, 1.5, 0]).all()
+    assert lower[0] == upper[3] == 0 and upper[2] - lower[2] < 0.8
+    assert fit.answers["mass"].upper - fit.answers["mass"].lower < 1e-3
+    with pytest.raises(ModelError, match="density has no response"):
+        fit.intervals({"x": [0.5]}, kind="prediction")
+
+
+def test_a_hinge_is_covered_at_its_kink_and_all_along():
+    model, x = shapedsl.parse("fit y ~ f(x); f increasing and convex"), np.linspace(0.02, 0.98, 49)
+    held, whole = [], []
+    for fit in (solve(model, noisy(lambda x: 2 * hinge(x), 200, seed=seed)) for seed in range(25)):
+        for found, simultaneous in ((held, False), (whole, True)):
+            lower, upper = fit.intervals({"x": x}, simultaneous=simultaneous, draws=400)
+            found.append((lower <= 2 * hinge(x)) & (2 * hinge(x) <= upper))
+    # Three standard errors below 95%, 85% and 92%.
+    assert np.mean(held) > 0.91 and np.mean(held, 0)[21:28].mean() > 0.72
+    assert np.all(whole, axis=1).mean() > 0.75
+
+
 def test_the_seed_alone_decides_the_draws(fit):
-    first = fit.intervals(GRID, 0.8, draws=12, seed=1)
-    assert not np.array_equal(first, fit.intervals(GRID, 0.8, draws=12, seed=2))
-    again = shapedsl.parse(f"{SMOOTH}; f increasing").solve(DATA)
-    assert_array_equal(first, again.intervals(GRID, 0.8, draws=12, seed=1, jobs=2))
+    first, other = (fit.intervals(GRID, seed=seed) for seed in (1, 2))
+    assert not np.array_equal(first, other)
+    assert_allclose(first, other, atol=0.01)
+    again = solve("fit y ~ f(x); f increasing", DATA)
+    assert_array_equal(first, again.intervals(GRID, seed=1, jobs=2, time_limit=60))
 
 
 def test_draws_are_made_once(fit, monkeypatch):
-    wide = fit.intervals(GRID, 0.8, draws=9)
-    monkeypatch.delattr(drawing, "piloted")
-    narrow = fit.intervals(GRID, 0.4, draws=9)
-    assert (wide.lower <= narrow.lower).all() and (wide.lower < narrow.lower).any()
-
-
-def test_a_family_with_a_factor_has_a_column_for_each_member():
-    data = DATA | {"kind": ["a", "b"] * 30}
-    fit = shapedsl.parse(
-        "function q[t in {0.25, 0.75}](x) kernel gaussian(bandwidth = 0.5)\n"
-        "fit y ~ q[t](x) + factor(kind) loss pinball(t) ridge 1e-2; q noncrossing"
-    ).solve(data)
-    new = {"x": [0.5, np.nan, 0.9, 0.5], "kind": ["a", "a", "b", None]}
-    lower, upper = fit.intervals(new, 0.8, draws=9)
-    assert_array_equal(np.isnan([lower, upper]), [np.isnan(fit.predict(new))] * 2)
-    assert (lower < upper)[[0, 2]].all() and (np.diff([lower, upper])[:, [0, 2]] >= 0).all()
-
-
-def test_each_draw_of_a_density_is_one():
-    fit = shapedsl.parse(
-        "function p(x) kernel gaussian(bandwidth = 0.4)\nfit density p(x) on [0, 1] ridge 1e-2"
-    ).solve({"x": X**2})
-    for record in bootstrap(fit._record, draws=9).records:
-        values = shapedsl.Fit(record).predict(GRID)
-        assert np.trapezoid(values, GRID["x"]) == pytest.approx(1, abs=1e-4)
-    lower, upper = fit.intervals({"x": [0.5, 2.0]}, 0.8, draws=9)
-    assert 0 <= lower[0] < upper[0] and lower[1] == upper[1] == 0
-
-
-def refuse_proofs(monkeypatch, fit, refused):
-    """The verifier turns down the calls of these numbers. The fit and pilots come before 1."""
-    calls, certify = itertools.count(-refits._PILOTS), refits.certify
-    check = fit.verify("f decreasing").checks[0]
-    monkeypatch.setattr(
-        refits,
-        "certify",
-        lambda *given: Certificate((check,)) if next(calls) in refused else certify(*given),
-    )
-
-
-def test_an_unproved_draw_is_repaired_or_replaced_and_counted(fit, monkeypatch):
-    refuse_proofs(monkeypatch, fit, {1, 2, 3, 4})
-    with pytest.warns(ShapeWarning, match="W630.*1 draw.*of the 9 used, 1 "):
-        fit.intervals(GRID, 0.8, draws=9)
-
-
-def test_there_is_no_interval_from_draws_that_mostly_fail(fit, monkeypatch):
-    refuse_proofs(monkeypatch, fit, range(1, 100))
-    with pytest.raises(SolveError, match=r"E633.*9 of 9 draws"):
-        fit.intervals(GRID, 0.5, draws=3)
-
-
-def test_a_time_limit_that_leaves_no_draws_is_an_error(fit):
-    with pytest.raises(SolveError, match="time limit"):
-        fit.intervals(GRID, time_limit=1e-9)
-
-
-def test_higher_levels_get_more_draws():
-    assert [draws_for(level) for level in (0.5, 0.95, 0.99, 0.999)] == [200, 200, 1000, 10_000]
+    wide = fit.intervals(GRID, 0.8)
+    monkeypatch.delattr(drawing, "draw")
+    narrow = fit.intervals(GRID, 0.4)
+    assert (wide.lower < narrow.lower).all()
 
 
 @pytest.mark.parametrize(
@@ -115,7 +142,12 @@ def test_higher_levels_get_more_draws():
         ({"level": 1 - 1e-9}, "needs at least"),
         ({"draws": 38}, "at least 39 draws"),
         ({"draws": 50.5}, "whole number"),
+        ({"draws": 10**9}, "at most"),
         ({"seed": -1}, "whole number"),
+        ({"kind": "predicton"}, "did you mean `prediction`"),
+        ({"kind": "prediction", "simultaneous": True}, "row by row"),
+        ({"simultaneous": "yes"}, "True or False"),
+        ({"cluster": 3}, "name of a column"),
     ],
 )
 def test_bad_arguments_are_named(fit, given, message):
@@ -123,28 +155,26 @@ def test_bad_arguments_are_named(fit, given, message):
         fit.intervals(GRID, **given)
 
 
+@pytest.mark.parametrize(
+    ("child", "message"),
+    [
+        (None, "no column `child`"),
+        ([1, 2] * 60, "E634.*`child` makes 2"),
+        ([1, 2, 3, None] * 30, "E634.*row 4: `child` is missing"),
+    ],
+)
+def test_bad_clusters_are_named(child, message):
+    fit = solve("fit y ~ f(x)", DATA | ({"child": child} if child else {}))
+    with pytest.raises(DataError, match=message):
+        fit.intervals(GRID, cluster="child")
+
+
 def test_a_fit_with_no_noise_to_measure_is_refused():
-    exact = shapedsl.parse("fit y ~ linear(x)").solve({"x": [0, 1], "y": [1, 3]})
+    exact = solve("fit y ~ linear(x)", {"x": [0, 1], "y": [1, 3]})
     with pytest.raises(DataError, match=r"E632.*2\.0 degrees of freedom on 2 rows"):
         exact.intervals(GRID)
-    no_data = shapedsl.parse("function f(x) kernel linear; minimize norm(f)^2; f(1) == 1").solve()
     with pytest.raises(ModelError, match="E632"):
-        no_data.intervals(GRID)
-
-
-def test_rounding_in_the_draws_does_not_break_an_equality():
-    model = "function f(x) kernel gaussian(0.5); fit y ~ f(x) ridge 1e-8; f(0) == 0"
-    lower, upper = shapedsl.parse(model).solve(DATA).intervals({"x": [0, 0.5]}, 0.8, draws=9)
-    assert max(-lower[0], upper[0]) < 1e-8 and upper[1] - lower[1] > 0.01
-
-
-def test_a_chosen_ridge_is_kept_where_a_weaker_one_defeats_the_proofs(monkeypatch):
-    fit, failures = shapedsl.parse("fit y ~ f(x)").solve(DATA), iter([4, 0])
-    monkeypatch.setattr(
-        drawing, "piloted", lambda *given: refits.piloted(*given)._replace(failed=next(failures))
-    )
-    with pytest.warns(ShapeWarning, match="W632"):
-        fit.intervals(GRID, 0.5, draws=3)
+        solve("function f(x) kernel linear; minimize norm(f)^2; f(1) == 1").intervals(GRID)
 
 
 def test_a_new_loss_without_a_link_has_intervals_that_move_with_the_response(monkeypatch):
@@ -152,11 +182,14 @@ def test_a_new_loss_without_a_link_has_intervals_that_move_with_the_response(mon
         name, is_quadratic, factor = "halved", False, 0.5
 
     monkeypatch.setitem(LOSSES, Halved.name, Halved)
-    x = np.linspace(0, 1, 40)
-    y = x + np.random.default_rng(0).normal(0, 0.1, 40)
-    model = shapedsl.parse("function f(x) kernel gaussian(1); fit y ~ f(x) loss halved ridge 1e-3")
-    low, high = (
-        model.solve({"x": x, "y": y + shift}).intervals({"x": [0.5]}, 0.8, draws=9)
-        for shift in (-3, 7)
-    )
+    text = "function f(x) kernel gaussian(1); fit y ~ f(x) loss halved ridge 1e-3"
+    low, high = (solve(text, DATA | {"y": DATA["y"] + c}).intervals({"x": [0.5]}) for c in (-3, 7))
     assert np.array(high) == pytest.approx(np.array(low) + 10, abs=1e-3)
+
+
+@pytest.mark.parametrize(("unit", "level"), [(1e-9, 0), (1e9, 0), (1, 1e9)])
+def test_the_bounds_follow_the_units_of_the_response(fit, unit, level):
+    other = solve("fit y ~ f(x); f increasing", DATA | {"y": DATA["y"] * unit + level})
+    assert_allclose(
+        (np.array(other.intervals(DATA)) - level) / unit, fit.intervals(DATA), atol=0.01
+    )

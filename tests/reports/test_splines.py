@@ -14,8 +14,10 @@ def test_a_long_choice_is_described_and_can_be_asked_for(tmp_path, capsys):
     data = noisy(np.square)
     fit = solve(TEXT, data)
     chosen = fit.hyperparameters["f"]
-    assert f"spline of degree {chosen['degree']}, {len(chosen['knots'])} knots" in fit.summary()
-    assert "knots = [" not in fit.summary() and "--choices" in fit.summary()
+    assert f"spline of degree {chosen['degree']}, {len(chosen['knots'])} knots" in fit.summary(
+        verbose=True
+    )
+    assert "knots = [" not in fit.summary(verbose=True) and "--choices" in fit.summary(verbose=True)
     assert chosen["chosen"] == ["degree", "knots", "prior", "trend", "ridge"]
     (tmp_path / "m.shape").write_text('data "d.csv"\n' + TEXT)
     np.savetxt(
@@ -33,7 +35,7 @@ def test_the_description_says_what_the_prior_does():
     fit = solve(
         f"function f(x) kernel spline(3, [0, 0.5, 1], {prior}); fit y ~ f(x)", noisy(np.exp)
     )
-    assert "spline of degree 3, 3 knots, warped, locally adapted" in fit.summary()
+    assert "spline of degree 3, 3 knots, warped, locally adapted" in fit.summary(verbose=True)
     assert fit["f"](1) - fit["f"](0) == pytest.approx(np.e - 1, abs=0.2)
 
 

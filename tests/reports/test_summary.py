@@ -8,22 +8,22 @@ MODEL = "fit y ~ f(x); falling: f decreasing"
 
 
 def test_the_summary_gives_every_figure():
-    text = str(
-        handmade(
-            "f decreasing",
-            {"data": {"x": DATA["x"], "y": [1, 2, None, 3]}},
-            bound_scope="basis",
-            hyperparameters={
-                "f": {
-                    "kernel": "gaussian(…)",
-                    "trend": "linear",
-                    "ridge": 1e-5,
-                    "chosen": ["ridge"],
-                }
-            },
-            activity=(Activity("c1", 0.125, (Contact("df <= 0", {"x": (2.5, 3.0)}),)),),
-        )
+    fit = handmade(
+        "f decreasing",
+        {"data": {"x": DATA["x"], "y": [1, 2, None, 3]}},
+        bound_scope="basis",
+        hyperparameters={
+            "f": {
+                "kernel": "gaussian(…)",
+                "trend": "linear",
+                "ridge": 1e-5,
+                "chosen": ["ridge"],
+            }
+        },
+        activity=(Activity("c1", 0.125, (Contact("df <= 0", {"x": (2.5, 3.0)}),)),),
     )
+    text = fit.summary(verbose=True)
+    assert not re.search("objective|bound|RKHS|gaussian|method", str(fit))
     for line in [
         r"m\.shape: solved\. The constraint is proved\.",
         r"implied +fit y ~ f\(x\)",
@@ -45,7 +45,7 @@ def test_a_method_that_promises_nothing_says_so_and_shows_the_witness():
 
 
 def test_a_maximum_has_an_upper_bound():
-    text = str(handmade("variable b in [0, 10]; maximize b", {}))
+    text = handmade("variable b in [0, 10]; maximize b", {}).summary(verbose=True)
     assert "upper bound" in text and "lower bound" not in text
 
 

@@ -75,7 +75,7 @@ def test_the_value_is_printed_and_saved(tmp_path):
     fit.save(tmp_path / "tuned.fit")
     loaded = shapedsl.load_fit(tmp_path / "tuned.fit")
     assert loaded.hyperparameters["lam"] == 1e-4
-    assert "param lam = 0.0001" in loaded.summary()
+    assert "param lam = 0.0001" in loaded.summary(verbose=True)
     given = solve(text, noisy(wave), params={"lam": 1e-4})
     assert "lam" not in given.hyperparameters
     assert given.objective == fit.objective

@@ -119,7 +119,7 @@ def test_a_rising_fit_is_the_best_and_is_proved(trend, ridge):
     assert (fit.status, fit.certificate.proved) == ("optimal", True)
     assert fit.objective == pytest.approx(objective, rel=1e-6)
     assert fit["f"](KNOTS) == pytest.approx(values, abs=1e-4)
-    assert "hats" in fit.summary()
+    assert "hats" in fit.summary(verbose=True)
 
 
 def test_a_derivative_that_the_space_lacks_is_refused():

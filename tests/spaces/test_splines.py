@@ -180,7 +180,7 @@ def test_too_many_coefficients_are_refused():
 def test_with_no_data_knots_are_added_until_the_optimum_settles(text, optimum):
     fit = solve(f"function f(x); {text}")
     assert (fit.status, fit.objective) == ("optimal", pytest.approx(optimum, rel=1e-3))
-    assert "relative to the basis used" in fit.summary()
+    assert "relative to the basis used" in fit.summary(verbose=True)
 
 
 def test_an_optimum_that_has_not_settled_is_not_called_optimal(monkeypatch):

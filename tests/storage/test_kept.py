@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from shapedsl import DataError, ShapeWarning, load_fit
-from shapedsl.inference import bootstrap
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.loading import VERSION
 from tests.storage.keeping import FOLDER, MODELS, training_rows
@@ -44,8 +43,18 @@ def test_a_fit_from_before_version_3_stays_bare():
         assert [check.whole_line for check in fit.certificate.checks] == [None, None]
         with pytest.warns(ShapeWarning, match="W601"):
             assert_allclose(fit.predict(far), old["q"](far["x"]))
-    draws = bootstrap(old._record, training_rows(), draws=2).draws.estimates
-    assert {own.continuation for draw in draws for own in draw.functions.values()} == {None}
+    # Far out, bare Gaussians have died away and leave the bounds to the linear trend.
+    with pytest.warns(ShapeWarning, match="W601"):
+        _, upper = old.intervals({"x": [1e6, 2e6]}, training=training_rows())
+    assert_allclose(upper[1], 2 * upper[0], rtol=1e-4)
+
+
+def test_a_fit_from_before_version_5_needs_its_rows_for_its_statistics():
+    old = load_fit(FOLDER / "version4" / "family.fit")
+    assert old.answers == {} and old.to_dict()["statistics"] is None
+    with pytest.raises(DataError, match="E630"):
+        _ = old.statistics
+    assert load_fit(FOLDER / "version5" / "answers.fit").answers["peak"].upper == float("inf")
 
 
 @pytest.mark.parametrize(

@@ -179,7 +179,7 @@ def test_any_wrong_value_gives_a_fit_or_a_clear_error(altered):
             try:
                 fit = altered(path, copy.deepcopy(wrong[choice]))
                 json.dumps(fit.to_dict(), allow_nan=False)
-                assert "objective" in str(fit)
+                assert "objective" in fit.summary(verbose=True)
             except ShapeError:
                 refused += 1
     assert refused > len(places)
@@ -235,7 +235,7 @@ def test_a_coupling_is_kept(tmp_path):
     loaded = load_fit(tmp_path / "a.fit")
     coupling = loaded._record.model.function("p").coupling
     assert [[entry.value for entry in row] for row in coupling] == [[3, 1], [1, 2]]
-    assert "p[2 coupled members](x)" in str(loaded)
+    assert "p[2 coupled members](x)" in loaded.summary(verbose=True)
 
 
 def test_the_checksum_ignores_layout(tmp_path):
