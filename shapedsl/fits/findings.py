@@ -38,7 +38,7 @@ class Answer:
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the data bound it on both sides."""
+        """Whether both ends are finite. Beyond the data they may be, and `notes` then say so."""
         return all(
             type(end).min < end < type(end).max
             if isinstance(end, dt.date)

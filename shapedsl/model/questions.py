@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Form, IndexValue
-from shapedsl.model.formulas import ZERO, Argument, Formula
+from shapedsl.model.formulas import ZERO, Argument, Column, Formula
 from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
 
@@ -31,6 +31,7 @@ class Sweep:
     """One number from a `body` that runs over a box. One that `is_placed` has that box written.
 
     An inverse looks for its `level`, and a place is given along the `axis` of that number.
+    `columns` has the column whose values each axis takes, if there is one.
     """
 
     kind: SweepKind
@@ -41,6 +42,7 @@ class Sweep:
     level: Formula = ZERO
     axis: int = 0
     label: str = field(default="", compare=False)
+    columns: tuple[Column | None, ...] = field(default=(), compare=False)
 
 
 Step: TypeAlias = Reading | Sweep

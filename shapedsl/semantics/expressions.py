@@ -184,6 +184,8 @@ def _call(node: tree.Call, context: Context) -> Form:
     given_forms = each(
         lambda own: wide.operand(target.owner, *own, context), [*enumerate(node.operands)]
     )
+    if named and not is_written_out:
+        units.check_point(node, target.owner, given_forms, context.scope)
     values = zip(target.arguments, given_forms, strict=True)
     return target.at([rows.as_supplied(context, target.owner, *pair) for pair in values], node.span)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeGuard, cast
 
 import numpy as np
@@ -15,7 +16,16 @@ from shapedsl.model.formulas import ZERO, Argument, Cell, Column, Formula, Numbe
 from shapedsl.model.printing import formula_text, value_text
 from shapedsl.model.questions import Origin, Question, Questions, Reading, Step, Sweep, SweepKind
 from shapedsl.model.regions import Box
-from shapedsl.semantics import algebra, codes, operations, predicted, regions, rows, units
+from shapedsl.semantics import (
+    algebra,
+    codes,
+    operations,
+    predicted,
+    regions,
+    rows,
+    shorthands,
+    units,
+)
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context
 from shapedsl.semantics.expressions import top_context
 from shapedsl.semantics.functions import check_smoothness
@@ -49,6 +59,8 @@ class Asker:
         self._steps: dict[Argument, Step] = {}
         self._origins: dict[Formula, _Origins] = {}
         self._logs: dict[Formula, tuple[Column, Formula]] = {}
+        self._from_logs: dict[Formula, Column] = {}
+        self._slopes: dict[Formula, Formula] = {}
         self._asked: list[Question] = []
         self._earlier: dict[str, tuple[list[str], dict[tuple[IndexValue, ...], Formula]]] = {}
         self._written: set[str] = set()
@@ -63,6 +75,8 @@ class Asker:
             message = f"`{name}` is already the name of something else"
             raise error(codes.DECLARED_TWICE, message, node.name.span, "rename the answer")
         self._written.add(name)
+        if shorthands.lacks_columns(scope):
+            return  # It is read once the table says what the arguments are.
         body = predicted.marked_answer(node.body, scope)
         context = replace(context.about([body]), in_columns=True)
         swept = [own.operands[0] for own in body.walk() if self._is_sweep(own) and own.operands]
@@ -89,6 +103,9 @@ class Asker:
 
     def _closed(self, node: tree.Expr, context: Context) -> Formula:
         formula = self._value(node, replace(context, running={}))
+        # Where nothing runs, a `linear` term stands for its coefficient.
+        formula = formulas.substitute(formula, lambda leaf: self._slopes.get(leaf, leaf))
+        self._refuse_exponent(formula, node)
         if axes := [axis.name for axis in self._axes(formula)]:
             message = f"`{node.text}` varies with {listing(axes)}, and one number is needed here"
             advice = "give a point, as in `f(2)`, or take its `max`, `argmax` or `integral`"
@@ -101,11 +118,18 @@ class Asker:
             return earlier
         if self._is_sweep(node):
             return self._sweep(node, context)
+        if scope.calls_builtin(node, "min", "max") and (members := _members(node, scope)):
+            each = context.for_each(members, node.span, partial(self._closed, node.operands[0]))
+            return algebra.balanced(node.callee.text, each)
         if isinstance(node, tree.Numeral) and node.text.count("-") == 2:
             return self._step(Reading(algebra.plain(Number(node.value))), {None: 1})
+        if node.is_word("intercept") and not context.has_argument(node.text):
+            found = [own for own in scope.terms.values() if own.kind == "intercept"]
+            if len(found) == 1 and not scope.is_taken(node.text):
+                return self._step(Reading(algebra.single(found[0].variables[0])))
         head = predicted.head_of(node.callee if isinstance(node, tree.Call) else node)
         is_arithmetic = isinstance(node, tree.SumExpr | tree.ProductExpr | tree.Power)
-        parts = [*node.children()] if is_arithmetic else []
+        parts, is_applied = [*node.children()] if is_arithmetic else [], False
         if isinstance(node, tree.Call):
             is_extreme = scope.calls_builtin(node, "min", "max") and len(node.operands) > 1
             is_applied = bool(scope.mentions([node.callee]).written)
@@ -113,9 +137,12 @@ class Asker:
                 parts = [*node.operands]
 
         def evaluate(own: tree.Expr, within: Context) -> Form:
-            if any(own is part for part in parts):
-                return algebra.plain(self._value(own, context))
-            return self._standard(own, within)
+            if not any(own is part for part in parts):
+                return self._standard(own, within)
+            value = self._value(own, context)
+            if is_applied:
+                self._refuse_exponent(value, own)
+            return algebra.plain(value)
 
         form = replace(context, evaluator=evaluate).form(node)
         link = scope.fitted[0].link if head.is_word(PREDICTED) else None
@@ -129,7 +156,10 @@ class Asker:
             advice = "write its arithmetic in the `ask` itself"
             raise error(codes.NOT_AFFINE, message, node.span, advice)
         check_smoothness([form], scope, node.span)
-        return self._step(Reading(form, link))
+        name = self._step(Reading(form, link))
+        if scope.calls_builtin(node, "linear") and self._axes(name):
+            self._slopes[name] = self._step(Reading(algebra.single(form.terms[0][0])))
+        return name
 
     def _answer(self, node: tree.Expr, context: Context) -> Formula | None:
         """An earlier answer, at the indices that are written or else at those in force."""
@@ -161,6 +191,8 @@ class Asker:
             return self._scope.calls_builtin(node, *_PLACES)
         if not node.callee.is_word("min", "max"):
             return True
+        if _members(node, self._scope):
+            return False
         is_placed = len(node.operands) == 2 and _is_region(node.operands[1], self._scope)
         return is_placed or (not node.operands[1:] and bool(self._scope.mentions([node]).written))
 
@@ -179,15 +211,27 @@ class Asker:
         )
         if not axes or not any(form.terms for form in forms):
             message = f"`{kind}` needs a fitted function, and `{subject.text}` is not one"
-            raise error(codes.WRONG_OPERANDS, message, subject.span, f"write `{USAGE[kind]}`")
+            advice = f"write `{USAGE[kind]}`"
+            if any(form.terms for form in forms):
+                message = (
+                    f"`{kind}` needs a numeric argument to run over, and `{subject.text}` has none"
+                )
+                advice = "leave one open; a column of labels or of durations is not numeric"
+            raise error(codes.WRONG_OPERANDS, message, subject.span, advice)
         if len(axes) > (1 if kind == "inverse" else _MOST_AXES):
             message = f"`{kind}` cannot run over {listing(own.name for own in axes)} at once"
             advice = f"hold some at a value, as in `f({axes[0].name}, 2)`"
             raise error(codes.WRONG_OPERANDS, message, subject.span, advice)
         written = next(iter(node.operands[needed:]), None)
+        behind = [units.behind(axis, forms, self._scope) for axis in axes]
+        sides = written.factors if isinstance(written, tree.ProductExpr) else [written] * len(axes)
+        for side, own in zip(sides, behind, strict=False):
+            if side and own:
+                units.check_interval(side, *own, self._scope)
         box = self._box(written, axes, forms, context, node.span)
         level = self._closed(node.operands[1], context) if kind == "inverse" else ZERO
-        sweep = Sweep(kind, body, axes, box, written is not None, level, label=subject.text)
+        columns = tuple(own[0] if own else None for own in behind)
+        sweep = Sweep(kind, body, axes, box, written is not None, level, 0, subject.text, columns)
         if kind not in _PLACES:
             return self._step(sweep)
         if axes[1:]:
@@ -197,11 +241,11 @@ class Asker:
                     raise error(codes.BAD_INDEX, "these places are in other arguments", node.span)
                 raise NeedsLevels(_COORDINATE, node.span)
             sweep = replace(sweep, axis=names.index(str(context.indices[_COORDINATE])))
-        if (found := units.behind(axes[sweep.axis], forms, self._scope)) is None:
+        if (found := behind[sweep.axis]) is None:
             return self._step(sweep)
         name = self._step(sweep, {(found[0].table, found[0].name): 1})
         if "log(" in formula_text(found[1]):
-            self._logs[name] = found
+            self._logs[name], self._from_logs[name] = found, found[0]
         return name
 
     def _box(
@@ -243,7 +287,10 @@ class Asker:
         """As one step, so that answers which use answers do not grow."""
         if not isinstance(formula, formulas.Operation):
             return formula
-        return self._step(Reading(algebra.plain(formula)), self._origins_of(formula))
+        name = self._step(Reading(algebra.plain(formula)), self._origins_of(formula))
+        for leaf in self._from_logs.keys() & units.exponentiated(formula, is_raised=True):
+            self._from_logs[name] = self._from_logs[leaf]
+        return name
 
     def _readings(self, formula: Formula) -> Iterator[Reading]:
         """Those that run with the formula. An earlier answer is one number, and is not opened."""
@@ -261,6 +308,7 @@ class Asker:
 
     def _origins_of(self, formula: Formula) -> _Origins:
         found: _Origins = defaultdict(float)
+        formula = self._unkinked(formula)
         for leaf in dict.fromkeys(formulas.leaves(formula)):
             origins = self._origins.get(leaf, {})
             column = leaf.column if isinstance(leaf, Cell) else getattr(leaf, "operand", None)
@@ -270,6 +318,26 @@ class Asker:
                 for origin, count in origins.items():
                     found[origin] += rate.value * count
         return found
+
+    def _unkinked(self, formula: Formula) -> Formula:
+        """With one operand for each `min` or `max`, as the earlier of two dates is a date."""
+        if not isinstance(formula, formulas.Operation):
+            return formula
+        operands = [*map(self._unkinked, formula.operands)]
+        if formula.name not in ("min", "max"):
+            return formulas.apply(formula.name, *operands)
+        # A column knows whether it has times of day, and a written date does not.
+        return max(operands, key=lambda x: sum(1 + bool(key) for key in self._origins_of(x)))
+
+    def _refuse_exponent(self, formula: Formula, node: tree.Expr) -> None:
+        """Any power but the one that `_unlogged` drops would take a place for a logarithm."""
+        for column in filter(None, map(self._from_logs.get, units.exponentiated(formula))):
+            message = (
+                f"`{node.text}` has a place in an exponent, "
+                f"but that is already a value of `{column.name}`, and not its logarithm"
+            )
+            advice = "use the place itself, as in `1 / inverse(f, 50)`, or take its `log` first"
+            raise error(codes.WRONG_OPERANDS, message, node.span, advice)
 
     def _unlogged(self, formula: Formula) -> Formula:
         """A place is already in its column's units, so `exp` has no logarithm left to undo."""
@@ -308,6 +376,15 @@ class Asker:
                 f"an `ask` can run over only the columns that a fit reads, and not `{stray.name}`"
             )
             raise error(codes.MISPLACED, message, span, "give the number as a `param`")
+
+
+def _members(call: tree.Call, scope: Scope) -> tuple[str, ...]:
+    """The indices of a lone operand in which no argument runs, as in `max(g(100))`."""
+    mentions, nodes = scope.mentions(call.operands), [*call.walk()]
+    heads = {id(predicted.head_of(own)) for own in nodes if isinstance(own, tree.Call)}
+    bare = (own for own in nodes if isinstance(own, tree.Name) and id(own) not in heads)
+    runs = any(own.name in mentions.arguments or scope.mentions([own]).written for own in bare)
+    return () if runs or call.operands[1:] or call.settings else mentions.indices
 
 
 def _is_region(node: tree.Expr, scope: Scope) -> bool:

@@ -48,9 +48,14 @@ def written_out(statements: Sequence[tree.Stmt], scope: Scope) -> tuple[tree.Stm
     return (*found, *declared.values())
 
 
+def lacks_columns(scope: Scope) -> bool:
+    """Whether stand-ins take the place of a `*`, because its table is not at hand."""
+    return bool(scope.starred) and not all(table in scope.schema for table in scope.tables)
+
+
 def is_checkable(node: tree.ConstraintStmt, scope: Scope) -> bool:
     """Without its table, `f(*)` has no known arity, so only shape words on it are checked."""
-    if not scope.starred or all(table in scope.schema for table in scope.tables):
+    if not lacks_columns(scope):
         return True
     is_named = any(n.is_word("predicted", *scope.starred) for n in node.walk())
     is_bare = all(isinstance(c, tree.Shape) and _is_plain(c) for c in node.conditions)

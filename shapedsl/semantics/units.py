@@ -1,13 +1,20 @@
 """The column behind a function's argument, as `dose` is behind that of `f(log(dose))`."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 
+from shapedsl.diagnostics import ModelError
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Argument, Column, Formula, Operation, substitute
-from shapedsl.semantics import algebra
-from shapedsl.semantics.scope import Scope
+from shapedsl.model.formulas import Argument, Column, Formula, Number, Operation, substitute
+from shapedsl.model.printing import formula_text
+from shapedsl.semantics import algebra, codes, rows
+from shapedsl.semantics.report import error
+from shapedsl.semantics.scope import PREDICTED, Scope
 from shapedsl.syntax import tree
+
+# The calls that mark a value as transformed, with the operation that each comes to.
+_MARKS = {"log": "log", "log2": "log", "log10": "log", "sqrt": "sqrt"}
 
 
 def supplied(function: str, argument: str, scope: Scope) -> tuple[Column, Formula] | None:
@@ -38,22 +45,128 @@ def behind(axis: Argument, forms: Iterable[Form], scope: Scope) -> tuple[Column,
 
 
 def is_written_out(call: tree.Call, function: str, scope: Scope) -> bool:
-    """Whether an operand goes through a fit's own formula, as in `f(log(100))`."""
-    written = [*(own.node for own in scope.fitted), *scope.declared(tree.LetDecl).values()]
-    uses = [
-        node
-        for statement in written
-        for node in statement.walk()
-        if isinstance(node, tree.Call) and any(own.is_word(function) for own in node.callee.walk())
-    ]
+    """Whether the operands go through a fit's formulas, as in `f(log(100))`. A mix is refused."""
     found = (supplied(function, argument, scope) for argument in scope.arguments_of(function))
-    return any(
-        _matches(use.operands[place], operand, own[0].name)
+    copies = [
+        (operand, own, _is_copy(operand, own[0], scope, function, place))
         for place, (own, operand) in enumerate(zip(found, call.operands, strict=False))
         if own and isinstance(own[1], Operation)
-        for use in uses
-        if place < len(use.operands) and [*use.operands[place].children()]
+    ]
+    if not any(is_copy for _, _, is_copy in copies):
+        return False
+    for operand, (column, formula), is_copy in copies:
+        if not is_copy:
+            message = f"`{call.text}` mixes the units of the columns with those of `{function}`"
+            advice = (
+                f"write this as `{_text(formula, scope)}` too, with a value for `{column.name}`"
+            )
+            advice += "; or give every operand in its column's units"
+            raise error(codes.WRONG_OPERANDS, message, operand.span, advice)
+    return True
+
+
+def check_point(call: tree.Call, function: str, values: Sequence[Form], scope: Scope) -> None:
+    """Refuse operands that cannot be meant in the units of the columns."""
+    for argument, node, value in zip(
+        scope.arguments_of(function), call.operands, values, strict=False
+    ):
+        if (own := supplied(function, argument, scope)) is None:
+            continue
+        column, formula = own
+        for used in _uses(column, scope) if function == PREDICTED else [formula]:
+            shown = ", ".join("8" if x is node else x.text for x in call.operands)
+            _refuse_marked(node, column, used, scope, f"`{call.callee.text}({shown})`")
+            at = _at(column, used, value.constant)
+            if isinstance(at, Number) and not (value.terms or math.isfinite(at.value)):
+                message = f"the fit reads `{_text(used, scope)}`, which has no value at {node.text}"
+                advice = f"an `ask` takes `{column.name}` itself; its least is `min({column.name})`"
+                raise error(codes.NOT_FINITE, message, node.span, advice)
+
+
+def check_interval(node: tree.Expr, column: Column, formula: Formula, scope: Scope) -> None:
+    """Refuse an interval of a column that is written in the units of its formula."""
+    _refuse_marked(node, column, formula, scope, "`[1, 8]`")
+    ends = node.items if isinstance(node, tree.Brackets) and formula != column else ()
+    if ends and all(_is_copy(end, column, scope) for end in ends):
+        raise _misread(node, column, formula, scope, "`[1, 8]`")
+
+
+def exponentiated(formula: Formula, is_raised: bool = False) -> Iterator[Formula]:
+    """The leaves that stand in an exponent, with no logarithm to undo that."""
+    if not isinstance(formula, Operation):
+        yield from [formula] * is_raised
+    elif formula.name != "log":
+        for place, own in enumerate(formula.operands):
+            is_exponent = (formula.name, place) in (("exp", 0), ("pow", 1))
+            yield from exponentiated(own, is_raised or is_exponent)
+
+
+def _uses(column: Column, scope: Scope) -> list[Formula]:
+    """The formulas in this column alone that the fits read."""
+    forms = [own.prediction for fitted in scope.fitted for own in fitted.outputs.values()]
+    found = [x for atom in algebra.open_evaluations(forms) for x in atom.point]
+    found += [x for form in forms for x in (form.constant, *(own for _, own in form.terms))]
+    return [own for own in dict.fromkeys(found) if {*algebra.running(own)} == {column}]
+
+
+def _refuse_marked(
+    node: tree.Expr, column: Column, formula: Formula, scope: Scope, example: str
+) -> None:
+    if _marks(node, scope) & _operations(formula):
+        raise _misread(node, column, formula, scope, example)
+
+
+def _misread(
+    node: tree.Expr, column: Column, formula: Formula, scope: Scope, example: str
+) -> ModelError:
+    message = (
+        f"`{node.text}` seems to be in the units of `{_text(formula, scope)}`, "
+        f"and an `ask` is in those of `{column.name}`"
     )
+    advice = f"give `{column.name}` itself, as in {example}, or a name from an earlier `ask`"
+    return error(codes.WRONG_OPERANDS, message, node.span, advice)
+
+
+def _marks(node: tree.SyntaxNode, scope: Scope) -> set[str]:
+    """The transforms whose units a value keeps. A power or another call may undo them."""
+    if scope.calls_builtin(node, *_MARKS):
+        return {_MARKS[node.callee.text]}
+    is_kept = scope.calls_builtin(node, "min", "max", "mean", "abs")
+    if isinstance(node, tree.Call | tree.Power | tree.Subscript) and not is_kept:
+        return set()
+    return {mark for own in node.children() for mark in _marks(own, scope)}
+
+
+def _operations(formula: Formula) -> set[str]:
+    if not isinstance(formula, Operation):
+        return set()
+    return {formula.name}.union(*map(_operations, formula.operands))
+
+
+def _is_copy(
+    node: tree.Expr, column: Column, scope: Scope, function: str = "", place: int = -1
+) -> bool:
+    """Whether it is written as a fit or a let writes that operand; with none named, any operand."""
+    written = [*(own.node for own in scope.fitted), *scope.declared(tree.LetDecl).values()]
+    names = [function] if function else [*scope.functions()]
+    return any(
+        _matches(pattern, node, column.name)
+        for statement in written
+        for use in statement.walk()
+        if isinstance(use, tree.Call) and any(own.is_word(*names) for own in use.callee.walk())
+        for pattern in (use.operands[place : place + 1] if function else use.operands)
+        if [*pattern.children()]
+    )
+
+
+def _text(formula: Formula, scope: Scope) -> str:
+    """As a fit writes it, since a formula has lost such words as `log10`."""
+    span = getattr(next(algebra.running(formula)), "span", None)
+    calls = (x for own in scope.fitted for x in own.node.walk() if isinstance(x, tree.Call))
+    for operand in (own for call in calls for own in call.operands):
+        if any(own.span == span for child in operand.children() for own in child.walk()):
+            return operand.text
+    return formula_text(rows.by_name(formula))
 
 
 def _at(column: Column, formula: Formula, value: Formula) -> Formula:

@@ -11,6 +11,7 @@ from scipy import stats
 import shapedsl
 from shapedsl import ModelError, embedding
 from shapedsl.cli import main
+from shapedsl.fits.answers.sweeps import _rising_crossings
 from tests.harness import noisy, solve
 
 X = np.linspace(0, 2, 201)
@@ -146,6 +147,112 @@ def test_an_answer_that_the_data_do_not_bound_says_so():
     )
     assert not ratio.is_bounded and "beyond the data" in out.notes[0]
     assert str(fit).count("the data do not bound it") == 3
+
+
+def test_a_function_of_all_columns_answers_in_their_names():
+    z = np.random.default_rng(1).uniform(size=len(X))
+    data = {"x": X, "z": z, "kind": KIND, "y": 2 * X - z + (KIND == "b") + WOBBLE}
+    text = """fit y ~ f(*); let cut(x) = f(x, 0.5, "a")
+        ask slope = mean(diff(f, x)); ask at = f(1, 0.5, "b"); ask where = inverse(cut, slope)"""
+    found = [own.value for own in answers(text, data).values()]
+    assert found == pytest.approx([2, 2.5, 1.25], abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ("f(log10(2) * 3)", r"E208.*units of `log10\(dose\)`.*`f\(8\)`"),
+        ("df(mean(log10(dose)))", "E208.*units of"),
+        ("predicted(log10(8), 1, 1)", r"E208.*`predicted\(8, 1, 1\)`"),
+        ("integral(f, [0, log10(3)])", r"E208.*`\[1, 8\]`"),
+        ("argmax(g, [1, 2] * [1 / 60, 2 / 60])", "E208.*units of `t / 60`"),
+        ("g(log(2), 3)", "E208.*mixes"),
+        ("10^-inverse(f, 50)", "E208.*already a value of `dose`"),
+        ("f(exp(argmax(f)))", "E208.*already a value"),
+        ("inverse(f, 9) - inverse(f, 1); ask b = 10^a", "E208.*already a value"),
+        ("df(0)", r"E211.*`log10\(dose\)`, which has no value at 0"),
+    ],
+)
+def test_a_question_in_transformed_units_is_refused(asked, message):
+    with pytest.raises(ModelError, match=f"(?s){message}"):
+        shapedsl.parse(f"fit y ~ f(log10(dose)) + g(log(z), t / 60); ask a = {asked}")
+
+
+def test_a_logarithm_that_is_undone_or_named_is_a_dose():
+    dose = np.geomspace(0.25, 16, len(X))
+    text = """fit y ~ f(log(dose)); ask mid = f(exp(mean(log(dose))))
+        ask named = log(8); ask at = f(named); ask root = exp(log(inverse(f, 1)) / 2)"""
+    found = [
+        own.value for own in answers(text, {"dose": dose, "y": np.log(dose) + WOBBLE}).values()
+    ]
+    assert found == pytest.approx([np.log(2), np.log(8), np.log(np.log(8)), np.exp(0.5)], 1e-3)
+
+
+def test_an_interval_keeps_a_proved_shape():
+    text = """fit y ~ f(x); f decreasing
+        ask slope = max(df); ask top = max(2 * f); ask start = 2 * f(0)
+        ask drop = (f(0.9) - f(0.95)) / 2; ask change = integral(df, [0.9, 1])"""
+    slope, top, start, drop, change = answers(text, noisy(lambda x: np.exp(-9 * x))).values()
+    assert slope.lower < -0.01 and slope.upper == change.upper == drop.lower == 0 < drop.upper
+    assert (top.lower, top.upper) == pytest.approx((start.lower, start.upper))
+
+
+def test_the_gap_between_ordered_quantiles_keeps_its_sign():
+    text = """function q[tau in {0.5, 0.6}](x); fit y ~ q[tau](x) loss pinball(tau); q noncrossing
+        ask gap = q[0.6](1) - q[0.5](1)"""
+    gap = answers(text, noisy(lambda x: x))["gap"]
+    assert gap.lower == 0 < gap.upper
+
+
+def test_answers_that_noise_lifts_still_hold_the_truth():
+    text = "fit y ~ f(x); ask rough = integral(d2f^2); ask steepest = max(df)"
+    rough, steepest = answers(text, noisy(lambda x: x + x**2, 200)).values()
+    assert 0 <= rough.lower < min(rough.value, 4) and rough.upper > 4
+    assert steepest.lower < min(steepest.value, 3) and steepest.upper > 3
+
+
+def test_wild_ends_do_not_move_the_crossing_of_a_monotone_draw():
+    x, shifts = np.linspace(0, 1, 101), np.array([0, -0.02, 0.01, 0.03])
+    heights = x[:, None] - 0.5 - shifts
+    heights[:5, 1:], heights[-5:, 1:] = 9, -9
+    assert _rising_crossings(x, np.ones(101), heights) == pytest.approx(0.5 + shifts)
+
+
+def test_notes_and_extremes_of_dates_have_dates():
+    text = "fit y ~ f(day); ask a = inverse(f, -0.2); ask b = min(argmax(f), 2024-02-01)"
+    a, b = answers(text, SEASON).values()
+    assert "day in [2024-01-01, 2024-07-19]" in a.notes[0] and "at day = 2024-0" in a.notes[0]
+    assert b.value == dt.date(2024, 2, 1)
+
+
+def test_an_inverse_outside_the_data_has_a_note():
+    text = "fit y ~ f(x); f increasing; ask near = inverse(f, 2.02); ask far = inverse(f, 50)"
+    near, far = answers(text, {"x": X, "y": X + WOBBLE}).values()
+    assert near.value == pytest.approx(2.02, 1e-3) and near.notes == ("it lies beyond the data",)
+    assert "x in [0, 2]" in far.notes[0]
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_constant_has_no_inverse(level):
+    text = f"fit y ~ f(x); f increasing; ask a = inverse(f, {level})"
+    found = answers(text, {"x": X, "y": np.full(len(X), level)})["a"]
+    assert np.isnan(found.value) and not found.is_bounded and "is constant" in found.notes[0]
+
+
+def test_coefficients_are_asked_by_their_printed_names():
+    text = "fit y ~ linear(x); ask a = intercept; ask b = linear(x); ask c = integral(linear(x))"
+    found = [own.value for own in answers(text, {"x": X, "y": 1 + 3 * X + WOBBLE}).values()]
+    assert found == pytest.approx([1, 3, 6], 1e-4)
+
+
+def test_an_extreme_runs_over_members_where_no_argument_is_open():
+    text = """function g[k in kind](x); fit y ~ g[kind](x)
+        ask most = max(g(1)); ask each = max(g, [0, 1]); ask own = min(g(x) - 2 * x)"""
+    most, each, own = answers(
+        text, {"x": X, "kind": KIND, "y": X + (KIND == "b") + WOBBLE}
+    ).values()
+    found = most, each["a"], each["b"], own["a"]
+    assert [x.value for x in found] == pytest.approx([2, 1, 2, -2], 1e-3)
 
 
 def test_half_of_no_effect_is_not_bounded():

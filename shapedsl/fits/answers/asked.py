@@ -8,21 +8,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from shapedsl.diagnostics import ShapeError
 from shapedsl.fits.answers import sweeps
+from shapedsl.fits.answers.promised import Promised, unlinked
 from shapedsl.fits.answers.questions import Quantity
 from shapedsl.functionals.sites import Points
 from shapedsl.inference import Draws
-from shapedsl.inference.design import Design
-from shapedsl.inference.promises import Promises
+from shapedsl.inference.design import Design, product
 from shapedsl.model import formulas
 from shapedsl.model.findings import Calendar, Found
 from shapedsl.model.forms import Aggregate, Form
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation
 from shapedsl.model.links import MEANS, SCALES
-from shapedsl.model.losses import Link
 from shapedsl.model.questions import Question, Reading, Step, Sweep
 from shapedsl.records.record import Record
 from shapedsl.records.values import evaluations, require_derivatives, stray_times
@@ -32,6 +30,8 @@ from shapedsl.spaces.unknowns import NO_UNKNOWNS
 LEVEL = 0.95
 # As a share of the data's range: how far beyond it a function may be read without a note.
 _NEAR = 0.05
+# As a share of a constant response: how much a fit to it may vary by rounding.
+_FLAT = 1e-9
 
 Axes = Mapping[Argument, Array]
 
@@ -66,6 +66,7 @@ class _Answerer:
         self._deviations = np.pad(draws.studentized, ((0, 0), (1, 0))) if draws else None
         self._known: dict[Argument, tuple[Array, list[str]]] = {}
         self._notes: list[str] = []
+        self._promised = Promised(record, self._steps, self._fixed)
 
     def answer(self, question: Question, lacking: str) -> Found:
         self._notes = []
@@ -79,8 +80,11 @@ class _Answerer:
             self._notes.append("it is undefined for this fit")
         if self._deviations is None:
             self._notes += [lacking] * bool(lacking)
-        elif len(values) > 1 or not np.isnan(value):
-            lower, upper = np.clip(_bounds(values), *self._range(question.formula))
+        elif len(values) == 1 and not np.isnan(value):
+            lower = upper = value
+            self._notes.append("it does not vary with the fit, so it is taken as known")
+        elif len(values) > 1:
+            lower, upper = np.clip(_bounds(values), *self._promised.range_of(question.formula))
             lower, upper = self._opened(question.formula, lower, upper)
             lower, upper = float(np.fmin(lower, values[0])), float(np.fmax(upper, values[0]))
         notes, calendar = tuple(dict.fromkeys(self._notes)), self._calendar(question)
@@ -149,7 +153,7 @@ class _Answerer:
             moves = rows.data * self._deviations[rows.col, draws]
             found[is_known] += np.bincount(rows.row, moves, known.count)
             found = found.reshape(shape)
-        return _unlinked(step.link, found)
+        return unlinked(step.link, found)
 
     def _within(self, name: object, values: Array) -> Array:
         """A function is read at the end of the region for a peak that lies beyond it."""
@@ -167,15 +171,28 @@ class _Answerer:
         if not np.isfinite([own[0, 0] for own in (*lower, *upper, level)]).all():
             return np.full((1, 1), np.nan)
         self._note_scale(sweep)
+        if sweep.kind in ("inverse", "argmax", "argmin"):
+            self._refuse_flat(
+                quantity, *(np.array([x[0, 0] for x in own]) for own in (lower, upper))
+            )
 
         def read(places: list[Array]) -> Array:
             return self._value(sweep.body, dict(zip(sweep.axes, places, strict=True)))
 
-        found, notes = sweeps.sweep(sweep, quantity, read, lower, upper, level)
+        found, notes = sweeps.sweep(sweep, quantity, read, lower, upper, level, self._promised)
         self._notes += notes
-        if sweep.kind == "inverse" and np.isfinite(found[0, 0]):
+        if sweep.kind == "inverse" and np.isfinite(found[0, 0]) and not notes:
             read([found[:, :1]])  # For its note, if that lies beyond the data.
         return found
+
+    def _refuse_flat(self, quantity: Quantity, lower: Array, upper: Array) -> None:
+        """A fit to a response that never varies has only the solver's rounding for a shape."""
+        ranges: Mapping[Formula, tuple[float, float]] = dict(self._record.ranges.items())
+        ends = [ranges.get(own.response, (0.0, 1.0)) for own in self._record.outputs]
+        if ends and not np.diff(ends).any():
+            points = product([*np.linspace(lower, upper, 11).T])
+            if np.ptp(quantity.values(points)) <= _FLAT * (np.abs(ends).max() or 1):
+                raise quantity.no_answer("is constant, so no place stands out")
 
     def _quantity(self, sweep: Sweep) -> Quantity:
         """The body at the fit, with each step that is one number put in."""
@@ -183,17 +200,12 @@ class _Answerer:
         readings = [*self._readings(sweep.body)]
         forms = [algebra.substitute(own.form, self._settled) for own in readings]
         is_plain = sweep.body in self._steps and len(readings) == 1 and not readings[0].link
+        calendars = tuple(map(self._record.calendar_of, sweep.columns))
+        about = self._record, sweep.label, f"`{sweep.label}`", names
         if is_plain and not any(isinstance(atom, Aggregate) for atom in forms[0].atoms()):
-            return Quantity(self._record, sweep.label, f"`{sweep.label}`", names, forms[0])
+            return Quantity(*about, forms[0], calendars)
         whole = Form(tuple(term for form in forms for term in form.terms))
-        return _Computed(
-            self._record,
-            sweep.label,
-            f"`{sweep.label}`",
-            names,
-            whole,
-            lambda axes: self._value(sweep.body, axes, is_drawn=False),
-        )
+        return _Computed(*about, whole, calendars, lambda at: self._value(sweep.body, at, False))
 
     def _readings(self, formula: Formula) -> Iterator[Reading]:
         for leaf in dict.fromkeys(algebra.running(formula)):
@@ -208,6 +220,10 @@ class _Answerer:
             return Number(float(self._within(leaf, self._value(leaf, {}))[0, 0]))
         return leaf
 
+    def _fixed(self, leaf: Formula) -> Formula:
+        is_number = leaf in self._steps and not self._runs(leaf)
+        return self._settled(leaf) if is_number and self._value(leaf, {}).size == 1 else leaf
+
     def _opened(self, formula: Formula, lower: float, upper: float) -> tuple[float, float]:
         """Where nearly every draw lies past one end of the region, that end is the other bound."""
         step, ends = self._steps.get(formula), (np.inf, -np.inf)
@@ -215,18 +231,6 @@ class _Answerer:
             low, high = (own[step.axis] for own in (step.box.lower, step.box.upper))
             ends = self._value(low, {})[0, 0], self._value(high, {})[0, 0]
         return ends[1] if lower == np.inf else lower, ends[0] if upper == -np.inf else upper
-
-    def _range(self, formula: Formula) -> tuple[float, float]:
-        """What the constraints promise of a lone value or slope."""
-        step = self._steps.get(formula)
-        if not isinstance(step, Reading) or not step.form.terms:
-            return -np.inf, np.inf
-        form = algebra.substitute(step.form, self._settled)
-        if any(isinstance(self._steps.get(x), Sweep) for x in algebra.running_leaves(step.form)):
-            return -np.inf, np.inf
-        ends = np.ravel(Promises(self._record).range_of(form, Points({}, 1)))
-        low, high = _unlinked(step.link, ends)
-        return float(low), float(high)
 
     def _note_reach(self, form: Form, points: Points) -> None:
         record = self._record
@@ -244,7 +248,7 @@ class _Answerer:
             )
             if is_beyond.any():
                 self._notes.append(
-                    f"it reads `{name}` beyond the data, which do not bound it there"
+                    f"it reads `{name}` beyond the data, so it depends on how that is continued"
                 )
 
     def _note_scale(self, sweep: Sweep) -> None:
@@ -267,12 +271,6 @@ class _Answerer:
         if not np.isclose(sum(dated.values()), 1):
             return "none"
         return "times" if any(key and known[key] == "times" for key in dated) else "days"
-
-
-def _unlinked(link: Link | None, values: Array) -> Array:
-    return np.asarray(
-        values if link is None else np.exp(values) if link == "log" else expit(values)
-    )
 
 
 def _bounds(values: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
 from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.curves import Curve
-from shapedsl.fits.answers.questions import On, Quantity, boxes_of, coordinate_text
+from shapedsl.fits.answers.questions import On, Quantity, boxes_of
 from shapedsl.model import tails
 from shapedsl.model.forms import Form, Member
 from shapedsl.model.formulas import ONE, ZERO, Array
@@ -37,7 +37,7 @@ def inverse(quantity: Quantity, levels: Array, on: On) -> Array:
     even = np.linspace(ends[0], ends[1], _BRACKETS)
     x = np.unique(np.concatenate([curve.edges, curve.beside_edges(), curve.turning_points(), even]))
     values = curve.values(x)
-    where = f"for {quantity.arguments[axis]} in [{', '.join(map(coordinate_text, ends))}]"
+    where = f"for {quantity.interval(axis, ends)}"
     sign = _direction(quantity, curve, x, values, where)
     reached, known = np.maximum.accumulate(sign * values), ~np.isnan(levels)
     wanted = sign * levels[known]

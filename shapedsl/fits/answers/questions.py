@@ -10,11 +10,13 @@ from shapedsl import semantics
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Source
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model import formulas
+from shapedsl.model.findings import Calendar
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument, differentiate
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Values, apply, number
 from shapedsl.model.regions import Region
 from shapedsl.records import codes
+from shapedsl.records.calendars import as_shown
 from shapedsl.records.coverage import Coverage
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import signals_of
@@ -42,6 +44,7 @@ class Quantity:
     """A form in some arguments, under a fit: what a question is asked of.
 
     `name` is what the model calls it, and `label` is for messages. Points are (n, arguments).
+    With `calendars`, messages show the arguments that are dates as dates.
     """
 
     record: Record
@@ -49,6 +52,7 @@ class Quantity:
     label: str
     arguments: tuple[str, ...]
     form: Form
+    calendars: tuple[Calendar, ...] = ()
 
     @property
     def axes(self) -> tuple[Argument, ...]:
@@ -122,8 +126,15 @@ class Quantity:
         return np.asarray(np.unique(np.clip(np.concatenate([[low, high], *found]), low, high)))
 
     def place(self, point: Array) -> str:
-        pairs = zip(self.arguments, point, strict=True)
-        return ", ".join(f"{name} = {coordinate_text(value)}" for name, value in pairs)
+        pairs = enumerate(zip(self.arguments, point, strict=True))
+        return ", ".join(f"{name} = {self.text(axis, value)}" for axis, (name, value) in pairs)
+
+    def text(self, axis: int, value: float) -> str:
+        calendar = self.calendars[axis] if self.calendars else "none"
+        return coordinate_text(value) if calendar == "none" else str(as_shown(value, calendar))
+
+    def interval(self, axis: int, ends: Array) -> str:
+        return f"{self.arguments[axis]} in [{', '.join(self.text(axis, end) for end in ends)}]"
 
     def no_answer(self, complaint: str, advice: str | None = None) -> DataError:
         return DataError(Diagnostic(codes.NO_ANSWER, f"{self.label} {complaint}", None, advice))

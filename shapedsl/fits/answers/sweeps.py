@@ -4,6 +4,7 @@ Values are laid out as in `asked`: a row for each point, and a column for the fi
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapedsl.fits.answers.curves import Curve
 from shapedsl.fits.answers.extrema import argmax
 from shapedsl.fits.answers.integrals import integral
 from shapedsl.fits.answers.inverses import inverse, reaching
+from shapedsl.fits.answers.promised import Promised
 from shapedsl.fits.answers.questions import Quantity
 from shapedsl.inference.design import gauss_nodes, product
 from shapedsl.model.formulas import Array
@@ -25,6 +27,8 @@ Read: TypeAlias = Callable[[list[Array]], Array]
 _STEPS, _MOVING_STEPS = (300, 30, 12), 24
 # Further places on each side of the fit's own, as shares of the range, for data with little noise.
 _CLOSE = 0.03 * 0.7 ** np.arange(24)
+# As a share of the usual spread of the draws. A place where they all agree must not drown the rest.
+_LEAST_SPREAD = 1e-3
 
 
 def sweep(
@@ -34,6 +38,7 @@ def sweep(
     lower: list[Array],
     upper: list[Array],
     level: Array,
+    promised: Promised,
 ) -> tuple[Array, list[str]]:
     """With any notes on the fit's own answer."""
     ends = np.array([[low[0, 0], high[0, 0]] for low, high in zip(lower, upper, strict=True)])
@@ -41,15 +46,20 @@ def sweep(
         return _integrals(quantity, read, lower, upper, ends)
     if not (ends[:, 0] < ends[:, 1]).all():
         raise quantity.no_answer("is asked about an interval whose ends are out of order")
+    directions = promised.directions(step, ends)
     if step.kind == "inverse":
-        return _inverses(step, quantity, read, ends[0], level)
+        return _inverses(step, quantity, read, ends[0], level, directions[0])
     sign = 1.0 if step.kind.endswith("max") else -1.0
     best = np.atleast_1d(argmax(quantity, sign, ends))
     lines = [_line(quantity, ends, axis, place) for axis, place in enumerate(best)]
-    points = product(lines)
-    values = sign * read([*points.T[..., None]])
     if step.kind in ("max", "min"):
-        return sign * values.max(axis=0, keepdims=True), []
+        for axis in np.flatnonzero(directions):
+            best[axis] = ends[axis, int(sign * directions[axis] > 0)]
+            lines[axis] = best[[axis]]
+        values = sign * read([*np.vstack([best, product(lines)]).T[..., None]])
+        # Noise lifts a draw's greatest value, so the low side is read at the fit's own place.
+        return sign * np.where(values[:1] <= values[0, 0], values[:1], values.max(axis=0)), []
+    values = sign * read([*product(lines).T[..., None]])
     (low, high), place = ends[step.axis], best[step.axis]
     found = np.append(place, _peaks(lines, values[:, 1:], step.axis))
     if step.is_placed or len(found) == 1:
@@ -105,14 +115,28 @@ def _integrals(
         )
     shares, weights = product([own for own, _ in rules]), product([own for _, own in rules])
     places = [a + own[:, None] * (b - a) for own, a, b in zip(shares.T, lower, upper, strict=True)]
-    found = np.abs(weights.prod(axis=1))[None] @ read(places)
+    parts = np.abs(weights.prod(axis=1))[:, None] * read(places)
     for low, high in zip(lower, upper, strict=True):
-        found = found * (high - low)
-    return found - found[0, 0] + exact, notes
+        parts = parts * (high - low)
+    return _sums(parts, np.asarray(exact).item())[None], notes
+
+
+def _sums(parts: Array, exact: float) -> Array:
+    """The sums of the columns, of which the first is `exact`. Half are moved to allow for a bias.
+
+    Noise adds to the integral of a square: once to the fit's, and once more to a draw's.
+    """
+    sums = parts.sum(axis=0) - parts[:, 0].sum() + exact
+    if not (is_known := np.isfinite(sums))[0]:
+        return np.asarray(sums)
+    bias, known = np.median(sums[is_known]) - exact, parts[:, is_known]
+    moved = np.clip(sums - 2 * bias, known.min(axis=1).sum(), known.max(axis=1).sum())
+    is_moved = is_known & ((sums - exact - bias) * bias < 0)
+    return np.append(exact, np.where(is_moved, moved, sums)[1:])
 
 
 def _inverses(
-    step: Sweep, quantity: Quantity, read: Read, ends: Array, level: Array
+    step: Sweep, quantity: Quantity, read: Read, ends: Array, level: Array, direction: float
 ) -> tuple[Array, list[str]]:
     """A draw need not be monotone. Its place is as far from the start as it is below the level."""
     place, notes = np.nan, []
@@ -125,6 +149,12 @@ def _inverses(
     sign, is_crossed = np.sign(heights[-1, 0] - heights[0, 0]), np.ptp(np.sign(heights[:, 0])) > 0
     if heights.shape[1] == 1 or (notes and is_crossed):
         return np.full((1, 1), place), notes
+    if not step.is_placed and (place < ends[0] or place > ends[1]):
+        notes.append("it lies beyond the data")
+    if direction:
+        even = _line(quantity, ends[None], 0)
+        widths = np.gradient(np.interp(x, even, np.arange(len(even))))
+        return np.append(place, _rising_crossings(x, widths, direction * heights)[1:])[None], notes
     heights = sign * heights
     low, high = np.minimum(heights[:-1], heights[1:]), np.maximum(heights[:-1], heights[1:])
     found = x[0] + np.diff(x) @ np.where(high > low, np.clip(-low / (high - low), 0, 1), low < 0)
@@ -133,6 +163,22 @@ def _inverses(
     found = np.select([~is_rising, is_short, is_past], [np.nan, np.inf, -np.inf], found)
     found[0] = place
     return found[None], notes
+
+
+def _rising_crossings(x: Array, widths: Array, heights: Array) -> Array:
+    """Where the rising curve that is nearest to each column passes zero.
+
+    That is where the running sum is least. A place counts for less the more the draws differ there.
+    """
+    spreads = np.median(np.nan_to_num(np.abs(heights - heights[:, :1])), axis=1)
+    weights = widths / np.fmax(spreads / np.median(spreads), _LEAST_SPREAD) ** 2
+    sums = np.cumsum(weights[:, None] * heights, axis=0)
+    count, columns = np.pad(sums, ((1, 0), (0, 0))).argmin(axis=0), np.arange(heights.shape[1])
+    after = np.clip(count, 1, len(x) - 1)
+    low, high = heights[after - 1, columns], heights[after, columns]
+    found = x[after - 1] + np.diff(x)[after - 1] * low / (low - high)
+    cases = [~np.isfinite(sums[-1]), count == 0, count == len(x)]
+    return np.select(cases, [np.nan, -np.inf, np.inf], found)
 
 
 def _crossing(quantity: Quantity, ends: Array, level: float, is_placed: bool) -> float:
@@ -145,5 +191,7 @@ def _crossing(quantity: Quantity, ends: Array, level: float, is_placed: bool) ->
         ends = x[crossed[0] + np.arange(2)]
     elif not is_placed:
         # A tangent is followed for as far again as the data reach.
-        ends = np.clip(reaching(quantity, ends, levels), *(ends + np.ptp(ends) * np.array([-1, 1])))
+        far = np.clip(reaching(quantity, ends, levels), *(ends + np.ptp(ends) * np.array([-1, 1])))
+        with suppress(ShapeError):  # A refusal is to speak of the data's own range.
+            return float(inverse(quantity, levels, far)[0])
     return float(inverse(quantity, levels, ends)[0])
