@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -172,7 +173,11 @@ class Model(ModelBuilder):
 
         require_for_tests(draws, seed, cluster)
         with (chosen := Options.of(options, FOR_STUDIES)).enforced():
-            record, _ = self._solved(studies.hardened(self._source()), data, params, chosen)
+            *freer, written = studies.tested_models(self._source())
+            record = None
+            with suppress(ModelError, DataError, SolveError):
+                record = self._solved(freer[0], data, params, chosen)[0] if freer else None
+            record = record or self._solved(written, data, params, chosen)[0]
             found = inference.tests_of(record, draws, seed, cluster, chosen)
         fits.warn_caller(record.outcome.warnings)
         return studies.ShapeTests(self._name, found, int(draws), int(seed))

@@ -53,7 +53,7 @@ def unknowns_of(regressions: Sequence[Regression]) -> Unknowns:
     roots, ends = (own for own, _ in priors), np.cumsum([0, *(len(own) for own, _ in priors)])
     rows = sparse.diags_array(np.concatenate([*roots]), format="csr")
     ridges = (
-        Ridge(rows[first:last], frozenset([term.owner]), is_chosen=True)
+        Ridge(rows[first:last], frozenset([term.owner]))
         for (_, term), first, last in zip(priors, ends, ends[1:], strict=False)
         if isinstance(term.owner, Member) and term.loadings.size and first < last
     )

@@ -131,7 +131,7 @@ class Bands:
 
     def _multiple(self, forms: Sequence[Form], points: Points) -> float:
         """The number of standard errors within which the draws stay everywhere, often enough."""
-        furthest = np.zeros(self.draws.count)
+        furthest = np.zeros(self.draws.studentized.shape[1])
         for at in (points.subset(_few(points.count)), self._whole(forms, points)):
             for form in forms:
                 drawn = self.draws.design.of(form, at) @ self.draws.studentized

@@ -18,11 +18,14 @@ from shapedsl.records.training import training_table
 _FEWEST_CLUSTERS = 3
 # Among more clusters, none has enough say in the fit for its residuals to need a correction.
 _MOST_CORRECTED = 2000
-_HIGHEST_LEVERAGE = 0.9
+_HIGHEST_LEVERAGE = 0.9999
 
 
 def clusters_of(record: Record, name: str, training: object) -> dict[str, Indices]:
     """Each fitted row's cluster, by a column of its table. `record` holds its training rows."""
+    if any(fit.support for fit in record.model.fits):
+        message = "the rows of a density are taken as independent, so it cannot have clusters"
+        raise DataError(Diagnostic(codes.BAD_CLUSTERS, message))
     found = {}
     for key in dict.fromkeys(fit.table for fit in record.model.fits):
         if record.problem.stream(key):
@@ -49,11 +52,12 @@ def cluster_pulls(
     curvature: Curvature,
     noises: Sequence[Noise],
     clusters: Mapping[str, Indices],
-    slopes: Sequence[Array] | None = None,
+    slopes: Sequence[Array],
 ) -> tuple[list[Sparse], float]:
     """Each cluster's total slope as a row like the matrices', and the freedom that they give.
 
-    Its residuals are those that it would have had if it had been left out of the fit.
+    `slopes` are those at a fit with this curvature and no inequality. From them come the residuals
+    that a cluster would have had if it had been left out.
     """
     found, freedom = [], np.inf
     spread = fit.unknowns.mapping @ curvature.spread
@@ -61,10 +65,7 @@ def cluster_pulls(
         places = [j for j, own in enumerate(fit.observed) if own.table == table]
         roots = [np.sqrt(noises[j].rows.weights * noises[j].curvatures) for j in places]
         rows = sparse.vstack([*map(scaled_rows, (fit.matrices[j] for j in places), roots)], "csr")
-        pulls = (
-            fit.observed[j].weights * (slopes[j] if slopes else fit.observed[j].slopes)
-            for j in places
-        )
+        pulls = (fit.observed[j].weights * slopes[j] for j in places)
         misses = np.concatenate([*pulls]) / np.concatenate(roots)
         owners = np.concatenate([numbers[fit.observed[j].places] for j in places])
         count, order = int(owners.max()) + 1, np.argsort(owners, kind="stable")

@@ -1,7 +1,7 @@
 """The test of each constraint, and the warning where the data plainly contradict one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from shapedsl.inference.drawing import require_fit
 from shapedsl.inference.linearized import Linearized
 from shapedsl.inference.residuals import stretches
 from shapedsl.inference.rows import MOST_ROWS, Observed, observe
-from shapedsl.inference.testing import Disagreement, Tester, obstacle
+from shapedsl.inference.testing import Disagreement, Tester
 from shapedsl.inference.unknowns import plan_of
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
@@ -34,8 +34,9 @@ _WARNING_DRAWS, _DOUBT = 199, 2.0
 # Among very many rows every shape is a little wrong. So a warning also needs the constraint to cost
 # this share of the noise.
 _OF_NOISE = 0.005
-# No ratio is so large unless some stretch of residuals leans by so many standard errors.
-_LEANING = 3.5
+# Nor is a ratio so large unless some stretch of residuals leans. In squared standard errors, it
+# must lean so much more than the 2 · log(n) that the furthest of n does by chance.
+_LEANING = 5.0
 _MOST_AXES_SHOWN = 3
 
 
@@ -63,9 +64,8 @@ def tests_of(
     fit = Linearized(record, _alone(observe(record, _MOST_TESTED_ROWS)), options)
     tester, found = Tester(fit, draws, seed, clusters), []
     for own in record.model.constraints:
-        reason = obstacle(fit, own)
-        if reason or (tested := tester.test(own, _ENOUGH)) is None:
-            found.append(Hypothesis(own.name, own.text, obstacle=reason or "it is not linear"))
+        if isinstance(tested := tester.test(own, _ENOUGH), str):
+            found.append(Hypothesis(own.name, own.text, obstacle=tested))
             continue
         where = tested.disagreement and _where(record, own, tested.disagreement)
         found.append(Hypothesis(own.name, own.text, tested.p_value, tested.ratio, where))
@@ -105,9 +105,11 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
                     factor,
                     *(x for x, n in zip(point, order, strict=True) if n or not any(order)),
                 ]
-        least = max(_LEANING**2, _OF_NOISE / 2 * len(rows.values))
         columns = columns_in(tuple(read))
-        if (read and not columns) or any(s.score**2 > least for s in stretches(rows, columns)):
+        squares, count = [own.score**2 for own in stretches(rows, columns)], len(rows.values)
+        chance = 2 * math.log(max(len(squares), 1) * len(observed) * count)
+        least = max(_LEANING + chance, _OF_NOISE / 2 * count)
+        if (read and not columns) or max(squares, default=0) > least:
             return True
     return False
 
@@ -116,16 +118,30 @@ def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnosti
     tester = Tester(fit, _WARNING_DRAWS, 0)
     count = max(len(own.values) for own in fit.observed)
     for own in suspects:
-        if obstacle(fit, own) or not (tested := tester.test(own, 1, _DOUBT)):
+        if isinstance(tested := tester.test(own, 1, _DOUBT), str):
             continue
         if tested.is_beyond_all and tested.ratio > _OF_NOISE * count and tested.disagreement:
             where = _where(fit.record, own, tested.disagreement)
-            message = (
-                f"the data contradict `{own.name}`{f', most plainly for {where}' * bool(where)}: "
-                f"the loss ratio is {tested.ratio:,.0f}, far beyond what noise gives"
-            )
-            advice = "the shape holds all the same; check its direction and its region"
-            yield Diagnostic(CONTRADICTED_BY_DATA, message, own.span, advice)
+            yield _warning(fit.record, own, tested.ratio, where)
+
+
+def _warning(record: Record, constraint: Constraint, ratio: float, where: str | None) -> Diagnostic:
+    message = (
+        f"the data contradict `{constraint.name}`{f', most plainly for {where}' * bool(where)}: "
+        f"the loss ratio is {ratio:,.0f}, far beyond what noise gives"
+    )
+    advice = "check its direction and its region, and that repeated measures have a `random` term"
+    read = {m.function for part in constraint.parts for form in part.forms for m in form.members()}
+    for name in sorted(read):
+        entry = record.outcome.hyperparameters.get(name)
+        if isinstance(entry, Mapping) and {"kernel", "smoothness"}.isdisjoint(
+            entry.get("chosen", ())
+        ):
+            message = f"within the kernel of `{name}`, {message}"
+            advice = "that kernel may be too stiff, and `test` says whether the shape is at fault"
+            break
+    advice = f"the shape holds all the same; {advice}"
+    return Diagnostic(CONTRADICTED_BY_DATA, message, constraint.span, advice)
 
 
 def _where(record: Record, constraint: Constraint, found: Disagreement) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.diagnostics import DataError, Diagnostic
+from shapedsl.inference.cells import counted
 from shapedsl.inference.conditions import Condition, condition_of
 from shapedsl.inference.curvature import MOST_DENSE, Curvature, squared_lengths
 from shapedsl.inference.design import Design
@@ -16,7 +17,7 @@ from shapedsl.inference.unknowns import plan_of, unknowns_of
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked
 from shapedsl.model.options import Options
-from shapedsl.program.cone_program import Sparse
+from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.records import codes
 from shapedsl.records.record import Record
 from shapedsl.spaces.unknowns import Ridge
@@ -34,8 +35,9 @@ class Linearized:
     """
 
     def __init__(self, record: Record, observed: list[Observed], options: Options) -> None:
-        self.record, self.observed, self.plan = record, observed, plan_of(record)
+        self.record, self.plan = record, plan_of(record)
         self.unknowns = unknowns_of(record, observed, options)
+        self.observed = observed = [counted(record, own) for own in observed]
         self.design = Design(record, self.unknowns)
         matrices = [self.design.of(own.output.prediction, own.points) for own in observed]
         self._shifts = self._centring(matrices)
@@ -51,9 +53,10 @@ class Linearized:
         """Rows over the unknowns' coefficients, as rows over the weights."""
         return (rows if self._shifts is None else rows @ self._shifts) @ self.unknowns.mapping
 
-    def at_rows(self, place: int, weights: Array) -> Array:
-        """What some weights add to an output's values."""
-        return np.asarray(self.matrices[place] @ (self._mapping @ weights))
+    def at_rows(self, place: int, weights: Array, rows: Indices | None = None) -> Array:
+        """What some weights add to an output's values, or to those of some of its rows."""
+        matrix = self.matrices[place] if rows is None else self.matrices[place][rows]
+        return np.asarray(matrix @ (self._mapping @ weights))
 
     def combined(self, pulls: Sequence[Array]) -> Array:
         """Pulls on each output's values, as pulls on the weights."""
@@ -138,6 +141,27 @@ class Linearized:
         """With the fit's own ridges, and its equalities unless other rows are to be `held`."""
         ridges = [own.rows for own in self.ridges]
         return Curvature(gram, ridges, self.equalities[0] if held is None else held)
+
+    def unconstrained(
+        self, curvature: Curvature, masses: Sequence[Array]
+    ) -> tuple[Array, list[Array]]:
+        """The weights that are best with no inequality, and the residuals that they leave."""
+        aims = [
+            # A sample's residuals are scaled down, to be as noisy as the mean of all their copies.
+            rows.values
+            - rows.points.evaluate(rows.output.prediction.constant)
+            - rows.slopes / noise.curvatures / np.sqrt(rows.copies)
+            for rows, noise in zip(self.observed, self.noises, strict=True)
+        ]
+
+        def misses() -> list[Array]:
+            return [own - self.at_rows(place, best) for place, own in enumerate(aims)]
+
+        best, prior = curvature.meeting(self.equalities[1]), curvature.prior
+        for _ in range(2):  # The second step takes up the rounding of a far level.
+            pull = self.combined([*map(np.multiply, masses, misses())])
+            best += curvature.solve(pull - prior.T @ (prior @ best))
+        return best, misses()
 
     def leverages(self, curvature: Curvature, masses: Sequence[Array]) -> list[Array]:
         spread = np.asarray(self._mapping @ curvature.spread)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapedsl.functionals.sites import Points
+from shapedsl.inference.cells import Cells
 from shapedsl.inference.rows import Observed
 from shapedsl.inference.scales import Features, Scale, scale_of
 from shapedsl.model.formulas import Array
@@ -50,9 +51,9 @@ class Noise:
 
 def curvatures_of(rows: Observed) -> Array:
     """Averaged over what each response might have been. For a robust loss, a first guess."""
+    if isinstance(rows, Cells):
+        return 1 / rows.variances
     if isinstance(rows.loss, Smooth):
-        if rows.loss.edge == 0:
-            return rows.slopes**2
         return np.maximum(rows.loss.expected_curvature(rows.values, rows.targets), 1e-300)
     return _robust(rows, 0.0, None).curvatures
 
@@ -66,7 +67,9 @@ def noise_of(rows: Observed, leverages: Array, slopes: Array | None = None) -> N
         features = _features(rows, rows.points, rows.values, rows.written)
         return _robust(rows, used, scale_of(features, sizes))
     curvatures = curvatures_of(rows)
-    if is_binary(rows) or getattr(loss, "edge", None) == 0:
+    if isinstance(rows, Cells):
+        return Noise(rows, curvatures, curvatures / rows.written, np.inf)
+    if is_binary(rows):
         return Noise(rows, curvatures, curvatures, np.inf)
     left = float((1 - leverages) @ rows.copies)
     pearson = -(rows.slopes if slopes is None else slopes) * np.sqrt(rows.written / curvatures)

@@ -23,10 +23,11 @@ from shapedsl.inference.design import Design
 from shapedsl.inference.linearized import Linearized, scaled_rows
 from shapedsl.inference.noise import Noise
 from shapedsl.inference.smoothing import even_shares, resmoothed
+from shapedsl.inference.walls import held_back
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.forms import Form
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Indices, Sparse
+from shapedsl.program.cone_program import Indices, Mask, Sparse
 
 # The outputs of one table are correlated through so many common factors.
 _COMMON_FACTORS = 4
@@ -37,13 +38,15 @@ _MOST_NORMALS = 4_000_000
 class Draws:
     """Each column of `deviations` is what one draw adds to the coefficients.
 
-    They take the size of the noise as known. Its estimate has so much `freedom`.
+    They take the size of the noise as known. Its estimate has so much `freedom`. Every other one
+    has been turned round, so that they lie evenly about the fit.
     """
 
     design: Design
     noises: Sequence[Noise]
     deviations: Array
     freedom: float
+    is_plausible: Mask
 
     @property
     def count(self) -> int:
@@ -51,15 +54,12 @@ class Draws:
 
     @cached_property
     def studentized(self) -> Array:
-        """The deviations, each for a noise of another size, as in Student's t.
-
-        Every other one is turned round, so that they lie evenly about the fit.
-        """
-        sizes = (-1.0) ** np.arange(self.count)
-        if np.isfinite(self.freedom):
-            shares = even_shares(np.random.default_rng(0), self.count)
-            sizes *= np.sqrt(self.freedom / chdtri(self.freedom, shares))
-        return np.asarray(self.deviations * sizes)
+        """The plausible deviations, each for a noise of another size, as in Student's t."""
+        found = self.deviations[:, self.is_plausible]
+        if np.isinf(self.freedom):
+            return found
+        shares = even_shares(np.random.default_rng(0), found.shape[1])
+        return np.asarray(found * np.sqrt(self.freedom / chdtri(self.freedom, shares)))
 
     def errors(self, form: Form, points: Points) -> Array:
         """The form's standard error at each point."""
@@ -83,7 +83,9 @@ def draw(
     generator, curvature = np.random.default_rng(seed), fit.curvature
     freedom = min(own.freedom for own in fit.noises)
     if clusters:
-        rows, freedom = cluster_pulls(fit, curvature, fit.noises, clusters)
+        misses = fit.unconstrained(curvature, fit.masses)[1]
+        slopes = [-own.curvatures * miss for own, miss in zip(fit.noises, misses, strict=True)]
+        rows, freedom = cluster_pulls(fit, curvature, fit.noises, clusters, slopes)
     else:
         rows = row_pulls(fit, fit.noises)
     units = [fit.prior_unit(own, fit.noises) for own in fit.ridges]
@@ -92,7 +94,8 @@ def draw(
     pulls = random_pulls(fit, rows, [*priors, sparse.diags_array(flat)], count, generator)
     weights = curvature.solve(pulls)
     weights = resmoothed(fit, weights, undersmoothing, generator)
-    return Draws(fit.design, fit.noises, fit.coefficients(weights), freedom)
+    weights, is_plausible = held_back(fit, weights * (-1.0) ** np.arange(count))
+    return Draws(fit.design, fit.noises, fit.coefficients(weights), freedom, is_plausible)
 
 
 def row_pulls(fit: Linearized, noises: Sequence[Noise]) -> list[Sparse]:

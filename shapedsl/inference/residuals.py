@@ -120,7 +120,9 @@ def _described(record: Record, rows: Observed, stretch: Stretch) -> str | None:
         miss = float(np.quantile(misses, 0.5 if loss.softness else loss.limits[1]))
     else:
         miss = float(np.average(misses, weights=rows.weights[at]))
-    if miss * stretch.score <= 0 or abs(miss) < _OF_SPREAD * np.std(rows.targets):
+    if miss * stretch.score <= 0 or abs(miss) < _OF_SPREAD * (
+        np.std(rows.targets) or abs(fitted[0])
+    ):
         return None
     columns = filter(None, (stretch.along, stretch.within))
     where = " and ".join(_place(record, own, rows.points.evaluate(own)[at]) for own in columns)

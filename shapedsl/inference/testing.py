@@ -8,9 +8,11 @@ each replicate is one projection. See docs/testing.md.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtri
 
 from shapedsl.inference.clusters import cluster_pulls
@@ -71,7 +73,7 @@ class _Freed(NamedTuple):
     unit: float
 
 
-def obstacle(fit: Linearized, constraint: Constraint) -> str | None:
+def _obstacle(fit: Linearized, constraint: Constraint) -> str | None:
     """Why a constraint is no hypothesis that the rows can test."""
     if any(reads_response(fit.record, part) for part in constraint.parts):
         return "it is about the responses themselves"
@@ -89,13 +91,16 @@ class Tester:
         fit.require_freedom()
         self._fit, self._draws, self._seed, self._clusters = fit, draws, seed, clusters
         self._freed: dict[tuple[int, ...], list[_Freed]] = {}
+        self._freedoms = cache(self._freedoms_of)
         # Each constraint is tested alone, so of the equalities only a density's mass is held.
         is_density = any(own.support for own in fit.record.model.fits)
         self._held = fit.equalities[0] if is_density else fit.conventions
 
-    def test(self, constraint: Constraint, enough: int, doubt: float = 1.0) -> Tested | None:
-        """It stops once `enough` replicates reach ratio / `doubt`. None if it is not linear."""
+    def test(self, constraint: Constraint, enough: int, doubt: float = 1.0) -> Tested | str:
+        """It stops once `enough` replicates reach ratio / `doubt`. Text says why it cannot."""
         fit = self._fit
+        if reason := _obstacle(fit, constraint):
+            return reason
         conditions = [
             condition_of(fit.design, part)
             for part in constraint.parts
@@ -103,24 +108,24 @@ class Tester:
         ]
         parts = [(own, fit.on_weights(own.rows)) for own in conditions if own and own.points.count]
         if None in conditions:
-            return None
+            return "it is not linear"
         if not parts:
             return Tested(0.0, 1.0)
-        read = sum(abs(rows).sum(axis=0) for _, rows in parts)
-        found = [
-            self._tested(parts, freed, enough, doubt) for freed in self._let_go(np.asarray(read))
-        ]
+        freed = self._let_go(np.asarray(sum(abs(rows).sum(axis=0) for _, rows in parts)))
+        found = [self._tested(parts, own, freed[-1], enough, doubt) for own in freed]
         least, best = min(own.p_value for own in found), max(found, key=lambda own: own.excess)
         is_beyond_all = any(own.is_beyond_all for own in found)
         return replace(best, p_value=min(len(found) * least, 1.0), is_beyond_all=is_beyond_all)
 
     def _tested(
-        self, parts: Sequence[tuple[Condition, Sparse]], freed: _Freed, enough: int, doubt: float
+        self,
+        parts: Sequence[tuple[Condition, Sparse]],
+        freed: _Freed,
+        trend: _Freed,
+        enough: int,
+        doubt: float,
     ) -> Tested:
-        spread = self._fit.curvature.spread * math.sqrt(freed.unit)
-        cones = [
-            _Cone(own, rows, np.sqrt(squared_lengths(rows, spread)), freed) for own, rows in parts
-        ]
+        cones = [_Cone(own, rows, self._clear(own, rows, trend), freed) for own, rows in parts]
         ratios = [cone.distance(cone.slack) for cone in cones]
         ratio, worst = max(ratios), cones[int(np.argmax(ratios))]
         if ratio < 1e-6:
@@ -136,31 +141,51 @@ class Tester:
         share = share or (reached + 1) / (self._draws + 1)
         return Tested(ratio, share, where, not reached, ratio - worst.most.mean())
 
+    def _clear(self, condition: Condition, rows: Sparse, trend: _Freed) -> Array:
+        """The slack that the truth surely has, under the null."""
+        fits = [(self._fit.curvature, condition.values)]
+        if self._bystanders:  # The fit's slack may be the work of a false constraint.
+            fits.append((trend.curvature, condition.values + rows @ trend.step))
+        least = (
+            slack - _MAY_BIND * np.sqrt(squared_lengths(rows, own.spread) * trend.unit)
+            for own, slack in fits
+        )
+        return np.asarray(
+            np.maximum(np.min([*least], axis=0), 0) * (condition.part.relation != "==")
+        )
+
     def _let_go(self, read: Array) -> list[_Freed]:
-        """A function's first spare ridge is eased. Where it has none, its own are."""
-        fit = self._fit
-        touched = [j for j, own in enumerate(fit.ridges) if (abs(own.rows) @ read).any()]
-        best: dict[object, int] = {}
-        for j in reversed(touched):
-            ridge = fit.ridges[j]
-            is_spared = any(
-                fit.ridges[k].is_spare and fit.ridges[k].members & ridge.members for k in touched
-            )
-            if ridge.is_spare or not is_spared:
-                best[ridge.members if ridge.is_spare else j] = j
-        eased = tuple(sorted(best.values()))
-        if eased not in self._freed:
+        if (eased := self._easing(read)) not in self._freed:
             self._freed[eased] = [*self._frees(eased)]
         return self._freed[eased]
 
+    def _easing(self, read: Array) -> tuple[int, ...]:
+        """The first spare ridge of each function that is read. Where it has none, its own."""
+        ridges, best = self._fit.ridges, dict[object, int]()
+        touched = [j for j, own in enumerate(ridges) if read[own.rows.indices].any()]
+        for j in reversed(touched):
+            own = ridges[j]
+            is_spared = any(ridges[k].is_spare and ridges[k].members & own.members for k in touched)
+            if own.is_spare or not is_spared:
+                best[own.members if own.is_spare else j] = j
+        return tuple(sorted(best.values()))
+
+    @cached_property
+    def _bystanders(self) -> tuple[int, ...]:
+        """Any other constraint may be false, and then its function needs room too."""
+        fit = self._fit
+        if len(fit.record.model.constraints) < 2:
+            return ()
+        rows = [fit.equalities[0], *(fit.on_weights(own.rows) for own in fit.conditions(">="))]
+        return self._easing(abs(sparse.vstack(rows, "csr")).sum(axis=0))
+
     def _frees(self, eased: Sequence[int]) -> Iterator[_Freed]:
         fit, generator = self._fit, np.random.default_rng(self._seed)
-        members = max(sum(len(fit.ridges[j].members) for j in eased), 1)
-        room = sum(len(own.values) for own in fit.observed) / members / _ROWS_PER_FREEDOM
-        freedoms = [min(_DETAILED, max(room, 1.0))]
+        freedoms = [self._room(eased)]
         freedoms += [_SMOOTH] * (bool(eased) and freedoms[0] > 1.5 * _SMOOTH)
         pull = -fit.combined([own.weights * own.slopes for own in fit.observed])
-        curvatures = [self._eased(eased, freedom) for freedom in freedoms]
+        others = dict.fromkeys(self._bystanders, self._room(self._bystanders))
+        curvatures = [self._eased(others | dict.fromkeys(eased, own)) for own in freedoms]
         steps = [own.solve(pull) for own in curvatures]
         noises, slopes = self._noises(curvatures[0], steps[0])
         freedom = min(own.freedom for own in noises)
@@ -175,16 +200,27 @@ class Tester:
         for curvature, step in zip(curvatures, steps, strict=True):
             yield _Freed(curvature, step, curvature.solve(pulls), unit)
 
-    def _eased(self, eased: Sequence[int], freedom: float) -> Curvature:
+    def _room(self, eased: Sequence[int]) -> float:
+        """The freedom for detail that the rows can spare for each member of these ridges."""
+        members = max(sum(len(self._fit.ridges[j].members) for j in eased), 1)
+        count = sum(len(own.values) for own in self._fit.observed)
+        return min(_DETAILED, max(count / members / _ROWS_PER_FREEDOM, 1.0))
+
+    def _eased(self, freedoms: Mapping[int, float]) -> Curvature:
         """With each of these ridges weak enough to give each of its members so much freedom."""
-        fit, ridges = self._fit, [own.rows for own in self._fit.ridges]
-        for j in eased:
-            count = min(ridges[j].shape[0] // len(fit.ridges[j].members), _MOST_RIDGE_ROWS)
-            seen = 1 / principal(fit.curvature, ridges[j][: max(count, 1)])[0] - 1
-            freedoms = (seen / (seen + MULTIPLES[:, None])).sum(axis=1)
-            is_enough = (freedoms >= min(freedom, 0.9 * freedoms[0])) & (MULTIPLES <= 1)
+        ridges = [own.rows for own in self._fit.ridges]
+        for j, wanted in freedoms.items():
+            found = self._freedoms(j)
+            is_enough = (found >= min(wanted, 0.9 * found[0])) & (MULTIPLES <= 1)
             ridges[j] = ridges[j] * np.sqrt(MULTIPLES[is_enough].max(initial=MULTIPLES[0]))
-        return Curvature(fit.information, ridges, self._held)
+        return Curvature(self._fit.information, ridges, self._held)
+
+    def _freedoms_of(self, place: int) -> Array:
+        """What one member of a ridge has at each multiple."""
+        ridge = self._fit.ridges[place]
+        count = min(ridge.rows.shape[0] // len(ridge.members), _MOST_RIDGE_ROWS)
+        seen = 1 / principal(self._fit.curvature, ridge.rows[: max(count, 1)])[0] - 1
+        return np.asarray((seen / (seen + MULTIPLES[:, None])).sum(axis=1))
 
     def _noises(self, curvature: Curvature, step: Array) -> tuple[list[Noise], list[Array]]:
         """From the slopes that the step leaves, so that a misfit does not pass for noise."""
@@ -215,8 +251,8 @@ def _spread(rows: Observed) -> float:
 class _Cone:
     """One part's rows, in units in which the loss ratio is a squared distance."""
 
-    def __init__(self, condition: Condition, rows: Sparse, doubts: Array, freed: _Freed) -> None:
-        """`doubts` are the standard errors of the fit's own slack."""
+    def __init__(self, condition: Condition, rows: Sparse, clear: Array, freed: _Freed) -> None:
+        """The replicates start from the slack `clear`."""
         self.condition, self._is_equality = condition, condition.part.relation == "=="
         self.slack = condition.values + rows @ freed.step
         white = rows @ freed.curvature.spread * math.sqrt(freed.unit)
@@ -226,7 +262,6 @@ class _Cone:
         kept = heights > 1e-5 * heights[0]
         self._rows, self._inverse = (left * heights)[:, kept], (left[:, kept] / heights[kept]).T
         moves = rows @ freed.steps
-        clear = np.maximum(condition.values - _MAY_BIND * doubts, 0) * (not self._is_equality)
         self._replicates = moves + clear[:, None]
         self.most = np.sum((self._inverse @ (moves / self._errors[:, None])) ** 2, axis=0)
 

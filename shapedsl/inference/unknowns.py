@@ -63,15 +63,14 @@ def unknowns_of(record: Record, observed: list[Observed], options: Options) -> U
     conventions = [own.rows for own in centring(problem, plan_of(record))]
     conventions += [rows for m in members for _, rows in spaces[m.function].conditions(m)]
     bare = Unknowns(members, variables, mapping, (), tuple(conventions))
-    chosen = {name for name, own in settings.items() if own.ridge is not None}
-    ridges = [*_ridges(few, spaces, Design(record, bare), weights, observed, chosen)]
+    ridges = [*_ridges(few, spaces, Design(record, bare), weights, observed)]
     picks = sparse.eye_array(ends[-1], format="csr")
     for own in problem.model.functions:
         space = spaces[own.name]
         edges = np.cumsum([space.size, *(spare.shape[1] for spare in space.spares)])
         for first, last in pairwise(edges):
             rows = picks[[place for m in own.members for place in weights[m][first:last]]]
-            ridges.append(Ridge(rows, frozenset(own.members), own.name in chosen, is_spare=True))
+            ridges.append(Ridge(rows, frozenset(own.members), is_spare=True))
     return replace(bare, ridges=tuple(ridges))
 
 
@@ -91,7 +90,6 @@ def _ridges(
     design: Design,
     weights: Mapping[Member, range],
     observed: list[Observed],
-    chosen: set[str],
 ) -> tuple[Ridge, ...]:
     """One for each function, and one for each other square in the objective."""
     unknowns, scales = design.unknowns, natural_scales(problem, spaces)
@@ -112,7 +110,7 @@ def _ridges(
             first, *rest = (c * sparse.eye_array(*shape, k=weights[m][0]) for m, c in combination)
             rows[name].append(math.sqrt(2 * ridge) * sum(rest, first))
     found = [
-        Ridge(sparse.vstack(own, "csr"), frozenset(model.function(name).members), name in chosen)
+        Ridge(sparse.vstack(own, "csr"), frozenset(model.function(name).members))
         for name, own in rows.items()
     ]
     for loss in others.losses:

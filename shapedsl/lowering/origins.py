@@ -28,7 +28,7 @@ class Origins:
 
     @staticmethod
     def of(problem: Problem) -> "Origins":
-        model, found = problem.model, {}
+        model, found = problem.model, dict[Variable, tuple[Member | Variable, float]]()
         held = {own.variable for own in model.variables if own.integer or own.lower or own.upper}
         bare = {member for own in model.functions if own.trend == "none" for member in own.members}
         for fit in model.fits:

@@ -47,7 +47,7 @@ def answer_row(found: Found) -> tuple[str, str, str]:
             side = side.replace("more", "later").replace("less", "earlier")
         interval = f"{side}: the data do not bound it {end}"
     else:
-        interval = "the data do not bound it"
+        interval = "the data do not bound it" * bool(value)
     return _name(found), value or "none", interval
 
 

@@ -18,6 +18,8 @@ _FAINTEST = 1e-10
 _UNSEEN = 1e-7
 # A rough part of up to so many times the response's spread is no surprise.
 _AMPLE = 3.0
+# The degrees of freedom that a chosen precision leaves to measure the noise with: a little over 1.
+_SPARED = 1.05
 # Constraints that cost more than this in score may call for another precision.
 _FORCEFUL = 6.0
 # Under a link, a free column moves the fit by at most so many spreads. It would run off on
@@ -167,9 +169,7 @@ class Marginal:
             self._grid = self._grid[:1]  # Noise cannot be told from signal.
         elif quadratic.informative is not None:
             # Zeros are met ever more closely for nothing, which would pass for a lack of noise.
-            shares = self._curvatures.ravel() / (self._curvatures.ravel() + self._grid[:, None])
-            allowed = np.count_nonzero(shares.sum(axis=1) <= (quadratic.informative - 2) / 2)
-            self._grid = self._grid[: max(allowed, 1)]
+            self._grid = self._using((quadratic.informative - 2) / 2)
         scores, dispersions = self._plain(self._grid)
         if precision is None:
             # Curves far larger than the response are unlikely, even where no row would see them.
@@ -178,6 +178,9 @@ class Marginal:
         weights = np.exp((scores.min() - scores) / 2)
         self.precision = float(np.exp(weights @ np.log(self._grid) / weights.sum()))
         self.score = float(scores.min() - 2 * np.log(weights.sum())) + volume
+        if quadratic.is_dispersed:
+            # Among few rows, a curve through them all is as likely as one that leaves them noise.
+            self.precision = max(self.precision, float(self._using(self._count - _SPARED)[-1]))
         self._moved: Array | None = None
 
     def constrain(self) -> None:
@@ -224,6 +227,11 @@ class Marginal:
         )
         places = np.s_[:, column :: self._free.shape[1]]
         return float(np.mean(means[places] ** 2)) / dispersion, float(variances[places].mean())
+
+    def _using(self, freedom: float) -> Array:
+        """The precisions that spend no more than this. There is always the stiffest."""
+        shares = self._curvatures.ravel() / (self._curvatures.ravel() + self._grid[:, None])
+        return np.asarray(self._grid[: max(np.count_nonzero(shares.sum(axis=1) <= freedom), 1)])
 
     def _totals(self, precision: float) -> Array:
         return np.asarray(self._curvatures + precision)

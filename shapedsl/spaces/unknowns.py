@@ -20,14 +20,15 @@ class Coefficients(NamedTuple):
 
 
 class Ridge(NamedTuple):
-    """Half the squared length of rows · weights, in the objective. Its size may have been chosen.
+    """Half the squared length of rows · weights, in the objective.
 
-    One that `is_spare` is on weights that the fit did without, and has no size yet.
+    One that `is_smoothing` could as well have had another size. One that `is_spare` is on weights
+    that the fit did without, and has no size yet.
     """
 
     rows: Sparse
     members: frozenset[Member]
-    is_chosen: bool
+    is_smoothing: bool = True
     is_spare: bool = False
 
 

@@ -9,7 +9,7 @@ from shapedsl.studies.attainability import Attainability, attainable
 from shapedsl.studies.comparison import Comparison, compare
 from shapedsl.studies.equivalence import Equivalence, check_equivalence
 from shapedsl.studies.paths import PenaltyPath, path
-from shapedsl.studies.shape_tests import ShapeTests, hardened
+from shapedsl.studies.shape_tests import ShapeTests, tested_models
 from shapedsl.studies.subject import Subject
 
 __all__ = [
@@ -22,6 +22,6 @@ __all__ = [
     "attainable",
     "check_equivalence",
     "compare",
-    "hardened",
     "path",
+    "tested_models",
 ]

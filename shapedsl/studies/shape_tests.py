@@ -1,6 +1,7 @@
 """The result of `Model.test`: whether the data agree with each constraint."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -77,15 +78,32 @@ class ShapeTests:
         return printable("\n".join(lines))
 
 
-def hardened(source: Source) -> Source:
-    """With each `penalty` and `within` blanked out, so that every place stays where it is."""
-    text = source.text
-    for node in syntax.parse(source).statements:
-        if isinstance(node, tree.ConstraintStmt) and node.softening:
-            start, end = node.softening.span.start, node.softening.span.end
-            blank = "".join(c if c in "\r\n" else " " for c in text[start:end])
-            text = text[:start] + blank + text[end:]
-    return Source(source.name, text)
+def tested_models(source: Source) -> list[Source]:
+    """The model with every constraint hard. Before it, the same with its kernels left to be chosen.
+
+    A stiff kernel may be unable to keep a shape that is true. A norm has no meaning without one.
+    """
+    statements, text = syntax.parse(source).statements, source.text
+    soft = (own.softening for own in statements if isinstance(own, tree.ConstraintStmt))
+    for span in (own.span for own in soft if own):
+        text = _blanked(text, span.start, span.end)
+    hard = Source(source.name, text)
+    curves = (
+        o for o in statements if isinstance(o, tree.FunctionDecl) and 0 < len(o.parameters) < 3
+    )
+    clauses = [("kernel", own.kernel) for own in curves if own.kernel]
+    nodes = (node for own in statements for node in own.walk() if isinstance(node, tree.Expr))
+    if not clauses or any(own.is_word("norm") for own in nodes):
+        return [hard]
+    clauses += [("ridge", o.ridge) for o in statements if isinstance(o, tree.FitStmt) and o.ridge]
+    for word, clause in clauses:
+        text = _blanked(text, text.rindex(word, 0, clause.span.start), clause.span.end)
+    return [Source(source.name, text), hard]
+
+
+def _blanked(text: str, start: int, end: int) -> str:
+    """Every other place stays where it is."""
+    return text[:start] + re.sub(r"[^\r\n]", " ", text[start:end]) + text[end:]
 
 
 def _row(own: Hypothesis) -> tuple[str, str, str]:

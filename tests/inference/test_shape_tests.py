@@ -73,12 +73,42 @@ def test_a_soft_constraint_is_tested_as_a_hard_one():
     assert soft.hypotheses[0].ratio == pytest.approx(hard.hypotheses[0].ratio)
 
 
+def test_a_bound_on_a_size_is_tested_by_cases():
+    model = shapedsl.parse("fit y ~ f(x); abs(f(0.5)) <= 0.1")
+    assert model.test(noisy(np.sqrt)).p_values["c1"] < 0.01
+
+
+def test_a_false_constraint_does_not_bring_down_a_true_one():
+    for seed in range(3):
+        tests = shapedsl.parse(f"{RISING}; f concave").test(
+            noisy(lambda x: 2 * x**3, 200, seed=seed)
+        )
+        assert tests.p_values["c1"] < 0.01 and tests.p_values["rising"] > 0.05
+    data = noisy(lambda x: -2 * x, 200)
+    data["z"] = data["x"] + np.random.default_rng(1).normal(0, 0.05, 200)
+    data["y"] += 0.3 * data["z"]
+    model = shapedsl.parse("fit y ~ f(x) + g(z); a: f increasing; b: g increasing")
+    assert [*model.test(data).where] == ["a"] and codes(solve(model, data)).count("W503") == 1
+
+
+@pytest.mark.parametrize("kernel", ["gaussian(0.3)", "spline(knots = 6)"])
+def test_a_true_shape_is_not_blamed_for_a_stiff_space(kernel):
+    model = shapedsl.parse(f"function f(x) kernel {kernel}; fit y ~ f(x) ridge 1e-9; f increasing")
+    data = noisy(lambda x: np.tanh(30 * (x - 0.5)), 200)
+    assert model.test(data).p_values["c1"] > 0.05 > model.test(noisy(dip, 200)).p_values["c1"]
+    said = [own.message for own in solve(model, data).warnings if own.code == "W503"]
+    assert said and all(own.startswith("within the kernel of `f`") for own in said)
+
+
+def test_a_constant_response_shows_no_structure():
+    data = noisy(lambda x: 1 + 0 * x, noise=0)
+    assert "too " not in str(solve(RISING, data))
+
+
 def test_what_cannot_be_tested_says_why():
-    model = shapedsl.parse("fit y ~ f(x); f(x) >= y on rows; norm(f) <= 100; abs(df(0.5)) <= 0.1")
+    model = shapedsl.parse("fit y ~ f(x); f(x) >= y on rows; norm(f) <= 100")
     tests = model.test(noisy(np.sqrt))
-    assert (
-        np.isnan([tests.p_values["c1"], tests.p_values["c2"]]).all() and tests.p_values["c3"] < 0.05
-    )
+    assert np.isnan([*tests.p_values.values()]).all()
     assert "about the responses" in str(tests) and "not linear" in str(tests)
     with pytest.raises(ModelError, match="E632"):
         shapedsl.parse("interpolate y ~ f(x)").test(noisy(np.sqrt, 5))

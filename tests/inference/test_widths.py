@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logit
 
+from shapedsl.inference import smoothing
 from tests.harness import solve
 
 ROWS = 400
@@ -75,7 +76,8 @@ def test_least_squares_follows_noise_that_varies():
     assert_allclose(halves(fit, new, kind="prediction"), Z * sizes, rtol=0.02)
 
 
-def test_a_gap_in_the_data_has_the_posteriors_width():
+def test_a_gap_in_the_data_has_the_posteriors_width(monkeypatch):
+    monkeypatch.setattr(smoothing, "MULTIPLES", np.ones(1))
     rng, ridge, new = np.random.default_rng(1), 1e-4, np.array([0.0, 0.7])
     x = X[np.abs(X) > 0.4]
 
@@ -199,3 +201,50 @@ def test_a_large_table_keeps_the_error_of_a_rare_level():
     found = halves(fit, {"kind": ["rare", "common"]})
     assert_allclose(found, Z / np.sqrt([10, 59_990]), rtol=0.03)
     assert fit.statistics["rmse"] == pytest.approx(np.std(y), 1e-4)
+
+
+def test_a_written_ridge_that_is_too_large_widens_the_bounds_by_its_bias():
+    truth = np.sin(3 * X)
+    data = {"x": X, "y": truth + np.random.default_rng(0).normal(0, 0.1, ROWS)}
+    fit = solve("function f(x) kernel gaussian(0.6); fit y ~ f(x) ridge 0.01", data)
+    misses = np.abs(fit.predict(data) - truth)
+    assert misses.max() > 0.1 and np.mean(misses < halves(fit, data)) > 0.9
+
+
+def test_a_mass_of_a_density_with_an_empty_tail_has_the_binomial_error():
+    x = np.random.default_rng(0).beta(2, 5, 2000)
+    fit = solve("fit density p(x) on [0, 1]; ask a = integral(p, [0, 0.25])", {"x": x})
+    share, mass = stats.beta.cdf(0.25, 2, 5), fit.answers["a"]
+    assert mass.upper - mass.lower == pytest.approx(
+        2 * Z * np.sqrt(share * (1 - share) / 2000), 0.15
+    )
+    assert fit.intervals({"x": [0.98]}).upper < 0.05
+
+
+def test_counts_of_zero_bound_the_mean_and_leave_a_peak_its_error():
+    t = np.arange(60.0)
+    data = {"t": t, "y": np.random.default_rng(0).poisson(100 * np.exp(-(((t - 30) / 7) ** 2)))}
+    fit = solve("fit y ~ f(t) loss poisson; ask top = argmax(f)", data)
+    assert not data["y"][:10].any()
+    # One count of zero is alone enough to put its mean under -log(0.025).
+    assert (fit.intervals({"t": t[:10]}).upper < 3.7).all()
+    assert 28.5 < fit.answers["top"].lower < 30 < fit.answers["top"].upper < 31.5
+
+
+def test_clusters_that_the_curve_passes_through_still_count_as_noise():
+    held, new = [], np.linspace(0.1, 0.9, 7)
+    for rng in map(np.random.default_rng, range(8)):
+        subject = np.arange(25).repeat(20)
+        x = rng.random(25)[subject]
+        y = x + rng.normal(0, 0.5, 25)[subject] + rng.normal(0, 0.1, 500)
+        fit = solve("fit y ~ f(x); f increasing", {"x": x, "y": y, "s": subject})
+        held.append(np.abs(fit.predict({"x": new}) - new) < halves(fit, {"x": new}, cluster="s"))
+    assert np.mean(held) > 0.85
+
+
+def test_eight_noisy_rows_leave_freedom_for_an_interval():
+    x, held = np.linspace(0, 1, 8), []
+    for rng in map(np.random.default_rng, range(8)):
+        fit = solve("fit y ~ f(x)", data := {"x": x, "y": np.sin(6 * x) + rng.normal(0, 0.2, 8)})
+        held.append(np.abs(fit.predict(data) - np.sin(6 * x)) < halves(fit, data))
+    assert np.mean(held) > 0.85
