@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -173,12 +172,11 @@ class Model(ModelBuilder):
 
         require_for_tests(draws, seed, cluster)
         with (chosen := Options.of(options, FOR_STUDIES)).enforced():
-            *freer, written = studies.tested_models(self._source())
-            record = None
-            with suppress(ModelError, DataError, SolveError):
-                record = self._solved(freer[0], data, params, chosen)[0] if freer else None
-            record = record or self._solved(written, data, params, chosen)[0]
-            found = inference.tests_of(record, draws, seed, cluster, chosen)
+            record, found = studies.run_tests(
+                self._source(),
+                lambda source: self._solved(source, data, params, chosen)[0],
+                lambda solved: inference.tests_of(solved, draws, seed, cluster, chosen),
+            )
         fits.warn_caller(record.outcome.warnings)
         return studies.ShapeTests(self._name, found, int(draws), int(seed))
 

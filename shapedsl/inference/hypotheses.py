@@ -18,7 +18,7 @@ from shapedsl.inference.testing import Disagreement, Tester
 from shapedsl.inference.unknowns import plan_of
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
-from shapedsl.model.forms import Evaluation, Form
+from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Argument, Column
 from shapedsl.model.options import Options
 from shapedsl.model.printing import name_text
@@ -117,12 +117,25 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
 def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnostic]:
     tester = Tester(fit, _WARNING_DRAWS, 0)
     count = max(len(own.values) for own in fit.observed)
-    for own in suspects:
-        if isinstance(tested := tester.test(own, 1, _DOUBT), str):
-            continue
-        if tested.is_beyond_all and tested.ratio > _OF_NOISE * count and tested.disagreement:
+    tests = ((own, tester.test(own, 1, _DOUBT)) for own in suspects)
+    plain = [
+        (own, tested)
+        for own, tested in tests
+        if not isinstance(tested, str) and tested.is_beyond_all and tested.ratio > _OF_NOISE * count
+    ]
+    for own, tested in plain:
+        # A false constraint can bend a function so far that a true one on it fails too.
+        is_worst = not any(
+            other.ratio > tested.ratio and _unknowns(own) & _unknowns(rival)
+            for rival, other in plain
+        )
+        if is_worst and tested.disagreement:
             where = _where(fit.record, own, tested.disagreement)
             yield _warning(fit.record, own, tested.ratio, where)
+
+
+def _unknowns(constraint: Constraint) -> set[Member]:
+    return {own for part in constraint.parts for form in part.forms for own in form.members()}
 
 
 def _warning(record: Record, constraint: Constraint, ratio: float, where: str | None) -> Diagnostic:
@@ -131,8 +144,7 @@ def _warning(record: Record, constraint: Constraint, ratio: float, where: str | 
         f"the loss ratio is {ratio:,.0f}, far beyond what noise gives"
     )
     advice = "check its direction and its region, and that repeated measures have a `random` term"
-    read = {m.function for part in constraint.parts for form in part.forms for m in form.members()}
-    for name in sorted(read):
+    for name in sorted({own.function for own in _unknowns(constraint)}):
         entry = record.outcome.hyperparameters.get(name)
         if isinstance(entry, Mapping) and {"kernel", "smoothness"}.isdisjoint(
             entry.get("chosen", ())

@@ -14,6 +14,8 @@ from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
 
 SweepKind: TypeAlias = Literal["inverse", "argmax", "argmin", "max", "min", "integral"]
+# The kinds whose answer is a value of an argument.
+PLACES = ("inverse", "argmax", "argmin")
 # A column, by its table and its name; None stands for a date that the model writes.
 Origin: TypeAlias = tuple[str, str] | None
 

@@ -14,7 +14,16 @@ from shapedsl.model.forms import Aggregate, Form, IndexValue
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ZERO, Argument, Cell, Column, Formula, Number, Reduction
 from shapedsl.model.printing import formula_text, value_text
-from shapedsl.model.questions import Origin, Question, Questions, Reading, Step, Sweep, SweepKind
+from shapedsl.model.questions import (
+    PLACES,
+    Origin,
+    Question,
+    Questions,
+    Reading,
+    Step,
+    Sweep,
+    SweepKind,
+)
 from shapedsl.model.regions import Box
 from shapedsl.semantics import (
     algebra,
@@ -44,7 +53,6 @@ USAGE = {
     "min": "min(f)",
     "integral": "integral(f, [0, 1])",
 }
-_PLACES = ("inverse", "argmax", "argmin")
 _MOST_ANSWERS, _MOST_AXES = 2000, 3
 # The index over the coordinates of a place in several arguments.
 _COORDINATE = f"{SYMBOL_PREFIX}argument"
@@ -188,7 +196,7 @@ class Asker:
 
     def _is_sweep(self, node: tree.SyntaxNode) -> TypeGuard[tree.Call]:
         if not self._scope.calls_builtin(node, *USAGE) or not node.operands:
-            return self._scope.calls_builtin(node, *_PLACES)
+            return self._scope.calls_builtin(node, *PLACES)
         if not node.callee.is_word("min", "max"):
             return True
         if _members(node, self._scope):
@@ -232,7 +240,7 @@ class Asker:
         level = self._closed(node.operands[1], context) if kind == "inverse" else ZERO
         columns = tuple(own[0] if own else None for own in behind)
         sweep = Sweep(kind, body, axes, box, written is not None, level, 0, subject.text, columns)
-        if kind not in _PLACES:
+        if kind not in PLACES:
             return self._step(sweep)
         if axes[1:]:
             self._scope.index_sets[_COORDINATE] = names = tuple(own.name for own in axes)

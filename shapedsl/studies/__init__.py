@@ -9,7 +9,7 @@ from shapedsl.studies.attainability import Attainability, attainable
 from shapedsl.studies.comparison import Comparison, compare
 from shapedsl.studies.equivalence import Equivalence, check_equivalence
 from shapedsl.studies.paths import PenaltyPath, path
-from shapedsl.studies.shape_tests import ShapeTests, tested_models
+from shapedsl.studies.shape_tests import ShapeTests, run_tests
 from shapedsl.studies.subject import Subject
 
 __all__ = [
@@ -23,5 +23,5 @@ __all__ = [
     "check_equivalence",
     "compare",
     "path",
-    "tested_models",
+    "run_tests",
 ]

@@ -1,19 +1,23 @@
-"""The result of `Model.test`: whether the data agree with each constraint."""
+"""`Model.test`: whether the data agree with each constraint."""
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from shapedsl import syntax
-from shapedsl.diagnostics import Source, printable
+from shapedsl.diagnostics import DataError, ModelError, SolveError, Source, printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.inference import Hypothesis
+from shapedsl.model.checked import Constraint
+from shapedsl.records.record import Record
 from shapedsl.storage.outcomes import strict_json
 from shapedsl.syntax import tree
 
 _LEVEL = 0.05
+_UNSOLVED = ModelError, DataError, SolveError
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,41 @@ class ShapeTests:
         return printable("\n".join(lines))
 
 
-def tested_models(source: Source) -> list[Source]:
+def run_tests(
+    source: Source, solve: Callable[[Source], Record], test: Callable[[Record], list[Hypothesis]]
+) -> tuple[Record, list[Hypothesis]]:
+    """The first fit, and a test of each of its constraints.
+
+    A false constraint can bend the fit so far that true ones fail. So while several are rejected,
+    the worst is set aside and the others are tested again.
+    """
+    *freer, source = _variants(source)
+    record = None
+    with suppress(*_UNSOLVED):
+        record, source = (solve(freer[0]), freer[0]) if freer else (None, source)
+    record = record or solve(source)
+    found = dict(zip(map(_key, record.model.constraints), test(record), strict=True))
+    left = [key for key, own in found.items() if own.p_value <= _LEVEL]
+    with suppress(*_UNSOLVED):
+        while left[1:]:
+            start, _ = max(left, key=lambda key: found[key].ratio)
+            spans = (own.span for own in syntax.parse(source).statements)
+            span = next(own for own in spans if own.start <= start < own.end)
+            source = Source(source.name, _blanked(source.text, span.start, span.end))
+            again = dict(
+                zip(map(_key, (rest := solve(source)).model.constraints), test(rest), strict=True)
+            )
+            found |= {key: replace(own, name=found[key].name) for key, own in again.items()}
+            left = [key for key, own in again.items() if own.p_value <= _LEVEL]
+    return record, [*found.values()]
+
+
+def _key(constraint: Constraint) -> tuple[int, str]:
+    """What stays the same when another is left out. A name such as `c2` does not."""
+    return constraint.span.start if constraint.span else 0, constraint.text
+
+
+def _variants(source: Source) -> list[Source]:
     """The model with every constraint hard. Before it, the same with its kernels left to be chosen.
 
     A stiff kernel may be unable to keep a shape that is true. A norm has no meaning without one.

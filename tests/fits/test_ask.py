@@ -332,3 +332,27 @@ def test_the_commands_give_each_answer(tmp_path, monkeypatch, capsys):
     assert 0 < (out := capsys.readouterr().out).index("95% interval") < out.index("objective")
     assert main(["report", "m.fit", "--out", "m.html"]) == 0
     assert "<h2>Answers</h2>" in (tmp_path / "m.html").read_text()
+
+
+def test_a_density_is_zero_outside_its_region_and_has_an_entropy():
+    x = np.random.default_rng(0).beta(2, 5, 1000)
+    asked = "ask a = predicted(1.5); ask b = integral(p, [0.25, 7])"
+    asked += "; ask c = integral(-p * log(p + 1e-9))"
+    found = answers(f"fit density p(x) on [0, 1]; {asked}", {"x": x})
+    assert (found["a"].value, found["a"].upper) == (0, 0)
+    for name, truth in ("b", stats.beta.sf(0.25, 2, 5)), ("c", stats.beta.entropy(2, 5)):
+        assert truth - 0.1 < found[name].lower < truth < found[name].upper < truth + 0.1
+
+
+def test_the_steepest_place_of_a_sigmoid_is_bounded():
+    x = np.arange(11.0).repeat(3)
+    y = 100 / (1 + np.exp(7.5 - 1.5 * x)) + np.random.default_rng(0).normal(0, 4, 33)
+    found = answers("fit y ~ f(x); f increasing; ask a = argmax(df)", {"x": x, "y": y})["a"]
+    assert 3.5 < found.lower < 5 < found.upper < 6.5
+
+
+def test_the_size_of_a_difference_may_be_zero():
+    asked = "ask a = f(0.7) - f(0.3); ask b = abs(a)"
+    found = answers(f"fit y ~ f(x); {asked}", noisy(lambda x: 0 * x))
+    assert found["a"].lower < 0 < found["a"].upper and found["b"].lower == 0
+    assert found["b"].upper == pytest.approx(max(-found["a"].lower, found["a"].upper), 0.05)

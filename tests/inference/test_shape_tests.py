@@ -84,6 +84,9 @@ def test_a_false_constraint_does_not_bring_down_a_true_one():
             noisy(lambda x: 2 * x**3, 200, seed=seed)
         )
         assert tests.p_values["c1"] < 0.01 and tests.p_values["rising"] > 0.05
+    model = shapedsl.parse("fit y ~ f(x); f concave; f increasing")
+    data = noisy(lambda x: np.tanh(10 * x - 5), 200, 0.05)
+    assert [*model.test(data).where] == ["c1"] and codes(solve(model, data)).count("W503") == 1
     data = noisy(lambda x: -2 * x, 200)
     data["z"] = data["x"] + np.random.default_rng(1).normal(0, 0.05, 200)
     data["y"] += 0.3 * data["z"]

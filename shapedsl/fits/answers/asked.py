@@ -18,10 +18,11 @@ from shapedsl.inference import Draws
 from shapedsl.inference.design import Design, product
 from shapedsl.model import formulas
 from shapedsl.model.findings import Calendar, Found
-from shapedsl.model.forms import Aggregate, Form
+from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation
 from shapedsl.model.links import MEANS, SCALES
-from shapedsl.model.questions import Question, Reading, Step, Sweep
+from shapedsl.model.questions import PLACES, Question, Reading, Step, Sweep
+from shapedsl.model.regions import Region
 from shapedsl.records.record import Record
 from shapedsl.records.values import evaluations, require_derivatives, stray_times
 from shapedsl.semantics import algebra
@@ -92,7 +93,10 @@ class _Answerer:
 
     def _value(self, formula: Formula, axes: Axes, is_drawn: bool = True) -> Array:
         if isinstance(formula, Operation):
-            first, *others = (self._value(own, axes, is_drawn) for own in formula.operands)
+            first, *others = (self._operand(own, axes, is_drawn) for own in formula.operands)
+            if formula.name in ("abs", "log", "sqrt"):
+                # A draw of the other sign has passed zero, and so zero is within the interval.
+                first = np.where(first * first[:, :1] < 0, 0.0, first)
             found = {**formulas.UNARY, **formulas.OF_GAPS, **formulas.BINARY}[formula.name](
                 first, *others
             )
@@ -117,6 +121,14 @@ class _Answerer:
         found, notes = self._known[formula]
         self._notes += notes
         return found if is_drawn else found[:, :1]
+
+    def _operand(self, formula: Formula, axes: Axes, is_drawn: bool) -> Array:
+        """A density is kept from going below zero, where it would have no logarithm."""
+        step, found = self._steps.get(formula), self._value(formula, axes, is_drawn)
+        for atom, _ in self._densities(step.form) if isinstance(step, Reading) else ():
+            if step == Reading(algebra.single(atom)) and not any(atom.order):
+                return np.maximum(found, 0)
+        return found
 
     def _runs(self, leaf: Formula) -> bool:
         step = self._steps.get(leaf)
@@ -153,7 +165,19 @@ class _Answerer:
             moves = rows.data * self._deviations[rows.col, draws]
             found[is_known] += np.bincount(rows.row, moves, known.count)
             found = found.reshape(shape)
+        for atom, support in self._densities(form):
+            found = np.where(support.holds(points.place(atom)).reshape(shape), found, 0.0)
         return unlinked(step.link, found)
+
+    def _densities(self, form: Form) -> Iterator[tuple[Evaluation, Region]]:
+        """The form's term, with its region, if it is one density. That is zero outside."""
+        for fit in self._record.model.fits if len(form.terms) == 1 else ():
+            if (
+                fit.support
+                and isinstance(atom := form.terms[0][0], Evaluation)
+                and atom.member in fit.members
+            ):
+                yield atom, fit.support
 
     def _within(self, name: object, values: Array) -> Array:
         """A function is read at the end of the region for a peak that lies beyond it."""
@@ -171,7 +195,7 @@ class _Answerer:
         if not np.isfinite([own[0, 0] for own in (*lower, *upper, level)]).all():
             return np.full((1, 1), np.nan)
         self._note_scale(sweep)
-        if sweep.kind in ("inverse", "argmax", "argmin"):
+        if sweep.kind in PLACES:
             self._refuse_flat(
                 quantity, *(np.array([x[0, 0] for x in own]) for own in (lower, upper))
             )
@@ -200,6 +224,7 @@ class _Answerer:
         readings = [*self._readings(sweep.body)]
         forms = [algebra.substitute(own.form, self._settled) for own in readings]
         is_plain = sweep.body in self._steps and len(readings) == 1 and not readings[0].link
+        is_plain = is_plain and not (sweep.is_placed and any(self._densities(forms[0])))
         calendars = tuple(map(self._record.calendar_of, sweep.columns))
         about = self._record, sweep.label, f"`{sweep.label}`", names
         if is_plain and not any(isinstance(atom, Aggregate) for atom in forms[0].atoms()):
@@ -226,17 +251,22 @@ class _Answerer:
 
     def _opened(self, formula: Formula, lower: float, upper: float) -> tuple[float, float]:
         """Where nearly every draw lies past one end of the region, that end is the other bound."""
-        step, ends = self._steps.get(formula), (np.inf, -np.inf)
-        if isinstance(step, Sweep) and (lower == np.inf or upper == -np.inf):
+        step = self._steps.get(formula)
+        if (
+            isinstance(step, Sweep)
+            and step.kind in PLACES
+            and (lower == np.inf or upper == -np.inf)
+        ):
             low, high = (own[step.axis] for own in (step.box.lower, step.box.upper))
             ends = self._value(low, {})[0, 0], self._value(high, {})[0, 0]
-        return ends[1] if lower == np.inf else lower, ends[0] if upper == -np.inf else upper
+            return ends[1] if lower == np.inf else lower, ends[0] if upper == -np.inf else upper
+        return -np.inf if lower == np.inf else lower, np.inf if upper == -np.inf else upper
 
     def _note_reach(self, form: Form, points: Points) -> None:
         record = self._record
         for horizon, _ in stray_times(form, record, points.values, points.count):
             self._notes.append(f"its trajectory is on {horizon}")
-        for atom in evaluations(form):
+        for atom in () if any(self._densities(form)) else evaluations(form):
             name = atom.member.function
             if (extent := record.model.function(name).extent) is None:
                 self._notes += [f"no fit reads `{name}`"] * (self._deviations is not None)

@@ -29,6 +29,8 @@ _STEPS, _MOVING_STEPS = (300, 30, 12), 24
 _CLOSE = 0.03 * 0.7 ** np.arange(24)
 # As a share of the usual spread of the draws. A place where they all agree must not drown the rest.
 _LEAST_SPREAD = 1e-3
+# An end is loose where the draws spread so many times as far as usual, and as at the peak.
+_LOOSE = 2.0
 
 
 def sweep(
@@ -60,7 +62,10 @@ def sweep(
         # Noise lifts a draw's greatest value, so the low side is read at the fit's own place.
         return sign * np.where(values[:1] <= values[0, 0], values[:1], values.max(axis=0)), []
     values = sign * read([*product(lines).T[..., None]])
-    (low, high), place = ends[step.axis], best[step.axis]
+    if len(lines) == 1 and values.shape[1] > 1 and not step.is_placed:
+        kept = _without_loose_ends(values)
+        lines, values = [lines[0][kept]], values[kept]
+    (low, high), place = lines[step.axis][[0, -1]], best[step.axis]
     found = np.append(place, _peaks(lines, values[:, 1:], step.axis))
     if step.is_placed or len(found) == 1:
         return found[None], []
@@ -70,6 +75,13 @@ def sweep(
         return found[None], []
     found[1::2] = np.inf if place >= high else -np.inf
     return found[None], ["it lies at an end of the data"]
+
+
+def _without_loose_ends(values: Array) -> slice:
+    """At the very ends the data hardly bound a slope, and any draw might be greatest there."""
+    spreads, peak = np.std(values[:, 1:], axis=1), int(values[:, 0].argmax())
+    firm = np.flatnonzero(~(spreads > _LOOSE * max(np.median(spreads), spreads[peak])))
+    return slice(max(firm[0] - 1, 0), firm[-1] + 2)
 
 
 def _peaks(lines: list[Array], values: Array, axis: int) -> Array:
