@@ -1,6 +1,6 @@
 """Affine forms as matrices: what each coefficient adds to a form at some rows or points."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -56,22 +56,11 @@ class Design:
         """The fit's own, with each sum or integral taken as `of` takes it."""
         plain = replace(form, terms=tuple(t for t in form.terms if not isinstance(t[0], Aggregate)))
         found = form_values(plain, self.record, points.values, points.count)
-        for atom, coefficient in form.terms:
-            if isinstance(atom, Aggregate):
-                nodes, weights = self.nodes(atom)
-                whole = weights @ self.values(atom.body, nodes)
-                found = found + whole * points.evaluate(coefficient)
-        return found
+        return self._with_aggregates(found, form, points, self.values)
 
     def constants(self, form: Form, points: Points) -> Array:
         """The values that a form has when every unknown is zero."""
-        found = points.evaluate(form.constant)
-        for atom, coefficient in form.terms:
-            if isinstance(atom, Aggregate):
-                nodes, weights = self.nodes(atom)
-                whole = weights @ self.constants(atom.body, nodes)
-                found = found + whole * points.evaluate(coefficient)
-        return found
+        return self._with_aggregates(points.evaluate(form.constant), form, points, self.constants)
 
     def of_functionals(self, rows: Functionals) -> Sparse:
         parts = []
@@ -117,6 +106,16 @@ class Design:
             mesh(low[None], high[None], np.concatenate(knots[axis])[:, None], each)[:, 0]
             for axis, low, high in zip(axes, lower, upper, strict=True)
         ]
+
+    def _with_aggregates(
+        self, found: Array, form: Form, points: Points, read: Callable[[Form, Points], Array]
+    ) -> Array:
+        """`found` plus the form's sums and integrals, whose bodies are read in this way."""
+        for atom, coefficient in form.terms:
+            if isinstance(atom, Aggregate):
+                nodes, weights = self.nodes(atom)
+                found = found + (weights @ read(atom.body, nodes)) * points.evaluate(coefficient)
+        return found
 
     def _continued(self, atom: Evaluation, points: Array) -> list[Entries]:
         block, beyond = self.unknowns.members[atom.member], self.record.continuation(atom.member)

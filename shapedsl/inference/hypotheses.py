@@ -14,7 +14,7 @@ from shapedsl.inference.drawing import require_fit
 from shapedsl.inference.linearized import Linearized
 from shapedsl.inference.residuals import stretches
 from shapedsl.inference.rows import MOST_ROWS, Observed, observe
-from shapedsl.inference.testing import Disagreement, Tester
+from shapedsl.inference.testing import Disagreement, Tester, obstacle
 from shapedsl.inference.unknowns import plan_of
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
@@ -75,7 +75,9 @@ def tests_of(
 def contradictions(record: Record) -> list[Diagnostic]:
     """A warning for each hard constraint that a fresh fit's rows plainly contradict."""
     plan, model = plan_of(record), record.model
-    hard = [own for own in model.constraints if plan.promises(own.name)]
+    hard = [
+        own for own in model.constraints if plan.promises(own.name) and not obstacle(record, own)
+    ]
     if not (model.fits and hard):
         return []
     with suppress(DataError, OutOfTimeError), np.errstate(all="ignore"):

@@ -54,12 +54,9 @@ class Draws:
 
     @cached_property
     def studentized(self) -> Array:
-        """The plausible deviations, each for a noise of another size, as in Student's t."""
-        found = self.deviations[:, self.is_plausible]
-        if np.isinf(self.freedom):
-            return found
-        shares = even_shares(np.random.default_rng(0), found.shape[1])
-        return np.asarray(found * np.sqrt(self.freedom / chdtri(self.freedom, shares)))
+        """The plausible deviations, with the uncertainty of the noise's size."""
+        plausible = self.deviations[:, self.is_plausible]
+        return studentized(plausible, self.freedom, np.random.default_rng(0))
 
     def errors(self, form: Form, points: Points) -> Array:
         """The form's standard error at each point."""
@@ -96,6 +93,14 @@ def draw(
     weights = resmoothed(fit, weights, undersmoothing, generator)
     weights, is_plausible = held_back(fit, weights * (-1.0) ** np.arange(count))
     return Draws(fit.design, fit.noises, fit.coefficients(weights), freedom, is_plausible)
+
+
+def studentized(normals: Array, freedom: float, generator: np.random.Generator) -> Array:
+    """Each column for a noise of another size, as in Student's t."""
+    if np.isinf(freedom):
+        return normals
+    shares = even_shares(generator, normals.shape[1])
+    return np.asarray(normals * np.sqrt(freedom / chdtri(freedom, shares)))
 
 
 def row_pulls(fit: Linearized, noises: Sequence[Noise]) -> list[Sparse]:

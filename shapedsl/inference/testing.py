@@ -13,16 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtri
 
 from shapedsl.inference.clusters import cluster_pulls
 from shapedsl.inference.conditions import Condition, condition_of, reads_response
 from shapedsl.inference.curvature import Curvature, squared_lengths
 from shapedsl.inference.linearized import Linearized
 from shapedsl.inference.noise import Noise, noise_of
-from shapedsl.inference.posterior import random_pulls, row_pulls
+from shapedsl.inference.posterior import random_pulls, row_pulls, studentized
 from shapedsl.inference.rows import Observed
-from shapedsl.inference.smoothing import MULTIPLES, even_shares, principal
+from shapedsl.inference.smoothing import MULTIPLES, principal
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import Array
@@ -30,6 +29,7 @@ from shapedsl.model.losses import Kinked
 from shapedsl.model.responses import mean_and_spread, say_of
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.program.least_distance import shortest_step
+from shapedsl.records.record import Record
 
 # The degrees of freedom that a function gains: for a trend, and for detail if rows are enough.
 _SMOOTH, _DETAILED, _ROWS_PER_FREEDOM = 3.0, 20.0, 5.0
@@ -73,11 +73,11 @@ class _Freed(NamedTuple):
     unit: float
 
 
-def _obstacle(fit: Linearized, constraint: Constraint) -> str | None:
+def obstacle(record: Record, constraint: Constraint) -> str | None:
     """Why a constraint is no hypothesis that the rows can test."""
-    if any(reads_response(fit.record, part) for part in constraint.parts):
+    if any(reads_response(record, part) for part in constraint.parts):
         return "it is about the responses themselves"
-    if any(own.support and own.span == constraint.span for own in fit.record.model.fits):
+    if any(own.support and own.span == constraint.span for own in record.model.fits):
         return "every density obeys it"
     return None
 
@@ -99,7 +99,7 @@ class Tester:
     def test(self, constraint: Constraint, enough: int, doubt: float = 1.0) -> Tested | str:
         """It stops once `enough` replicates reach ratio / `doubt`. Text says why it cannot."""
         fit = self._fit
-        if reason := _obstacle(fit, constraint):
+        if reason := obstacle(fit.record, constraint):
             return reason
         conditions = [
             condition_of(fit.design, part)
@@ -112,20 +112,15 @@ class Tester:
         if not parts:
             return Tested(0.0, 1.0)
         freed = self._let_go(np.asarray(sum(abs(rows).sum(axis=0) for _, rows in parts)))
-        found = [self._tested(parts, own, freed[-1], enough, doubt) for own in freed]
+        starts = [(own, rows, self._clear(own, rows, freed[-1])) for own, rows in parts]
+        found = [
+            self._tested([_Cone(*start, own) for start in starts], enough, doubt) for own in freed
+        ]
         least, best = min(own.p_value for own in found), max(found, key=lambda own: own.excess)
         is_beyond_all = any(own.is_beyond_all for own in found)
         return replace(best, p_value=min(len(found) * least, 1.0), is_beyond_all=is_beyond_all)
 
-    def _tested(
-        self,
-        parts: Sequence[tuple[Condition, Sparse]],
-        freed: _Freed,
-        trend: _Freed,
-        enough: int,
-        doubt: float,
-    ) -> Tested:
-        cones = [_Cone(own, rows, self._clear(own, rows, trend), freed) for own, rows in parts]
+    def _tested(self, cones: Sequence["_Cone"], enough: int, doubt: float) -> Tested:
         ratios = [cone.distance(cone.slack) for cone in cones]
         ratio, worst = max(ratios), cones[int(np.argmax(ratios))]
         if ratio < 1e-6:
@@ -194,8 +189,7 @@ class Tester:
         else:
             rows = row_pulls(fit, noises)
         pulls = random_pulls(fit, rows, (), self._draws, generator)
-        if math.isfinite(freedom):
-            pulls *= np.sqrt(freedom / chdtri(max(freedom, 1), even_shares(generator, self._draws)))
+        pulls = studentized(pulls, max(freedom, 1), generator)
         unit = max(float(np.mean([own.prior_unit for own in noises])), 1e-300)
         for curvature, step in zip(curvatures, steps, strict=True):
             yield _Freed(curvature, step, curvature.solve(pulls), unit)

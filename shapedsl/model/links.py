@@ -1,4 +1,4 @@
-"""Bounds on a probability or a mean, moved onto the logit or the log."""
+"""A probability or a mean beside its logit or log: as values, as bounds and as text."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shapedsl.model.formulas import ONE, ZERO, Formula, Number, apply, total, varies
+from shapedsl.model.formulas import ONE, ZERO, Array, Formula, Number, apply, total, varies
 from shapedsl.model.losses import Link
 
 # What a link's fit predicts, and what its right side is.
@@ -67,6 +67,13 @@ class LinkedBound:
 
     def _is_at_zero(self) -> bool:
         return self.value == Number(0.5 if self.link == "logit" else 1.0)
+
+
+def unlinked(link: Link | None, values: Array) -> Array:
+    """The probabilities or the means that have these logits or logs."""
+    if link is None:
+        return values
+    return np.exp(values if link == "log" else -np.logaddexp(0, -values))
 
 
 def mean_text(link: Link, text: str) -> str:

@@ -14,6 +14,7 @@ from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
 from shapedsl.model.levels import ByLevel, labelled_columns
+from shapedsl.model.links import unlinked
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
@@ -56,10 +57,8 @@ class Target:
     @np.errstate(over="ignore", invalid="ignore")
     def responses(self, values: Array) -> Array:
         """The form's values in the response's units."""
-        link = self.loss and self.loss.link
-        if link is None:
-            return values if self.support is None else np.maximum(values, 0)
-        return np.exp(values if link == "log" else -np.logaddexp(0, -values))
+        found = unlinked(self.loss.link if self.loss else None, values)
+        return found if self.support is None else np.maximum(found, 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,12 +90,12 @@ def run_tests(
     A false constraint can bend the fit so far that true ones fail. So while several are rejected,
     the worst is set aside and the others are tested again.
     """
-    *freer, source = _variants(source)
-    record = None
-    with suppress(*_UNSOLVED):
-        record, source = (solve(freer[0]), freer[0]) if freer else (None, source)
-    record = record or solve(source)
-    found = dict(zip(map(_key, record.model.constraints), test(record), strict=True))
+
+    def keyed(solved: Record) -> dict[tuple[int, str], Hypothesis]:
+        return dict(zip(map(_key, solved.model.constraints), test(solved), strict=True))
+
+    record, source = _first_solved(_variants(source), solve)
+    found = keyed(record)
     left = [key for key, own in found.items() if own.p_value <= _LEVEL]
     with suppress(*_UNSOLVED):
         while left[1:]:
@@ -103,12 +103,20 @@ def run_tests(
             spans = (own.span for own in syntax.parse(source).statements)
             span = next(own for own in spans if own.start <= start < own.end)
             source = Source(source.name, _blanked(source.text, span.start, span.end))
-            again = dict(
-                zip(map(_key, (rest := solve(source)).model.constraints), test(rest), strict=True)
-            )
+            again = keyed(solve(source))
             found |= {key: replace(own, name=found[key].name) for key, own in again.items()}
             left = [key for key, own in again.items() if own.p_value <= _LEVEL]
     return record, [*found.values()]
+
+
+def _first_solved(
+    sources: Sequence[Source], solve: Callable[[Source], Record]
+) -> tuple[Record, Source]:
+    """Only the failure of the last is an error."""
+    for source in sources[:-1]:
+        with suppress(*_UNSOLVED):
+            return solve(source), source
+    return solve(sources[-1]), sources[-1]
 
 
 def _key(constraint: Constraint) -> tuple[int, str]:

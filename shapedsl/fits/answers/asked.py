@@ -11,7 +11,7 @@ import numpy as np
 
 from shapedsl.diagnostics import ShapeError
 from shapedsl.fits.answers import sweeps
-from shapedsl.fits.answers.promised import Promised, unlinked
+from shapedsl.fits.answers.promised import Promised
 from shapedsl.fits.answers.questions import Quantity
 from shapedsl.functionals.sites import Points
 from shapedsl.inference import Draws
@@ -20,7 +20,7 @@ from shapedsl.model import formulas
 from shapedsl.model.findings import Calendar, Found
 from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation
-from shapedsl.model.links import MEANS, SCALES
+from shapedsl.model.links import MEANS, SCALES, unlinked
 from shapedsl.model.questions import PLACES, Question, Reading, Step, Sweep
 from shapedsl.model.regions import Region
 from shapedsl.records.record import Record

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from shapedsl.functionals.sites import Points
 from shapedsl.inference.design import product
@@ -12,7 +11,7 @@ from shapedsl.inference.promises import Promises
 from shapedsl.model import formulas
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Array, Formula, Number, Operation, apply
-from shapedsl.model.losses import Link
+from shapedsl.model.links import unlinked
 from shapedsl.model.questions import Reading, Step, Sweep
 from shapedsl.records.record import Record
 from shapedsl.semantics import algebra
@@ -103,12 +102,6 @@ class Promised:
         if name in ("mul", "div") and not last.terms:
             return algebra.scale(first, apply(name, ONE, last.constant))
         return algebra.scale(last, first.constant) if name == "mul" and not first.terms else None
-
-
-def unlinked(link: Link | None, values: Array) -> Array:
-    return np.asarray(
-        values if link is None else np.exp(values) if link == "log" else expit(values)
-    )
 
 
 def _grid(sweep: Sweep, ends: Array) -> Points:
