@@ -52,8 +52,9 @@ class Regression:
         self.add_up = stack.enter_context(held(chunks, scheduler))
         self.weight, self._rows, fractions, shares = self.add_up(_tally)
         # Whole counts fix the size of the noise, and two classes cannot even be overdispersed.
-        self._are_counts = self.loss.has_unit_dispersion and not fractions
-        self._is_binary = self._are_counts and self.loss.link == "logit" and not shares
+        is_known = self.loss.is_never_overdispersed
+        self._are_counts = is_known or (self.loss.has_unit_dispersion and not fractions)
+        self._is_known = is_known or (self._are_counts and self.loss.link == "logit" and not shares)
         for term in total.terms:
             term.variances *= _FIRST_VARIANCE / max(total.width, FEW_INPUTS) * self.unit(term)
         self.sums: Sums
@@ -66,8 +67,12 @@ class Regression:
         targets, weights = total.on_rows(output.response), total.on_rows(output.weight)
         offsets = total.on_rows(output.prediction.constant)
         if not self.loss.link:
-            shares = say_of(targets - offsets, weights, output.loss.is_robust)
-            mean, spread = mean_and_spread(targets - offsets, shares)
+            aims = self.loss.aim(targets, 1.0) - offsets
+            mean, spread = mean_and_spread(aims, say_of(aims, weights, output.loss.is_robust))
+            if self.loss.has_scale and output.loss.is_open:
+                self.loss = type(self.loss)(spread or 1.0)
+            if self.loss.has_scale and total.level:
+                total.level.weights[0], mean = mean, 0.0
             return mean if total.level else 0.0, spread or abs(mean) or 1.0
         mean = np.clip(np.average(targets, weights=weights), 1e-300, None)
         if total.level and self.loss.link == "log":
@@ -191,6 +196,8 @@ class Regression:
         """Take the likeliest parameter of the loss. Gives whether that changes the curvatures."""
         self.measure(False, is_open=True)
         inverse = self.sums.inverse_parameter / self.weight
+        if self.loss.has_scale:  # The fit has taken up some of the noise.
+            inverse *= np.sqrt(max(1 - self.freedom / self._rows, 0.1))
         before, self.loss = self.sums.curvature, type(self.loss)(float(f"{1 / inverse:.6g}"))
         self.measure(False)
         return abs(self.sums.curvature / before - 1) > _FAR / 10
@@ -201,7 +208,7 @@ class Regression:
             found = squares / self.sums.curvature * self._rows / left
         elif self._are_counts:
             # Pearson's statistic is ruled by the rare events of the smallest exposures.
-            found = 1.0 if self._is_binary else max(min(squares, 2 * loss) / left, 1.0)
+            found = 1.0 if self._is_known else max(min(squares, 2 * loss) / left, 1.0)
         else:
             found = squares / left
         self.dispersion = max(found, _LEAST_DISPERSION * self.sums.curvature * self.spread**2)

@@ -16,6 +16,7 @@ from shapedsl.additive.regression import Regression
 from shapedsl.additive.terms import Sum
 from shapedsl.binding.identification import distinct_cases
 from shapedsl.diagnostics import Diagnostic
+from shapedsl.functionals.loss_rows import on_loss_rows
 from shapedsl.lowering.treatment import Plan
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel
@@ -94,6 +95,8 @@ def _fitted(
     zeros = {own.coefficient.variable for own in conventions if own.coefficient}
     with ExitStack() as stack, overflow_refused():
         with progress("binning"):
+            problem = on_loss_rows(problem)
+            model = problem.model
             sums = [Sum(problem, fit, out, zeros) for fit in model.fits for out in fit.outputs]
             regressions = [Regression(problem, own, options.scheduler, stack) for own in sums]
         with progress("choosing terms"):
@@ -125,7 +128,9 @@ def _hyperparameters(
             entry["kernel"] = kernel_text(kernels[0], function.arguments)
         found[function.name] = entry
     for key, place in open_parameters(model).items():
-        found[key] = next(o.loss.parameter for o in regressions if o.sum.fit is model.fits[place])
+        found[key] = next(
+            o.loss.parameter for o in regressions if o.sum.fit.span == model.fits[place].span
+        )
     return found
 
 

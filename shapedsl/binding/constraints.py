@@ -56,6 +56,7 @@ def _out_of_reach(bound: LinkedBound, part: Part, facts: Facts) -> str | None:
             f"with this data it is {value.value:.6g}" if bound.is_never_met(value.value) else None
         )
     if isinstance(part.domain, Rows):
+        facts = facts.among(facts.fill(part.domain), part.written)
         values = facts.on_rows(value, part.domain.table, part.written)
         if (faulty := bound.is_never_met(values)).any():
             row = int(faulty.argmax())

@@ -5,20 +5,25 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapedsl.binding import codes
+from shapedsl.binding.gaps import incomplete, open_ends, with_group_values
 from shapedsl.binding.labels import others, read_columns
 from shapedsl.binding.streams import ROWS_SHOWN, can_stream, survey
-from shapedsl.binding.traversal import Node, rewrite, walk
+from shapedsl.binding.traversal import Node, operations, rewrite, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span
 from shapedsl.model import cuts
 from shapedsl.model.checked import FitStatement, TableSource
 from shapedsl.model.clock import checkpoint
 from shapedsl.model.formulas import (
+    ONE,
+    TESTS,
     Array,
     Cell,
     Column,
     Formula,
+    Key,
     Number,
     Operation,
     Reduction,
@@ -26,7 +31,7 @@ from shapedsl.model.formulas import (
     evaluate_to,
     leaves,
 )
-from shapedsl.model.printing import formula_text
+from shapedsl.model.printing import formula_text, where_text
 from shapedsl.model.problem import Stream
 from shapedsl.model.regions import Region, Rows
 from shapedsl.tables import Table, no_data, table_label
@@ -67,6 +72,22 @@ class Facts:
         for run in stream.runs:
             columns, numbers = self.columns | dict(run.columns), {table: run.numbers}
             yield replace(self, columns=columns, row_numbers=self.row_numbers | numbers)
+
+    def among(self, rows: Rows, span: Span | None) -> "Facts":
+        """With only the rows that pass a test, of which there may be none."""
+        if rows.where == ONE:
+            return self
+        for side in (
+            x for own in operations(rows.where) if own.name in TESTS for x in own.operands
+        ):
+            self.on_rows(side, rows.table, span)
+        return self.only(rows.table, self.on_rows(rows.where, rows.table, span) > 0)
+
+    def only(self, table: str, kept: NDArray[np.bool_]) -> "Facts":
+        """With some of the rows that are held of one table."""
+        columns = {c: own[kept] if c.table == table else own for c, own in self.columns.items()}
+        numbers = self.row_numbers | {table: self.row_numbers[table][kept]}
+        return replace(self, columns=columns, row_numbers=numbers)
 
     @property
     def tables_read(self) -> set[str]:
@@ -145,13 +166,18 @@ class Facts:
     def _reduce(self, reduction: Reduction, span: Span | None) -> float:
         operand, table = self._fill_finite(reduction.operand, span), reduction.table
         # A stream's sample has each column's extremes.
-        is_held = reduction.kind in ("min", "max") and isinstance(operand, Column)
+        rows = Rows(table, where=self._fill_finite(reduction.where, span))
+        is_held = (
+            reduction.kind in ("min", "max") and isinstance(operand, Column) and rows.where == ONE
+        )
         reduce, parts, counts = _REDUCE[reduction.kind], [], []
         for facts in [self] if is_held else self.runs(table):
-            values = facts.on_rows(operand, table, span)
+            values = facts.among(rows, span).on_rows(operand, table, span)
             if len(values := values[~np.isnan(values)]):
                 parts.append(reduce(values))
                 counts.append(len(values))
+        if not parts and rows.where != ONE:
+            raise no_rows_chosen(rows, span)
         if not parts:
             return 0.0  # A column of gaps has no range, and no effect but that of a gap.
         if reduction.kind == "mean" and len(parts) > 1:
@@ -166,11 +192,13 @@ def gather(
     gapped: Collection[Column] = (),
     is_additive: bool = False,
     shrunk: Collection[Column] = (),
+    fits: Sequence[FitStatement] = (),
 ) -> Facts:
     """Read what `node` uses, and `also` these columns. A gap drops its row, unless `gapped`.
 
     A model that `is_additive` is fitted a piece of its table at a time, under any loss.
-    A `shrunk` column may hold levels that the fit has not seen.
+    A `shrunk` column may hold levels that the fit has not seen. The `fits`, and those in `node`,
+    say which gaps are none.
     """
     nodes = [found for found, _ in walk(node)]
     columns = dict.fromkeys([*(found for found in nodes if isinstance(found, Column)), *also])
@@ -189,13 +217,24 @@ def gather(
             _keep_sample(facts, name, own_columns, gapped)
             continue
         read = own_columns + [cell.column for cell in own_cells]
+        own_fits = [f for f in (*fits, *nodes) if isinstance(f, FitStatement) and f.table == name]
+        ends = {column: side for column, side in open_ends(own_fits) if column in gapped}
+        for column in ends:
+            table.require(column.name, column.span)
+            table.allow_infinities(column.name)
         numbers = read_columns(table, read, shrunk=shrunk)
+        numbers |= {c: np.where(numbers[c] == side, np.nan, numbers[c]) for c, side in ends.items()}
         facts.warnings += table.notes
         for cell in own_cells:
             facts.values[cell] = _cell_value(cell, numbers[cell.column], table)
         if name in run_over:
-            _keep_complete_rows(facts, name, {c: numbers[c] for c in own_columns}, gapped)
+            _keep_complete_rows(facts, name, {c: numbers[c] for c in own_columns}, gapped, own_fits)
     return facts
+
+
+def no_rows_chosen(rows: Rows, span: Span | None) -> DataError:
+    message = f"{table_label(rows.table)} has no complete row{where_text(rows.where)}"
+    return DataError(Diagnostic(codes.NO_ROWS, message, span, "check the test after `where`"))
 
 
 def _simplified(region: Region) -> Region:
@@ -209,17 +248,20 @@ def _simplified(region: Region) -> Region:
 
 
 def _keep_complete_rows(
-    facts: Facts, name: str, columns: Mapping[Column, Array], gapped: Collection[Column]
+    facts: Facts,
+    name: str,
+    columns: Mapping[Column, Array],
+    gapped: Collection[Column],
+    fits: Sequence[FitStatement],
 ) -> None:
-    table = facts.tables[name]
-    dropped = np.zeros(table.row_count, dtype=bool)
-    gaps = []
-    for column in (column for column in columns if column not in gapped):
-        missing = np.isnan(columns[column])
-        dropped |= missing
-        gaps += [column] * bool(missing.any())
+    table, columns = facts.tables[name], with_group_values(columns, fits)
+    dropped = incomplete(columns, gapped, table.row_count, fits)
+    is_gap = {c: np.isnan(values) for c, values in columns.items()} if dropped.any() else {}
+    gaps = [c for c, own in is_gap.items() if own.any() and c not in gapped]
+    gaps = gaps or [c for c, own in is_gap.items() if own[dropped].all()]
+    key = next((column for column in columns if isinstance(column, Key)), None)
     rows = np.flatnonzero(dropped) + 1
-    facts.warnings += _report_dropped(table, rows.size, rows[:ROWS_SHOWN].tolist(), gaps)
+    facts.warnings += _report_dropped(table, rows.size, rows[:ROWS_SHOWN].tolist(), gaps, key)
     kept = ~dropped if rows.size else slice(None)
     facts.row_numbers[name] = np.arange(1.0, table.row_count + 1)[kept]
     facts.columns.update({column: values[kept] for column, values in columns.items()})
@@ -240,9 +282,10 @@ def _keep_sample(
 
 
 def _report_dropped(
-    table: Table, count: int, first: Sequence[int], gaps: Sequence[Column]
+    table: Table, count: int, first: Sequence[int], gaps: Sequence[Column], key: Key | None = None
 ) -> tuple[Diagnostic, ...]:
     names = " or ".join(f"`{column.name}`" for column in gaps)
+    names += f", there or in another row with the same `{key.name}`" if key and gaps else ""
     if count == table.row_count:
         cause = f" left: each has a missing value in {names}" if gaps else ""
         advice = table.empty_column_advice if gaps else None

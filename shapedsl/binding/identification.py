@@ -5,19 +5,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapedsl.binding import codes
-from shapedsl.binding.traversal import columns_in
+from shapedsl.binding.traversal import columns_in, tables_run_over
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.checked import Constraint
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Array, Values, evaluate_to
 from shapedsl.model.freedom import Freedom, has_several_terms
 from shapedsl.model.problem import Problem, with_rows
-from shapedsl.model.regions import Rows
 from shapedsl.model.shifts import Moves, Shift, Shifts, levelled, units_of, unmoved
 
 _NAMES_SHOWN = 5
 _FEW_ROWS = 2000
 _BATCH, _MOST_BATCHES = 500, 40
+_CAUSES = {
+    "logistic": "the classes are separable",
+    "censored": "the response is known only from one side",
+    "hazard": "there is no event",
+}
 
 
 def distinct_cases(problem: Problem) -> Problem:
@@ -31,14 +35,14 @@ def distinct_cases(problem: Problem) -> Problem:
     (fit,) = model.fits
     values: Values = dict(problem.columns.items())
     count = len(problem.row_numbers[fit.table])
-    if count > _FEW_ROWS and not any(isinstance(part.domain, Rows) for part in model.parts):
+    if count > _FEW_ROWS and not tables_run_over(model):
         factors = tuple(factor for out in fit.outputs for _, factor in out.prediction.terms)
         marks = [np.nan_to_num(values[column], nan=np.inf) for column in columns_in(factors)]
         for output in fit.outputs:
-            response, weight = (
-                evaluate_to((count,), x, values) for x in (output.response, output.weight)
+            targets, weight = (
+                evaluate_to((count,), x, values) for x in (output.target, output.weight)
             )
-            marks.append((1.0 + (response == 0) + 2 * (response == 1)) * (weight > 0))
+            marks.append((2 + output.loss.function.open_sides(targets)) * (weight > 0))
         order = np.lexsort(marks)
         is_new = np.logical_or.reduce([own[order][1:] != own[order][:-1] for own in marks])
         kept[fit.table] = np.sort(order[np.append(True, is_new)])
@@ -64,16 +68,15 @@ def collinear_terms(problem: Problem) -> Iterator[Diagnostic]:
 def runaway(problem: Problem, constraints: Sequence[Constraint]) -> Diagnostic | None:
     """The error for a likelihood that improves for ever along a direction that nothing stops."""
     model = problem.model
-    linked = [fit for fit in model.fits if any(output.loss.link for output in fit.outputs)]
+    linked = [fit for fit in model.fits if any(o.loss.link or o.ends for o in fit.outputs)]
     if not linked or not (shifts := Shifts(problem)).places:
         return None
     held, gaining, places = [], [], []
     for fit in model.fits:
         for output in fit.outputs:
             found, rows = shifts.of_output(fit, output)
-            response = shifts.on_rows(output.response, fit.table)[rows]
-            up = (response == 1) & (output.loss.link == "logit")
-            down = (response == 0) & (output.loss.link is not None)
+            sides = output.loss.function.open_sides(shifts.on_rows(output.target, fit.table)[rows])
+            up, down = sides > 0, sides < 0
             held += [found.moves[~(up | down)], *found.held]
             gaining += [found.moves[up], -found.moves[down]]
             places += [problem.row_numbers[fit.table][rows[side]] for side in (up, down)]
@@ -101,11 +104,7 @@ def runaway(problem: Problem, constraints: Sequence[Constraint]) -> Diagnostic |
             moved = gains @ direction > 0
     rows = np.unique(np.concatenate(places)[moved])
     causes = [shift for shift, place in shifts.places.items() if abs(direction[place]) > 1e-6]
-    cause = (
-        "the classes are separable"
-        if linked[0].outputs[0].loss.link == "logit"
-        else "every response is zero"
-    )
+    cause = _CAUSES.get(linked[0].outputs[0].loss.name, "every response is zero")
     message = (
         f"no finite fit is best: in {len(rows):,} row{'s' * (len(rows) > 1)} "
         f"(first: row {rows[0]:.0f}) {cause}, so the loss falls for ever along {_listed(causes)}"

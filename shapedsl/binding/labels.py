@@ -6,7 +6,7 @@ import numpy as np
 
 from shapedsl.binding import codes
 from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
-from shapedsl.model.formulas import Array, Column
+from shapedsl.model.formulas import Array, Column, Key, is_of_numbers
 from shapedsl.model.levels import Combination, rows_with
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.wide import UNSEEN
@@ -28,13 +28,18 @@ def read_columns(
     columns = [*columns]
     for column in columns:
         table.require(column.name, column.span)
-    numbers = table.numbers(column.name for column in columns if not column.levels)
-    return {
-        column: _places(table, column, unseen, column in shrunk)
-        if column.levels
-        else numbers[column.name]
-        for column in dict.fromkeys(columns)
-    }
+    numbers = table.numbers(c.name for c in columns if is_of_numbers(c))
+
+    def read(column: Column) -> Array:
+        if isinstance(column, Key):
+            return np.where((groups := table.labels(column.name).codes) < 0, np.nan, groups)
+        return (
+            _places(table, column, unseen, column in shrunk)
+            if column.levels
+            else numbers[column.name]
+        )
+
+    return {column: read(column) for column in dict.fromkeys(columns)}
 
 
 def refuse_combinations(

@@ -52,7 +52,9 @@ def with_constraints(problem: Problem, constraints: Sequence[Constraint], facts:
 
 def _identified(problem: Problem) -> Problem:
     outputs = [output for fit in problem.model.all_fits for output in fit.outputs]
-    if not any(output.loss.link or output.prediction.terms[1:] for output in outputs):
+    if not any(
+        output.loss.link or output.ends or [*output.prediction.atoms()][1:] for output in outputs
+    ):
         return problem
 
     from shapedsl.binding import identification  # It needs SciPy, which is slow to import.

@@ -1,14 +1,16 @@
 """How much each fitted function can be expected to vary, and how large its data are."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.binding.facts import Facts
+from shapedsl.binding.traversal import columns_in
 from shapedsl.model.checked import CheckedModel, FitStatement, Function, Output
-from shapedsl.model.forms import Evaluation, Member
-from shapedsl.model.formulas import Array, Formula
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Member
+from shapedsl.model.formulas import Array, Formula, Values, apply
 from shapedsl.model.levels import ByLevel, indicated, labelled_columns
 from shapedsl.model.problem import Profile
 from shapedsl.model.responses import mean_and_spread, root_mean_square, say_of, wild_sides
@@ -61,6 +63,10 @@ class _NetResponse:
                 shares = own / own.sum()
             length = _length_scale(model.function(name), atom.order)
             gains[name] = max(gains[name], root_mean_square(factors, shares) / length)
+        for term, coefficient in self._output.prediction.terms:
+            for name, factors in self._pooled(term, model):
+                factors = factors * self._on_rows(coefficient)
+                gains[name] = max(gains[name], root_mean_square(factors, self._shares))
         spread = self._spread()
         return {name: spread / (gain or 1.0) for name, gain in gains.items()}
 
@@ -85,6 +91,21 @@ class _NetResponse:
                     _profile(on_rows(coordinate)[rows], sizes) for coordinate in atom.point
                 )
         return found
+
+    def _pooled(self, atom: Atom, model: CheckedModel) -> Iterator[tuple[str, Array]]:
+        """How far each row's sum or integral can move with each function in it."""
+        if not (isinstance(atom, Aggregate) and atom.is_per_row):
+            return
+        from shapedsl.model.pooling import pool_of  # It needs SciPy, which is slow to import.
+
+        columns: Values = {
+            c: self._on_rows(c) for c in columns_in(atom) if c.table == self._fit.table
+        }
+        pool = pool_of(atom, columns, len(self._targets), None)
+        for inner, factor in atom.body.terms:
+            if isinstance(inner, Evaluation):
+                length = _length_scale(model.function(name := inner.member.function), inner.order)
+                yield name, pool.of_known(apply("abs", factor)) / length
 
     def _spread(self) -> float:
         if self._output.loss.link:

@@ -45,7 +45,12 @@ def can_stream(
                 atoms = (atom for output in outputs for atom in output.prediction.atoms())
                 aggregates = any(isinstance(atom, Aggregate) for atom in atoms)
                 is_quadratic = all(output.loss.kind.is_quadratic for output in outputs)
-                if aggregates or not (is_quadratic or is_additive):
+                if (
+                    aggregates
+                    or found.follow_up
+                    or outputs[0].ends
+                    or not (is_quadratic or is_additive)
+                ):
                     return False
     # A sample cannot tell whether a factor's every level has an estimate.
     unshrunk = {column for column in columns if column.levels} - shrunk_columns(node)

@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
 from shapedsl.model.checked import FitStatement
-from shapedsl.model.formulas import Cell, Column, Formula, Operation, Reduction
-from shapedsl.model.regions import Region, Rows
+from shapedsl.model.formulas import ONE, Cell, Column, Formula, Operation, Reduction
+from shapedsl.model.regions import Groups, Region, Rows
 
 Node = TypeVar("Node")
 
@@ -45,6 +45,12 @@ def columns_in(node: object) -> tuple[Column, ...]:
 def tables_run_over(node: object) -> tuple[str, ...]:
     """The tables whose rows a constraint, a sum or a mean of unknowns runs over."""
     return tuple(dict.fromkeys(found.table for found, _ in walk(node) if isinstance(found, Rows)))
+
+
+def tables_parted(node: object) -> set[str]:
+    """The tables whose rows are grouped or chosen, so that a sample cannot stand for them."""
+    domains = (found for found, _ in walk(node) if isinstance(found, Rows))
+    return {own.table for own in domains if isinstance(own, Groups) or own.where != ONE}
 
 
 def rewrite(

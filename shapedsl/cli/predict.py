@@ -41,10 +41,10 @@ def predict(args: Namespace) -> None:
     with advising_option_flag():
         tables = _open(data_from(args.data), record.model, args.option)
         with progress("predicting"):
-            prediction = records.predict(record, tables, args.explain)
+            prediction = records.predict(record, tables, args.explain, args.survival)
     for warning in prediction.warnings:
         print_message(warning)
-    added = {"predicted": prediction.values}
+    added = {"survival" if args.survival else "predicted": prediction.values}
     if args.interval is not None:
         added["lower"], added["upper"] = _bounds(args, record, prediction, tables)
     if args.out is not None:
@@ -61,6 +61,8 @@ def _check_usage(args: Namespace) -> None:
     stray = ["training"] if args.training else [*flags.given(args), *_requested(args)]
     if stray and args.interval is None:
         raise codes.bad_usage(f"{flags.spelled(stray[0])} needs --interval")
+    if args.kind and (args.survival or args.kind == "survival"):
+        raise codes.bad_usage("for bounds on a survival, give --survival and no --kind")
     if all(Path("/dev/stdin") in data_paths(values) for values in (args.data, args.training)):
         raise codes.bad_usage("standard input can hold only one table")
 
@@ -70,7 +72,8 @@ def _bounds(
 ) -> tuple[Array, Array]:
     from shapedsl.inference import Request, bands
 
-    request = Request(args.interval, **_requested(args))
+    wanted: dict[str, Any] = {"kind": "survival"} if args.survival else {}
+    request = Request(args.interval, **_requested(args), **wanted)
     with (options := Options(**flags.given(args))).enforced():
         return bands(record, request, data_from(args.training), options).around(prediction, tables)
 

@@ -105,6 +105,7 @@ _command(
     _TABLE_OPTION,
     path("--out", "CSV", "write here, not to standard output"),
     switch("--explain", "add a column for each term's contribution, before any link"),
+    switch("--survival", "under a fitted hazard, give the chance of no event up to each time"),
     group(
         "intervals",
         _interval("lower and upper bounds"),

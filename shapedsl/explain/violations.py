@@ -150,6 +150,9 @@ class _Measurer:
             parts = norm_parts(self._lowerer.model, atom.members)
             norms = [self._iterate.scalar(NormOf(part)) for part in parts]
             return np.asarray(np.linalg.norm(norms))
+        if isinstance(atom, Aggregate) and atom.is_per_row:
+            inner, pool = self._lowerer.pool(atom, points)
+            return np.asarray(pool.of(self.values(atom.body, inner)))
         if isinstance(atom, Aggregate):
             inner, weights = self._lowerer.weighted_points(atom)
             body = self.values(atom.body, inner)

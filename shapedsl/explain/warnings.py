@@ -100,7 +100,7 @@ def far_input(workspace: Workspace) -> str | None:
     problem = workspace.problem
     for fit in problem.model.fits:
         rows = Points.of(problem, Rows(fit.table))
-        atoms = (atom for output in fit.outputs[:1] for atom in output.prediction.atoms())
+        atoms = (atom for output in fit.outputs[:1] for atom, _ in output.prediction.terms)
         for formula in (x for atom in atoms if isinstance(atom, Evaluation) for x in atom.point):
             values = rows.evaluate(formula)
             low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])

@@ -34,6 +34,7 @@ from shapedsl.model.regions import Region
 from shapedsl.model.wide import UNSEEN, shrunk_columns
 from shapedsl.records import Record
 from shapedsl.records.prediction import Target, targets_of
+from shapedsl.records.terms import subject_of
 from shapedsl.records.values import form_values
 from shapedsl.tables.cells import MISSING_LABELS
 
@@ -105,6 +106,10 @@ def evaluator_of(record: Record) -> Evaluator:
     if not (targets := targets_of(record.model)):
         message = "the model has no fit statement and no function, so there is nothing to export"
         raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message))
+    if pooled := next((atom for target in targets for atom in target.form.per_row()), None):
+        message = f"cannot export `{subject_of(pooled)}`: exported code reads one point of one row"
+        advice = "predict with the saved fit, or take the function itself by `to_scipy`"
+        raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message, None, advice))
     tracer = _Tracer(record, [*dict.fromkeys(c for t in targets for c in t.columns)])
     results = [*map(tracer.output, targets), *tracer.faults.values()]
     labels = tuple(target.label for target in targets)
@@ -168,7 +173,7 @@ class _Tracer:
     def _response(self, target: Target) -> Traced:
         value, link = self._form(target.form), target.loss and target.loss.link
         if link == "log":
-            return apply("exp", value)
+            value = apply("exp", value)
         if link == "logit":
             return apply("div", 1, apply("exp", -value) + 1)
         if target.support is not None and isinstance(atom := target.form.terms[0][0], Evaluation):

@@ -38,6 +38,10 @@ def to_scipy(quantities: Sequence[Quantity], is_family: bool) -> Any:
 def _spline(quantity: Quantity) -> tuple[Expansion, tuple[int, ...]]:
     """The function, and the order of its derivative."""
     form = quantity.form
+    if not quantity.is_formula:
+        message = f"{quantity.label} is the exponential of a spline, and not a spline"
+        advice = f'call `to_scipy` on fit["{form.members()[0].function}"]'
+        raise ModelError(Diagnostic(codes.BAD_CALL, message, suggestion=advice))
     match form.terms:
         case ((Evaluation(member, order, point), factor),) if (
             factor == ONE and form.constant == ZERO and point == quantity.axes

@@ -194,6 +194,23 @@ class Fit:
         values = prediction.values[:, 0] if len(prediction.labels) == 1 else prediction.values
         return values, prediction.warnings
 
+    def survival(self, data: object) -> Array:
+        """Under a fitted hazard, the chance of no event up to each row's time.
+
+        Args:
+            data: The input columns and the time, as for `predict`. If the hazard has a start
+                column, it is needed too, and the chance is that from then on.
+
+        Example:
+            >>> times = {"t": [1, 2, 3, 4], "died": [1, 1, 0, 0]}
+            >>> constant = shapedsl.parse("variable a; fit hazard(t, died) ~ a").solve(times)
+            >>> constant.survival({"t": [0, 5]}).round(3)
+            array([1.   , 0.368])
+        """
+        prediction = predict(self._record, data, of_survival=True)
+        warn_caller(prediction.warnings)
+        return prediction.values[:, 0] if len(prediction.labels) == 1 else prediction.values
+
     def explain(self, data: object) -> dict[str, Array]:
         """Each term's contribution to each row. They add up to the right side, before any link.
 
@@ -233,7 +250,8 @@ class Fit:
         Args:
             data: The rows to predict.
             level: The confidence level.
-            kind: "confidence" bounds what is predicted, and "prediction" a new observation.
+            kind: "confidence" bounds what is predicted, "prediction" a new observation, and
+                "survival" what `survival` gives.
             simultaneous: Whether the level is that of holding the whole curve, not each point.
             cluster: A column of the fitted rows. Rows with one value of it may be dependent.
             draws: How many draws to take from the posterior; by default, enough for the level.
@@ -253,7 +271,7 @@ class Fit:
 
         options = Options(time_limit=time_limit, jobs=jobs, scheduler=scheduler)
         request = Request(level, kind, simultaneous, cluster, draws, seed)
-        prediction = predict(self._record, data)
+        prediction = predict(self._record, data, of_survival=request.of_survival)
         with options.enforced():
             bounds = bands(self._record, request, training, options).around(prediction, data)
         warn_caller(prediction.warnings)

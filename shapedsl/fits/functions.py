@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from numbers import Real
 from typing import Any, TypeVar
@@ -12,9 +13,11 @@ from numpy.typing import ArrayLike
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, ShapeWarning, did_you_mean
 from shapedsl.fits import answers
 from shapedsl.fits.answers import On
+from shapedsl.fits.answers.exponentials import Exponential
 from shapedsl.fits.conversion import to_scipy
 from shapedsl.fits.labels import labels_in, places_of
 from shapedsl.fits.lets import let_arguments, let_form, let_names
+from shapedsl.model.checked import density_name
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
 from shapedsl.model.printing import value_text
@@ -62,6 +65,12 @@ class FittedFunction:
             name, form = source.name, source.at([*map(Argument, arguments)], along)
         require_derivatives(form, record.estimate)
         self._quantity = answers.Quantity(record, name, str(self), arguments, form)
+        if (
+            isinstance(source, NamedFunction)
+            and name == density_name(source.member.function) != source.member.function
+        ):
+            axes = tuple(map(arguments.index, along))
+            self._quantity = Exponential(record, name, str(self), arguments, form, along=axes)
         self._labels = labels_in(self._quantity)
 
     def __call__(self, /, *arguments: ArrayLike, **named: ArrayLike) -> Any:
@@ -280,7 +289,7 @@ class FittedFamily(Indexed[FittedFunction]):
 
 
 def look_up(record: Record, name: str) -> Any:
-    functions = (f for f in named_functions(record.model) if f.name == name)
+    functions = (f for f in _named(record) if f.name == name)
     if members := {f.member.index: FittedFunction(record, f, f.arguments) for f in functions}:
         if any(own.name == name and own.is_shrunk for own in record.model.functions):
             return _shrunk_effects(name, members[()])
@@ -301,9 +310,16 @@ def look_up(record: Record, name: str) -> Any:
 
 
 def names_in(record: Record) -> list[str]:
-    functions = (function.name for function in named_functions(record.model))
+    functions = (function.name for function in _named(record))
     variables = (declared.variable.name for declared in record.model.variables)
     return [*dict.fromkeys([*functions, *variables, *let_names(record)])]
+
+
+def _named(record: Record) -> list[NamedFunction]:
+    """A log-concave density has its own name, beside that of its logarithm."""
+    found = named_functions(record.model)
+    logs = (own for own in found if density_name(own.name) != own.name)
+    return [*(replace(own, name=density_name(own.name)) for own in logs), *found]
 
 
 def _shrunk_effects(name: str, function: FittedFunction) -> Indexed[float]:

@@ -9,9 +9,10 @@ import numpy as np
 from shapedsl.functionals.cells import lattice
 from shapedsl.model.checked import CheckedModel, Constraint, Output
 from shapedsl.model.clock import checkpoint
-from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import Argument, Array, Column, Formula, evaluate_to
+from shapedsl.model.forms import Aggregate, Evaluation
+from shapedsl.model.formulas import Argument, Array, Column, Formula, Values, evaluate_to
 from shapedsl.model.levels import ByLevel
+from shapedsl.model.pooling import Grain, Pool, pool_of
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 from shapedsl.model.responses import say_of
@@ -20,11 +21,15 @@ from shapedsl.program.cone_program import Indices, Mask
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """What the running names stand for, at each of `count` rows or points."""
+    """What the running names stand for, at each of `count` rows or points.
+
+    Rows that are only some of a table's know the `table`, in which their groups are.
+    """
 
     values: Mapping[Argument | Column, Array]
     count: int
     row_numbers: Array | None = None
+    table: Values | None = None
 
     @staticmethod
     def of(problem: Problem, domain: Domain | None) -> "Points":
@@ -32,9 +37,11 @@ class Points:
         if domain is None:
             return Points({}, 1)
         if isinstance(domain, Rows):
-            columns = {c: v for c, v in problem.columns.items() if c.table == domain.table}
-            numbers = problem.row_numbers[domain.table]
-            return Points(dict(columns.items()), len(numbers), numbers)
+            columns: Values = {c: v for c, v in problem.columns.items() if c.table == domain.table}
+            values, rows = domain.points(columns, len(numbers := problem.row_numbers[domain.table]))
+            if values is columns:
+                return Points(columns, len(numbers), numbers)
+            return Points(values, len(rows), numbers[rows], columns)
         points = []
         for box in dict.fromkeys(domain.boxes):
             lower, upper = box.corners()
@@ -50,7 +57,13 @@ class Points:
         checkpoint()
         values = {name: column[chosen] for name, column in self.values.items()}
         numbers = None if self.row_numbers is None else self.row_numbers[chosen]
-        return Points(values, int(chosen.sum()) if chosen.dtype == bool else len(chosen), numbers)
+        count = int(chosen.sum()) if chosen.dtype == bool else len(chosen)
+        return Points(values, count, numbers, self.table or self.values)
+
+    def pool(self, atom: Aggregate, grain: Grain | None = None) -> tuple["Points", Pool]:
+        """Where a sum or an integral of each of these rows reads its body, and its weights."""
+        pool = pool_of(atom, self.values, self.count, self.table, grain)
+        return Points(pool.values, pool.count, table=self.table or self.values), pool
 
     @cached_property
     def by_level(self) -> ByLevel:
@@ -59,7 +72,7 @@ class Points:
     def within(self, formula: Formula) -> tuple[Indices, "Points"]:
         """The places of some points outside which a formula is zero, and those points."""
         rows, values = self.by_level.within(formula)
-        return rows, Points(values, len(rows))
+        return rows, Points(values, len(rows), table=self.table or self.values)
 
     def evaluate(self, formula: Formula) -> Array:
         checkpoint()

@@ -16,16 +16,17 @@ from shapedsl.inference.observations import observation_bounds
 from shapedsl.inference.posterior import Draws
 from shapedsl.inference.requests import Request
 from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import Array
+from shapedsl.model.formulas import ONE, Array
 from shapedsl.model.wide import shrunk_columns
 from shapedsl.parallel import progress
 from shapedsl.program.cone_program import Indices
 from shapedsl.records.prediction import Prediction, Target, targets_of
+from shapedsl.records.survival import hazards
 from shapedsl.tables import Table, given_tables, is_by_table
 
 # The points of a curve, or the fitted rows of anything wider, that a band is made to hold.
 _ON_CURVE, _MOST_HELD, _MOST_LABELLED = 200, 4000, 20
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS, _CHUNK_SUBJECTS = 1 << 16, 1000
 
 
 class Intervals(NamedTuple):
@@ -48,7 +49,7 @@ class Bands:
         with progress("intervals"):
             for table, targets in self._targets(prediction, data):
                 rows = np.flatnonzero(~np.isnan(prediction.values[:, [*targets]]).any(axis=1))
-                read = (*(own.form for own in targets.values()), *self._weights(targets))
+                read = (*(own.columns for own in targets.values()), *self._weights(targets))
                 columns = read_columns(table, columns_in(read), shrunk=shrunk_columns(record.model))
                 points = Points(dict(columns.items()), table.row_count).subset(rows)
                 found = self._responses([*targets.values()], points) if len(rows) else ()
@@ -92,15 +93,32 @@ class Bands:
     def _responses(self, targets: Sequence[Target], points: Points) -> list[Array]:
         if self.request.kind == "prediction":
             return [self._observations(own, points) for own in targets]
+        if self.request.of_survival:
+            return [self._survivals(own, points) for own in targets]
         found = zip(targets, self.of([own.form for own in targets], points), strict=True)
         return [
             np.where(own.holds(points.values, points.count), own.responses(bounds), 0.0)
             for own, bounds in found
         ]
 
+    def _survivals(self, target: Target, points: Points) -> Array:
+        """From the standard error of the cumulative hazard's logarithm."""
+        assert target.follow_up is not None
+        design, found = self.draws.design, []
+        for rows in np.array_split(np.arange(points.count), 1 + points.count // _CHUNK_SUBJECTS):
+            pool = hazards(
+                design.record, target.form, target.follow_up, points.subset(rows).values, len(rows)
+            )
+            moves = pool.of(design.of(target.form, Points(pool.values, pool.count)))
+            totals = pool.of_known(ONE)
+            errors = self.draws.errors_of(moves) / np.where(totals > 0, totals, 1)
+            with np.errstate(over="ignore"):
+                found.append(np.exp(-totals * np.exp(self._usual * np.outer([1, -1], errors))))
+        return np.hstack(found)
+
     def _observations(self, target: Target, points: Points) -> Array:
         draws = self.draws
-        noise = next(own for own in draws.noises if own.rows.output.prediction is target.form)
+        noise = next(own for own in draws.noises if own.rows.source.prediction is target.form)
         values, errors = self._values_and_errors(target.form, points)
         errors = np.sqrt(errors**2 + self._of_new_levels(target.form, points))
         with np.errstate(all="ignore"):
@@ -124,15 +142,16 @@ class Bands:
     def _weights(self, targets: Mapping[int, Target]) -> Iterator[object]:
         """A new observation is as noisy as its weight says."""
         for own in (noise.rows for noise in self.draws.noises if self.request.kind == "prediction"):
-            if not is_binary(own) and any(
-                own.output.prediction is t.form for t in targets.values()
+            if not (is_binary(own) or own.loss.has_scale) and any(
+                own.source.prediction is t.form for t in targets.values()
             ):
                 yield own.output.weight
 
     def _multiple(self, forms: Sequence[Form], points: Points) -> float:
         """The number of standard errors within which the draws stay everywhere, often enough."""
         furthest = np.zeros(self.draws.studentized.shape[1])
-        for at in (points.subset(_few(points.count)), self._whole(forms, points)):
+        few, is_pooled = points.subset(_few(points.count)), any(own.per_row() for own in forms)
+        for at in (few,) if is_pooled else (few, self._whole(forms, points)):
             for form in forms:
                 drawn = self.draws.design.of(form, at) @ self.draws.studentized
                 errors = self.draws.errors(form, at)
@@ -158,7 +177,7 @@ class Bands:
         self, prediction: Prediction, data: object
     ) -> Iterator[tuple[Table, dict[int, Target]]]:
         """Those that read the same columns together, by their places in the prediction."""
-        targets = targets_of(self.draws.design.record.model)
+        targets = targets_of(self.draws.design.record.model, self.request.of_survival)
         names = [*dict.fromkeys(target.table for target in targets)]
         names = [*given_tables(names, data)] if is_by_table(data) else names
         tables = prediction.tables * (len(names) if len(prediction.tables) == 1 else 1)

@@ -32,8 +32,8 @@ class Cells(Observed):
 
 def counted(record: Record, rows: Observed) -> Observed:
     """Any other output stays as it is."""
-    support = next(own.support for own in record.model.fits if rows.output in own.outputs)
-    if support is None:
+    support = next(own.support for own in record.model.fits if rows.source in own.outputs)
+    if support is None or rows.loss.link:
         return rows
     design, axes = Design(record, NO_UNKNOWNS), support.axes
     terms = [(a, c) for a, c in rows.output.prediction.terms if isinstance(a, Evaluation)]
@@ -57,6 +57,7 @@ def counted(record: Record, rows: Observed) -> Observed:
     variances = np.maximum(values, 0) + _UNSEEN_ROWS / counts[member] / volumes.sum()
     return Cells(
         replace(rows.output, prediction=form),
+        rows.source,
         rows.table,
         points,
         np.arange(len(cell)),

@@ -12,8 +12,8 @@ from shapedsl.binding import columns_in
 from shapedsl.functionals.sites import Points
 from shapedsl.inference.design import Design, product
 from shapedsl.model.checked import Part
-from shapedsl.model.forms import Evaluation, Form, Nonlinear
-from shapedsl.model.formulas import Argument, Array, Number, apply
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
+from shapedsl.model.formulas import ONE, Argument, Array, Number, apply
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import ANY_LEVEL, label_of
 from shapedsl.program.cone_program import Sparse, triangle
@@ -39,6 +39,8 @@ class Condition(NamedTuple):
 
 def condition_of(design: Design, part: Part) -> Condition | None:
     """None for a part that is not linear, even by cases."""
+    if part.is_mass:
+        return _of_mass(design, part)
     if not (forms := [*_linear_forms(part)]) or len(forms) > _MOST_FORMS:
         return None
     if not all(form.is_affine for form in forms) or not any(form.terms for form in forms):
@@ -51,6 +53,18 @@ def condition_of(design: Design, part: Part) -> Condition | None:
         for read in (design.values, design.constants)
     )
     return Condition(part, points, rows, values, constants)
+
+
+def _of_mass(design: Design, part: Part) -> Condition:
+    """To first order, the mean of a log density under itself does not move."""
+    ((integral, _),), member = part.form.terms, part.form.members()[0]
+    assert isinstance(integral, Aggregate) and isinstance(integral.domain, Region)
+    axes = integral.domain.axes
+    log = Form(((Evaluation(member, (0,) * len(axes), axes), ONE),))
+    nodes, weights = design.nodes(replace(integral, body=log))
+    shares = weights * np.exp(logs := design.values(log, nodes))
+    rows = sparse.csr_array((shares @ design.of(log, nodes))[None])
+    return Condition(part, Points({}, 1), rows, np.zeros(1), -np.array([shares @ logs]))
 
 
 def reads_response(record: Record, part: Part) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from shapedsl.model.regions import Box, Region
 from shapedsl.program.cone_program import Sparse
 from shapedsl.program.matrix import Entries
 from shapedsl.records.record import Record
-from shapedsl.records.values import evaluations, form_values
+from shapedsl.records.values import evaluations, form_values, grain_of
 from shapedsl.spaces.unknowns import Unknowns
 
 _NODES = 4000
@@ -45,6 +46,10 @@ class Design:
             elif isinstance(atom, Evaluation) and len(rows):
                 for at, columns, values in self._continued(atom, own.place(atom)):
                     parts.append(Entries(rows[at], columns, factors[at] * values))
+            elif isinstance(atom, Aggregate) and atom.is_per_row:
+                inner, pool = own.pool(atom, partial(grain_of, self.record))
+                at, columns, values = Entries.of(pool.of(self.of(atom.body, inner)))
+                parts.append(Entries(rows[at], columns, factors[at] * values))
             elif isinstance(atom, Aggregate):
                 nodes, weights = self.nodes(atom)
                 whole = np.outer(factors, weights @ self.of(atom.body, nodes))
@@ -112,7 +117,10 @@ class Design:
     ) -> Array:
         """`found` plus the form's sums and integrals, whose bodies are read in this way."""
         for atom, coefficient in form.terms:
-            if isinstance(atom, Aggregate):
+            if isinstance(atom, Aggregate) and atom.is_per_row:
+                inner, pool = points.pool(atom, partial(grain_of, self.record))
+                found = found + pool.of(read(atom.body, inner)) * points.evaluate(coefficient)
+            elif isinstance(atom, Aggregate):
                 nodes, weights = self.nodes(atom)
                 found = found + (weights @ read(atom.body, nodes)) * points.evaluate(coefficient)
         return found

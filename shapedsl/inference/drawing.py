@@ -36,6 +36,11 @@ def bands(
     if request.kind == "prediction" and any(fit.support for fit in record.model.fits):
         message = "a density has no response, so it has no bounds on a new one"
         raise bad_option(message, "its `integral` gives the chance of any interval")
+    if request.kind == "prediction" and any(fit.follow_up for fit in record.model.fits):
+        message = "a hazard is not observed, so it has no bounds on a new observation"
+        raise bad_option(
+            message, "`survival` gives the chance that a new subject lasts to any time"
+        )
     return Bands(draws_of(record, request, training, options), request)
 
 

@@ -18,10 +18,11 @@ from shapedsl.inference.testing import Disagreement, Tester, obstacle
 from shapedsl.inference.unknowns import plan_of
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
-from shapedsl.model.forms import Evaluation, Form, Member
-from shapedsl.model.formulas import Argument, Column
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
+from shapedsl.model.formulas import ONE, Argument, Column
 from shapedsl.model.options import Options
 from shapedsl.model.printing import name_text
+from shapedsl.model.regions import Rows
 from shapedsl.records.calendars import range_text
 from shapedsl.records.record import Record
 from shapedsl.refine.codes import CONTRADICTED_BY_DATA
@@ -100,7 +101,9 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
         orders.setdefault(key, set()).add(order)
     for rows in observed:
         read: list[object] = []
-        for atom, factor in rows.output.prediction.terms:
+        if rows.output.prediction.per_row() or rows.output.loss.name == "log density":
+            return True  # No one input lines up the rows of a sum, an integral or a histogram.
+        for atom, factor in rows.source.prediction.terms:
             for order in orders.get(atom.member if isinstance(atom, Evaluation) else atom, ()):
                 point = atom.point if isinstance(atom, Evaluation) else ()
                 read += [
@@ -131,9 +134,16 @@ def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnosti
             other.ratio > tested.ratio and _unknowns(own) & _unknowns(rival)
             for rival, other in plain
         )
-        if is_worst and tested.disagreement:
+        if is_worst and tested.disagreement and not _is_policy(own):
             where = _where(fit.record, own, tested.disagreement)
             yield _warning(fit.record, own, tested.ratio, where)
+
+
+def _is_policy(constraint: Constraint) -> bool:
+    """One that compares the means of chosen rows, as for fairness, is meant to go against them."""
+    atoms = (atom for part in constraint.parts for atom in part.form.atoms())
+    domains = (atom.domain for atom in atoms if isinstance(atom, Aggregate))
+    return any(isinstance(own, Rows) and own.where != ONE for own in domains)
 
 
 def _unknowns(constraint: Constraint) -> set[Member]:

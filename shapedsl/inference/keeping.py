@@ -35,7 +35,7 @@ _MOST_PAIRED, _MOST_CURVES = 12, 200
 
 def kept(record: Record, bounder: Bounder, forms: Sequence[Form], points: Points) -> Array:
     """The bounds of some forms that share their rows, as (forms, 2, points)."""
-    if not (promises := Promises(record)):
+    if not (promises := Promises(record)) or any(form.per_row() for form in forms):
         return np.array([bounder(form, points) for form in forms])
     factors = (factor for form in forms for _, factor in form.terms)
     labels = [*dict.fromkeys(c for factor in factors for c in labelled_columns(factor))]

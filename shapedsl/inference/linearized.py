@@ -101,7 +101,7 @@ class Linearized:
             for constraint in self.record.model.constraints
             for part in constraint.parts
             if (part.relation == "==") == (relation == "==")
-            and self.plan.treatment(constraint, part) in ("hard", "sampled")
+            and (part.is_mass or self.plan.treatment(constraint, part) in ("hard", "sampled"))
         )
         return [own for part in parts if (own := condition_of(self.design, part))]
 
@@ -180,7 +180,7 @@ class Linearized:
                 f"the fit of `{rows.output.label}` spends {rows.count - noise.freedom:.1f} degrees "
                 f"of freedom on {rows.count:,.0f} rows, which leaves none to measure the noise with"
             )
-            span = next(fit.span for fit in fits if rows.output in fit.outputs)
+            span = next(fit.span for fit in fits if rows.source in fit.outputs)
             advice = "this needs more rows, or a larger ridge"
             raise DataError(Diagnostic(codes.NO_INTERVALS, message, span, advice))
 

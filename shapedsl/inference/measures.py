@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
+from shapedsl.functionals.loss_rows import log_exposure
 from shapedsl.inference.curvature import squared_lengths
 from shapedsl.inference.linearized import Linearized
 from shapedsl.inference.posterior import Draws
 from shapedsl.inference.rows import Observed, observe
+from shapedsl.model.losses import Censored, Density, Events, Hazard
 
 # A constraint binds where its slack is under this share of its standard error.
 _BINDING = 0.01
@@ -51,6 +53,8 @@ def _measures(
     found, (left, whole) = {"edf": freedom}, np.sum(losses, axis=0).tolist()
     if not math.isnan(whole):
         found["deviance_explained"] = 1 - left / whole if whole > 0 else 0.0
+    if all(own.loss.is_never_overdispersed for own in observed):
+        found["log_likelihood"] = sum(map(_log_likelihood, observed))
     are_central = all(own.loss.of_residual and not own.loss.fits_quantile for own in observed)
     if are_central and len({own.output.response for own in observed}) == 1:
         squares = (np.average((o.targets - o.values) ** 2, weights=o.weights) for o in observed)
@@ -58,17 +62,26 @@ def _measures(
     return found
 
 
+def _log_likelihood(rows: Observed) -> float:
+    if isinstance(rows.loss, Censored):
+        return float(rows.written @ rows.loss.log_likelihoods(rows.values, rows.targets))
+    rates = rows.values - rows.points.evaluate(log_exposure(rows.table))
+    # A density's mass is 1, and is no part of its likelihood.
+    exposed = np.exp(rows.values) * isinstance(rows.loss, Hazard)
+    return float(rows.written @ (rows.targets * rates - exposed))
+
+
 def _losses(rows: Observed) -> tuple[float, float]:
-    """That of the fit, and of the best constant with the same offset. A density has neither."""
+    """That of the fit, and of the best constant with the same offset. NaN where neither tells."""
     loss, offsets = rows.loss, rows.points.evaluate(rows.output.prediction.constant)
-    if rows.output.loss.name == "density":
+    if isinstance(loss, Density | Events):
         return math.nan, math.nan
 
     def slope(level: float) -> float:
         return float(rows.weights @ loss.slope(offsets + level, rows.targets))
 
     aims = loss.aim(rows.targets, 1.0) - offsets
-    reach = 50.0 if loss.link else float(np.ptp(aims))
+    reach = 50.0 if loss.link else float(np.ptp(aims)) + 10 * loss.parameter * loss.has_scale
     low, high = float(aims.min()) - reach, float(aims.max()) + reach
     if slope(low) < 0 < slope(high):
         level = brentq(slope, low, high, xtol=1e-13 * reach, maxiter=500, disp=False)

@@ -69,7 +69,7 @@ def noise_of(rows: Observed, leverages: Array, slopes: Array | None = None) -> N
     curvatures = curvatures_of(rows)
     if isinstance(rows, Cells):
         return Noise(rows, curvatures, curvatures / rows.written, np.inf)
-    if is_binary(rows):
+    if is_binary(rows) or loss.is_never_overdispersed:
         return Noise(rows, curvatures, curvatures, np.inf)
     left = float((1 - leverages) @ rows.copies)
     pearson = -(rows.slopes if slopes is None else slopes) * np.sqrt(rows.written / curvatures)

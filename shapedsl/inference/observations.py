@@ -18,6 +18,9 @@ def observation_bounds(
 ) -> Array:
     """As (2, points), in the response's units. `values` and their `errors` are before any link."""
     rows, tails = noise.rows, np.array([[1 - level], [1 + level]]) / 2
+    if rows.loss.has_scale:
+        sizes = np.hypot(rows.loss.parameter, errors)
+        return np.asarray(values + special.stdtrit(freedom, tails) * sizes)
     weights = np.ones(points.count) if is_binary(rows) else points.evaluate(rows.output.weight)
     weights = np.where(weights > 0, weights, np.nan)
     variances = noise.dispersions(points, values, weights)

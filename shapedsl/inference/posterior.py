@@ -22,6 +22,7 @@ from shapedsl.inference.curvature import squared_lengths
 from shapedsl.inference.design import Design
 from shapedsl.inference.linearized import Linearized, scaled_rows
 from shapedsl.inference.noise import Noise
+from shapedsl.inference.sigmas import scale_moves
 from shapedsl.inference.smoothing import even_shares, resmoothed
 from shapedsl.inference.walls import held_back
 from shapedsl.model.clock import checkpoint
@@ -60,7 +61,11 @@ class Draws:
 
     def errors(self, form: Form, points: Points) -> Array:
         """The form's standard error at each point."""
-        return np.sqrt(squared_lengths(self.design.of(form, points), self._root))
+        return self.errors_of(self.design.of(form, points))
+
+    def errors_of(self, rows: Sparse) -> Array:
+        """Those of some rows over the coefficients."""
+        return np.sqrt(squared_lengths(rows, self._root))
 
     @cached_property
     def _root(self) -> Array:
@@ -91,6 +96,9 @@ def draw(
     pulls = random_pulls(fit, rows, [*priors, sparse.diags_array(flat)], count, generator)
     weights = curvature.solve(pulls)
     weights = resmoothed(fit, weights, undersmoothing, generator)
+    for step, variance in scale_moves(fit):
+        weights += np.outer(step, np.sqrt(variance) * generator.standard_normal(count))
+        freedom = min(freedom, 1 / (2 * variance))
     weights, is_plausible = held_back(fit, weights * (-1.0) ** np.arange(count))
     return Draws(fit.design, fit.noises, fit.coefficients(weights), freedom, is_plausible)
 

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from shapedsl.diagnostics import did_you_mean
 from shapedsl.model.options import bad_option
 
-KINDS = ("confidence", "prediction")
+KINDS = ("confidence", "prediction", "survival")
 _USUAL_DRAWS, _FEWER_DRAWS, _MOST_UNASKED, _MOST_DRAWS = 2000, 200, 10_000, 1_000_000
 _IN_EACH_TAIL = 5
 # With fewer, no p-value could be as low as 0.05.
@@ -37,6 +37,8 @@ class Request:
         if self.simultaneous and self.kind == "prediction":
             message = "no band holds every new observation, so prediction bounds are row by row"
             raise bad_option(message, "leave `simultaneous` out")
+        if self.simultaneous and self.of_survival:
+            raise bad_option("bounds on a survival are row by row", "leave `simultaneous` out")
         _require_cluster(self.cluster)
         _require_whole("seed", self.seed, 0)
         if self.draws is None and least > _MOST_UNASKED:
@@ -49,6 +51,10 @@ class Request:
                     f"a level of {self.level} needs at least {least:,} draws, not {self.draws}"
                 )
                 raise bad_option(message)
+
+    @property
+    def of_survival(self) -> bool:
+        return self.kind == "survival"
 
     def count(self, size: int) -> int:
         """The draws of so many coefficients: as asked, or at least five beyond each bound."""

@@ -62,7 +62,11 @@ def misfits(record: Record, observed: list[Observed]) -> tuple[str, ...]:
     if any(reads_response(record, part) for part in record.model.parts):
         return ()  # A frontier is meant to miss.
     found: list[tuple[float, str]] = []
-    for rows in (own for own in observed if own.output.loss.name != "density"):
+    for rows in (
+        own
+        for own in observed
+        if own.output.loss.name != "density" and not own.loss.is_never_overdispersed
+    ):
         least = -stdtrit(2 * len(rows.values) / 3, ndtr(-_PLAIN))
         is_told = np.zeros(len(rows.values), bool)
         # A stretch of one input is the simpler account, so one of two must do clearly better.

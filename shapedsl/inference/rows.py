@@ -1,11 +1,13 @@
 """The rows that a fit was made from, with its value at each."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from shapedsl.binding import columns_in
+from shapedsl.functionals.loss_rows import loss_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import Output
 from shapedsl.model.formulas import Array, Column
@@ -14,8 +16,10 @@ from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
 from shapedsl.records.record import Record
 from shapedsl.records.values import form_values
+from shapedsl.semantics.algebra import running_leaves
 
 MOST_ROWS = 20_000
+_PER_SUBJECT = 5
 # A row is rare if few others share its level, or this part of a column's range.
 _BINS = 32
 
@@ -26,9 +30,11 @@ class Observed:
 
     Each row stands for its `copies` in the table. `written` has its weight as the model gives it,
     which `unit` turns into its weight in the objective. `values` are the fit's, before any link.
+    The `output` is that of the loss's own rows, and stands for the model's `source`.
     """
 
     output: Output
+    source: Output
     table: str
     points: Points
     places: Indices
@@ -57,7 +63,8 @@ class Observed:
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
-        return columns_in(self.output.prediction)
+        read = running_leaves(self.source.prediction)
+        return tuple(dict.fromkeys(own for own in read if type(own) is Column))
 
     @property
     def _least(self) -> float:
@@ -69,20 +76,30 @@ class Observed:
 def observe(record: Record, most: float = MOST_ROWS) -> list[Observed]:
     """Each output, on about `most` rows of a larger table. `record` holds its training rows."""
     problem, found = record.problem, []
-    for fit in record.model.fits:
-        every, (chosen, copies) = (
-            Points.of(problem, Rows(fit.table)),
-            sampled(record, fit.table, most),
-        )
-        copies = copies * (problem.row_count(fit.table) / every.count)
-        points = every.subset(chosen)
-        for output in fit.outputs:
+    for source in record.model.fits:
+        every = Points.of(problem, Rows(source.table))
+        # Groups and histograms need all their rows, and each subject has many episodes.
+        is_whole = source.key or (source.support and source.outputs[0].loss.link)
+        taken = math.inf if is_whole else most / _PER_SUBJECT if source.follow_up else most
+        chosen, copies = sampled(record, source.table, taken)
+        fit, points = loss_rows(source, every.subset(chosen))
+        assert every.row_numbers is not None and points.row_numbers is not None
+        places = every.row_numbers.searchsorted(points.row_numbers)
+        copies = copies[chosen.searchsorted(places)] * (problem.row_count(fit.table) / every.count)
+        for output, stated in zip(fit.outputs, source.outputs, strict=True):
             kept = np.flatnonzero((written := points.evaluate(output.weight)) > 0)
             own = points if len(kept) == points.count else points.subset(kept)
-            values = form_values(output.prediction, record, own.values, own.count)
+            values = form_values(output.prediction, record, own.values, own.count, own.table)
             unit = output.loss.kind.factor / float(written @ copies)
-            rows = own, chosen[kept], copies[kept], written[kept], unit
-            found.append(Observed(output, fit.table, *rows, own.evaluate(output.response), values))
+            rows = (
+                own,
+                places[kept],
+                copies[kept],
+                written[kept],
+                unit,
+                own.evaluate(output.response),
+            )
+            found.append(Observed(output, stated, fit.table, *rows, values))
     return found
 
 

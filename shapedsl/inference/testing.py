@@ -235,7 +235,7 @@ def _spread(rows: Observed) -> float:
     """The natural size of an output's values."""
     if rows.loss.link:
         return 1.0
-    if rows.output.loss.name == "density":
+    if rows.output.loss.name == "density" or rows.loss.has_scale:
         return 0.0
     targets = rows.targets - rows.points.evaluate(rows.output.prediction.constant)
     spread = mean_and_spread(targets, say_of(targets, rows.written, rows.output.loss.is_robust))[1]

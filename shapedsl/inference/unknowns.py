@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl import additive
+from shapedsl.binding.traversal import tables_parted
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.inference.design import Design
 from shapedsl.inference.rows import Observed, sampled
@@ -49,7 +50,8 @@ def unknowns_of(record: Record, observed: list[Observed], options: Options) -> U
         return additive.unknowns(record.problem, replace(options, method=record.outcome.method))
     settings = {own.name: _setting(record, own) for own in record.model.functions}
     problem = with_settings(record.problem, settings)
-    few = with_rows(problem, {name: sampled(record, name, _MOST_ROWS)[0] for name in record.rows})
+    tables = record.rows.keys() - tables_parted(problem.model)
+    few = with_rows(problem, {name: sampled(record, name, _MOST_ROWS)[0] for name in tables})
     spaces, members, start = first_spaces(few, _CUT, _FINENESS), {}, 0
     for member in problem.model.members:
         members[member] = Coefficients(start, partial(_features, spaces[member.function]))

@@ -17,6 +17,7 @@ from shapedsl.coverings.sampling import at_points
 from shapedsl.enclosures import Interval, enclose
 from shapedsl.functionals.cells import Cells, tensor
 from shapedsl.functionals.rows import Auxiliary, Functionals, Slot, Term, diagonal
+from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import AFFINE, ExpressionLowerer
 from shapedsl.lowering.scales import Scales
 from shapedsl.model.clock import checkpoint
@@ -31,6 +32,12 @@ _SUBCELLS = 32
 
 class ExactLowerer(ExpressionLowerer):
     """A lowerer that takes an integral by antiderivatives or leaves it free, and uses no rule."""
+
+    def _pooled(self, aggregate: Aggregate, points: Points) -> tuple[Functionals, int]:
+        if aggregate.kind != "integral":
+            return super()._pooled(aggregate, points)
+        sizes = np.full(points.count, self._scales.of_slot(aggregate)[0])
+        return Functionals.of(Auxiliary(sizes)), AFFINE
 
     def _aggregate(self, aggregate: Aggregate) -> tuple[Functionals, int]:
         region, body = aggregate.domain, aggregate.body

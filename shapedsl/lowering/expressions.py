@@ -13,14 +13,25 @@ from shapedsl.lowering.quadrature import quadrature
 from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.model.clock import checkpoint
-from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear, Norm, Variable
+from shapedsl.model.forms import (
+    Aggregate,
+    Atom,
+    Evaluation,
+    Form,
+    Member,
+    Nonlinear,
+    Norm,
+    Variable,
+)
 from shapedsl.model.formulas import Array
 from shapedsl.model.levels import labelled_columns
+from shapedsl.model.pooling import Pool
 from shapedsl.model.regions import Region
 from shapedsl.program.cone_program import Cone
 from shapedsl.spaces.interface import Spaces
 
 _WRONG_SIGN = "E510"
+_MOST_REPEATED = 200_000
 
 CONVEX, AFFINE, CONCAVE = 1, 0, -1
 _Lowered: TypeAlias = tuple[Functionals, int]
@@ -45,7 +56,11 @@ class ExpressionLowerer:
         if isinstance(aggregate.domain, Region) and aggregate.kind == "integral":
             return quadrature(aggregate.domain, aggregate.body, self._spaces)
         points = Points.of(self._scales.problem, aggregate.domain)
-        return points, np.full(points.count, 1 / points.count if aggregate.kind == "mean" else 1.0)
+        return points, np.ones(points.count) / (points.count if aggregate.kind == "mean" else 1)
+
+    def pool(self, aggregate: Aggregate, rows: Points) -> tuple[Points, Pool]:
+        """The same for one that has a value in each of these rows."""
+        return rows.pool(aggregate, self._grain)
 
     def _form(self, form: Form, points: Points) -> _Lowered:
         parts, terms, curvatures = [], [], {AFFINE}
@@ -79,13 +94,31 @@ class ExpressionLowerer:
             return Functionals.of(atom, np.ones(points.count)), AFFINE
         if isinstance(atom, Nonlinear):
             return self._nonlinear(atom, points)
+        if isinstance(atom, Aggregate) and atom.is_per_row:
+            return self._pooled(atom, points)
         row, curvature = self._norm(atom) if isinstance(atom, Norm) else self._aggregate(atom)
         if points.count > 1 and row.terms:
-            # Repeating a long sum in every row would be quadratic in size.
-            named = Functionals.of(Auxiliary(self._scales.of_whole_rows(row)))
-            self._require("zero", [named - row])
-            row = named
+            row = self._named(row)
         return row.mixed(np.ones((points.count, 1))), curvature
+
+    def _pooled(self, aggregate: Aggregate, points: Points) -> _Lowered:
+        inner, pool = self.pool(aggregate, points)
+        body, curvature = self._form(aggregate.body, inner)
+        rows = body.mixed(pool.weights)
+        if np.diff(pool.weights.indptr)[pool.index].sum() > pool.weights.nnz + _MOST_REPEATED:
+            rows = self._named(rows)
+        return rows.mixed(picking(np.ones(points.count), pool.index, len(rows))), curvature
+
+    def _grain(self, member: Member, axis: int) -> tuple[float, Array]:
+        space = self._spaces[member.function]
+        kinks = np.zeros(0) if space.breakpoints is None else space.breakpoints[:, axis]
+        return space.length_scales[axis], kinks
+
+    def _named(self, rows: Functionals) -> Functionals:
+        """Repeating a long sum in every row would be quadratic in size."""
+        named = Functionals.of(Auxiliary(self._scales.of_whole_rows(rows)))
+        self._require("zero", [named - rows])
+        return named
 
     def _norm(self, norm: Norm) -> _Lowered:
         norms = [Functionals.of(NormOf(part)) for part in norm_parts(self.model, norm.members)]

@@ -214,6 +214,13 @@ def _rows(
     """How a form moves with each level. A term with a varying factor counts only among `slopes`."""
     data, rows, columns = [np.zeros(0)], [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
     for atom, coefficient in form.terms:
+        if isinstance(atom, Aggregate) and atom.is_per_row:
+            inner, pool = points.pool(atom)
+            moves = sparse.coo_array(pool.of(_rows(atom.body, inner, places, slopes)))
+            data.append(moves.data * points.evaluate(coefficient)[moves.row])
+            rows.append(moves.row)
+            columns.append(moves.col)
+            continue
         within, own = points.within(coefficient)
         factors, carrier = own.evaluate(coefficient), carrier_of(atom)
         read = np.flatnonzero(factors)
@@ -248,7 +255,7 @@ def _conventions(problem: Problem, places: Mapping[_Carrier, int]) -> Iterator[_
 def _conditions(problem: Problem, relation: str, places: Mapping[_Carrier, int]) -> Iterator[_Wish]:
     """The parts that read a fitted unknown, each as if it held with equality."""
     fitted = {
-        carrier_of(atom) for output in problem.model.outputs for atom, _ in output.prediction.terms
+        carrier_of(atom) for output in problem.model.outputs for atom in output.prediction.atoms()
     } - {None}
     for part in problem.model.parts:
         if part.relation == relation and any(carrier_of(a) in fitted for a, _ in part.form.terms):

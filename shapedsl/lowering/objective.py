@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from shapedsl.functionals.arrays import distinct_rows
+from shapedsl.functionals.loss_rows import loss_rows
 from shapedsl.functionals.rows import Combination, Functionals
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.coupling import norm_parts, reach
@@ -17,11 +18,12 @@ from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import LossTerm, Origin, Requirement
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear, Norm
-from shapedsl.model.formulas import ZERO, Array, Column, Number, leaves, number, substitute
+from shapedsl.model.formulas import ZERO, Array, Column, Number, number, substitute
 from shapedsl.model.levels import labelled_columns, only_level
 from shapedsl.model.losses import SQUARED
 from shapedsl.model.regions import Rows
 from shapedsl.program.cone_program import Indices
+from shapedsl.semantics.algebra import running_leaves
 from shapedsl.spaces.interface import Spaces
 
 
@@ -54,11 +56,14 @@ class _Sorter:
 def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> LoweredObjective:
     """The fits' losses come first. Without `merge`, each output is one, with a target per row."""
     model, result = scales.problem.model, LoweredObjective()
-    for fit in model.fits:
-        sorter = _Sorter()
+    for written in model.fits:
+        sorter, (fit, rows) = (
+            _Sorter(),
+            loss_rows(written, Points.of(scales.problem, Rows(written.table))),
+        )
         for output in fit.outputs:
             lowerer = ExpressionLowerer(scales, spaces, Origin(output.label, fit.span))
-            result.losses += _losses(lowerer, spaces, fit, output, merge, sorter)
+            result.losses += _losses(lowerer, spaces, rows, fit, output, merge, sorter)
             result.requirements += lowerer.requirements
         result.nonnegative &= fit.support is None
         for combination in norm_parts(model, fit.members):
@@ -74,13 +79,13 @@ def lower_objective(scales: Scales, spaces: Spaces, merge: bool = True) -> Lower
 def _losses(
     lowerer: ExpressionLowerer,
     spaces: Spaces,
+    rows: Points,
     fit: FitStatement,
     output: Output,
     merge: bool,
     sorter: _Sorter,
 ) -> Iterator[LossTerm]:
     problem = lowerer.problem
-    rows = Points.of(problem, Rows(fit.table))
     if not merge:
         yield _loss(lowerer, rows, fit, output, merge, sorter)
     elif binned := binned_loss(problem, spaces, fit, output):
@@ -103,16 +108,13 @@ def _loss(
     sorter: _Sorter,
 ) -> LossTerm:
     """Rows with the same inputs share a value, and rows that are the same share a weight."""
-    formulas = [coefficient for _, coefficient in out.prediction.terms]
-    formulas += [c for a, _ in out.prediction.terms if isinstance(a, Evaluation) for c in a.point]
-    read = list(dict.fromkeys(x for f in formulas for x in leaves(f) if isinstance(x, Column)))
+    read = [*dict.fromkeys(running_leaves(Form(out.prediction.terms)))]
     first, kinds = sorter.distinct(np.reshape([rows.values[c] for c in read], (-1, rows.count)).T)
-    inputs = Points({column: rows.values[column][first] for column in read}, len(first))
+    inputs = Points({c: rows.values[c][first] for c in read}, len(first), table=rows.table)
     values = lowerer.lower(Form(out.prediction.terms), inputs)
 
     targets, offsets = rows.evaluate(out.response), rows.evaluate(out.prediction.constant)
-    # Under a link, an offset cannot be taken from the response.
-    has_offsets = out.loss.link is not None and out.prediction.constant != ZERO
+    has_offsets = not out.loss.kind.of_residual and out.prediction.constant != ZERO
     targets = targets if has_offsets else targets - offsets
     apart = [kinds, targets, offsets] if has_offsets else [kinds, targets]
     identities = np.column_stack(apart) if merge else np.arange(rows.count)[:, None]
@@ -140,7 +142,7 @@ def _add(
         shares = weights * points.evaluate(coefficient)
         positive = bool(np.all(shares >= 0))
         base = atom.operands[0] if isinstance(atom, Nonlinear) and atom.exponent == 2 else None
-        if isinstance(atom, Aggregate) and atom.kind not in ("min", "max"):
+        if isinstance(atom, Aggregate) and atom.kind not in ("min", "max") and not atom.is_per_row:
             inner, inner_weights = lowerer.weighted_points(atom)
             _add(result, lowerer, origin, atom.body, inner, inner_weights * shares.sum())
         elif positive and base and base.is_affine:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isqrt
 from statistics import median_low
 from typing import TypeAlias
@@ -274,6 +274,9 @@ def _absorb(outer: _Balance, inner: _Balance, factor: float) -> None:
 def _measure(problem: Problem, aggregate: Aggregate) -> float:
     if isinstance(aggregate.domain, Region) and aggregate.kind == "integral":
         return aggregate.domain.box_volume
+    if isinstance(aggregate.domain, Rows) and aggregate.is_per_row:
+        rows = Points.of(problem, Rows(aggregate.domain.table))
+        return _typical(rows.pool(replace(aggregate, body=Form()))[1].of_known(ONE))
     return Points.of(problem, aggregate.domain).count if aggregate.kind == "sum" else 1.0
 
 

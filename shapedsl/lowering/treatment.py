@@ -43,13 +43,15 @@ class Plan:
     def promises(self, name: str) -> bool:
         """Whether a constraint, or a variable's bounds, must be proved."""
         named = (c for c in self.constraints if c.name == name)
-        return all(self.treatment(c, part) == "hard" for c in named for part in c.parts)
+        return all(p.is_mass or self.treatment(c, p) == "hard" for c in named for p in c.parts)
 
     def is_free(self, name: str) -> bool:
         """Whether a constraint's multiplier is zero, so that its rows can be left out."""
         return name in self.softenings and self.softenings[name].multiplier == 0
 
     def treatment(self, constraint: Constraint, part: Part) -> Treatment:
+        if part.is_mass:
+            return "dropped"
         if part.is_kept_by_every_method and not constraint.is_soft:
             return "hard"
         softening = self.softenings.get(constraint.name)

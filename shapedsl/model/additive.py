@@ -76,6 +76,8 @@ def _in_fits(model: CheckedModel) -> Iterator[Obstacle]:
     for fit in model.fits:
         if fit.ridge is not None or fit.support is not None:
             yield Obstacle("a density" if fit.support else "a written `ridge`", fit.span)
+        if fit.follow_up and any(own.table == fit.table for own in model.fits if own is not fit):
+            yield Obstacle("a hazard and another fit on one table", fit.span)
         for atom, _ in (term for output in fit.outputs for term in output.prediction.terms):
             if (
                 isinstance(atom, Evaluation)

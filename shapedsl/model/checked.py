@@ -17,11 +17,12 @@ from shapedsl.model.forms import (
     Nonlinear,
     Norm,
     Variable,
+    keys_of,
 )
-from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
+from shapedsl.model.formulas import Array, Column, Formula, Key, Operation, Values, evaluate, number
 from shapedsl.model.kernels import Kernel, Wide, is_spline
 from shapedsl.model.links import LinkedBound
-from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
+from shapedsl.model.losses import EVERY_LOSS, Kinked, Link, Loss
 from shapedsl.model.questions import Questions
 from shapedsl.model.regions import Box, Domain, Region, Rows
 
@@ -122,14 +123,15 @@ class VariableRange:
 
 @dataclass(frozen=True)
 class LossClause:
-    """A fit's loss as written. Its `parameter` may await the data."""
+    """A fit's loss as written. Its `parameter` may await the data, or an estimate."""
 
     name: str
     parameter: Formula | None = None
+    is_estimated: bool = field(default=False, compare=False)
 
     @property
     def kind(self) -> type[Loss]:
-        return LOSSES.get(self.name, Density)
+        return EVERY_LOSS[self.name]
 
     @property
     def link(self) -> Link | None:
@@ -162,6 +164,21 @@ class Output:
     weight: Formula
 
     @property
+    def ends(self) -> tuple[Formula, ...]:
+        """Those of a response that is an interval, or none."""
+        response = self.response
+        return (
+            response.operands
+            if isinstance(response, Operation) and response.name == "middle"
+            else ()
+        )
+
+    @property
+    def target(self) -> Formula:
+        """What its loss reads of a row: the response, or the width of an interval."""
+        return Operation("width", self.ends) if self.ends else self.response
+
+    @property
     def aim(self) -> tuple[Formula, Formula, Formula, bool]:
         """All that settles its targets and each row's say. A family's outputs often share it."""
         return self.response, self.prediction.constant, self.weight, self.loss.is_robust
@@ -177,10 +194,20 @@ class Output:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """Each row is at risk from its `entry` to its `time`, along which the hazard runs."""
+
+    entry: Formula
+    time: Column
+
+
+@dataclass(frozen=True)
 class FitStatement:
     """A fit: Σ over outputs of the weighted mean loss, plus ridge · Σ over `members` of norm².
 
-    A density has the loss `Density`, a response of zero, and its region as `support`.
+    A density has the loss `Density`, a response of zero, and its region as `support`. One that is
+    fitted by its logarithm has `LogDensity`, and a response of 1.
+    A hazard has a `follow_up`, and its response says whether that ended in the event.
     A fit that `keeps_missing` inputs has an effect for them, and does not drop their rows.
     """
 
@@ -190,11 +217,17 @@ class FitStatement:
     span: Span | None = field(default=None, compare=False)
     support: Region | None = None
     keeps_missing: bool = False
+    follow_up: FollowUp | None = None
 
     @property
     def members(self) -> tuple[Member, ...]:
         found = (member for output in self.outputs for member in output.prediction.members())
         return tuple(dict.fromkeys(found))
+
+    @property
+    def key(self) -> Key | None:
+        """The column after `by`, if each group of rows is one observation."""
+        return next((key for output in self.outputs for key in keys_of(output.prediction)), None)
 
 
 @dataclass(frozen=True)
@@ -258,9 +291,24 @@ class Part:
         return not isinstance(self.domain, Region) or self.domain.is_finite
 
     @property
+    def is_mass(self) -> bool:
+        """Whether it is the mass of a density that is fitted by its logarithm, and then scaled."""
+        return self.relation == "==" and not self.form.is_affine
+
+    @property
     def is_kept_by_every_method(self) -> bool:
         """Equalities and norm bounds; the other parts are what a method may relax."""
         return self.relation == "==" or any(isinstance(atom, Norm) for atom in self.form.atoms())
+
+
+def logarithm_name(density: str) -> str:
+    """That of the function behind a log-concave density. No declaration can have it."""
+    return f"log({density})"
+
+
+def density_name(function: str) -> str:
+    """The name that the model writes: of such a function, its density's."""
+    return function[4:-1] if function.startswith("log(") else function
 
 
 def always_met(label: str) -> Part:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from shapedsl.model.formulas import ZERO, Formula
-from shapedsl.model.regions import Domain
+from shapedsl.model.formulas import ZERO, Formula, Key
+from shapedsl.model.regions import Domain, Groups, Windows
 
 IndexValue: TypeAlias = float | str
 
@@ -79,12 +79,17 @@ class Nonlinear:
 class Aggregate:
     """A form reduced over rows (`sum`, `mean`, `min`, `max`) or a region (`integral`).
 
-    The body depends on nothing that runs outside it, so an aggregate is one number.
+    The body depends on nothing that runs outside it, so an aggregate is one number. Over `Groups`
+    or `Windows` it `is_per_row`: one number for each row of their table.
     """
 
     kind: Literal["sum", "mean", "min", "max", "integral"]
     domain: Domain
     body: Form
+
+    @property
+    def is_per_row(self) -> bool:
+        return isinstance(self.domain, Groups | Windows)
 
 
 Atom: TypeAlias = Evaluation | Variable | Norm | Nonlinear | Aggregate
@@ -117,6 +122,10 @@ class Form:
                 found.extend(atom.members)
         return tuple(dict.fromkeys(found))
 
+    def per_row(self) -> list[Aggregate]:
+        """The sums over groups and the integrals over windows, nested ones included."""
+        return [atom for atom in self.atoms() if isinstance(atom, Aggregate) and atom.is_per_row]
+
     @property
     def is_affine(self) -> bool:
         return not any(
@@ -124,3 +133,9 @@ class Form:
             or (isinstance(atom, Aggregate) and atom.kind in ("min", "max"))
             for atom in self.atoms()
         )
+
+
+def keys_of(form: Form) -> list[Key]:
+    """The columns by whose groups the form's own terms add up."""
+    domains = (atom.domain for atom, _ in form.terms if isinstance(atom, Aggregate))
+    return [own.key for own in domains if isinstance(own, Groups)]

@@ -43,6 +43,11 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Key(Column):
+    """A column that only sorts rows into groups. Each table numbers its groups afresh."""
+
+
+@dataclass(frozen=True)
 class Cell:
     """A column's value in one row, counted from 1 before any row is dropped."""
 
@@ -52,16 +57,17 @@ class Cell:
 
 @dataclass(frozen=True)
 class Reduction:
-    """One number from all the kept rows of a table."""
+    """One number from the kept rows of a table: those `where` a test is 1, or all."""
 
     kind: Literal["sum", "mean", "min", "max"]
     table: str
     operand: Formula
+    where: Formula = Number(1.0)
 
 
 @dataclass(frozen=True)
 class Operation:
-    """One of `UNARY` or `OF_GAPS` on one operand, or one of `BINARY` on two."""
+    """One of `UNARY` or `OF_GAPS` on one operand, or of `BINARY`, `TESTS` or `OF_ENDS` on two."""
 
     name: str
     operands: tuple[Formula, ...]
@@ -94,7 +100,32 @@ BINARY: Mapping[str, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-_OPERATIONS = {**UNARY, **OF_GAPS, **BINARY}
+# These choose rows, as doubles decide them.
+TESTS: Mapping[str, Callable[..., Any]] = {
+    "==": lambda left, right: np.equal(left, right).astype(float),
+    "!=": lambda left, right: np.not_equal(left, right).astype(float),
+    "<=": lambda left, right: np.less_equal(left, right).astype(float),
+    ">=": lambda left, right: np.greater_equal(left, right).astype(float),
+    "<": lambda left, right: np.less(left, right).astype(float),
+    ">": lambda left, right: np.greater(left, right).astype(float),
+}
+# What stands for the width of an interval that has no upper end, or no lower one.
+OPEN_ABOVE, OPEN_BELOW = -1.0, -2.0
+
+
+def _middle(lower: Array, upper: Array) -> Array:
+    either = np.where(np.isfinite(lower), lower, upper)
+    return np.where(np.isfinite(upper - lower), lower + (upper - lower) / 2, either)
+
+
+def _width(lower: Array, upper: Array) -> Array:
+    side = np.where(np.isfinite(lower), OPEN_ABOVE, OPEN_BELOW)
+    return np.where(np.isfinite(upper - lower), upper - lower, side)
+
+
+# Of a response that is an interval. The middle of one that is open is its only end.
+OF_ENDS: Mapping[str, Callable[..., Any]] = {"middle": _middle, "width": _width}
+_OPERATIONS = {**UNARY, **OF_GAPS, **BINARY, **TESTS, **OF_ENDS}
 
 ZERO = Number(0.0)
 ONE = Number(1.0)
@@ -173,6 +204,11 @@ def leaves(formula: Formula) -> Iterator[Number | Argument | Column | Cell | Red
         yield formula
 
 
+def is_of_numbers(column: Column) -> bool:
+    """Whether it is read as numbers, and not as labels or groups."""
+    return not (column.levels or isinstance(column, Key))
+
+
 def varies(formula: Formula) -> bool:
     """Whether the formula depends on the running point or row."""
     return any(isinstance(leaf, Argument | Column) for leaf in leaves(formula))
@@ -183,3 +219,8 @@ def substitute(formula: Formula, replace: Callable[[Formula], Formula]) -> Formu
     if isinstance(formula, Operation):
         return apply(formula.name, *(substitute(operand, replace) for operand in formula.operands))
     return replace(formula)
+
+
+def replaced(formula: Formula, values: Mapping[Formula, Formula]) -> Formula:
+    """With these formulas for some of its leaves."""
+    return substitute(formula, lambda leaf: values.get(leaf, leaf))

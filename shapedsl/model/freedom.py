@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from shapedsl.model.checked import Constraint, FitStatement, VariableRange
-from shapedsl.model.forms import Evaluation, Member
+from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import Array, evaluate_to, varies
 from shapedsl.model.levels import ByLevel
+from shapedsl.model.pooling import opened
 from shapedsl.model.problem import Problem
 from shapedsl.model.shifts import Moves, Shift, Shifts, levelled, units_of, unmoved
 
@@ -30,8 +31,9 @@ class Convention:
 
 
 def has_several_terms(problem: Problem) -> bool:
+    sides = (out.prediction for fit in problem.model.all_fits for out in fit.outputs)
     return any(
-        len(out.prediction.terms) > 1 for fit in problem.model.all_fits for out in fit.outputs
+        form.terms[1:] or any(own.body.terms[1:] for own in form.per_row()) for form in sides
     )
 
 
@@ -156,8 +158,10 @@ class Freedom:
         """Each function's members at their rows, the last function first."""
         found: dict[str, dict[Member, Reading]] = {}
         for fit in self._model.all_fits:
-            by_level = ByLevel(*self._shifts.rows_of(fit.table))
-            for atom, factor in (term for out in fit.outputs for term in out.prediction.terms):
+            terms = tuple(term for out in fit.outputs for term in out.prediction.terms)
+            every = opened(Form(terms), *self._shifts.rows_of(fit.table))
+            bodies = [(form, ByLevel(rows, count)) for form, rows, count in every]
+            for atom, factor, by_level in ((*t, own) for form, own in bodies for t in form.terms):
                 if isinstance(atom, Evaluation) and not any(atom.order):
                     within, values = by_level.within(factor)
                     rows = np.flatnonzero(evaluate_to(within.shape, factor, values))

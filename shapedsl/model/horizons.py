@@ -9,7 +9,7 @@ from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Argument, Array, Formula, Number, evaluate, leaves
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import number_text
-from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.model.regions import Domain, Region, Rows, Windows
 
 # The function that holds every state and control. It is a statement word, so no one declares it.
 TRAJECTORY = "trajectory"
@@ -45,7 +45,8 @@ def fault_of_time(
     if isinstance(time, Number):
         times = np.array([time.value])
     elif isinstance(domain, Rows) and on_rows:
-        times = on_rows(time, domain.table)
+        read = domain.at_corners(time) if isinstance(domain, Windows) else [time]
+        times = np.concatenate([on_rows(own, domain.table) for own in read])
     elif isinstance(domain, Region) and all(isinstance(x, Number | Argument) for x in leaves(time)):
         corners = (corner for box in domain.boxes if is_known(box) for corner in box.corners())
         times = np.array([evaluate(time, dict(zip(domain.axes, c, strict=True))) for c in corners])

@@ -27,7 +27,7 @@ def with_parameters(problem: Problem, hyperparameters: Mapping[str, object]) -> 
         value, outputs = hyperparameters.get(key), fits[place].outputs
         setting = outputs[0].loss.kind.setting
         if setting and isinstance(value, int | float) and setting.allows(value):
-            loss = LossClause(outputs[0].loss.name, Number(float(value)))
+            loss = LossClause(outputs[0].loss.name, Number(float(value)), is_estimated=True)
             fits[place] = replace(
                 fits[place], outputs=tuple(replace(o, loss=loss) for o in outputs)
             )

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from shapedsl.model.formulas import Array
+from shapedsl.model.formulas import OPEN_ABOVE, OPEN_BELOW, Array
 
 Link: TypeAlias = Literal["logit", "log"]
 # Which responses a loss cannot take, the rule that they break, and advice.
@@ -49,6 +49,10 @@ class Conic:
     square: ConicRow | None = None
 
 
+class NoConicFormError(Exception):
+    """The signal that only Newton's method can take a loss, which its argument names."""
+
+
 @dataclass(frozen=True)
 class Loss(ABC):
     """A convex function of a row's value and its target."""
@@ -73,10 +77,14 @@ class Loss(ABC):
     # Whether it fixes the size of the noise, and whether weights then count trials or exposure.
     has_unit_dispersion: ClassVar[bool] = False
     is_of_counts: ClassVar[bool] = False
+    # Whether the rows cannot show more noise than it allows for, as counts can.
+    is_never_overdispersed: ClassVar[bool] = False
     # Whether some responses, such as a count of zero, are fitted best by an infinite value.
     may_diverge: ClassVar[bool] = False
     # Whether a model may leave its parameter out, to be found by `likeliest`.
     may_estimate: ClassVar[bool] = False
+    # Whether that parameter is the size of the noise, in the units of the values.
+    has_scale: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, values: Array, targets: Array) -> Array: ...
@@ -86,7 +94,8 @@ class Loss(ABC):
         """The derivative in the value."""
 
     @abstractmethod
-    def conic(self, targets: Array) -> Conic: ...
+    def conic(self, targets: Array) -> Conic:
+        """Raises `NoConicFormError` where cones cannot express it."""
 
     @abstractmethod
     def support(self, values: Array, targets: Array, slopes: Array) -> tuple[Array, Array]:
@@ -108,9 +117,21 @@ class Loss(ABC):
         """
         return None
 
-    def likeliest(self, values: Array, targets: Array, weights: Array) -> float:
-        """The parameter of greatest likelihood at these values. The weights count rows."""
+    def targets_in(self, targets: Array, unit: float) -> Array:
+        """What goes with `in_unit`, for a loss that does not read only the residual."""
+        return targets
+
+    def likeliest(self, values: Array, targets: Array, weights: Array, ridges: float = 0) -> float:
+        """The parameter of greatest likelihood at these values. The weights count rows.
+
+        `ridges` is what those add to the mean loss, which shows how much noise the fit took up.
+        """
         return self.parameter
+
+    def open_sides(self, targets: Array) -> Array:
+        """1 where a value cannot be too high, and −1 where it cannot be too low."""
+        is_certain = (targets == 1) & (self.link == "logit")
+        return np.asarray(1.0 * is_certain - (targets == 0) * bool(self.link))
 
     def misfits(self, responses: Array) -> Misfits | None:
         """The responses outside the loss's range. None where it takes any."""
@@ -401,6 +422,32 @@ class Poisson(Tweedie):
     _power = 1.0
 
 
+class Events(Poisson):
+    """Poisson's loss on the episodes or the cells that stand for a likelihood of another kind."""
+
+    is_never_overdispersed = True
+
+    def aim(self, targets: Array, unit: float) -> Array:
+        """Their counts are too small to say anything one by one."""
+        return np.full(len(targets), np.log(targets.mean() or 1.0))
+
+
+class Hazard(Events):
+    """The likelihood of a log hazard."""
+
+    name = "hazard"
+
+    def misfits(self, responses: Array) -> Misfits:
+        advice = "give the table a column that is 1 for an event, and 0 for a censored time"
+        return (responses != 0) & (responses != 1), "0 or 1", advice
+
+
+class LogDensity(Events):
+    """The likelihood of a density's logarithm."""
+
+    name = "log density"
+
+
 class Gamma(Tweedie):
     """Tweedie's loss for positive amounts."""
 
@@ -462,7 +509,7 @@ class NegativeBinomial(_Likelihood):
             ),
         )
 
-    def likeliest(self, values: Array, targets: Array, weights: Array) -> float:
+    def likeliest(self, values: Array, targets: Array, weights: Array, ridges: float = 0) -> float:
         """Counts that vary no more than Poisson's have no finite best, and get a large θ."""
         from scipy.optimize import brentq
 
@@ -479,6 +526,72 @@ class NegativeBinomial(_Likelihood):
         if score(high) >= 0 or not masses @ counts:
             return most
         return float(np.exp(low if score(low) <= 0 else brentq(score, low, high, xtol=1e-6)))
+
+
+@dataclass(frozen=True)
+class Censored(Smooth):
+    """Half the deviance of a normal response in an interval.
+
+    The value is measured from the interval's middle, and the target is its width.
+    """
+
+    parameter: float = 1.0
+    name, about = "censored", "A normal response that is known only to lie in `[lo, hi]`."
+    setting = Parameter(
+        "sigma", "0.5", "the noise's standard deviation", "positive", lambda s: s > 0
+    )
+    has_unit_dispersion = is_never_overdispersed = may_diverge = may_estimate = has_scale = True
+    # One estimate moves by at most this factor.
+    _REACH = 1e3
+
+    def _terms(self, values: Array, targets: Array) -> tuple[Array, Array, Array]:
+        from shapedsl.model.censoring import censoring  # It needs SciPy.
+
+        return censoring(values, targets, self.parameter)
+
+    def value(self, values: Array, targets: Array) -> Array:
+        return self._terms(values, targets)[0]
+
+    def slope(self, values: Array, targets: Array) -> Array:
+        return self._terms(values, targets)[1] / self.parameter
+
+    def curvature(self, values: Array, targets: Array) -> Array:
+        return self._terms(values, targets)[2] / self.parameter**2
+
+    def log_likelihoods(self, values: Array, targets: Array) -> Array:
+        from shapedsl.model.censoring import best_log_likelihoods
+
+        return best_log_likelihoods(targets, self.parameter) - self.value(values, targets)
+
+    def conic(self, targets: Array) -> Conic:
+        raise NoConicFormError("a response that is an interval")
+
+    def cost(self, misses: Array, targets: Array) -> Array:
+        return (misses / self.parameter) ** 2 / 2
+
+    def aim(self, targets: Array, unit: float) -> Array:
+        return np.zeros(len(targets))
+
+    def in_unit(self, unit: float) -> tuple[float, float, float]:
+        return self.parameter / unit, 1.0, 0.0
+
+    def targets_in(self, targets: Array, unit: float) -> Array:
+        return np.where(targets > 0, targets / unit, targets)
+
+    def open_sides(self, targets: Array) -> Array:
+        return np.asarray(1.0 * (targets == OPEN_ABOVE) - (targets == OPEN_BELOW))
+
+    def likeliest(self, values: Array, targets: Array, weights: Array, ridges: float = 0) -> float:
+        """The ridges count as squares of noise, as they do in the marginal likelihood."""
+        from scipy.optimize import minimize_scalar
+
+        def cost(step: float) -> float:
+            found = Censored(self.parameter * np.exp(step)).log_likelihoods(values, targets)
+            return float(ridges * np.exp(-2 * step) - np.average(found, weights=weights))
+
+        reach = np.log(self._REACH)
+        best = minimize_scalar(cost, bounds=(-reach, reach), options={"xatol": 1e-7})
+        return float(self.parameter * np.exp(best.x))
 
 
 class Density(Smooth):
@@ -550,8 +663,9 @@ def _exp(exponents: Array) -> Array:
     return np.exp(np.minimum(exponents, _LARGEST_EXPONENT))
 
 
-# The losses that a model can name. A density has a statement of its own.
+# The losses that a model can name. A density and a hazard have statements of their own.
 _NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball]
-_NAMED += [Logistic, Poisson, NegativeBinomial, Gamma, Tweedie]
+_NAMED += [Logistic, Poisson, NegativeBinomial, Gamma, Tweedie, Censored]
 LOSSES = {kind.name: kind for kind in _NAMED}
+EVERY_LOSS = LOSSES | {kind.name: kind for kind in (Density, LogDensity, Hazard)}
 SQUARED = Squared()

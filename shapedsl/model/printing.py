@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from shapedsl.model.checked import DEFAULT_TABLE
 from shapedsl.model.formulas import (
     ONE,
+    TESTS,
     ZERO,
     Argument,
     Cell,
     Column,
     Formula,
     Number,
+    Operation,
     Reduction,
     apply,
+    number,
 )
 from shapedsl.model.kernel_words import KERNEL_WORDS
 from shapedsl.model.kernels import (
@@ -62,6 +65,13 @@ def formula_text(formula: Formula) -> str:
     return _text(formula)[0]
 
 
+def where_text(test: Formula) -> str:
+    """What follows an operand to choose its rows. Nothing, for all of them."""
+    if isinstance(test, Operation) and test.name == "mul":
+        return "".join(map(where_text, test.operands))
+    return "" if test == ONE else f" where {formula_text(test)}"
+
+
 def kernel_text(kernel: Kernel, arguments: Sequence[str]) -> str:
     """What follows `kernel` in the declaration of a function with these arguments.
 
@@ -102,10 +112,17 @@ def _text(formula: Formula) -> tuple[str, int]:
     if isinstance(formula, Cell):
         return f"{formula_text(formula.column)}[{formula.row}]", _ATOM
     if isinstance(formula, Reduction):
-        return f"{formula.kind}({formula_text(formula.operand)})", _ATOM
+        return f"{formula.kind}({formula_text(formula.operand)}{where_text(formula.where)})", _ATOM
     if found := indicated(formula):
         column, place = found
         return f"({formula_text(column)} == {value_text(column.levels[place])})", _ATOM
+    if formula.name == "middle":
+        return f"[{', '.join(map(formula_text, formula.operands))}]", _ATOM
+    if formula.name in TESTS:
+        tested, other = formula.operands
+        levels = tested.levels if isinstance(tested, Column) else ()
+        text = value_text(levels[int(number(other))]) if levels else formula_text(other)
+        return f"{formula_text(tested)} {formula.name} {text}", _SUM
     if formula.name == "neg":
         return f"-{_operand(formula.operands[0], _POWER)}", _SIGN
     if formula.name in _INFIX:

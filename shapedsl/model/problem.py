@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Member
-from shapedsl.model.formulas import Array, Column
+from shapedsl.model.formulas import Array, Column, Key
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,21 @@ class Problem:
     def row_count(self, table: str) -> int:
         stream = self.stream(table)
         return stream.count if stream else len(self.row_numbers[table])
+
+
+def units_of(columns: Mapping[Column, Array], table: str, count: int) -> NDArray[np.intp]:
+    """Numbers from 0 for a table's rows. Rows that a `by` ties together share one."""
+    units = np.arange(count)
+    keys = [own for c, own in columns.items() if isinstance(c, Key) and c.table == table]
+    while keys and not np.array_equal(units, units := reduce(_least_in_group, keys, units)):
+        pass
+    return np.unique(units, return_inverse=True)[1] if keys else units
+
+
+def _least_in_group(units: NDArray[np.intp], key: Array) -> NDArray[np.intp]:
+    least = np.full(int(key.max()) + 1, len(units))
+    np.minimum.at(least, groups := key.astype(np.intp), units)
+    return least[groups]
 
 
 def with_rows(problem: Problem, kept: Mapping[str, NDArray[np.intp | np.bool_]]) -> Problem:

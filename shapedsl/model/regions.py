@@ -1,13 +1,25 @@
 """Where a constraint holds, or what a sum or an integral runs over."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.diagnostics import Span
-from shapedsl.model.formulas import Argument, Array, Formula, Values, evaluate, number
+from shapedsl.model.formulas import (
+    ONE,
+    Argument,
+    Array,
+    Formula,
+    Key,
+    Values,
+    evaluate,
+    evaluate_to,
+    number,
+    replaced,
+)
 
 
 @dataclass(frozen=True)
@@ -64,9 +76,48 @@ class Region:
 
 @dataclass(frozen=True)
 class Rows:
-    """The kept rows of one table."""
+    """The kept rows of one table: those `where` a test is 1, or all."""
 
     table: str
+    where: Formula = field(default=ONE, kw_only=True)
+
+    def places(self, columns: Values, count: int) -> NDArray[np.intp]:
+        """Of so many rows with these columns, those that it has."""
+        return np.flatnonzero(evaluate_to((count,), self.where, columns))
+
+    def points(self, columns: Values, count: int) -> tuple[Values, NDArray[np.intp]]:
+        """The values at which it reads, or that mark how far it reads, and the row of each."""
+        if self.where == ONE:
+            return columns, np.arange(count)
+        rows = self.places(columns, count)
+        return {name: own[rows] for name, own in columns.items()}, rows
+
+
+@dataclass(frozen=True)
+class Groups(Rows):
+    """For each row, the rows that share its `key`."""
+
+    key: Key
+
+
+@dataclass(frozen=True)
+class Windows(Rows):
+    """For each row, a box along some axes, whose corners are formulas in its columns."""
+
+    axes: tuple[Argument, ...]
+    box: Box
+
+    def at_corners(self, formula: Formula) -> list[Formula]:
+        corners = product(*zip(self.box.lower, self.box.upper, strict=True))
+        return [replaced(formula, dict(zip(self.axes, own, strict=True))) for own in corners]
+
+    def points(self, columns: Values, count: int) -> tuple[Values, NDArray[np.intp]]:
+        rows = np.tile(np.arange(count), 2 ** len(self.axes))
+        found = {name: own[rows] for name, own in columns.items()}
+        for axis in self.axes:
+            ends = [evaluate_to((count,), own, columns) for own in self.at_corners(axis)]
+            found[axis] = np.concatenate(ends)
+        return found, rows
 
 
 Domain: TypeAlias = Region | Rows

@@ -34,6 +34,7 @@ SHAPE_WORDS = {
     "concave": ShapeEntry(
         "f″ ≤ 0; in several arguments, a negative semidefinite Hessian.", 2, -1, "hessian"
     ),
+    "logconcave": ShapeEntry("The logarithm of a fitted density is concave.", 2, -1, "hessian"),
     "supermodular": ShapeEntry("Each mixed second derivative is ≥ 0.", 2, 1, "pairs"),
     "submodular": ShapeEntry("Each mixed second derivative is ≤ 0.", 2, -1, "pairs"),
     "lipschitz": ShapeEntry("Each partial derivative lies between −bound and bound.", 1, 0),

@@ -16,6 +16,7 @@ from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member, Nonlinear, Variable
 from shapedsl.model.formulas import ONE, Array, Formula, Values, evaluate, varies
 from shapedsl.model.levels import ByLevel
+from shapedsl.model.pooling import pool_of
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Region, Rows
 
@@ -73,14 +74,24 @@ class Shifts:
         return Response(found.moves[rows], found.held), rows
 
     def of(self, form: Form, domain: Domain | None) -> Response:
-        values, count = self._points(domain)
+        return self._at(form, domain, *self._points(domain))
+
+    def _at(self, form: Form, domain: Domain | None, values: Values, count: int) -> Response:
         is_sampled = isinstance(domain, Region) and not domain.is_finite
         entries: list[tuple[Array, NDArray[np.intp], NDArray[np.intp]]] = []
         held: list[Moves] = []
         by_level = ByLevel(values, count)
         for atom, coefficient in form.terms:
             if isinstance(atom, Nonlinear):
-                held += self._all_rows(atom.operands, domain)
+                for found in (self._at(own, domain, values, count) for own in atom.operands):
+                    held += [found.moves, *found.held]
+            elif isinstance(atom, Aggregate) and isinstance(domain, Rows) and atom.is_per_row:
+                pool = pool_of(atom, values, count, self.rows_of(domain.table)[0])
+                found = self._at(atom.body, domain, pool.values, pool.count)
+                pooled, factors = pool.of(found.moves).tocoo(), evaluate(coefficient, values)
+                moves = pooled.data * np.broadcast_to(factors, count)[pooled.row]
+                entries.append((moves, pooled.row, pooled.col))
+                held += found.held
             elif isinstance(atom, Aggregate):
                 held += self._all_rows([atom.body], atom.domain)
             elif is_sampled and varies(coefficient):
@@ -140,7 +151,8 @@ class Shifts:
         if domain is None:
             return {}, 1
         if isinstance(domain, Rows):
-            return self.rows_of(domain.table)
+            values, rows = domain.points(*self.rows_of(domain.table))
+            return values, len(rows)
         points = np.vstack([_corners(*box.corners()) for box in domain.boxes])
         return dict(zip(domain.axes, points.T, strict=True)), len(points)
 

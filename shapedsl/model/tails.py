@@ -42,6 +42,11 @@ def points_read(atom: Evaluation, domain: Domain | None, columns: Values) -> Arr
     if isinstance(domain, Region):
         ends = np.array([end for box in domain.boxes for end in box.corners()])
         columns = dict(zip(domain.axes, ends.T, strict=True))
+    elif domain is not None:
+        table: Values = {
+            c: own for c, own in columns.items() if getattr(c, "table", "") == domain.table
+        }
+        columns = domain.points(table, max(map(len, table.values()), default=1))[0]
     return np.column_stack(np.broadcast_arrays(*(evaluate(x, columns) for x in atom.point)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapedsl.model.checked import CheckedModel, FitStatement
 from shapedsl.model.forms import Evaluation, Member
-from shapedsl.model.formulas import OF_GAPS, Column, Formula, Number, Operation, number
+from shapedsl.model.formulas import OF_ENDS, OF_GAPS, Column, Formula, Number, Operation, number
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
 
 # As a label argument: a level that no fitted row had; and, in a constraint, each level in turn.
@@ -61,6 +61,7 @@ def gapped_columns(model: CheckedModel) -> set[Column]:
             kept = kept.union(*(_needed(x, True) for x in (*_wide_inputs(model, fit), *others)))
         else:
             others += _wide_inputs(model, fit)
+        kept = kept.union(*(_needed(end) for output in fit.outputs for end in output.ends))
         needed = needed.union(*map(_needed, others))
     names = {(column.table, column.name) for column in needed}
     return {column for column in kept if (column.table, column.name) not in names}
@@ -90,6 +91,7 @@ def _wide_inputs(model: CheckedModel, fit: FitStatement) -> Iterator[Formula]:
 
 def _other_formulas(model: CheckedModel, fit: FitStatement) -> Iterator[Formula]:
     names = wide_names(model)
+    yield from (fit.follow_up.entry, fit.follow_up.time) if fit.follow_up else ()
     for output in fit.outputs:
         yield from (output.response, output.weight, output.prediction.constant)
         for atom, coefficient in output.prediction.terms:
@@ -102,6 +104,6 @@ def _needed(formula: Formula, even_if_guarded: bool = False) -> set[Column]:
     """The columns whose gaps leave a formula with no value."""
     if not isinstance(formula, Operation):
         return {formula} if isinstance(formula, Column) else set()
-    if formula.name in OF_GAPS and not even_if_guarded:
+    if formula.name in (*OF_GAPS, *OF_ENDS) and not even_if_guarded:
         return set()
     return set[Column]().union(*(_needed(own, even_if_guarded) for own in formula.operands))

@@ -123,6 +123,8 @@ class _Sample:
         loss, function = self.loss, self.loss.function
         if function.in_unit(1.0) is None:
             return 1.0
+        if function.has_scale:
+            return function.parameter
         sizes = np.abs(loss.values(x) - (loss.targets if function.of_residual else 0))
         total, least = float(loss.weights @ sizes), float(loss.weights @ self.naturals)
         least *= 1e-4 if function.of_residual or total else 1
@@ -282,7 +284,9 @@ def _rewrite_loss(
         loss,
         function=replace(function, parameter=parameter),
         design=transform.rows(loss.design, 1 / unit, share=True),
-        targets=(loss.targets - values) / unit if function.of_residual else loss.targets,
+        targets=(loss.targets - values) / unit
+        if function.of_residual
+        else function.targets_in(loss.targets, unit),
         weights=loss.weights * (factor / scale),
         offsets=None if function.of_residual else values / unit,
     )

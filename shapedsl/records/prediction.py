@@ -8,18 +8,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
+from shapedsl.binding.gaps import incomplete
 from shapedsl.binding.labels import refuse_combinations
+from shapedsl.binding.rows import check_follow_up, check_rows
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
-from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, LossClause
-from shapedsl.model.forms import Evaluation, Form, Member
-from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate
+from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, FollowUp, LossClause
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
+from shapedsl.model.formulas import ONE, Array, Column, Formula, Key, Values, evaluate, leaves
 from shapedsl.model.levels import ByLevel, labelled_columns
 from shapedsl.model.links import unlinked
+from shapedsl.model.pooling import pool_of
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import gapped_columns, shrunk_columns
 from shapedsl.records import codes
 from shapedsl.records.coverage import Coverage, Mask, indexed
 from shapedsl.records.record import Record
+from shapedsl.records.survival import hazards
 from shapedsl.records.terms import terms_of
 from shapedsl.records.trajectories import horizon_of, named_functions
 from shapedsl.records.values import form_values, points_of, stray_times
@@ -30,7 +34,10 @@ _CHUNK_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Target:
-    """One column of a prediction: a form in a table's columns. `gapped` ones may have gaps."""
+    """One column of a prediction: a form in a table's columns. `gapped` ones may have gaps.
+
+    With a `follow_up`, the form is a log hazard, and what is predicted is the survival.
+    """
 
     label: str
     table: str
@@ -38,6 +45,7 @@ class Target:
     loss: LossClause | None = None
     support: Region | None = None
     gapped: Collection[Column] = ()
+    follow_up: FollowUp | None = None
 
     @property
     def formulas(self) -> tuple[Formula, ...]:
@@ -45,7 +53,7 @@ class Target:
 
     @functools.cached_property
     def columns(self) -> tuple[Column, ...]:
-        return columns_in(self.formulas)
+        return columns_in((self.formulas, *self.form.per_row(), self.follow_up))
 
     def holds(self, columns: Values, count: int) -> Mask:
         """The rows that a density's region holds; for any other target, all."""
@@ -53,6 +61,11 @@ class Target:
         if self.support is None or not isinstance(atom, Evaluation):
             return np.ones(count, bool)
         return self.support.holds(points_of(atom, columns, count))
+
+    def predicted(self, record: Record, columns: Values, count: int) -> Array:
+        if self.follow_up is None:
+            return self.responses(form_values(self.form, record, columns, count))
+        return np.exp(-hazards(record, self.form, self.follow_up, columns, count).of_known(ONE))
 
     @np.errstate(over="ignore", invalid="ignore")
     def responses(self, values: Array) -> Array:
@@ -96,8 +109,26 @@ class _Tally:
         )
 
 
-def targets_of(model: CheckedModel) -> list[Target]:
+def targets_of(model: CheckedModel, of_survival: bool = False) -> list[Target]:
     """A model with no fit statement predicts its functions, from columns named as arguments."""
+    if of_survival:
+        if not (fits := [fit for fit in model.fits if fit.follow_up]):
+            message = "the model fits no hazard, so it has no survival"
+            advice = "write, say, `fit hazard(time, status) ~ h(time)`"
+            raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message, None, advice))
+        return [
+            Target(
+                out.label.replace("hazard", "survival", 1),
+                fit.table,
+                out.prediction,
+                out.loss,
+                None,
+                gapped_columns(model),
+                fit.follow_up,
+            )
+            for fit in fits
+            for out in fit.outputs
+        ]
     if model.all_fits:
         gapped = gapped_columns(model)
         return [
@@ -111,10 +142,12 @@ def targets_of(model: CheckedModel) -> list[Target]:
     ]
 
 
-def predict(record: Record, data: object, explains: bool = False) -> Prediction:
+def predict(
+    record: Record, data: object, explains: bool = False, of_survival: bool = False
+) -> Prediction:
     """Beyond the table's own columns and the result, memory does not grow with the rows."""
     record.require_unaltered()
-    targets = targets_of(record.model)
+    targets = targets_of(record.model, of_survival)
     if not targets:
         message = "the model has no fit statement and no function, so there is nothing to predict"
         raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message))
@@ -128,8 +161,9 @@ def predict(record: Record, data: object, explains: bool = False) -> Prediction:
         functools.partial(Coverage, record.model, index=indexed(record.model))
     )
     unpromised, untimely = _Tally(), _Tally()
-    for start in range(0, count, _CHUNK_ROWS):
-        size = min(_CHUNK_ROWS, count - start)
+    is_grouped = any(isinstance(c, Key) for target in targets for c in target.columns)
+    for start in range(0, count, step := max(_CHUNK_ROWS, count * is_grouped)):
+        size = min(step, count - start)
         outside: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
         stray: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
         for place, target in enumerate(targets):
@@ -137,7 +171,7 @@ def predict(record: Record, data: object, explains: bool = False) -> Prediction:
             rows = facts.row_numbers[target.table].astype(int) - 1
             columns: Values = dict(facts.columns.items())
             held = target.holds(columns, len(rows))
-            found = target.responses(form_values(target.form, record, columns, len(rows)))
+            found = target.predicted(record, columns, len(rows))
             values[rows, place] = np.where(held, found, 0.0)
             for name, shares in terms.items():
                 own = form_values(parts[place].get(name, Form()), record, columns, len(rows))
@@ -194,9 +228,7 @@ def _inputs(
 ) -> Facts:
     """Of `size` rows from `start`, those that have every input that the target needs."""
     chunk = {column: numbers[column][start : start + size] for column in target.columns}
-    complete = np.ones(size, dtype=bool)
-    for column in chunk.keys() - target.gapped:
-        complete &= ~np.isnan(chunk[column])
+    complete = ~incomplete(chunk, target.gapped, size)
     facts = Facts(
         columns={column: values[complete] for column, values in chunk.items()},
         row_numbers={target.table: np.flatnonzero(complete).astype(float) + start + 1},
@@ -204,7 +236,12 @@ def _inputs(
     )
     try:
         for role, formula in formulas_of(target.form):
-            facts.on_rows(formula, target.table, None, role)
+            # The survival at a time of zero is 1, though log(time) has no value there.
+            if not (target.follow_up and target.follow_up.time in leaves(formula)):
+                facts.on_rows(formula, target.table, None, role)
+        if target.follow_up:
+            check_follow_up(target.follow_up, facts)
+        check_rows((*target.form.per_row(),) * bool(complete.any()), facts)
     except DataError:
         # The message counts the faulty rows, so it must see them all.
         if size < table.row_count:
@@ -218,6 +255,10 @@ def _outside(
 ) -> Iterator[tuple[str, Mask]]:
     fitted, by_level = record.estimate.functions, ByLevel(columns, count)
     for atom, coefficient in form.terms:
+        if isinstance(atom, Aggregate) and atom.is_per_row:
+            pool = pool_of(atom, columns, count, None)
+            for name, beyond in _outside(record, coverage, atom.body, pool.values, pool.count):
+                yield name, pool.of(beyond.astype(float)) > 0
         # A trajectory's constraints are conditions on a path, not shapes of a prediction.
         if isinstance(atom, Evaluation) and not horizon_of(fitted[atom.member].kernel):
             rows, own = by_level.within(coefficient)

@@ -17,7 +17,16 @@ from shapedsl.model.checked import CheckedModel, Output
 from shapedsl.model.findings import Calendar, Findings
 from shapedsl.model.fitted import Continuation, Estimate
 from shapedsl.model.forms import Form, Member, Variable
-from shapedsl.model.formulas import ONE, Column, Formula, Operation, Reduction, leaves
+from shapedsl.model.formulas import (
+    ONE,
+    Column,
+    Formula,
+    Key,
+    Operation,
+    Reduction,
+    is_of_numbers,
+    leaves,
+)
 from shapedsl.model.levels import Combination, gated, indicator, jointly, rows_with
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.outcome import Outcome
@@ -104,7 +113,7 @@ class Record:
             fact.operand: (least, known.get(replace(fact, kind="max"), least))
             for fact, least in known.items()
             if isinstance(fact, Reduction) and fact.kind == "min"
-            if isinstance(fact.operand, Column)
+            if isinstance(fact.operand, Column) and fact.where == ONE
         }
 
     def calendar_of(self, column: Column | None) -> Calendar:
@@ -166,7 +175,7 @@ def record_solve(
         calendars={
             (column.table, column.name): "times" if (np.nan_to_num(days) % 1).any() else "days"
             for column, days in facts.columns.items()
-            if not column.levels and facts.tables[column.table].holds_dates(column.name)
+            if is_of_numbers(column) and facts.tables[column.table].holds_dates(column.name)
         },
         tables={name: own for name, own in facts.tables.items() if not _is_in_file(own)},
     )
@@ -199,7 +208,9 @@ def fingerprint(facts: Facts, table: str) -> str:
     digest = hashlib.sha256(str(count).encode())
     half = np.uint64(1) << (_DROPPED_BITS - np.uint64(1))
     own = (column for column in facts.columns if column.table == table)
-    for column in sorted(own, key=lambda column: (column.name, len(column.levels))):
+    for column in sorted(
+        own, key=lambda column: (column.name, len(column.levels), isinstance(column, Key))
+    ):
         digest.update(json.dumps([column.name, column.levels]).encode())
         # Adding zero turns -0.0 into 0.0.
         bits = (np.nan_to_num(facts.columns[column], nan=np.inf) + 0.0).view(np.uint64)

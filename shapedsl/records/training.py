@@ -74,7 +74,9 @@ def _matching(record: Record, name: str, table: Table) -> Facts:
     # Only a whole model is ever streamed.
     streamed = replace(record.model, fits=fits, interpolations=(), objectives=(), constraints=())
     read = streamed if saved.startswith(SAMPLED) else Rows(name)
-    facts = gather(read, {name: table}, used, gapped_columns(record.model), is_additive=True)
+    facts = gather(
+        read, {name: table}, used, gapped_columns(record.model), is_additive=True, fits=fits
+    )
     if (found := fingerprint(facts, name)) == saved:
         return facts
     stream, expected = facts.stream(name), record.rows[name].used if name in record.rows else 0

@@ -1,6 +1,7 @@
 """The value of an affine form under a fit, and where it has none."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Vari
 from shapedsl.model.formulas import Array, Values, evaluate, number
 from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.levels import ByLevel, labelled_columns
+from shapedsl.model.pooling import pool_of
 from shapedsl.model.regions import Rows
 from shapedsl.records import codes
 from shapedsl.records.effects import EffectAt, effect_of
@@ -20,8 +22,13 @@ from shapedsl.spaces.fitted import evaluate_continued, space_of
 
 
 @np.errstate(all="ignore")
-def form_values(form: Form, record: Record, values: Values, count: int) -> Array:
-    """The form at `count` points or rows, with NaN where a function has no value."""
+def form_values(
+    form: Form, record: Record, values: Values, count: int, table: Values | None = None
+) -> Array:
+    """The form at `count` points or rows, with NaN where a function has no value.
+
+    Rows that are not all of their `table` find their groups there.
+    """
     result = np.zeros(count) + evaluate(form.constant, values)
     by_level = ByLevel(values, count)
     for atom, coefficient in form.terms:
@@ -31,10 +38,21 @@ def form_values(form: Form, record: Record, values: Values, count: int) -> Array
             factors = evaluate(coefficient, own)
             added = factors * _atom_values(atom, record, own, len(rows))
             result[rows] += np.where(factors != 0, added, 0.0)
+        elif isinstance(atom, Aggregate) and atom.is_per_row:
+            pool = pool_of(atom, values, count, table, partial(grain_of, record))
+            body = form_values(atom.body, record, pool.values, pool.count, table or values)
+            result = result + evaluate(coefficient, values) * pool.of(body)
         else:
             factors = evaluate(coefficient, values)
             result = result + factors * _atom_values(atom, record, values, count)
     return result
+
+
+def grain_of(record: Record, member: Member, axis: int) -> tuple[float, Array]:
+    """The length over which a fitted function varies along an argument, and its kinks."""
+    space, beyond = record.space(member), record.continuation(member)
+    kinks = space.breakpoints[:, axis] if space.is_rough else ()
+    return space.length_scales[axis], np.append(kinks, beyond.kinks(axis) if beyond else ())
 
 
 def points_of(atom: Evaluation, values: Values, count: int) -> Array:
@@ -118,9 +136,10 @@ def _atom_values(atom: Atom, record: Record, values: Values, count: int) -> Arra
             if defined.any():
                 result[defined] = evaluate_continued(expansion, points[defined], order)
             return result
-        case Aggregate("sum" | "mean" as kind, Rows(table), body):
-            rows = len(record.facts.kept_rows(table, None))
-            terms = form_values(body, record, dict(record.facts.columns.items()), rows)
+        case Aggregate("sum" | "mean" as kind, Rows(table) as rows, body):
+            columns: Values = {c: x for c, x in record.facts.columns.items() if c.table == table}
+            chosen, places = rows.points(columns, len(record.facts.kept_rows(table, None)))
+            terms = form_values(body, record, chosen, len(places), columns)
             return float(terms.sum() if kind == "sum" else terms.mean())
     message = "only values, derivatives, variables, and sums and means of them can be evaluated"
     raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message))

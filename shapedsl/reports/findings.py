@@ -103,4 +103,6 @@ def _measures(statistics: Mapping[str, float]) -> str:
         said.append(f"{percent}% of the deviance explained")
         if share < 0.0005:
             said[-1] += ", which is no better than a constant"
+    if "log_likelihood" in statistics:
+        said.append(f"log-likelihood {statistics['log_likelihood']:.2f}")
     return ", ".join([*said, f"{statistics.get('edf', math.nan):.1f} effective degrees of freedom"])

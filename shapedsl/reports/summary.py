@@ -173,7 +173,9 @@ def _data_lines(record: Record) -> list[tuple[str, str]]:
             f"{count.dropped:,} dropped for missing values" if count.dropped else "none dropped"
         )
         heading = "rows" if name == DEFAULT_TABLE else f"rows of {name}"
-        lines.append((heading, f"{count.used:,} used, {dropped}"))
+        keys = (fit.key for fit in record.model.all_fits if fit.table == name and fit.key)
+        grouped = "".join(f", one observation for each {key.name}" for key in dict.fromkeys(keys))
+        lines.append((heading, f"{count.used:,} used, {dropped}{grouped}"))
     return lines
 
 
@@ -329,10 +331,19 @@ def _reading_lines(record: Record) -> list[tuple[str, str]]:
 
 
 def _estimate_lines(record: Record) -> list[tuple[str, str]]:
+    losses = (fit.outputs[0].loss for fit in record.model.fits)
+    names = {
+        own.kind.setting.name: own.name for own in losses if own.is_estimated and own.kind.setting
+    }
     return [
-        (key, "{0} by maximum likelihood; `loss negbin({0})` keeps it".format(number_text(value)))
+        (
+            key,
+            "{0} by maximum likelihood; `loss {1}({0})` keeps it".format(number_text(value), name),
+        )
         for key, value in record.outcome.hyperparameters.items()
-        if isinstance(value, int | float) and key not in record.params
+        if isinstance(value, int | float)
+        and (name := names.get(key.split()[0]))
+        and key not in record.params
     ]
 
 
@@ -362,5 +373,10 @@ def _link_lines(record: Record) -> list[tuple[str, str]]:
             response, subject = output.response, f"the mean of {formula_text(output.response)}"
             if isinstance(response, Column) and response.levels:
                 subject = f"the chance that {response.name} is {value_text(response.levels[-1])}"
+            subject = {"hazard": "the hazard", "log density": "the density"}.get(
+                output.loss.name, subject
+            )
+            if output.loss.name == "hazard" and isinstance(response, Column) and response.levels:
+                subject += f" that {response.name} is {value_text(response.levels[-1])}"
             lines.append(("link", f"the terms add up to the {link} of {subject}"))
     return [*dict.fromkeys(lines)]

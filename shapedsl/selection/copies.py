@@ -21,7 +21,7 @@ def without_copies(problem: Problem) -> Problem:
     for table in problem.row_numbers:
         fits = [fit for fit in problem.model.fits if fit.table == table]
         is_known = any(out.loss.kind.has_unit_dispersion for fit in fits for out in fit.outputs)
-        is_open = fits and not is_known and not problem.stream(table)
+        is_open = fits and not (is_known or problem.stream(table) or any(f.key for f in fits))
         if is_open and (rows := _originals(problem, fits)) is not None:
             kept[table] = rows
     return with_rows(problem, kept)

@@ -60,6 +60,8 @@ class Background:
         free = int(np.sum(~others.penalized & (self.root.pivots > 10 * flat)))
         self.count = sum(observed.count for observed in surrogate.observed) - free
         self.is_dispersed = not all(o.loss.has_unit_dispersion for o in surrogate.observed)
+        is_known = all(o.loss.is_never_overdispersed for o in surrogate.observed)
+        self.most_dispersion = 1.0 if is_known else np.inf
         counts = [o.informative for o in surrogate.observed if o.informative is not None]
         self._informative = sum(counts) - free if counts else None
         # Limits that also read other unknowns are left out: those could give way instead.
@@ -144,6 +146,7 @@ class Background:
             self.least_squares,
             self.is_dispersed,
             self._informative,
+            self.most_dispersion,
         )
 
 
@@ -259,7 +262,8 @@ class Evidence:
     def _score(self, squares: Array) -> tuple[Array, Array]:
         """With the dispersion at its best value. Counts may be overdispersed, but never under."""
         count, squares = max(self.count, 1), np.maximum(squares, self._background.least_squares)
-        dispersions = np.maximum(squares / count, 0.0 if self._background.is_dispersed else 1.0)
+        least = 0.0 if self._background.is_dispersed else 1.0
+        dispersions = np.clip(squares / count, least, self._background.most_dispersion)
         return self.count * np.log(dispersions) + squares / dispersions, dispersions
 
 

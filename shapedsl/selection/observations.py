@@ -7,6 +7,7 @@ import numpy as np
 
 from shapedsl.binding.traversal import columns_in
 from shapedsl.functionals.arrays import distinct_rows
+from shapedsl.functionals.loss_rows import loss_rows
 from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
@@ -14,7 +15,7 @@ from shapedsl.lowering.statement import LossTerm
 from shapedsl.model.checked import CheckedModel, FitStatement, Output
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Array, Number
-from shapedsl.model.losses import Kinked, Loss, Smooth
+from shapedsl.model.losses import Events, Kinked, Loss, Smooth
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Rows
 from shapedsl.model.responses import are_strays
@@ -105,6 +106,9 @@ class Observed:
     def first_guess(self) -> Working:
         """Least squares on values that nearly fit the targets."""
         aims = self.loss.aim(self.targets, self.spread) if self.pilot is None else self.pilot
+        if isinstance(self.loss, Events):  # One rate for all.
+            rates = np.exp(self.offsets - self.offsets.max())
+            aims = np.log(rates * (self.weights @ self.targets or 1.0) / (self.weights @ rates))
         if not isinstance(self.loss, Kinked):
             return self.working(aims)
         middle, reach = self._median(aims), _WILD * self.spread
@@ -175,15 +179,16 @@ def observe(
     """
     model, may_pool = problem.model, all(term.function.is_likelihood for term in terms)
     found, masses, remaining = [], [], iter(terms)
-    for fit in problem.model.fits:
+    for written in problem.model.fits:
+        fit, rows = loss_rows(written, Points.of(problem, Rows(written.table)))
         own = [next(remaining) for _ in fit.outputs]
         inputs = columns_in(tuple(output.prediction.terms for output in fit.outputs))
-        rows = Points.of(problem, Rows(fit.table))
-        if problem.stream(fit.table):
+        # A group or a window has no mean with its neighbours.
+        if problem.stream(fit.table) or any(out.prediction.per_row() for out in fit.outputs):
             table = Binned(rows, np.arange(rows.count))
         else:
             table = binned(rows, [*dict.fromkeys(inputs)])
-        for observed, mass in _outputs(problem, fit, own, table, lowerer):
+        for observed, mass in _outputs(problem, fit, rows, own, table, lowerer):
             observed = _evened(observed) if _is_lone_curve(model) else observed
             found.append(_pooled(observed) if table.is_coarse and may_pool else observed)
             masses.append(mass)
@@ -192,10 +197,14 @@ def observe(
 
 
 def _read(
-    problem: Problem, table: str, output: Output, cells: Points, lowerer: ExpressionLowerer
+    problem: Problem,
+    table: str,
+    rows: Points,
+    output: Output,
+    cells: Points,
+    lowerer: ExpressionLowerer,
 ) -> tuple[Functionals, list[Term], Array, Array, Array]:
     """What each cell reads, the detail that this lacks, and the rows' targets, offsets, weights."""
-    rows = Points.of(problem, Rows(table))
     none = np.broadcast_to(0.0, rows.count)
     if problem.stream(table):
         values, detail, targets, weights = calibrated(problem, table, output, lowerer)
@@ -218,6 +227,7 @@ def _read(
 def _outputs(
     problem: Problem,
     fit: FitStatement,
+    rows: Points,
     terms: list[LossTerm],
     table: Binned,
     lowerer: ExpressionLowerer,
@@ -229,10 +239,14 @@ def _outputs(
     kinds: dict[object, tuple[Indices, Indices]] = {}
     for output, term in zip(fit.outputs, terms, strict=True):
         values, detail, targets, offsets, written = _read(
-            problem, fit.table, output, table.cells, lowerer
+            problem, fit.table, rows, output, table.cells, lowerer
         )
         total = float(written.sum())
-        count = int(np.count_nonzero(written)) * problem.row_count(fit.table) // len(written)
+        count = (
+            int(np.count_nonzero(written))
+            * problem.row_count(fit.table)
+            // len(problem.row_numbers[fit.table])
+        )
         weights = written * (term.weights.sum() / total) if total else np.ones(len(written))
         are_counts = term.function.is_of_counts
         if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
@@ -248,7 +262,7 @@ def _outputs(
         )
         if detail and fit.support is None:
             observed = replace(observed, detail=Functionals(np.zeros(len(values)), tuple(detail)))
-        if term.function.link:
+        if term.function.link and not term.function.is_never_overdispersed:
             observed = _with_counts(observed, written)
         if may_merge and fit.support is not None:
             observed = replace(observed, pilot=_pilot(values, weights, table.index))

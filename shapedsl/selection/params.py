@@ -10,13 +10,14 @@ from typing import TypeAlias
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, ModelError, ShapeError
+from shapedsl.functionals.loss_rows import loss_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.large_tables import row_runs
 from shapedsl.model.checked import CheckedModel, Param
 from shapedsl.model.formulas import Array
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.options import Options
-from shapedsl.model.problem import Problem, RowRun, Stream, with_rows
+from shapedsl.model.problem import Problem, RowRun, Stream, units_of, with_rows
 from shapedsl.model.regions import Rows
 from shapedsl.parallel import Deadline, run_each
 from shapedsl.program.cone_program import Mask
@@ -206,12 +207,15 @@ def fold_loss(
     except ShapeError as error:
         return None if deadline.has_passed else error.diagnostics[0]
     total = 0.0
-    for fit in search.workspace.problem.model.fits:
-        every = Points.of(problem, Rows(fit.table))
-        share = every.count / problem.row_count(fit.table)
-        for rows, output in ((r, o) for r in row_runs(held, fit.table) for o in fit.outputs):
-            loss, _ = output.held_out(predictions(search, output, rows), rows.values)
-            total += share * loss / every.evaluate(output.weight).sum()
+    for written in search.workspace.problem.model.fits:
+        table, is_stream = written.table, held.stream(written.table)
+        whole, every = loss_rows(written, Points.of(problem, Rows(table)))
+        share = len(problem.row_numbers[table]) / problem.row_count(table)
+        for run in row_runs(held, table) if is_stream else [Points.of(held, Rows(table))]:
+            fit, rows = loss_rows(written, run)
+            for output, own in zip(fit.outputs, whole.outputs, strict=True):
+                loss, _ = output.held_out(predictions(search, output, rows), rows.values)
+                total += share * loss / every.evaluate(own.weight).sum()
     return None if deadline.has_passed else float(total)
 
 
@@ -224,7 +228,8 @@ def _part(problem: Problem, tables: set[str], fold: int, is_held: bool) -> Probl
             streams[table] = _FoldRuns(stream.runs, fold, is_held)
             kept[table] = streams[table].has(numbers)
         else:
-            kept[table] = (fold_numbers(len(numbers)) == fold) == is_held
+            units = units_of(problem.columns, table, len(numbers))
+            kept[table] = (fold_numbers(units.max() + 1)[units] == fold) == is_held
     part = with_rows(problem, kept)
     counts = {t: round(problem.row_count(t) * kept[t].mean()) for t in streams}
     return replace(

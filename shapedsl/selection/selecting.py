@@ -8,7 +8,7 @@ from functools import partial
 from shapedsl import solving
 from shapedsl.diagnostics import Diagnostic
 from shapedsl.explain.failures import refuse_partial_identities
-from shapedsl.model.checked import CheckedModel, Function
+from shapedsl.model.checked import CheckedModel, Function, density_name
 from shapedsl.model.formulas import number
 from shapedsl.model.loss_parameters import with_parameters
 from shapedsl.model.options import Options
@@ -94,7 +94,7 @@ def _entry(spec: SpaceSpec, setting: Setting) -> dict[str, object]:
         lines.append(f"function {_heading(spec)} {clauses}")
     if setting.ridge is not None:
         entry["ridge"], chosen = setting.ridge, [*chosen, "ridge"]
-        lines.append(f"minimize {number_text(setting.ridge)} * norm({spec.label})^2")
+        lines.append(f"minimize {number_text(setting.ridge)} * norm({density_name(spec.label)})^2")
     elif entry and (ridges := [number(fit.ridge) for fit in fits if fit.ridge is not None]):
         entry["ridge"] = sum(ridges)
     return entry and entry | {"chosen": chosen} | ({"text": "\n".join(lines)} if lines else {})
@@ -109,11 +109,14 @@ def _heading(spec: SpaceSpec) -> str:
     """The checked model has forgotten the names of a family's indices, so its source gives them."""
     function, indices = spec.function, ""
     if function.members[0].index:
+        name = density_name(function.name)
         declaration = next(
             statement
             for statement in parse(spec.model.source).statements
-            if isinstance(statement, tree.FunctionDecl) and statement.name.name == function.name
+            if isinstance(statement, tree.FunctionDecl) and statement.name.name == name
         )
         text = spec.model.source.text
         indices = f"[{', '.join(text[i.span.start : i.span.end] for i in declaration.indices)}]"
-    return f"{function.name}{indices}({', '.join(map(name_text, function.arguments))})"
+    return (
+        f"{density_name(function.name)}{indices}({', '.join(map(name_text, function.arguments))})"
+    )

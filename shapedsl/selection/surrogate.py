@@ -11,6 +11,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from shapedsl.binding.traversal import tables_parted
 from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
@@ -92,9 +93,9 @@ def surrogate_of(problem: Problem) -> Surrogate:
 
 def few_rows(problem: Problem) -> Problem:
     """Rows from across each table: those at each column's ends, and a sample."""
-    kept = {}
+    kept, chosen = {}, tables_parted(problem.model)
     for table, numbers in problem.row_numbers.items():
-        if len(numbers) <= _FEW_ROWS and not problem.stream(table):
+        if (len(numbers) <= _FEW_ROWS and not problem.stream(table)) or table in chosen:
             continue
         every = Points.of(problem, Rows(table))
         columns = [*every.values.values()]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from shapedsl.model import formulas
-from shapedsl.model.forms import Atom, Evaluation, Form, Nonlinear
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ONE, ZERO, Argument, Column, Formula, Number, apply
-from shapedsl.model.regions import Box
+from shapedsl.model.regions import Box, Groups, Windows
 
 # A sum of up to this many formulas keeps the order in which it is written.
 _SHORT_SUM = 12
@@ -89,8 +89,22 @@ def open_evaluations(forms: Iterable[Form]) -> Iterator[Evaluation]:
     return (atom for form in forms for atom in open_atoms(form) if isinstance(atom, Evaluation))
 
 
+def row_evaluations(forms: Iterable[Form], of_windows: bool = True) -> Iterator[Evaluation]:
+    """Those whose points follow the row: in the open, in a group, or at a window's corners."""
+    for atom in (atom for form in forms for atom in open_atoms(form)):
+        match atom:
+            case Evaluation():
+                yield atom
+            case Aggregate(_, Groups(), body):
+                yield from row_evaluations([body], of_windows)
+            case Aggregate(_, Windows() as windows, body) if of_windows:
+                for own in row_evaluations([body]):
+                    points = zip(*map(windows.at_corners, own.point), strict=True)
+                    yield from (replace(own, point=point) for point in points)
+
+
 def running_leaves(form: Form) -> Iterator[Argument | Column]:
-    """What the form varies with, outside aggregates. A leaf may come more than once."""
+    """What the form varies with. A leaf may come more than once."""
     for atom, coefficient in form.terms:
         yield from running(coefficient)
         if isinstance(atom, Evaluation):
@@ -99,6 +113,12 @@ def running_leaves(form: Form) -> Iterator[Argument | Column]:
         elif isinstance(atom, Nonlinear):
             for operand in atom.operands:
                 yield from running_leaves(operand)
+        elif isinstance(atom, Aggregate) and isinstance(atom.domain, Groups):
+            yield atom.domain.key
+        elif isinstance(atom, Aggregate) and isinstance(windows := atom.domain, Windows):
+            for end in (*windows.box.lower, *windows.box.upper):
+                yield from running(end)
+            yield from (leaf for leaf in running_leaves(atom.body) if leaf not in windows.axes)
     yield from running(form.constant)
 
 
@@ -119,14 +139,14 @@ def substitute(form: Form, change: Callable[[Formula], Formula]) -> Form:
 
 
 def derivative(form: Form, argument: Argument | Column) -> Form | None:
-    """By the product and chain rules. None at a kink, or where unknowns enter nonlinearly."""
+    """By the product and chain rules. None at a kink, or through a nonlinear term or a window."""
     terms: list[tuple[Atom, Formula]] = []
     for atom, coefficient in form.terms:
         slope = differentiate(coefficient, argument)
         if slope is None:
             return None
         terms.append((atom, slope))
-        if isinstance(atom, Nonlinear) and argument in running_leaves(single(atom)):
+        if isinstance(atom, Nonlinear | Aggregate) and argument in running_leaves(single(atom)):
             return None
         if isinstance(atom, Evaluation):
             for axis, coordinate in enumerate(atom.point):

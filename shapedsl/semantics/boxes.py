@@ -13,6 +13,7 @@ from shapedsl.semantics.limits import MAX_ARGUMENTS, MAX_BOXES, MAX_CUTS
 from shapedsl.semantics.report import each, each_joined, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
+from shapedsl.syntax.builder import strict_refusal
 
 _EXAMPLES = "a region looks like `[0, 1]`, `[0, 1] * [0, 2]`, `{0, 1}` or `rows`"
 
@@ -112,7 +113,7 @@ class BoxReader:
                 raise ModelError  # It is checked where something runs over it.
             return [self.data_box(node.span)]
         if node.name == "rows":
-            message = "`rows` cannot be cut, combined with another region, or integrated over"
+            message = "`rows` cannot be combined with another region, or integrated over"
             advice = "write one constraint for each region; `mean` and `sum` run over rows"
             raise error(codes.BAD_REGION, message, node.span, advice)
         if declared is not None:
@@ -138,6 +139,10 @@ class BoxReader:
     def _cuts(self, node: tree.Compare) -> tuple[Formula, ...]:
         if {"<<", ">>"} & set(node.relations):
             raise error(codes.BAD_REGION, "a cut compares by `<=` or `>=`", node.span)
+        if refusal := next(
+            filter(None, (strict_refusal(r, node.span) for r in node.relations)), None
+        ):
+            raise refusal
         outer = self.context
         mentions = replace(outer.mentions, arguments=outer.mentions.arguments | set(self.axes))
         bound = {name: value for name, value in outer.bound.items() if name not in self.axes}

@@ -1,16 +1,13 @@
 """Calls of the built-in functions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal
 
 from shapedsl.diagnostics import ModelError, did_you_mean
 from shapedsl.model import kernels
-from shapedsl.model.forms import Aggregate, Form, Member, Norm
-from shapedsl.model.formulas import ZERO, Argument, Number, Reduction
+from shapedsl.model.forms import Form, Member, Norm
+from shapedsl.model.formulas import ZERO
 from shapedsl.model.horizons import TRAJECTORY
-from shapedsl.model.regions import Rows
-from shapedsl.semantics import algebra, applications, codes, operations, regions, rows, terms
+from shapedsl.semantics import algebra, applications, codes, operations, reductions, terms
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.labels import select
 from shapedsl.semantics.report import counted, each, each_joined, error, listing
@@ -25,7 +22,6 @@ _USAGE = {
 }
 BUILTINS = (*operations.ELEMENTARY, *REDUCTIONS, *_USAGE, "hessian", "linear", "factor")
 KERNEL_BUILTINS = ("dist", "dot")
-_Reducer = Literal["sum", "mean", "min", "max"]
 
 
 def call_builtin(name: str, node: tree.Call, context: Context) -> Form:
@@ -46,12 +42,12 @@ def call_builtin(name: str, node: tree.Call, context: Context) -> Form:
         case "min" | "max" if count > 1:
             return operations.extreme(name, context.forms(node.operands), context, node.span)
         case "sum" | "mean" | "min" | "max":
-            return _reduction(name, node, context)
+            return reductions.reduction(name, node, context)
         case "norm":
             members = each_joined(lambda operand: _members(operand, context), node.operands)
             return context.atom(Norm(tuple(dict.fromkeys(members))), node.span)
         case "integral":
-            return _integral(node, context)
+            return reductions.integral(node, context)
         case "diff":
             return _diff(node, context)
         case "laplacian":
@@ -73,29 +69,6 @@ def argument_named(node: tree.Expr, arguments: Sequence[str], owner: str) -> str
     advice = did_you_mean(name, arguments)
     advice = advice or (f"choose {listing(arguments, 'or')}" if arguments else None)
     raise error(codes.UNKNOWN_NAME, f"`{name}` is not an argument of `{owner}`", node.span, advice)
-
-
-def _reduction(kind: _Reducer, node: tree.Call, context: Context) -> Form:
-    (operand,) = node.operands
-    mentions = context.scope.mentions([operand], context.bound.keys())
-    if mentions.indices:
-        each_one = context.for_each(mentions.indices, node.span, lambda inner: inner.form(operand))
-        if kind in ("min", "max"):
-            return operations.extreme(kind, each_one, context, node.span)
-        total = algebra.add(each_one)
-        return total if kind == "sum" else algebra.scale(total, Number(1 / len(each_one)))
-    inside = context.enclosed(over_rows=True)
-    body = inside.form(operand)
-    source = rows.source_of([body], inside, node.span, mentions.written)
-    if source is None:
-        message = (
-            f"`{operand.text}` has no index and no column, so `{kind}` has nothing to run over"
-        )
-        raise error(codes.WRONG_OPERANDS, message, node.span)
-    body = source.form(body)
-    if not body.terms:
-        return algebra.plain(Reduction(kind, source.table, body.constant))
-    return context.atom(Aggregate(kind, Rows(source.table), body), node.span)
 
 
 def _members(node: tree.Expr, context: Context) -> list[Member]:
@@ -120,27 +93,6 @@ def _members(node: tree.Expr, context: Context) -> list[Member]:
     return context.for_each(
         free, node.span, lambda inner: Member(name, tuple(inner.indices[i] for i in indices))
     )
-
-
-def _integral(node: tree.Call, context: Context) -> Form:
-    operand, written = node.operands[0], node.operands[1] if len(node.operands) > 1 else None
-    inside = context.enclosed(over_rows=False)
-    body = inside.form(operand)
-    if not body.terms or not inside.running:
-        message = f"`{operand.text}` has no unknown function in it that runs over the region"
-        raise error(codes.NO_UNKNOWN, message, node.span)
-    if {*algebra.running_leaves(body)} - {*map(Argument, inside.running)}:
-        message = "this integral depends on a point or a row outside it"
-        raise error(codes.MISPLACED, message, node.span)
-    # The region's bounds are read outside the integral, where a let's parameters keep their values.
-    own = context.scope.mentions([operand], context.bound.keys())
-    mentions = replace(own, arguments=context.mentions.arguments)
-    outside = replace(context, running=inside.running, mentions=mentions)
-    region = regions.region_over(written, [body], outside, node.span)
-    if region.is_finite:
-        message = "an integral over single points is zero"
-        raise error(codes.BAD_REGION, message, (written or node).span, "add the values up instead")
-    return context.atom(Aggregate("integral", region, body), node.span)
 
 
 def _diff(node: tree.Call, context: Context) -> Form:

@@ -21,6 +21,7 @@ from shapedsl.semantics import (
     gaps,
     implied,
     interpolation,
+    logarithms,
     matrices,
     misreadings,
     objectives,
@@ -198,6 +199,7 @@ class _Checker:
             if not isinstance(node, tree.ConstraintStmt | tree.BrokenStmt):
                 message = "only constraints can be checked against a model"
                 scope.complain(codes.ONLY_CONSTRAINTS, message, node.span, advice)
+        statements = logarithms.written_out(statements, scope, is_imposed=False)
         found = self._constraints([s for s in statements if isinstance(s, tree.ConstraintStmt)])
         scope.report.raise_errors()
         if not found:
@@ -241,7 +243,9 @@ class _Checker:
     def _declare(self) -> tuple[list[tree.FitStmt], list[tree.FunctionDecl]]:
         scope = self.scope
         declarations.declare_tables(self.statements, scope)
-        statements = self.statements = shorthands.written_out(self.statements, scope)
+        scope.logged = logarithms.densities(self.statements)
+        statements = shorthands.written_out(self.statements, scope)
+        statements = self.statements = logarithms.written_out(statements, scope)
         wide.survey(statements, scope)
         declarations.declare_names(statements, scope)
         trajectories.declare_outputs(statements, scope)
@@ -253,7 +257,9 @@ class _Checker:
         if implied.is_implied(statements):
             with scope.report.catching():
                 fits = [implied.implied_fit(statements, self._source, scope)]
-        return fits, declarations.declare_by_use(fits, scope)
+        by_use = declarations.declare_by_use(fits, scope)
+        logarithms.declare_densities(scope)
+        return fits, by_use
 
     def _constants(self, overrides: Mapping[str, float]) -> tuple[Param, ...]:
         scope = self.scope

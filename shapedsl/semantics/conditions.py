@@ -13,7 +13,7 @@ from shapedsl.model.links import MEANS, LinkedBound
 from shapedsl.model.losses import Link
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, applications, codes, matrices, predicted
+from shapedsl.semantics import algebra, applications, codes, logarithms, matrices, predicted
 from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.report import each, each_joined, error, listing
@@ -254,9 +254,11 @@ def _noncrossing(
 
 def _derivative_text(subject: tree.Expr, names: Sequence[str], arity: int, context: Context) -> str:
     text = _restated(subject, context)
+    base = subject.base if isinstance(subject, tree.Subscript) else subject
     if not names:
         return text
-    base = subject.base if isinstance(subject, tree.Subscript) else subject
+    if logarithms.is_logged(subject):
+        return f"diff(log({text}), {', '.join(map(name_text, names))})"
     if arity == 1 and isinstance(base, tree.Name) and base.name in context.scope.declarations:
         return f"d{len(names) if len(names) > 1 else ''}{text}"
     return f"diff({text}, {', '.join(map(name_text, names))})"

@@ -15,7 +15,17 @@ from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import is_complete, is_spline
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, codes, gaps, matrices, predicted, regions, rows, wide
+from shapedsl.semantics import (
+    algebra,
+    codes,
+    gaps,
+    matrices,
+    predicted,
+    reductions,
+    regions,
+    rows,
+    wide,
+)
 from shapedsl.semantics.conditions import claims
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.convexity import CONCAVE, check_curvature, first_nonlinear
@@ -141,8 +151,10 @@ def _with_domains(parts: list[Part], node: tree.ConstraintStmt, context: Context
     """Each part over the rows, or over as much of the region as it varies with."""
     forms = [form for part in parts for form in part.forms]
     if context.over_rows:
-        if source := rows.source_of(forms, context, node.body):
-            return [_on_rows(part, source, context.scope) for part in parts]
+        where = reductions.chosen(regions.row_tests(node.region, context.scope) or [], context)
+        if source := rows.source_of([*forms, algebra.plain(where)], context, node.body):
+            chosen = Rows(source.table, where=source.formula(where))
+            return [_on_rows(part, source, chosen, context.scope) for part in parts]
     elif context.running and (node.region or any(map(algebra.varies, forms))):
         on_columns = PREDICTED in context.mentions.written
         region = regions.region_over(node.region, forms, context, node.body, any_points=on_columns)
@@ -175,7 +187,7 @@ def _softenable(part: Part) -> list[Part]:
     ]
 
 
-def _on_rows(part: Part, source: rows.RowSource, scope: Scope) -> Part:
+def _on_rows(part: Part, source: rows.RowSource, chosen: Rows, scope: Scope) -> Part:
     places = scope.atom_spans
     # Atoms keep their places, for messages.
     for atom in (a for form in (*part.entries, part.form) for a, _ in form.terms if a in places):
@@ -183,7 +195,7 @@ def _on_rows(part: Part, source: rows.RowSource, scope: Scope) -> Part:
             places.setdefault(changed, places[atom])
     if bound := part.linked_bound:
         part = replace(part, linked_bound=replace(bound, value=source.formula(bound.value)))
-    domain = Rows(source.table) if any(map(algebra.varies, part.forms)) else None
+    domain = chosen if any(map(algebra.varies, part.forms)) else None
     entries = tuple(map(source.form, part.entries))
     return replace(part, form=source.form(part.form), entries=entries, domain=domain)
 

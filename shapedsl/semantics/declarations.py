@@ -167,7 +167,7 @@ def applied_names(nodes: Sequence[tree.Expr]) -> list[str]:
 def _outer_calls(node: tree.SyntaxNode, scope: Scope) -> Iterator[tuple[tree.Name, tree.Call]]:
     """Calls of undeclared names, except inside a function's arguments, where none can stand."""
     if not isinstance(node, tree.Call) or not isinstance(node.callee, tree.Name):
-        if isinstance(node, tree.SumExpr | tree.ProductExpr | tree.Power):
+        if isinstance(node, tree.SumExpr | tree.ProductExpr | tree.Power | tree.Where | tree.By):
             for child in node.children():
                 yield from _outer_calls(child, scope)
         return

@@ -61,6 +61,11 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
             return applications.at_own_arguments(node, context)
         case tree.Brackets(items=(tree.Brackets(), *_)):
             raise matrix_out_of_place(node)
+        case tree.Where() | tree.By():
+            word = "by" if isinstance(node, tree.By) else "where"
+            message = f"`{word}` ends the operand of a `sum` or a `mean`, and this is none"
+            advice = f"write, say, `mean({node.text})`"
+            raise error(codes.MISPLACED, message, node.span, advice)
         case tree.Star():
             raise ModelError  # It has had its error.
         case tree.Text():

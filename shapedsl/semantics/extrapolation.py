@@ -20,7 +20,7 @@ from shapedsl.model.checked import (
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
 from shapedsl.model.formulas import Argument, Formula, Number, number, substitute, varies
 from shapedsl.model.horizons import TRAJECTORY
-from shapedsl.model.regions import Box, Domain, Region, Rows
+from shapedsl.model.regions import Box, Domain, Region, Rows, Windows
 from shapedsl.semantics import algebra, codes, regions, rows
 from shapedsl.semantics.boxes import BoxReader
 from shapedsl.semantics.context import Context
@@ -198,6 +198,8 @@ def _spans(point: Formula, domain: Domain | None) -> Iterator[algebra.Ends]:
     """Intervals whose hull is that of the point's values."""
     if domain is None or not varies(point):
         yield point, point
+    elif isinstance(domain, Windows):
+        yield rows.range_of((domain.table, own) for own in domain.at_corners(point))
     elif isinstance(domain, Rows):
         yield rows.range_of([(domain.table, point)])
     else:

@@ -96,7 +96,7 @@ def _parts(piece: _Piece) -> tuple[_Piece, ...]:
         case Operation() | Nonlinear():
             return piece.operands
         case Reduction():
-            return (piece.operand,)
+            return piece.operand, piece.where
         case Evaluation():
             return piece.point
         case Aggregate():

@@ -5,14 +5,33 @@ from dataclasses import replace
 
 from shapedsl.diagnostics import did_you_mean
 from shapedsl.model import formulas
-from shapedsl.model.checked import Constraint, FitStatement, LossClause, Objective, Output, Part
-from shapedsl.model.forms import Aggregate, Evaluation, Form, IndexValue
+from shapedsl.model.checked import (
+    Constraint,
+    FitStatement,
+    LossClause,
+    Objective,
+    Output,
+    Part,
+    always_met,
+    density_name,
+)
+from shapedsl.model.forms import Aggregate, Evaluation, Form, IndexValue, Nonlinear, keys_of
 from shapedsl.model.formulas import ONE, Argument, Formula, Number, varies
 from shapedsl.model.levels import indicated
-from shapedsl.model.losses import LOSSES, Density, Squared
+from shapedsl.model.losses import LOSSES
 from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Box, Region
-from shapedsl.semantics import algebra, codes, gaps, labels, regions, rows, terms
+from shapedsl.semantics import (
+    algebra,
+    codes,
+    gaps,
+    labels,
+    logarithms,
+    regions,
+    responses,
+    rows,
+    terms,
+)
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
 from shapedsl.semantics.functions import check_smoothness
@@ -32,6 +51,7 @@ _OTHER_SPELLINGS = {
 
 def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     parts = (node.response, node.prediction, node.loss, node.weight)
+    times, status = responses.parted(node, context.scope)
     context = replace(context.about([*parts, node.ridge]), over_rows=True, in_fit=True)
     indices = context.scope.mentions(parts).indices
     report, ridge = Report(), None
@@ -40,9 +60,12 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     with report.catching():
         gaps.keeps_missing(node)
     with report.catching():
-        written = dict(context.for_each(indices, node.span, lambda inner: _output(node, inner)))
+        written = dict(
+            context.for_each(indices, node.span, lambda inner: _output(node, status, inner))
+        )
         outputs = [*written.values()]
         read = [algebra.plain(f) for output in outputs for f in (output.response, output.weight)]
+        read += [algebra.plain(context.formula(own, "a time")) for own in times]
         source = rows.source_of([*read, *(o.prediction for o in outputs)], context, node.span)
     for name, span in context.running.items():
         with report.catching():
@@ -56,21 +79,28 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     outputs = []
     for output, label in zip(written.values(), _labels(written), strict=True):
         response, weight = source.formula(output.response), source.formula(output.weight)
-        if output.loss.link == "logit":
+        if output.loss.link == "logit" or times:
             response = labels.binary_response(response, output.loss.name, node, context.scope)
         outputs.append(Output(label, response, source.form(output.prediction), output.loss, weight))
+    if len(keys := sorted({key.name for own in outputs for key in keys_of(own.prediction)})) > 1:
+        message = f"a fit has one observation for each group, and this groups by {listing(keys)}"
+        advice = "group every sum by the same column"
+        raise error(codes.MISPLACED, message, node.prediction.span, advice)
     _record_supplies(outputs, source, context)
     terms.note_columns(outputs, context.scope)
     region = _support(node, outputs, context) if node.support else None
     context.scope.fitted.append(Fitted(node, indices, dict(zip(written, outputs, strict=True))))
-    return FitStatement(source.table, tuple(outputs), ridge, node.span, region)
+    follow_up = responses.follow_up(times, outputs, source, context) if times else None
+    return FitStatement(source.table, tuple(outputs), ridge, node.span, region, follow_up=follow_up)
 
 
 def extents(fits: Sequence[FitStatement]) -> dict[str, Box]:
     """For each function, the box spanned by the points at which the fits apply it."""
     supplies: dict[str, list[list[Supply]]] = {}
     for fit in fits:
-        for atom in algebra.open_evaluations(output.prediction for output in fit.outputs):
+        atoms = [*algebra.row_evaluations(output.prediction for output in fit.outputs)]
+        atoms += [responses.at_start(atom, fit.follow_up) for atom in atoms if fit.follow_up]
+        for atom in atoms:
             point = [(fit.table, coordinate) for coordinate in atom.point]
             supplies.setdefault(atom.member.function, []).append(point)
     sides = {
@@ -102,33 +132,22 @@ def objective(node: tree.ObjectiveStmt, context: Context) -> Objective:
     return Objective(algebra.negate(form) if node.maximize else form, node.maximize, node.span)
 
 
-def _output(node: tree.FitStmt, context: Context) -> tuple[_Index, Output]:
-    report, loss = Report(), LossClause((Density if node.support else Squared).name)
+def _output(node: tree.FitStmt, written: tree.Expr, context: Context) -> tuple[_Index, Output]:
+    report, loss = Report(), LossClause(responses.own_loss(node, written))
     weight: Formula = ONE
     with report.catching():
-        response = _response(node.response, context)
+        response = responses.response(written, context)
     with report.catching():
         prediction = _prediction(node.prediction, context)
     with report.catching():
-        loss = _loss(node.loss, context) if node.loss else loss
+        loss = responses.suited(_loss(node.loss, context), loss, node.loss) if node.loss else loss
     with report.catching():
         weight = _weight(node.weight, context) if node.weight else weight
     report.raise_errors()
-    label = node.response.text
+    label = node.response.text if written is node.response else responses.HAZARD
     if isinstance(node.response, tree.ColumnName) and node.response.table is None:
         label = node.response.name
     return tuple(context.indices.values()), Output(label, response, prediction, loss, weight)
-
-
-def _response(node: tree.Expr, context: Context) -> Formula:
-    form = context.form(node)
-    if form.terms:
-        message = "the left side of a fit is data, so it cannot hold a function or a variable"
-        advice = (
-            "the response goes left of `~`; backticks give a column that shares a declared name"
-        )
-        raise error(codes.NOT_CONSTANT, message, node.span, advice)
-    return form.constant
 
 
 def _prediction(node: tree.Expr, context: Context) -> Form:
@@ -170,7 +189,7 @@ def _record_supplies(outputs: Sequence[Output], source: rows.RowSource, context:
     scope = context.scope
     applied = [
         (atom.member.function, atom.point)
-        for atom in algebra.open_evaluations(output.prediction for output in outputs)
+        for atom in algebra.row_evaluations((own.prediction for own in outputs), of_windows=False)
     ]
     applied += [
         (name, tuple(source.formula(value.constant) for value in values))
@@ -212,8 +231,8 @@ def density_as_fit(node: tree.DensityStmt, scope: Scope) -> tree.FitStmt:
         message = "a density has no value where an input is missing, so it drops such rows"
         scope.complain(codes.MISPLACED, message, clauses["missing"].span)
     weight, ridge = (clauses[k].value if k in clauses else None for k in ("weight", "ridge"))
-    zero = tree.Numeral(node.function.span, 0.0)
-    return tree.FitStmt(node.span, zero, node.function, None, weight, ridge, node.region)
+    count = tree.Numeral(node.function.span, float(logarithms.is_logged(node.function)))
+    return tree.FitStmt(node.span, count, node.function, None, weight, ridge, node.region)
 
 
 def _support(node: tree.FitStmt, outputs: Sequence[Output], context: Context) -> Region:
@@ -234,16 +253,20 @@ def _support(node: tree.FitStmt, outputs: Sequence[Output], context: Context) ->
     if scope.supports.setdefault(name, written) != written:
         message = f"`{name}` is already a density on `{scope.supports[name].text}`"
         raise error(codes.BAD_REGION, message, written.span)
-    signs = [Part(form, ">=", region, f"{member} >= 0") for member, form in forms.items()]
-    masses = []
+    shown, signs, masses = density_name(name), [], []
     for member, form in forms.items():
+        own = replace(member, function=shown)
+        if shown == name:
+            signs.append(Part(form, ">=", region, f"{own} >= 0"))
+        else:
+            form = algebra.single(Nonlinear("exp", (form,)))
         excess = Form(((Aggregate("integral", region, form), ONE),), Number(-1.0))
-        masses.append(Part(excess, "==", None, f"integral({member}) == 1"))
+        masses.append(Part(excess, "==", None, f"integral({own}) == 1"))
     for label, parts, text in (
-        ("nonnegative", signs, f"{name} >= 0 on {written.text}"),
-        ("integral", masses, f"integral({name}, {written.text}) == 1"),
+        ("nonnegative", signs or [always_met(f"{shown} >= 0")], f"{shown} >= 0 on {written.text}"),
+        ("integral", masses, f"integral({shown}, {written.text}) == 1"),
     ):
-        constraint = Constraint(f"{name}_{label}", tuple(parts), text=text, span=node.span)
+        constraint = Constraint(f"{shown}_{label}", tuple(parts), text=text, span=node.span)
         scope.implied_constraints.append(constraint)
     return region
 

@@ -104,6 +104,11 @@ def at(values: Sequence[Formula], context: Context, span: Span) -> Form:
     if index not in fitted.outputs and not is_open:
         raise OutOfRange(Diagnostic(codes.BAD_INDEX, "the fit has no such member", span))
     side = fitted.sides.get(index, next(iter(fitted.sides.values())))
+    is_own = context.over_rows and [*values] == [*map(Argument, scope.inputs)]
+    if not is_own and any(output.prediction.per_row() for output in fitted.outputs.values()):
+        message = "this fit adds up each group or interval, so `predicted` has values only in rows"
+        advice = "end the constraint with `on rows`, or put it on the function"
+        raise error(codes.BAD_PREDICTED, message, span, advice)
     labelled = {} if context.over_rows else side.labelled
     levels = {name: labels.cases(own, context, span)[0][0] for name, own in labelled.items()}
     inputs = dict(zip(scope.inputs, values, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model import formulas
-from shapedsl.model.forms import Aggregate, Form, IndexValue
+from shapedsl.model.forms import Aggregate, Form, IndexValue, Nonlinear
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ZERO, Argument, Cell, Column, Formula, Number, Reduction
 from shapedsl.model.printing import formula_text, value_text
@@ -154,6 +154,11 @@ class Asker:
 
         form = replace(context, evaluator=evaluate).form(node)
         link = scope.fitted[0].link if head.is_word(PREDICTED) else None
+        match form:
+            case Form(((Nonlinear("exp", (log,)), Number(1.0)),), Number(0.0)) if head.is_word(
+                *scope.logged
+            ):
+                form, link = log, "log"
         if not link and not is_arithmetic:
             self._refuse_link(node, parts)
         self._require_fitted_columns(form, node.span)

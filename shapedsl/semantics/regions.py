@@ -9,7 +9,16 @@ from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model import cuts
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument
-from shapedsl.model.formulas import Argument, Column, Formula, Number, apply, leaves, varies
+from shapedsl.model.formulas import (
+    Argument,
+    Column,
+    Formula,
+    Number,
+    apply,
+    leaves,
+    substitute,
+    varies,
+)
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Box, Region
@@ -22,17 +31,26 @@ from shapedsl.semantics.scope import PREDICTED, Scope, Supply
 from shapedsl.syntax import tree
 
 _MAX_PIECES_COMPARED = 20
+_SOME = Number(0.5)
 
 
 def is_rows(node: tree.Expr | None, scope: Scope) -> bool:
     """Whether the region, or a constraint's lack of one, comes down to `rows`."""
+    return row_tests(node, scope) is not None
+
+
+def row_tests(node: tree.Expr | None, scope: Scope) -> list[tree.Compare] | None:
+    """What follows `where` in such a region. None for any other."""
+    if isinstance(node, tree.Where):
+        tests = row_tests(node.region, scope)
+        return None if tests is None else [*tests, node.cut]
     name = "K" if node is None else node.name if isinstance(node, tree.Name) else ""
-    while isinstance(declared := scope.declarations.get(name), tree.SetDecl):
-        if name in scope.failed:
-            raise ModelError
-        scope.used.add(name)
-        name = declared.region.name if isinstance(declared.region, tree.Name) else ""
-    return name == "rows"
+    if not isinstance(declared := scope.declarations.get(name), tree.SetDecl):
+        return [] if name == "rows" else None
+    if name in scope.failed:
+        raise ModelError
+    scope.used.add(name)
+    return row_tests(declared.region, scope)
 
 
 def region_over(
@@ -82,7 +100,7 @@ def region_over(
     region = Region(arguments, pieces, written.span)
     if not (region.is_finite or any_points or context.scope.any_points):
         for atom in algebra.open_evaluations(forms):
-            _check_point(atom, context.scope.atom_spans.get(atom, span))
+            check_point(atom, context.scope.atom_spans.get(atom, span))
     _warn_of_axis_order(region, forms, context.scope, written.span)
     return region
 
@@ -107,7 +125,6 @@ def _density_region(node: tree.Expr, forms: Sequence[Form], context: Context) ->
 
 
 def check_alone(node: tree.Expr, context: Context) -> None:
-    """Raise what is wrong with a region, whatever runs over it."""
     """Raise what is wrong with a region, whatever runs over it."""
     scope = context.scope
     axes = dict.fromkeys(axis for name in scope.declarations for axis in scope.arguments_of(name))
@@ -236,8 +253,10 @@ def _supplied_range(axis: str, context: Context) -> list[Ends]:
     return [rows.range_of([(column.table, column)])] if column else []
 
 
-def _check_point(atom: Evaluation, span: Span) -> None:
-    lines = [affine_in_one_argument(c) for c in atom.point if varies(c)]
+def check_point(atom: Evaluation, span: Span) -> None:
+    """Within a row's window, its columns count as constants."""
+    point = (substitute(c, lambda x: _SOME if isinstance(x, Column) else x) for c in atom.point)
+    lines = [affine_in_one_argument(c) for c in point if varies(c)]
     if None in lines or len({line[0] for line in lines if line}) < len(lines):
         applied = f"{atom.member}({', '.join(map(formula_text, atom.point))})"
         applied = span.text if atom.member.function == TRAJECTORY else applied

@@ -152,7 +152,8 @@ class Scope:
     `label_slots` has each function's arguments that are labels, `starred` the arguments of those
     applied to `*`, and `shrunk` the functions that stand for `random(…)`. `label_names` are
     the arguments that run over labels in the statement at hand. `shaped` has the names that shape
-    words are about, and `gapped` the columns that a coefficient's term may lack.
+    words are about, and `gapped` the columns that a coefficient's term may lack. The `logged`
+    densities are fitted by their logarithms.
     """
 
     schema: Schema
@@ -190,6 +191,7 @@ class Scope:
     starred: dict[str, tuple[tree.Name, ...]] = field(default_factory=dict)
     shrunk: set[str] = field(default_factory=set)
     shaped: set[str] = field(default_factory=set)
+    logged: set[str] = field(default_factory=set)
     keeps_missing: bool = False
     gapped: dict[Atom, tuple[str, ...]] = field(default_factory=dict)
     term_columns: dict[str, Column] = field(default_factory=dict)
@@ -350,7 +352,9 @@ class Scope:
             elif isinstance(node, tree.Prime):
                 pending.append((node.operand, is_reduced, is_selected))
             else:
-                is_reduced |= self.calls_builtin(node, *REDUCTIONS) and len(node.operands) == 1
+                if self.calls_builtin(node, *REDUCTIONS) and len(node.operands) == 1:
+                    # One that chooses or groups its rows runs over no index.
+                    is_reduced |= not isinstance(node.operands[0], tree.Where | tree.By)
                 children = [*node.children()]
                 if isinstance(node, tree.Clause | tree.ShapeWord):
                     children = children[1:]

@@ -43,7 +43,7 @@ def written_out(statements: Sequence[tree.Stmt], scope: Scope) -> tuple[tree.Stm
     def shrunk(node: tree.SyntaxNode) -> tree.SyntaxNode:
         return _with_random(node, declared, scope)
 
-    found = [_changed(node, shrunk) for node in found]
+    found = [changed(node, shrunk) for node in found]
     scope.shrunk.update(declared)
     return (*found, *declared.values())
 
@@ -70,17 +70,17 @@ def _has_star(node: tree.SyntaxNode) -> bool:
     return any(isinstance(inner, tree.Star) for inner in node.walk())
 
 
-def _changed(node: _Node, change: Callable[[tree.SyntaxNode], tree.SyntaxNode]) -> _Node:
+def changed(node: _Node, change: Callable[[tree.SyntaxNode], tree.SyntaxNode]) -> _Node:
     """With `change` applied to each node from the top down."""
 
     def visit(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(visit, value))
-        return _changed(value, change) if isinstance(value, tree.SyntaxNode) else value
+        return changed(value, change) if isinstance(value, tree.SyntaxNode) else value
 
     new: Any = change(node)
-    changed: _Node = replace(new, **{f.name: visit(getattr(new, f.name)) for f in fields(new)})
-    return changed
+    found: _Node = replace(new, **{f.name: visit(getattr(new, f.name)) for f in fields(new)})
+    return found
 
 
 def _without_stars(
@@ -100,7 +100,7 @@ def _without_stars(
         scope.starred[head.text] = tuple(map(_parameter, operands))
         return replace(node, operands=operands)
 
-    return replace(fit, prediction=_changed(fit.prediction, filled))
+    return replace(fit, prediction=changed(fit.prediction, filled))
 
 
 def _parameter(operand: tree.Expr) -> tree.Name:

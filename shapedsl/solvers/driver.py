@@ -1,18 +1,27 @@
 """One solve: condition the program, call the back end, and recheck what it returns."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import NoConicFormError
 from shapedsl.program.conditioning import condition
 from shapedsl.program.cone_program import Answer, ConeProgram
 from shapedsl.program.mending import mended
 from shapedsl.program.standard_form import standard_form, target_slopes
 from shapedsl.solvers import dense
 from shapedsl.solvers.branching import branch_and_bound, confined
-from shapedsl.solvers.catalogue import BRANCHING, FALLBACK, integer_solver, resolve_solver, unsuited
+from shapedsl.solvers.catalogue import (
+    BRANCHING,
+    FALLBACK,
+    integer_solver,
+    needs_dense,
+    resolve_solver,
+    unsuited,
+)
 
 # In conditioned units, where rows and the objective are of size one.
 _WORST_SHORTFALL = 1e-5
@@ -66,6 +75,12 @@ class Solver:
         """Solve with the backoff, or without it where the rows leave no room for one."""
         if self.out_of_time:
             return Answer("time_limit")
+        try:
+            return self._solve(program, guess, backoff)
+        except NoConicFormError as error:
+            raise needs_dense(str(error), self._asked) from None
+
+    def _solve(self, program: ConeProgram, guess: Array | None, backoff: float) -> Answer:
         if program.integers:
             return self._solve_with_integers(program, guess, backoff)
         if projected := self.project(program, backoff):
@@ -74,8 +89,10 @@ class Solver:
         passes_on = (self._asked, self._latest, answer.status) == ("auto", "dense", "failed")
         if not passes_on or sum(p.features.size for p in program.panels) > _MOST_GENERAL_ENTRIES:
             return answer
-        self._fall_back(f"the dense solver failed on a program: {answer.detail}")
-        return self._solve_with(FALLBACK, program, guess, backoff)
+        with suppress(NoConicFormError):
+            answer, failed = self._solve_with(FALLBACK, program, guess, backoff), answer
+            self._fall_back(f"the dense solver failed on a program: {failed.detail}")
+        return answer
 
     def project(self, program: ConeProgram, backoff: float) -> Answer | None:
         """The solution if one projection finds it, which costs little even where it does not."""

@@ -26,7 +26,7 @@ from shapedsl.refine.workspace import Workspace
 from shapedsl.solving.searching import bare_trend, overflow_refused
 from shapedsl.spaces.iterate import Iterate
 from shapedsl.spaces.unknowns import Unknowns
-from shapedsl.verify import certify
+from shapedsl.verify import certify, value_of
 
 # Ever further inside its rows, in the solver's units: each a hundred times the last.
 REPAIR_BACKOFFS = (1e-6, 1e-4)
@@ -80,7 +80,7 @@ def prove(first: Search) -> Solved:
     problem, proof_seconds, faults = first.workspace.written, 0.0, _Faults()
     for search, iterate in _candidates(first, faults):
         estimate, started = search.workspace.estimate(iterate), time.perf_counter()
-        certificate = certify(problem, estimate)
+        certificate = certify(problem, estimate := _normalized(estimate, problem))
         proof_seconds += time.perf_counter() - started
         promised = (c for c in certificate.checks if search.workspace.plan.promises(c.name))
         if not (unproved := [check for check in promised if check.verdict != "proved"]):
@@ -96,6 +96,17 @@ def prove(first: Search) -> Solved:
         failure = not_proved(search.workspace, unproved)
     outcome = replace(outcome, status="unproved")
     return Solved(problem, estimate, outcome, certificate, failure, faults.was_blurred)
+
+
+def _normalized(estimate: Estimate, problem: Problem) -> Estimate:
+    """With each log density moved to a mass of 1, which its cells leave a little off."""
+    functions = dict(estimate.functions)
+    for part in (own for own in problem.model.parts if own.is_mass):
+        (member,), mass = part.form.members(), 1 + value_of(part, problem, estimate)
+        if 0 < mass < np.inf:
+            own = functions[member]
+            functions[member] = replace(own, constant=own.constant - float(np.log(mass)))
+    return replace(estimate, functions=functions)
 
 
 @dataclass

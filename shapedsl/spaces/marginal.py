@@ -50,6 +50,7 @@ class Quadratic:
     least_squares: float
     is_dispersed: bool
     informative: int | None
+    most_dispersion: float = np.inf
 
     def widened(self, columns: Array, is_coupled: bool = True) -> Array:
         """One member's columns, for all the members that one Gram matrix is for."""
@@ -61,7 +62,7 @@ class Quadratic:
         """With the best dispersion, and that. Counts may be overdispersed, but never under."""
         least = 0.0 if self.is_dispersed or self.informative else 1.0
         squares = np.maximum(squares, self.least_squares)
-        dispersions = np.maximum(squares / max(count, 1), least)
+        dispersions = np.clip(squares / max(count, 1), least, self.most_dispersion)
         return count * np.log(dispersions) + squares / dispersions, dispersions
 
     def unexplained(self) -> tuple[float, float]:

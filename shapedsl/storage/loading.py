@@ -16,7 +16,7 @@ from shapedsl.diagnostics import DataError, Diagnostic, ShapeError, Source
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
 from shapedsl.model.forms import IndexValue, Member, Variable
-from shapedsl.model.formulas import Array, Cell, Column, Number, Reduction, number
+from shapedsl.model.formulas import Array, Cell, Column, Key, Number, Reduction, number
 from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernels, is_complete
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
@@ -176,6 +176,8 @@ def _facts(document: Entry, model: CheckedModel) -> Facts:
             facts.row_numbers[name] = _wholes(table["rows"], count, 1)
             for column, values in table["columns"].entries().items():
                 facts.columns[Column(name, column)] = values.vector(count)
+            for column, values in table.get("groups", {}).entries().items():
+                facts.columns[Key(name, column)] = _wholes(values, count, 0)
             places = table["labels"].entries() if model.labelled else {}
             for own in (c for c in model.labelled if c.table == name and c.name in places):
                 facts.columns[own] = _wholes(places[own.name], count, 0, len(own.levels) - 1)

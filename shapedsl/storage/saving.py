@@ -11,7 +11,7 @@ from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import Function
 from shapedsl.model.fitted import Continuation, Expansion
 from shapedsl.model.forms import Aggregate
-from shapedsl.model.formulas import Cell, Reduction
+from shapedsl.model.formulas import Cell, Column, Key, Reduction
 from shapedsl.model.wide import label_inputs
 from shapedsl.records import codes
 from shapedsl.records.importance import importance_if_known
@@ -139,15 +139,17 @@ def _continuation(beyond: Continuation) -> dict[str, object]:
 def _tables(record: Record, folder: Path | None) -> dict[str, object]:
     """Training rows are kept only where a proof or a prediction runs over them."""
     predictions = tuple(output.prediction for output in record.outputs)
-    aggregates = tuple(node for node, _ in walk(predictions) if isinstance(node, Aggregate))
+    aggregates = tuple(
+        node for node, _ in walk(predictions) if isinstance(node, Aggregate) and not node.is_per_row
+    )
     needed = (record.model.constraints, aggregates)
     run_over, columns, facts = tables_run_over(needed), columns_in(needed), record.facts
 
-    def saved(table: str, labelled: bool) -> dict[str, object]:
-        own = (c for c in columns if c.table == table and bool(c.levels) == labelled)
+    def saved(table: str, kind: str) -> dict[str, object]:
+        own = (c for c in columns if c.table == table and _kind(c) == kind)
         return {
-            column.name: facts.columns[column].astype(int if labelled else float).tolist()
-            for column in own
+            c.name: facts.columns[c].astype(float if kind == "columns" else int).tolist()
+            for c in own
         }
 
     return {
@@ -157,11 +159,16 @@ def _tables(record: Record, folder: Path | None) -> dict[str, object]:
             "fingerprint": record.fingerprints.get(name),
             "path": _relative(record.paths.get(name), folder),
             "rows": facts.row_numbers[name].astype(int).tolist() if name in run_over else None,
-            "columns": saved(name, labelled=False),
-            **({"labels": saved(name, labelled=True)} if record.model.labelled else {}),
+            "columns": saved(name, "columns"),
+            **({"labels": saved(name, "labels")} if record.model.labelled else {}),
+            **({"groups": groups} if (groups := saved(name, "groups")) else {}),
         }
         for name, count in record.rows.items()
     }
+
+
+def _kind(column: Column) -> str:
+    return "groups" if isinstance(column, Key) else "labels" if column.levels else "columns"
 
 
 def _relative(path: Path | None, folder: Path | None) -> str | None:

@@ -14,7 +14,17 @@ from typing import Any, get_args, get_type_hints
 from shapedsl.binding import check_settings
 from shapedsl.diagnostics import ModelError
 from shapedsl.model import formulas, kernels
-from shapedsl.model.formulas import Argument, Cell, Column, Formula, Number, Operation, Reduction
+from shapedsl.model.formulas import (
+    ONE,
+    Argument,
+    Cell,
+    Column,
+    Formula,
+    Key,
+    Number,
+    Operation,
+    Reduction,
+)
 from shapedsl.model.kernels import Kernel, LinearSystem, Spline, UserKernel, Wide
 from shapedsl.semantics.splines import MOST_KNOTS, MOST_TERMS
 from shapedsl.storage.entries import Entry
@@ -35,7 +45,7 @@ _KINDS: dict[str, type[Kernel]] = {
 }
 _TAGS: dict[type, str] = {kind: tag for tag, kind in _KINDS.items()}
 _ARITIES = dict.fromkeys([*formulas.UNARY, *formulas.OF_GAPS], 1) | dict.fromkeys(
-    formulas.BINARY, 2
+    [*formulas.BINARY, *formulas.TESTS, *formulas.OF_ENDS], 2
 )
 _MAX_DEGREE = 100
 _MOST_CHOSEN_PARTS = 16
@@ -54,12 +64,14 @@ def write_tree(node: object) -> Any:
             return float(value)
         case Argument(name):
             return ["argument", name]
+        case Key(table, name):
+            return ["key", table, name]
         case Column(table, name, _, levels):
             return ["labels", table, name, [*levels]] if levels else ["column", table, name]
         case Cell(column, row):
             return ["cell", column.table, column.name, row]
-        case Reduction(kind, table, operand):
-            return ["reduce", kind, table, write_tree(operand)]
+        case Reduction(kind, table, operand, where):
+            return ["reduce", kind, table, *map(write_tree, (operand, where)[: 1 + (where != ONE)])]
         case Operation(name, operands):
             return [name, *map(write_tree, operands)]
         case tuple():
@@ -81,6 +93,8 @@ def read_formula(entry: Entry) -> Formula:
             return Argument(name)
         case ["column", str(table), str(name)]:
             return Column(table, name)
+        case ["key", str(table), str(name)]:
+            return Key(table, name)
         case ["labels", str(table), str(name), _]:
             levels = (own := entry.items()[3]).read(tuple[float | str, ...])
             if len(set(levels)) < len(levels) or len({*map(type, levels)}) != 1:
@@ -88,8 +102,8 @@ def read_formula(entry: Entry) -> Formula:
             return Column(table, name, levels=levels)
         case ["cell", str(table), str(name), _]:
             return Cell(Column(table, name), entry.items()[3].whole(1))
-        case ["reduce", "sum" | "mean" | "min" | "max" as kind, str(table), _]:
-            return Reduction(kind, table, read_formula(entry.items()[3]))
+        case ["reduce", "sum" | "mean" | "min" | "max" as kind, str(table), _, *_]:
+            return Reduction(kind, table, *map(read_formula, entry.items(most=5)[3:]))
         case [str(name), *operands] if _ARITIES.get(name) == len(operands):
             return Operation(name, tuple(map(read_formula, entry.items()[1:])))
         case list():

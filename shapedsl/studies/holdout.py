@@ -9,7 +9,10 @@ import numpy as np
 
 from shapedsl.binding import Facts, bind_facts, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
+from shapedsl.functionals.loss_rows import loss_rows
+from shapedsl.functionals.sites import Points
 from shapedsl.model.formulas import Array, Cell, Values
+from shapedsl.model.problem import units_of
 from shapedsl.program.cone_program import Mask
 from shapedsl.records import Record
 from shapedsl.records.values import form_values
@@ -27,12 +30,17 @@ class Split:
     def sums(self, record: Record) -> Array:
         """For each output, the weighted sum of its losses on the held rows, and of the weights."""
         sums = []
-        for fit in record.model.fits:
-            count = len(self.held.row_numbers[fit.table])
-            columns: Values = {c: v for c, v in self.held.columns.items() if c.table == fit.table}
+        for written in record.model.fits:
+            numbers = self.held.row_numbers[written.table]
+            columns: Values = {
+                c: v for c, v in self.held.columns.items() if c.table == written.table
+            }
+            fit, rows = loss_rows(written, Points(columns, len(numbers), numbers))
             for output in fit.outputs:
-                predicted = form_values(output.prediction, record, columns, count)
-                sums.append(output.held_out(predicted, columns))
+                predicted = form_values(
+                    output.prediction, record, rows.values, rows.count, rows.table
+                )
+                sums.append(output.held_out(predicted, rows.values))
         return np.array(sums)
 
 
@@ -70,19 +78,25 @@ def _check(holdout: Any, folds: Any, seed: Any) -> None:
 def _held(
     facts: Facts, table: str, holdout: float | None, folds: int | None, seed: int
 ) -> Iterator[Mask]:
-    """A row that the model names, as in `y[3]`, is part of the model and is never held out."""
+    """A row that the model names, as in `y[3]`, is part of the model and is never held out.
+
+    A group is held out whole.
+    """
     rows = facts.row_numbers[table]
     named = [f.row for f in facts.values if isinstance(f, Cell) and f.column.table == table]
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isin(rows, named)))
+    units = units_of(facts.columns, table, len(rows))
+    order = np.random.default_rng(seed).permutation(
+        np.setdiff1d(units, units[np.isin(rows, named)])
+    )
     if folds is None:
         groups = [order[: max(1, round((holdout or 0) * len(order)))]]
     else:
         groups = [order[k::folds] for k in range(min(folds, len(order) + 1))]
     for group in groups:
-        if not 0 < len(group) < len(rows):
+        if not 0 < len(group) <= units.max():
             message = f"{facts.tables[table].label} has too few rows ({len(rows)}) for that split"
             raise DataError(Diagnostic(codes.CANNOT_HOLD_OUT, message))
-        yield np.isin(np.arange(len(rows)), group)
+        yield np.isin(units, group)
 
 
 def _split(subject: Subject, held: Mapping[str, Mask]) -> Split:

@@ -23,6 +23,19 @@ def too_deep(span: Span) -> Diagnostic:
     )
 
 
+def strict_refusal(sign: str, span: Span) -> ModelError | None:
+    """The error for a sign that can choose rows, but cannot be imposed."""
+    if sign == "!=":
+        message, advice = "`!=` cannot be imposed", "say which side is the larger, with a margin"
+    elif sign in ("<", ">"):
+        message = f"a strict `{sign}` cannot be imposed"
+        example = f"a {sign}= b {'+' if sign == '>' else '-'} 0.001"
+        advice = f"write `{sign}=`, with a margin if you need one: `{example}`"
+    else:
+        return None
+    return ModelError(Diagnostic(codes.STRICT_INEQUALITY, message, span, advice))
+
+
 def _days(text: str, span: Span) -> float:
     """Since 1970-01-01, as a table's dates are counted."""
     try:
@@ -171,14 +184,10 @@ class TreeBuilder:
         whole = replace(before.span, end=span.end)
         return tree.Shape(whole, before.subject, (*before.words, *further))
 
-    def _comparison(self, node: _Tree) -> tree.Compare:
-        for sign in _tokens(node):
-            if sign in ("<", ">"):
-                message = f"a strict `{sign}` cannot be imposed"
-                example = f"a {sign}= b {'+' if sign == '>' else '-'} 0.001"
-                advice = f"write `{sign}=`, with a margin if you need one: `{example}`"
-                place = self._span(sign)
-                raise ModelError(Diagnostic(codes.STRICT_INEQUALITY, message, place, advice))
+    def _comparison(self, node: _Tree, may_be_strict: bool = False) -> tree.Compare:
+        for sign in () if may_be_strict else _tokens(node):
+            if refusal := strict_refusal(sign, self._span(sign)):
+                raise refusal
         sides = self._expressions(_subtrees(node))
         return tree.Compare(self._span(node), sides, tuple(map(str, _tokens(node))))
 
@@ -225,7 +234,12 @@ class TreeBuilder:
                 settings = self._settings(_subtrees(parts[1], "keyword"))
                 return tree.Call(span, self._one(parts[0]), operands, settings)
             case "where":
-                return tree.Where(span, self._one(parts[0]), self._comparison(parts[1]))
+                found = self._one(parts[0])
+                for cut in (self._comparison(own, may_be_strict=True) for own in parts[1:]):
+                    found = tree.Where(replace(span, end=cut.span.end), found, cut)
+                return found
+            case "by":
+                return tree.By(span, *self._expressions(parts))
         items = self._expressions(parts)
         match node.data:
             case "sum":

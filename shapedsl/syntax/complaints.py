@@ -15,7 +15,6 @@ _KINDS = {"NAME": "a name", "STRING": "a path in double quotes", "$END": "the en
 _OPERATORS = {"+", "-", "*", "/", "^", "**", "|", ".", "where"}
 _RELATIONS = {"<=", ">=", "==", "<<", ">>", "<", ">"}
 _STRAY_ADVICE = {
-    "!": "a constraint is `<=`, `>=` or `==`; `!=` cannot be imposed",
     "&": "join conditions with `and`",
     "\\": "a statement runs over several lines only inside brackets",
     "%": "a comment starts with `#`; put a column's name in backticks if it has signs in it",

@@ -174,10 +174,17 @@ class Compare(SyntaxNode):
 
 
 class Where(Expr):
-    """A region with a cut, `K where x <= z`."""
+    """A region with a cut, `K where x <= z`; or the rows of a reduction, `y where x > 0`."""
 
     region: Expr
     cut: Compare
+
+
+class By(Expr):
+    """The operand of a reduction within each group of rows, `cash by bond`."""
+
+    operand: Expr
+    column: Expr
 
 
 class ShapeWord(SyntaxNode):

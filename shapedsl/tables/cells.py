@@ -49,12 +49,19 @@ _NO_MONEY = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)")
 _LIKE_A_DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}\b")
 _LIKE_A_TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}")
+_LIKE_A_LIMIT = re.compile(
+    r"[<>≤≥＜＞]=?\s*[-+.,\w ]+|[0-9][0-9.,]* ?\+|(?i:n\.?d\.?|b[dq]l|blo[dq])"
+)
 # pandas's markers, known by name because pandas is never imported.
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 _SHOWN_LENGTH = 40
 # No double needs more digits, and the patterns stay quick.
 _LONGEST_VALUE = 1100
 
+_LIMIT_ADVICE = (
+    "for a censored response, give the table two columns and write `fit [lo, hi] ~ …`: "
+    "`<0.05` has an empty `lo` and a `hi` of 0.05, `>100` the reverse, and an exact value has both"
+)
 _TIME_ADVICE = "turn it into a number first, such as hours"
 
 
@@ -205,6 +212,8 @@ def _not_a_number(text: str) -> BadCell:
         return BadCell(f"{shown(text)} is a time, not a number or a date", _TIME_ADVICE)
     if is_total_label(text):
         return BadCell(f"{shown(text)} marks a row of totals")
+    if _LIKE_A_LIMIT.fullmatch(text):
+        return BadCell(f"{shown(text)} is a limit, not a number", _LIMIT_ADVICE)
     if _plain_signs(text) == "-":
         advice = f"write 0 if it means zero; for a missing value, give `missing = {shown(text)}`"
     elif (any(map(str.isdigit, text)) and text[0] != "#") or len(text) > _SHOWN_LENGTH:

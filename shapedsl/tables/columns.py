@@ -107,7 +107,7 @@ class ColumnReader:
                 text = "\n".join([c if isinstance(c, str) else _hundreds(c) for c in block])
                 self._unseen_signs = [sign for sign in self._unseen_signs if not sign.search(text)]
 
-    def take(self) -> Array:
+    def take(self, may_be_infinite: bool = False) -> Array:
         """The numbers fed since the last call, with NaN for a missing cell."""
         convention = self._choose()
         self._refuse_swapped_dates()
@@ -115,7 +115,7 @@ class ColumnReader:
         self._pieces = []
         if convention in DECIMAL_MARKS:
             numbers[numbers == self._missing_number] = math.nan
-        if (infinite := np.isinf(numbers)).any():
+        if not may_be_infinite and (infinite := np.isinf(numbers)).any():
             advice = "give a finite number, or leave the cell empty to drop the row"
             index = self._count - len(numbers) + int(infinite.argmax())
             raise BadCell("the value is infinite", advice, index)

@@ -55,6 +55,7 @@ class Table(ABC):
         self._labels: dict[int, Labels] = {}
         self._are_labels: dict[int, bool] = {}
         self._dated: set[int] = set()
+        self._endless: set[int] = set()
         self._notes: dict[Diagnostic, None] = {}
 
     @cached_property
@@ -79,6 +80,10 @@ class Table(ABC):
             self._check_last_rows(dict(zip(new, columns, strict=True)))
             self._numbers.update(zip(new, columns, strict=True))
         return {name: self._numbers[place] for name, place in positions.items()}
+
+    def allow_infinities(self, name: str) -> None:
+        """From now on, in a column that holds the ends of intervals."""
+        self._endless.update(self._positions([name]).values())
 
     def holds_dates(self, name: str) -> bool:
         """Whether the column's numbers are counts of days."""
@@ -197,7 +202,7 @@ class Table(ABC):
 
     def _take(self, position: int, reader: ColumnReader) -> Array:
         try:
-            numbers = reader.take()
+            numbers = reader.take(position in self._endless)
         except BadCell as bad:
             raise self._cell_error(bad, position) from None
         if reader.holds_dates:

@@ -28,7 +28,7 @@ from shapedsl.model.formulas import (
     number,
     varies,
 )
-from shapedsl.model.regions import Box, Domain, Region, Rows
+from shapedsl.model.regions import Box, Domain, Region, Rows, Windows
 from shapedsl.verify.arithmetic import Balls
 from shapedsl.verify.arithmetic.formulas import require_values
 from shapedsl.verify.forms.fit import EnclosedFit
@@ -154,6 +154,9 @@ class Continued:
                 slabs = self._slabs([body], whole)
                 parts = (Aggregate("integral", r, self.form(body, None, at)) for r, at in slabs)
                 return Form(tuple((part, ONE) for part in parts))
+            case Aggregate(_, Windows() as windows, body):
+                if not all(itertools.starmap(self._is_inside, evaluations_in(body, windows))):
+                    raise UndecidedError("a row's integral reaches beyond the fitted range")
             case Aggregate():
                 atom = replace(atom, body=self.form(atom.body, atom.domain))
         return Form(((atom, ONE),))

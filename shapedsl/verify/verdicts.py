@@ -19,11 +19,18 @@ from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import without_scale
+from shapedsl.verify.arithmetic import Interval
 from shapedsl.verify.arithmetic.balls import PRECISION
 from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
-from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
+from shapedsl.verify.limits import (
+    DEFAULT_BUDGET,
+    FINE_LEVEL,
+    RELATIVE_TOLERANCE,
+    Budget,
+    UndecidedError,
+)
 from shapedsl.verify.plain import decided, decided_after_all, is_plain, may_lack_room, plain_sum
 from shapedsl.verify.predictions import Blur, blur_of, plain_blur
 from shapedsl.verify.search.branching import least_on
@@ -62,6 +69,17 @@ def certify(
             obligations = space_of(expansion).obligations(member, expansion)
             checks += [_check_constraint(constraint, fit, budget) for constraint in obligations]
     return Certificate(tuple(checks))
+
+
+def value_of(part: Part, problem: Problem, estimate: Estimate) -> float:
+    """The middle of an enclosure of a part in which nothing runs, or NaN."""
+    with _PRECISION_LOCK, ctx.workprec(PRECISION), np.errstate(all="ignore"):
+        try:
+            goal = _goal(part, EnclosedFit(problem, estimate), DEFAULT_BUDGET, None)
+            found = goal.values({}, 1, FINE_LEVEL, Interval)
+        except UndecidedError:
+            return math.nan
+    return float(found.lo[0] + found.hi[0]) / 2
 
 
 def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> Check:

@@ -101,7 +101,7 @@ class Curve:
     def is_proved_monotone(self, sign: float) -> bool:
         """Whether the verifier proves it rising, or for −1 falling. Any dip is then rounding."""
         quantity = self._quantity
-        if (slope := quantity.slope(self._axis)) is None:
+        if (slope := quantity.slope(self._axis)) is None or not quantity.is_formula:
             return False
         lower, upper = (
             tuple(map(Number, end.tolist())) for end in self.points(self.edges[[0, -1]])

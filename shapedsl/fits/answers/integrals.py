@@ -70,6 +70,8 @@ def _along(quantity: Quantity, base: Array, axis: int, a: Array, b: Array) -> tu
 
 def _over_box(quantity: Quantity, a: Array, b: Array) -> tuple[float, float]:
     """Each term is integrated only along the axes that it reads, so additive lets stay cheap."""
+    if not quantity.is_formula:
+        return _cubature(quantity, range(len(a)), a, b)
     total, doubts = 0.0, [0.0]
     terms = (Form((term,)) for term in split(quantity.form, quantity.record.estimate).terms)
     for form in (Form((), quantity.form.constant), *terms):

@@ -58,6 +58,11 @@ class Quantity:
     def axes(self) -> tuple[Argument, ...]:
         return tuple(map(Argument, self.arguments))
 
+    @property
+    def is_formula(self) -> bool:
+        """Whether its values are those of its form."""
+        return True
+
     def values(self, points: Array) -> Array:
         """NaN or infinite where it is undefined."""
         return form_values(self.form, self.record, self.named(points), len(points))

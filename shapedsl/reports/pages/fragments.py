@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Certificate, Check
-from shapedsl.model.printing import formula_text
+from shapedsl.model.printing import formula_text, where_text
 from shapedsl.model.regions import Box, Region, Rows
 from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
@@ -125,7 +125,7 @@ def _places(record: Record, check: Check, write: Callable[[Region, Box], str]) -
     for constraint in (c for c in record.model.constraints if c.name == check.name):
         for domain in dict.fromkeys(part.domain for part in constraint.parts):
             if isinstance(domain, Rows):
-                places[f"the rows of {table_label(domain.table)}"] = None
+                places[f"the rows of {table_label(domain.table)}{where_text(domain.where)}"] = None
             elif domain is not None:
                 places |= dict.fromkeys(write(domain, box) for box in domain.boxes)
     more = len(places) - _MOST_PLACES

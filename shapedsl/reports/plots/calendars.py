@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from shapedsl.diagnostics import ShapeError
-from shapedsl.model.formulas import Column
+from shapedsl.model.formulas import Column, is_of_numbers
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
 from shapedsl.reports.plots.graphs import fitted_inputs
@@ -49,6 +49,6 @@ def _quiet_tables(record: Record) -> dict[str, Table]:
 
 def _holds_dates(table: Table | None, column: Column) -> bool:
     try:
-        return table is not None and not column.levels and table.holds_dates(column.name)
+        return table is not None and is_of_numbers(column) and table.holds_dates(column.name)
     except ShapeError:
         return False

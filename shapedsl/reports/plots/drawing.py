@@ -13,7 +13,17 @@ from matplotlib.ticker import MaxNLocator
 from shapedsl.model.checked import Part, VariableRange
 from shapedsl.model.fitted import Continuation
 from shapedsl.model.forms import Evaluation
-from shapedsl.model.formulas import ONE, ZERO, Array, Column, Values, evaluate, number
+from shapedsl.model.formulas import (
+    ONE,
+    OPEN_ABOVE,
+    OPEN_BELOW,
+    ZERO,
+    Array,
+    Column,
+    Values,
+    evaluate,
+    number,
+)
 from shapedsl.model.regions import Region, Rows
 from shapedsl.records.coverage import Patch, covers
 from shapedsl.records.record import Record
@@ -113,11 +123,34 @@ def draw_dots(record: Record, graph: Graph, along: Input, axes: Axes) -> None:
         if held:
             y = y - line.at(record, dots.values) + line.at(record, {**dots.values, **held})
         label = "" if grouped else dots.label
-        if dots.misses is None:
-            axes.scatter(x[own], y[own], color=shade, label=label, **_dot_style(len(x)))
+        if dots.spans is not None:
+            reach = dots.spans[own] / 2
+            axes.hlines(y[own], x[own] - reach, x[own] + reach, color=shade, lw=1.5, label=label)
+        elif dots.misses is None:
+            widths = None if dots.widths is None else dots.widths[own]
+            _scatter(axes, x[own], y[own], widths, color=shade, label=label, **_dot_style(len(x)))
         else:
             rows = replace(dots, heights=y).only(line)
             draw_bins(axes, x[own], rows, shade if grouped else INK, label=label)
+
+
+def _scatter(axes: Axes, x: Array, y: Array, widths: Array | None, **style: Any) -> None:
+    """An interval is a bar, and one that is open is a triangle that points that way."""
+    if widths is None:
+        axes.scatter(x, y, **style)
+        return
+    for width, marker, name in (
+        (0, "o", ""),
+        (OPEN_ABOVE, "^", "at least"),
+        (OPEN_BELOW, "v", "at most"),
+    ):
+        if (own := widths == width).any():
+            named: Any = style | {"label": style["label"] and (name or style["label"])}
+            axes.scatter(x[own], y[own], marker=marker, **named)
+    if (own := widths > 0).any():
+        ends = y[own] - widths[own] / 2, y[own] + widths[own] / 2
+        bars = {"color": style["color"], "alpha": style["alpha"] / 2, "lw": 1}
+        axes.vlines(x[own], *ends, label=style["label"] and "intervals", **bars)
 
 
 def _dot_style(count: int) -> dict[str, Any]:
@@ -278,7 +311,8 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
 
 def draw_agreement(group: OutputGroup, sample: Sample, axes: Axes) -> None:
     observed, fitted = group.observed_and_fitted(sample)
-    axes.scatter(fitted, observed, color=GREY, label="data", **_dot_style(sample.count))
+    style = {"color": GREY, "label": "data", **_dot_style(sample.count)}
+    _scatter(axes, fitted, observed, group.widths(sample), **style)
     ends = [np.nanmin(fitted), np.nanmax(fitted)]
     axes.plot(ends, ends, color=PALETTE[0], lw=1.5, label="observed = fitted")
     which = f" ({group.middle.label})" * (len(group.outputs) > 1)

@@ -7,12 +7,25 @@ from functools import cached_property
 import numpy as np
 
 from shapedsl.binding import columns_in, walk
+from shapedsl.functionals.loss_rows import log_exposure, loss_rows
+from shapedsl.functionals.sites import Points
 from shapedsl.model import formulas
-from shapedsl.model.checked import FitStatement, Function, Output, Part
+from shapedsl.model.checked import FitStatement, Function, Output, Part, density_name
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
-from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Values, evaluate, varies
+from shapedsl.model.formulas import (
+    ONE,
+    Argument,
+    Array,
+    Column,
+    Formula,
+    Values,
+    apply,
+    evaluate,
+    varies,
+)
+from shapedsl.model.losses import Hazard
 from shapedsl.model.printing import value_text
-from shapedsl.model.regions import Domain, Region
+from shapedsl.model.regions import Domain, Region, Windows
 from shapedsl.model.wide import shrunk_columns
 from shapedsl.records.prediction import Target
 from shapedsl.records.record import Record
@@ -43,6 +56,8 @@ class OutputGroup:
     @property
     def name(self) -> str:
         response = self.middle.response
+        if self.middle.loss.kind is Hazard:
+            return self.middle.loss.name
         if isinstance(response, Column) and response.levels:
             return f"chance that {response.name} is {value_text(response.levels[-1])}"
         return plain_text(response)
@@ -72,6 +87,8 @@ class OutputGroup:
         sample, loss = self.sample, self.middle.loss
         if not sample or sample.count < 2 * graphs.IN_A_BIN or loss.is_robust or self.fit.support:
             return False
+        if self.middle.ends or loss.kind is Hazard:
+            return not self.middle.ends
         y = _on(self.middle.response, sample)
         return bool(np.isin(y, (0, 1)).all() or (loss.link and np.mean(y == 0) > _MANY_ZEROS))
 
@@ -103,8 +120,40 @@ class OutputGroup:
         return whole and whole.thinned()
 
     def observed_and_fitted(self, sample: Sample) -> tuple[Array, Array]:
-        fitted = form_values(self.middle.prediction, self.scene.record, sample.values, sample.count)
+        rows = sample.values, sample.count, sample.table
+        fitted = form_values(self.middle.prediction, self.scene.record, *rows)
         return _on(self.middle.response, sample), self._target.responses(fitted)
+
+    def widths(self, sample: Sample) -> Array | None:
+        return _on(self.middle.target, sample) if self.middle.ends else None
+
+    def pooled(self) -> Iterator[Graph]:
+        """Those of the functions that are added up or integrated, with any means of one."""
+        record = self.scene.record
+        bodies = (own.body for out in self.outputs for own in out.prediction.per_row())
+        read = {member for body in bodies for member in body.members()}
+        for function in (own for own in record.model.functions if read & {*own.members}):
+            assert function.extent is not None
+            graph = _function_graph(record, function, np.array(function.extent.corners()))
+            yield replace(graph, dots=self._window_means(next(iter(graph.spans))))
+
+    def _window_means(self, along: Input) -> Dots | None:
+        output, sample = self.middle, self.sample
+        match output.prediction.terms:
+            case ((Aggregate(_, Windows(axes=(axis,), box=box), body), factor),) if sample:
+                atom = body.terms[0][0]
+                is_plain = body == Form(((atom, ONE),)) and not (output.loss.link or output.ends)
+                if (
+                    is_plain
+                    and isinstance(atom, Evaluation)
+                    and (atom.point, atom.order) == ((axis,), (0,))
+                ):
+                    low, high = (_on(end, sample) for end in (*box.lower, *box.upper))
+                    known = _on(output.response, sample) - _on(output.prediction.constant, sample)
+                    with np.errstate(all="ignore"):
+                        means = known / _on(factor, sample) / (high - low)
+                    return Dots("data", {along: (low + high) / 2}, means, spans=high - low)
+        return None
 
     def whole(self) -> Graph | None:
         """None where the prediction has too many inputs to be seen at once."""
@@ -113,7 +162,12 @@ class OutputGroup:
         is_surface = len(numeric) == 2 and not labelled and len(self.terms) <= 1
         shrunk = shrunk_columns(self.scene.record.model)
         is_crowded = any(c in shrunk and len(c.levels) > _MOST_SHRUNK_CURVES for c in labelled)
-        if self.fit.support or is_crowded or not (is_curve or is_surface):
+        if (
+            self.fit.support
+            or self.middle.prediction.per_row()
+            or is_crowded
+            or not (is_curve or is_surface)
+        ):
             return None
         scale = self._target.responses if self.middle.loss.link else None
         lines = [
@@ -121,8 +175,10 @@ class OutputGroup:
             for group, held in graphs.groups(self.scene.record, labelled)
             for output in self.outputs
         ]
-        sample = self.sample
-        dots = Dots("data", sample.values, _on(self.middle.response, sample)) if sample else None
+        dots = None
+        if sample := self.sample:
+            heights = _on(self.middle.response, sample)
+            dots = Dots("data", sample.values, heights, widths=self.widths(sample))
         if is_curve and self.is_coarse:
             dots = self.actual_and_expected[0]
         spans: dict[Input, Ends] = {c: self._span(c) for c in numeric}
@@ -156,13 +212,19 @@ class OutputGroup:
             lines = [GraphLine(_member(a) * (len(atoms) > 1), Form(((a, ONE),))) for a in atoms]
         spans = {axis: self._span(formula) for axis, formula in inputs.items()}
         if self.fit.support:
-            return self._density(key, inputs, lines[0])
+            name = (
+                key.replace(atom.member.function, density_name(atom.member.function), 1)
+                if isinstance(atom, Evaluation)
+                else key
+            )
+            return self._density(name, inputs, lines[0])
         dots = None
         if sample and self.is_coarse and len(spans) != 2:
             dots = self.partial_means(middle)
         elif sample:
             effects = form_values(middle, self.scene.record, sample.values, sample.count)
-            dots = Dots("partial residuals", sample.values, effects + self._residuals(sample))
+            heights = effects + self._residuals(sample)
+            dots = Dots("partial residuals", sample.values, heights, widths=self.widths(sample))
         if dots:
             along = {axis: on_rows(x, dots.values) for axis, x in inputs.items()}
             dots = replace(dots, values={**dots.values, **along})
@@ -214,12 +276,33 @@ class OutputGroup:
 
 
 def output_groups(scene: Scene) -> Iterator[OutputGroup]:
-    for fit in scene.record.model.all_fits:
+    for written in scene.record.model.all_fits:
+        fit, own = _as_drawn(written, scene)
         alike: dict[tuple[Formula, tuple[Column, ...]], list[Output]] = {}
         for output in fit.outputs:
             alike.setdefault((output.response, columns_in(output.prediction)), []).append(output)
         for outputs in alike.values():
-            yield OutputGroup(scene, fit, sorted(outputs, key=_quantile))
+            yield OutputGroup(own, fit, sorted(outputs, key=_quantile))
+
+
+def _as_drawn(fit: FitStatement, scene: Scene) -> tuple[FitStatement, Scene]:
+    """A group is one dot. A hazard is drawn as the rate of events in the time at risk."""
+    if not (fit.key or fit.follow_up) or (whole := scene.samples.get(fit.table)) is None:
+        return fit, scene
+    counted, rows = loss_rows(fit, Points(whole.values, whole.count))
+    if fit.follow_up:
+        exposure = apply("exp", log_exposure(fit.table))
+        rates = (
+            replace(
+                out,
+                response=apply("div", own.response, exposure),
+                weight=apply("mul", out.weight, exposure),
+            )
+            for out, own in zip(fit.outputs, counted.outputs, strict=True)
+        )
+        fit = replace(fit, outputs=tuple(rates))
+    sample = Sample(rows.values, rows.count, rows.count, rows.table)
+    return fit, replace(scene, samples={**scene.samples, fit.table: sample})
 
 
 def _quantile(output: Output) -> float:
@@ -273,15 +356,18 @@ def function_graphs(record: Record) -> Iterator[Graph]:
     """Those of the functions that no fit statement shows."""
     fitted = {member.function for fit in record.model.all_fits for member in fit.members}
     for function in (f for f in plain_functions(record.model) if f.name not in fitted):
-        axes, points = tuple(map(Argument, function.arguments)), _points_read(record, function)
-        spans: dict[Input, Ends] = {
-            axis: widened(along.min(), along.max()) if along.size else (0.0, 1.0)
-            for axis, along in zip(axes, points.T, strict=True)
-        }
-        members = (f for f in named_functions(record.model) if f.name == function.name)
-        lines = [GraphLine(str(f) * bool(f.member.index), f.at(axes)) for f in members]
-        title = f"{function.name}({', '.join(function.arguments)})"
-        yield Graph(title, function.name, spans, lines)
+        yield _function_graph(record, function, _points_read(record, function))
+
+
+def _function_graph(record: Record, function: Function, points: Array) -> Graph:
+    axes = tuple(map(Argument, function.arguments))
+    spans: dict[Input, Ends] = {
+        axis: widened(along.min(), along.max()) if along.size else (0.0, 1.0)
+        for axis, along in zip(axes, points.T, strict=True)
+    }
+    members = (f for f in named_functions(record.model) if f.name == function.name)
+    lines = [GraphLine(str(f) * bool(f.member.index), f.at(axes)) for f in members]
+    return Graph(f"{function.name}({', '.join(function.arguments)})", function.name, spans, lines)
 
 
 def signal_graphs(record: Record, kind: str) -> list[Graph]:

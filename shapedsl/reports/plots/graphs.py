@@ -91,6 +91,8 @@ class Dots:
     """The rows of a graph. A density's have `weights` in place of `heights`.
 
     Rows that have `misses`, their weighted residuals, are drawn as weighted means in bins.
+    A response that is an interval has the `widths` that its loss reads, and a mean over a window
+    has the `spans` of that.
     """
 
     label: str
@@ -98,6 +100,8 @@ class Dots:
     heights: Array | None
     weights: Array | None = None
     misses: Array | None = None
+    widths: Array | None = None
+    spans: Array | None = None
 
     def of(self, line: GraphLine) -> Mask:
         """The rows of the line's group."""

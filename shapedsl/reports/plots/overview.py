@@ -69,6 +69,8 @@ def _statement_panels(scene: Scene) -> Iterator[Panel]:
         if whole:
             for graph in _fans(whole) if outputs.is_fan else [whole]:
                 yield from _graph_panels(scene, graph)
+        for graph in outputs.pooled():
+            yield from _graph_panels(scene, graph)
         checks = [*_check_panels(outputs, whole, names)]
         drawn = names if not whole or names[1:] else []
         terms = [panel for name in drawn for panel in _term_panels(outputs, name)]

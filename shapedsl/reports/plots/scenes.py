@@ -22,18 +22,20 @@ MOST_DOTS, MOST_BINNED = 2000, 200_000
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The values in `count` rows of a table's `total`."""
+    """The values in `count` rows of a table's `total`. Their groups are in the whole `table`."""
 
     values: Values
     count: int
     total: int
+    table: Values | None = None
 
     def thinned(self, most: int = MOST_DOTS) -> "Sample":
         """A seeded random subset, since every n-th row could follow a cycle in the table."""
         if self.count <= most:
             return self
         kept = np.sort(np.random.default_rng(0).choice(self.count, most, replace=False))
-        return Sample({leaf: x[kept] for leaf, x in self.values.items()}, most, self.total)
+        values = {leaf: x[kept] for leaf, x in self.values.items()}
+        return Sample(values, most, self.total, self.table or self.values)
 
 
 @dataclass(frozen=True, eq=False)

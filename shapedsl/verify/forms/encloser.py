@@ -16,14 +16,17 @@ from shapedsl.model.formulas import (
     ZERO,
     Argument,
     Array,
+    Column,
+    Formula,
     Number,
     Operation,
     Values,
+    evaluate,
     leaves,
     number,
     varies,
 )
-from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.model.regions import Box, Domain, Groups, Region, Rows, Windows
 from shapedsl.verify.arithmetic import Balls, Interval, N, Polynomials, Spans
 from shapedsl.verify.arithmetic.balls import convert
 from shapedsl.verify.arithmetic.formulas import formula_models, formula_values
@@ -52,7 +55,8 @@ class Encloser:
     def points_of(self, domain: Domain | None) -> tuple[Values, int]:
         """The points of a finite domain, and their number."""
         if isinstance(domain, Rows):
-            return self.fit.rows(domain)
+            chosen, rows = domain.points(*self.fit.rows(domain))
+            return chosen, len(rows)
         if domain is None:
             return {}, 1
         if not domain.is_finite:
@@ -86,10 +90,46 @@ class Encloser:
             case Nonlinear():
                 operands = [self.values(form, points, count, level, kind) for form in atom.operands]
                 return nonlinear_values(atom, operands)
+            case Aggregate(_, Groups() as groups):
+                return self._of_groups(atom, groups, points[groups.key], level, kind)
+            case Aggregate(_, Windows() as windows):
+                rows = ({leaf: float(own[j]) for leaf, own in points.items()} for j in range(count))
+                found = [self._of_window(atom, windows, row, level) for row in rows]
+                return convert(Balls.stack(found), kind)
             case Aggregate():
                 if atom not in self._aggregates or self._aggregates[atom][0] > level:
                     self._aggregates[atom] = level, self._aggregate(atom, level)
                 return convert(self._aggregates[atom][1], kind)
+
+    def _of_groups(
+        self, atom: Aggregate, groups: Groups, keys: Array, level: float, kind: type[N]
+    ) -> N:
+        (wanted, same), (points, _) = np.unique(keys, return_inverse=True), self.points_of(groups)
+        read = np.flatnonzero(np.isin(points[groups.key], wanted))
+        read = read[np.argsort(points[groups.key][read], kind="stable")]
+        points = {leaf: own[read] for leaf, own in points.items()}
+        body, owners = self.values(atom.body, points, len(read), level, kind), points[groups.key]
+        runs = map(slice, owners.searchsorted(wanted), owners.searchsorted(wanted, "right"))
+        sums = [
+            _reduce(atom.kind, body[run]) if run.stop > run.start else kind.of(0.0) for run in runs
+        ]
+        return kind.stack(sums)[same]
+
+    def _of_window(self, atom: Aggregate, windows: Windows, row: Values, level: float) -> Balls:
+        """The integral in one row, whose limits are as doubles give them."""
+        corners = (
+            [float(evaluate(end, row)) for end in own]
+            for own in (windows.box.lower, windows.box.upper)
+        )
+        box = Box(*(tuple(map(Number, corner)) for corner in corners))
+        if not np.less(*box.corners()).all():
+            return Balls.of(0.0)
+        own = Aggregate("integral", Region(windows.axes, (box,)), _in_row(atom.body, row))
+        for inner, written in zip(
+            Form(((own, ONE),)).atoms(), Form(((atom, ONE),)).atoms(), strict=True
+        ):
+            self.units[inner] = self.units.get(written, 0.0)
+        return self._atom_values(own, {}, 1, level, Balls)
 
     def _aggregate(self, atom: Aggregate, level: float) -> Balls:
         accuracy = level * self.units.get(atom, 0.0)
@@ -195,6 +235,26 @@ class Encloser:
             sizes[axis] = models.sizes[place]
         coefficients = models.coefficients.transpose(0, *(place + 1 for place in moved + fixed))
         return Polynomials(coefficients.reshape(len(cells), *sizes), models.error)
+
+
+def _in_row(form: Form, row: Values) -> Form:
+    """With numbers for its columns. Nothing is folded, as that would round."""
+
+    def fixed(formula: Formula) -> Formula:
+        if isinstance(formula, Operation):
+            return Operation(formula.name, tuple(map(fixed, formula.operands)))
+        return Number(row[formula]) if isinstance(formula, Column) else formula
+
+    def within(atom: Atom) -> Atom:
+        if isinstance(atom, Nonlinear):
+            return replace(atom, operands=tuple(_in_row(own, row) for own in atom.operands))
+        return (
+            replace(atom, point=tuple(map(fixed, atom.point)))
+            if isinstance(atom, Evaluation)
+            else atom
+        )
+
+    return Form(tuple((within(atom), fixed(c)) for atom, c in form.terms), fixed(form.constant))
 
 
 def _radius(ball: Balls) -> float:

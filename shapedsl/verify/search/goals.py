@@ -151,5 +151,6 @@ def _is_costly(atom: Atom) -> bool:
 
 def _witness(part: Part, points: Values, place: int, encloser: Encloser) -> dict[str, float]:
     if isinstance(part.domain, Rows):
-        return {"row": int(encloser.fit.problem.row_numbers[part.domain.table][place])}
+        row = part.domain.places(*encloser.fit.rows(part.domain))[place]
+        return {"row": int(encloser.fit.problem.row_numbers[part.domain.table][row])}
     return {leaf.name: float(column[place]) for leaf, column in points.items()}

@@ -10,8 +10,8 @@ import numpy as np
 
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear, Norm, Variable
-from shapedsl.model.formulas import Array, Formula, Number, Values, varies
-from shapedsl.model.regions import Domain, Region
+from shapedsl.model.formulas import Array, Formula, Number, Values, evaluate, varies
+from shapedsl.model.regions import Domain, Groups, Region, Windows
 from shapedsl.verify.arithmetic import Balls, Interval
 from shapedsl.verify.arithmetic.eigenvalues import places
 from shapedsl.verify.arithmetic.formulas import formula_values
@@ -233,7 +233,18 @@ def _unit(atom: Atom, samples: Samples, rounding: float, encloser: Encloser) -> 
                     values = _sampled(atom.body, inner, encloser)
                     unit = max(unit, _CUBATURE_SHARE * top(values.least_magnitude() * inner.inside))
                 return unit * float(encloser.volume(atom.domain).intervals().least_magnitude())
-            return unit * inner.count if atom.kind == "sum" else unit
+            return unit * _usual_measure(atom, inner)
+
+
+def _usual_measure(atom: Aggregate, inner: Samples) -> float:
+    """How many values a sum over rows adds up, or how large a row's window is."""
+    if isinstance(over := atom.domain, Windows):
+        ends = zip(over.box.lower, over.box.upper, strict=True)
+        sides = [evaluate(high, inner.points) - evaluate(low, inner.points) for low, high in ends]
+        volumes = np.ravel(math.prod(sides))
+        return float(np.median(volumes[volumes > 0])) if volumes.any() else 0.0
+    groups = len(np.unique(inner.points[over.key])) if isinstance(over, Groups) else 1
+    return inner.count / groups if atom.kind == "sum" else 1.0
 
 
 def _nonlinear_unit(atom: Nonlinear, unit: float, samples: Samples, encloser: Encloser) -> float:
