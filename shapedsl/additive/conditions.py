@@ -11,19 +11,20 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations_with_replacement
 from math import comb, prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from shapedsl.additive.elimination import Forest, Scope
 from shapedsl.additive.inputs import Patterns
+from shapedsl.additive.layout import ROUNDING, Layout, Reading
+from shapedsl.additive.means import MeanCondition
 from shapedsl.additive.regression import Regression
-from shapedsl.additive.terms import Term
-from shapedsl.model.checked import CheckedModel, Constraint, Part
-from shapedsl.model.forms import Evaluation, Form, Member, Variable
-from shapedsl.model.formula_calculus import affine_in_one_argument
-from shapedsl.model.formulas import Argument, Array, Formula, Number, number, varies
+from shapedsl.model.checked import Constraint, Part
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
+from shapedsl.model.formulas import Argument, Array, number
+from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import without_scale
 from shapedsl.model.wide import ANY_LEVEL, label_of, range_of, takes_gaps
@@ -33,27 +34,14 @@ Ends = Mapping[Argument, tuple[float, float]]
 # The splines and the derivative with which a term reads an axis; and its range, if it takes gaps.
 _Reader = tuple[Axis, int, tuple[float, float] | None]
 
-# The share of a coefficient that a proof in doubles may lose, with room to spare.
-_ROUNDING = 1e-12
 _MOST_ROWS = 64
-
-
-class _Reading(NamedTuple):
-    """A multiple of a term's derivative at a point, perhaps `times` an axis, or minus its size."""
-
-    term: Term
-    size: float
-    order: tuple[int, ...] = ()
-    point: tuple[Formula, ...] = ()
-    times: Argument | None = None
-    is_opposed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class _Factor:
     """A reading as a table. Each side has the states of one variable by the term's patterns."""
 
-    reading: _Reading
+    reading: Reading
     place: slice
     sides: tuple[Any, ...]
     along: Array | None
@@ -93,7 +81,7 @@ class Condition:
         constraint: Constraint,
         part: Part,
         has_margin: bool,
-        layout: "_Layout",
+        layout: Layout,
         ends: Ends,
         summands: Sequence[tuple[Form, float, bool]],
     ) -> None:
@@ -102,7 +90,7 @@ class Condition:
         for form, size, is_opposed in summands:
             found, constant = layout.readings(form, size, is_opposed)
             self._constant += -abs(constant) if is_opposed else constant
-            self._doubt += _ROUNDING / 2 * abs(size * number(form.constant))
+            self._doubt += ROUNDING / 2 * abs(size * number(form.constant))
             readings += found
         states = _States(readings, ends, layout)
         built = [states.factor(reading) for reading in readings]
@@ -137,10 +125,14 @@ class Condition:
 
 
 def conditions(
-    model: CheckedModel, parts: Sequence[tuple[Constraint, Part]], regressions: Sequence[Regression]
-) -> Iterator[Condition]:
-    layout = _Layout(model, regressions)
+    problem: Problem, parts: Sequence[tuple[Constraint, Part]], regressions: Sequence[Regression]
+) -> Iterator[Condition | MeanCondition]:
+    layout = Layout(problem.model, regressions)
     for constraint, written in parts:
+        if any(isinstance(atom, Aggregate) for atom, _ in written.form.terms):
+            for _, sign, _ in (own for (own,) in _scalar_forms(written, {})):
+                yield MeanCondition(constraint, written, sign, layout, problem)
+            continue
         part = without_scale(written)
         region = part.domain if isinstance(part.domain, Region) else None
         for corners in [box.corners() for box in region.boxes] if region else [((), ())]:
@@ -170,53 +162,10 @@ def _scalar_forms(part: Part, ends: Ends) -> Iterator[list[tuple[Form, float, bo
         yield [(form, units[k] / units[j], j != k) for k, form in row]
 
 
-class _Layout:
-    """Where each term's weights are among those of all the regressions."""
-
-    def __init__(self, model: CheckedModel, regressions: Sequence[Regression]) -> None:
-        self.model, start = model, 0
-        self.places: dict[Term, slice] = {}
-        self.regressions: dict[Term, Regression] = {}
-        self.bases: dict[object, Array] = {}
-        self._terms: dict[Member | Variable, list[Term]] = defaultdict(list)
-        for regression in regressions:
-            for term in (term for term in regression.terms if term.in_use.any()):
-                self.places[term] = slice(start, start := start + int(term.in_use.sum()))
-                self.regressions[term] = regression
-                for owner in term.owner if isinstance(term.owner, tuple) else (term.owner,):
-                    self._terms[owner].append(term)
-
-    def readings(self, form: Form, size: float, is_opposed: bool) -> tuple[list[_Reading], float]:
-        """With the form's constant. What the fit took out of its level is put back."""
-        found, constant = [], size * number(form.constant)
-        for atom, coefficient in form.terms:
-            assert isinstance(atom, Evaluation | Variable)
-            line = affine_in_one_argument(coefficient) if varies(coefficient) else None
-            factor, times = (
-                size * number(line[1] if line else coefficient),
-                line[0] if line else None,
-            )
-            for term in self._terms[atom if isinstance(atom, Variable) else atom.member]:
-                own = _Reading(term, factor, times=times, is_opposed=is_opposed)
-                if isinstance(atom, Evaluation):
-                    order = tuple(atom.order[j] for j in term.axes)
-                    if sum(order) < sum(atom.order):
-                        continue
-                    own = own._replace(order=order, point=tuple(atom.point[j] for j in term.axes))
-                elif term.inputs and isinstance(term.owner, tuple):
-                    own = own._replace(order=(0,), point=(Number(term.owner.index(atom)),))
-                found.append(own)
-                if term is (regression := self.regressions[term]).sum.level:
-                    shifted = (other for other in regression.terms if other.shift)
-                    found += [own._replace(term=t, size=-factor * t.shift) for t in shifted]
-                    constant += factor * regression.base
-        return found, constant
-
-
 class _States:
     """The states of the variables that some readings run over."""
 
-    def __init__(self, readings: Sequence[_Reading], ends: Ends, layout: _Layout) -> None:
+    def __init__(self, readings: Sequence[Reading], ends: Ends, layout: Layout) -> None:
         self._layout = layout
         self.sizes: dict[str, int] = {}
         readers: dict[Argument, list[_Reader]] = defaultdict(list)
@@ -233,7 +182,7 @@ class _States:
         self.derived = [x.name for x, own in readers.items() if all(k for _, k, _ in own)]
         self._grids = {x: _Grid.of(ends[x], own) for x, own in readers.items()}
 
-    def factor(self, reading: _Reading) -> tuple[_Factor, Scope]:
+    def factor(self, reading: Reading) -> tuple[_Factor, Scope]:
         """With the variable of each of its axes. One that is read at a fixed point has no name."""
         term, names, sides, gains = reading.term, list[str](), list[Any](), list[Array]()
         for j, (x, order) in enumerate(zip(reading.point, reading.order, strict=True)):
@@ -259,7 +208,7 @@ class _States:
             term
         ) ** 0.5 / 100
         size += abs(regression.base) / 2 * (term is regression.sum.level)
-        doubt = np.asarray(reduce(np.multiply.outer, gains, _ROUNDING * abs(reading.size) * size))
+        doubt = np.asarray(reduce(np.multiply.outer, gains, ROUNDING * abs(reading.size) * size))
         return _Factor(reading, self._layout.places[term], tuple(sides), along, doubt), tuple(names)
 
     def _side(self, grid: "_Grid", patterns: Patterns, order: int) -> tuple[Array, Array]:

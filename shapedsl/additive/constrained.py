@@ -10,9 +10,9 @@ from shapedsl.additive.cuts import Cuts
 from shapedsl.additive.posterior import Posterior, rescaled
 from shapedsl.additive.regression import Regression, step
 from shapedsl.lowering.treatment import Plan
-from shapedsl.model.checked import CheckedModel
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Pinball
+from shapedsl.model.problem import Problem
 
 _MOST_STEPS, _MOST_LOOSENINGS, _LEAST_MARGIN = 150, 8, 1e-8
 # In half-units of χ²: a step that gains less is not taken, however small a share of the gap it is.
@@ -67,14 +67,15 @@ class _Tethered(Posterior):
 
 
 def constrain(
-    model: CheckedModel, regressions: Sequence[Regression], plan: Plan, gap: float
+    problem: Problem, regressions: Sequence[Regression], plan: Plan, gap: float
 ) -> Solution:
+    model = problem.model
     parts = [(c, p) for c in model.constraints for p in c.parts if plan.treatment(c, p) == "hard"]
     read = {member for _, part in parts for form in part.forms for member in form.members()}
     for regression in regressions:
         _widen(regression, read)
     counts = [len(own.weights) for own in regressions]
-    cuts = Cuts([*conditions(model, parts, regressions)], sum(counts))
+    cuts = Cuts([*conditions(problem, parts, regressions)], sum(counts))
     shares = np.array([own.loss.factor / own.weight for own in regressions])
 
     ends = np.cumsum(counts)[:-1]

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from shapedsl.additive.conditions import Condition
+from shapedsl.additive.means import MeanCondition
 from shapedsl.additive.posterior import Posterior
 from shapedsl.diagnostics import Diagnostic, InfeasibleError
 from shapedsl.model.clock import checkpoint
@@ -33,7 +34,7 @@ _MOST_ROUNDS, _MOST_STEPS, _BISECTIONS, _SPARE_ROWS = 400, 60, 40, 100
 class Cuts:
     """The rows in use, each with its goal, its condition and its multiplier."""
 
-    def __init__(self, conditions: Sequence[Condition], count: int) -> None:
+    def __init__(self, conditions: Sequence[Condition | MeanCondition], count: int) -> None:
         self.conditions, self.margin, self.solves = conditions, _FIRST_MARGIN, 0
         self._rows: Any = sparse.csr_array((0, count))
         self._goals, self._deviations, self.multipliers = np.zeros((3, 0))
@@ -209,7 +210,7 @@ def _penalized(products: Array, needs: Array, x: Array, softness: float) -> Arra
     return x
 
 
-def _conflict(conditions: Sequence[Condition]) -> InfeasibleError:
+def _conflict(conditions: Sequence[Condition | MeanCondition]) -> InfeasibleError:
     constraints = {own.constraint.name: own.constraint for own in conditions}
     lines = ["no sum of main effects and pairs was found that satisfies all of these:"]
     lines += [f"    {name}: {own.text}" for name, own in constraints.items()]

@@ -12,7 +12,7 @@ from shapedsl.additive.regression import Regression
 from shapedsl.additive.terms import Term
 from shapedsl.model.forms import Evaluation, Member, Variable
 from shapedsl.model.formulas import Array
-from shapedsl.program.cone_program import Sparse
+from shapedsl.program.cone_program import Mask, Sparse
 from shapedsl.spaces.spline.basis import Axis
 from shapedsl.spaces.unknowns import Coefficients, Ridge, Unknowns
 from shapedsl.spaces.wide import living
@@ -76,11 +76,23 @@ def _weights(regression: Regression, term: Term) -> tuple[Sparse, Array]:
     inputs = [regression.sum.inputs[place] for place in term.inputs]
     is_whole = term.is_sparse or (len(inputs) == 1 and getattr(inputs[0], "is_shaped", True))
     kept = prior * information > (0 if is_whole else _LEAST_FREEDOM)
-    if term.is_sparse:
-        return sparse.eye_array(len(prior), format="csc")[:, kept], prior[kept]
+    return _slots(term, kept), prior[kept]
+
+
+def _slots(term: Term, kept: Mask) -> Sparse:
+    if term.is_sparse or not term.patterns:
+        return sparse.eye_array(len(kept), format="csc")[:, kept]
     sides = (own.slots[:, k[kept]] for own, k in zip(term.patterns, term.picks, strict=True))
     slots = reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), sides)
-    return sparse.csr_array(slots), prior[kept]
+    return sparse.csr_array(slots)
+
+
+def slots_read(
+    regression: Regression, term: Term, order: tuple[int, ...], points: Array
+) -> tuple[Sparse, Sparse]:
+    """What a term's derivative takes from its slots at some points, and those from its weights."""
+    table = _table(regression, term)._replace(axes=tuple(range(len(order))))
+    return _features([table], Evaluation(Member(""), order, ()), points), _slots(term, term.in_use)
 
 
 def _features(tables: Sequence[_Table], atom: Evaluation, points: Array) -> Sparse:

@@ -95,16 +95,15 @@ def _fitted(
     zeros = {own.coefficient.variable for own in conventions if own.coefficient}
     with ExitStack() as stack, overflow_refused():
         with progress("binning"):
-            problem = on_loss_rows(problem)
-            model = problem.model
-            sums = [Sum(problem, fit, out, zeros) for fit in model.fits for out in fit.outputs]
-            regressions = [Regression(problem, own, options.scheduler, stack) for own in sums]
+            model = (plain := on_loss_rows(problem)).model
+            sums = [Sum(plain, fit, out, zeros) for fit in model.fits for out in fit.outputs]
+            regressions = [Regression(plain, own, options.scheduler, stack) for own in sums]
         with progress("choosing terms"):
             for regression in regressions:
                 choose_terms(regression, model, deadline)
                 drop_spare_knots(regression)
         with progress("solving"):
-            solution = constrain(model, regressions, plan, options.gap)
+            solution = constrain(problem, regressions, plan, options.gap)
         yield regressions, solution
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shapedsl.diagnostics import Span
 from shapedsl.model.checked import CheckedModel, Part
-from shapedsl.model.forms import Evaluation, Form, Variable
+from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Variable
 from shapedsl.model.formula_calculus import affine_in_one_argument
 from shapedsl.model.formulas import ZERO, Argument, varies
 from shapedsl.model.kernels import Spline
@@ -115,15 +115,26 @@ def _in_part(part: Part) -> str | None:
         return "on a ball or a cut region"
     if part.relation == "==" and not part.is_finite:
         return "that is an equality on a region"
+    if part.domain is None and not part.entries and _is_of_means(part.form):
+        return None
     return next(filter(None, (_in_form(form, part.is_scaled) for form in part.forms)), None)
+
+
+def _is_of_means(form: Form) -> bool:
+    """Whether it is linear in some sums or means over rows, which hold no further reduction."""
+    means = [atom for atom in form.atoms() if isinstance(atom, Aggregate)]
+    are_plain = all(type(own.domain) is Rows and own in dict(form.terms) for own in means)
+    return bool(means) and are_plain and form.is_affine
 
 
 def _in_form(form: Form, is_scaled: bool) -> str | None:
     if varies(form.constant):
         return "with a bound or an offset that varies"
     for atom, coefficient in form.terms:
+        if isinstance(atom, Nonlinear) and atom.name == "abs":
+            return "with `abs`, in place of its two bounds"
         if not isinstance(atom, Evaluation | Variable):
-            return "with a reduction, an integral, a norm or a nonlinear term"
+            return "with an integral, a norm, a nonlinear term, or a reduction on a region"
         running = [x for x in atom.point if varies(x)] if isinstance(atom, Evaluation) else []
         if not all(isinstance(x, Argument) for x in running) or len({*running}) < len(running):
             return "at shifted or scaled points"

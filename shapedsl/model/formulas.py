@@ -100,10 +100,10 @@ BINARY: Mapping[str, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-# These choose rows, as doubles decide them.
+# These choose rows, as doubles decide them. A missing value passes none.
 TESTS: Mapping[str, Callable[..., Any]] = {
     "==": lambda left, right: np.equal(left, right).astype(float),
-    "!=": lambda left, right: np.not_equal(left, right).astype(float),
+    "!=": lambda left, right: (np.less(left, right) | np.greater(left, right)).astype(float),
     "<=": lambda left, right: np.less_equal(left, right).astype(float),
     ">=": lambda left, right: np.greater_equal(left, right).astype(float),
     "<": lambda left, right: np.less(left, right).astype(float),

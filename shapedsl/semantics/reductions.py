@@ -140,8 +140,8 @@ def _test(left: tree.Expr, relation: str, right: tree.Expr, context: Context) ->
     if not labels.is_known(column, context.scope):
         return apply(relation, column, Number(0.0))
     if label not in column.levels:
-        advice = did_you_mean(str(label), [*map(str, column.levels)])
-        advice = advice or f"it holds {listing(map(value_text, column.levels))}"
+        near = did_you_mean(label, [*map(str, column.levels)])
+        advice = near or f"it holds {listing(map(value_text, column.levels))}"
         raise error(codes.BAD_LEVELS, f'no row has "{label}" in `{column.name}`', span, advice)
     return apply(relation, column, Number(float(column.levels.index(label))))
 

@@ -21,7 +21,7 @@ from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernel
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.model.questions import Questions
-from shapedsl.model.wide import may_narrow, narrowed
+from shapedsl.model.wide import gapped_columns, may_narrow, narrowed
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
 from shapedsl.records.trajectories import admits_centres
@@ -160,7 +160,7 @@ def _labelled(entry: Entry) -> list[Column]:
 
 
 def _facts(document: Entry, model: CheckedModel) -> Facts:
-    facts = Facts()
+    facts, gapped = Facts(), gapped_columns(model)
     read = {node for node, _ in walk(model) if isinstance(node, Cell | Reduction | Column)}
     # A column has its two ends, and may have a fact for each level.
     needed = sum(2 + len(node.levels) if isinstance(node, Column) else 1 for node in read)
@@ -175,12 +175,19 @@ def _facts(document: Entry, model: CheckedModel) -> Facts:
             count = table["used"].whole(1)
             facts.row_numbers[name] = _wholes(table["rows"], count, 1)
             for column, values in table["columns"].entries().items():
-                facts.columns[Column(name, column)] = values.vector(count)
+                facts.columns[Column(name, column)] = _column(
+                    values, count, gapped=Column(name, column) in gapped
+                )
             for column, values in table.get("groups", {}).entries().items():
                 facts.columns[Key(name, column)] = _wholes(values, count, 0)
             places = table["labels"].entries() if model.labelled else {}
             for own in (c for c in model.labelled if c.table == name and c.name in places):
-                facts.columns[own] = _wholes(places[own.name], count, 0, len(own.levels) - 1)
+                items = places[own.name].items(count)
+                last, may_lack = len(own.levels) - 1, own in gapped
+                found = (
+                    math.nan if may_lack and x.value is None else x.whole(0, last) for x in items
+                )
+                facts.columns[own] = np.array([*found], float)
     for function in model.functions:
         if box := function.extent:
             saved = document["functions"][function.name]["extent"].matrix(2, len(box.lower))
@@ -188,6 +195,12 @@ def _facts(document: Entry, model: CheckedModel) -> Facts:
                 if not isinstance(formula, Number):
                     facts.values.setdefault(formula, float(value))
     return facts
+
+
+def _column(entry: Entry, count: int, gapped: bool) -> Array:
+    if not gapped:
+        return entry.vector(count)
+    return np.array([item.optional(float) for item in entry.items(count)], float)
 
 
 def _wholes(entry: Entry, count: int, *bounds: int) -> Array:

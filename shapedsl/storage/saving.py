@@ -147,8 +147,9 @@ def _tables(record: Record, folder: Path | None) -> dict[str, object]:
 
     def saved(table: str, kind: str) -> dict[str, object]:
         own = (c for c in columns if c.table == table and _kind(c) == kind)
+        number = float if kind == "columns" else int
         return {
-            c.name: facts.columns[c].astype(float if kind == "columns" else int).tolist()
+            c.name: [None if math.isnan(x) else number(x) for x in facts.columns[c].tolist()]
             for c in own
         }
 

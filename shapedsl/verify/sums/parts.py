@@ -10,17 +10,18 @@ import numpy as np
 
 from shapedsl.model.additive import MANY_AXES
 from shapedsl.model.checked import Part
-from shapedsl.model.forms import Evaluation, Form
-from shapedsl.model.formulas import Argument, number
+from shapedsl.model.forms import Aggregate, Evaluation, Form
+from shapedsl.model.formulas import Argument, Number, apply, number
 from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.printing import value_text
-from shapedsl.model.regions import Region
+from shapedsl.model.regions import Region, Rows
 from shapedsl.model.tails import without_scale
 from shapedsl.model.wide import label_inputs
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import RELATIVE_TOLERANCE, UndecidedError
 from shapedsl.verify.search.goals import Finding
 from shapedsl.verify.sums.least import least
+from shapedsl.verify.sums.means import with_means_taken
 from shapedsl.verify.sums.tables import LABEL, ROUNDING, Ends, Piece, Summand, Tables, pieces_of
 
 # Into how many parts each cell is cut, in turn, while the sign is in doubt.
@@ -58,13 +59,17 @@ def is_long_sum(part: Part, fit: EnclosedFit) -> bool:
 def examined(written: Part, fit: EnclosedFit) -> Examined:
     """A region's cuts are left out of a proof, and a witness must lie within them."""
     part = without_scale(written)
-    tolerance, found = _tolerance(part, fit), []
+    tolerance, found, doubt = _tolerance(part, fit), [], 0.0
+    if not part.entries:
+        form, doubt = with_means_taken(part.form, fit)
+        part, tolerance = replace(part, form=form), tolerance + 4 * doubt
     for ends in _boxes(part):
         for summands in _scalar_forms(part, ends):
             found.append(_bounded(part, [*pieces_of(summands, fit, ends)], ends, tolerance, fit))
     worst = min(found, key=lambda own: (own.finding.upper, own.finding.lower))
-    lower = min(own.finding.lower for own in found)
-    return worst._replace(finding=replace(worst.finding, lower=lower))
+    lower = min(own.finding.lower for own in found) - doubt
+    finding = replace(worst.finding, lower=lower, upper=worst.finding.upper + doubt)
+    return worst._replace(finding=finding, tolerance=tolerance if doubt else worst.tolerance)
 
 
 def holds_everywhere(written: Part, fit: EnclosedFit, tolerance: float) -> bool:
@@ -166,7 +171,12 @@ def _where(point: dict[str, float], levels: dict[str, int], fit: EnclosedFit) ->
 def _tolerance(part: Part, fit: EnclosedFit) -> float:
     """A share of the size that the data give the form's least term, and its level's rounding."""
     sizes, model = [0.0], fit.problem.model
-    for atom, factor in (term for form in part.forms for term in form.terms):
+    terms = [term for form in part.forms for term in form.terms]
+    for atom, factor in terms:
+        if isinstance(atom, Aggregate) and isinstance(atom.domain, Rows):
+            count = len(atom.domain.places(*fit.rows(atom.domain))) if atom.kind == "sum" else 1
+            multiple = apply("mul", factor, Number(count))
+            terms += [(inner, apply("mul", multiple, own)) for inner, own in atom.body.terms]
         if isinstance(atom, Evaluation) and (extent := model.function(atom.member.function).extent):
             spans = (
                 (number(extent.upper[j]) - number(extent.lower[j]), n)

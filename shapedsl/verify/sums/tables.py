@@ -66,7 +66,7 @@ def pieces_of(summands: Sequence[Summand], fit: EnclosedFit, ends: Ends) -> Iter
             if isinstance(atom, Variable):
                 found = [(np.array(fit.variable(atom)), tuple[Side, ...]())]
             elif isinstance(atom, Evaluation):
-                found = [*_terms(atom, fit)]
+                found = [*terms_of(atom, fit)]
             else:
                 raise UndecidedError("only values and derivatives are proved for a long sum")
             for table, sides in found:
@@ -101,7 +101,7 @@ def _multiple(formula: Formula) -> tuple[float, str | None]:
     raise UndecidedError("a coefficient that varies is not proved for a long sum")
 
 
-def _terms(atom: Evaluation, fit: EnclosedFit) -> Iterator[tuple[Array, tuple[Side, ...]]]:
+def terms_of(atom: Evaluation, fit: EnclosedFit) -> Iterator[tuple[Array, tuple[Side, ...]]]:
     """Those of a function that have this derivative."""
     if (fitted := fit.estimate.functions.get(atom.member)) is None:
         raise UndecidedError(f"the fit has no function {atom.member}")
@@ -206,7 +206,7 @@ class Tables:
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class Cells:
     """Stretches of an axis that cross no knot. Each has degree + 1 states; a gap may have one."""
 
     lower: Array
@@ -250,12 +250,12 @@ class _Cells:
         return np.vstack([mixture @ signed, gap]), np.vstack([mixture @ unsigned, gap])
 
 
-def _point(x: float, has_gap: bool = False) -> _Cells:
+def _point(x: float, has_gap: bool = False) -> Cells:
     at = np.array([x] * (not math.isnan(x)), float)
-    return _Cells(at, at, 0, has_gap or math.isnan(x))
+    return Cells(at, at, 0, has_gap or math.isnan(x))
 
 
-def _cells(ends: tuple[float, float], sides: Sequence[Side], parts: int) -> _Cells:
+def _cells(ends: tuple[float, float], sides: Sequence[Side], parts: int) -> Cells:
     """A gap is a state if every side has a slot for it, unless all are slopes along it."""
     ranges = [side.range for side in sides if side.range]
     has_gap = len(ranges) == len(sides) and not all(side.order for side in sides)
@@ -269,7 +269,7 @@ def _cells(ends: tuple[float, float], sides: Sequence[Side], parts: int) -> _Cel
     edges = np.unique([low, high, *marks[(low < marks) & (marks < high)]])
     edges = np.unique(np.linspace(edges[:-1], edges[1:], parts + 1).clip(edges[:-1], edges[1:]))
     degree = max(side.knots.degree - side.order for side in sides if side.knots)
-    return _Cells(edges[:-1], edges[1:], max(degree, 0), has_gap)
+    return Cells(edges[:-1], edges[1:], max(degree, 0), has_gap)
 
 
 def _blossoms(padded: Array, degree: int, lower: Array, upper: Array) -> Array:
