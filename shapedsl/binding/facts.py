@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.binding import codes
-from shapedsl.binding.gaps import incomplete, open_ends, with_group_values
+from shapedsl.binding.gaps import far_ends, incomplete, only_tested, with_group_values
 from shapedsl.binding.labels import others, read_columns
 from shapedsl.binding.streams import ROWS_SHOWN, can_stream, survey
-from shapedsl.binding.traversal import Node, operations, rewrite, walk
+from shapedsl.binding.traversal import Node, columns_in, operations, rewrite, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span
 from shapedsl.model import cuts
 from shapedsl.model.checked import FitStatement, TableSource
@@ -206,7 +206,7 @@ def gather(
     by_row = Column | Rows | Reduction | FitStatement
     run_over = {found.table for found in nodes if isinstance(found, by_row)}
     sources = {found.name: found for found in nodes if isinstance(found, TableSource)}
-    facts = Facts(tables=tables)
+    facts, gapped = Facts(tables=tables), {*gapped, *only_tested(node)}
     for name in sorted(run_over | {cell.column.table for cell in cells}):
         if name not in tables:
             raise no_data(sources.get(name, TableSource(name, None)))
@@ -218,12 +218,15 @@ def gather(
             continue
         read = own_columns + [cell.column for cell in own_cells]
         own_fits = [f for f in (*fits, *nodes) if isinstance(f, FitStatement) and f.table == name]
-        ends = {column: side for column, side in open_ends(own_fits) if column in gapped}
+        ends = [
+            c for c in columns_in(tuple(o.ends for f in own_fits for o in f.outputs)) if c in gapped
+        ]
         for column in ends:
             table.require(column.name, column.span)
             table.allow_infinities(column.name)
         numbers = read_columns(table, read, shrunk=shrunk)
-        numbers |= {c: np.where(numbers[c] == side, np.nan, numbers[c]) for c, side in ends.items()}
+        with np.errstate(all="ignore"):
+            numbers |= {c: own for c, own in far_ends(own_fits, numbers).items() if c in ends}
         facts.warnings += table.notes
         for cell in own_cells:
             facts.values[cell] = _cell_value(cell, numbers[cell.column], table)

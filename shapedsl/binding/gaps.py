@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.binding.settings import formulas_of
-from shapedsl.binding.traversal import columns_in
+from shapedsl.binding.traversal import columns_in, walk
 from shapedsl.model.checked import FitStatement, Output
 from shapedsl.model.formulas import Array, Column, Formula, Key
+
+# An end so many ranges of the responses beyond them all makes no difference to a likelihood.
+_FAR = 100.0
 
 
 def outside_sums(output: Output) -> Iterator[tuple[str, Formula]]:
@@ -17,11 +20,36 @@ def outside_sums(output: Output) -> Iterator[tuple[str, Formula]]:
     yield from (("what is outside its sums", own) for _, own in formulas_of(output.prediction))
 
 
-def open_ends(fits: Sequence[FitStatement]) -> Iterator[tuple[Column, float]]:
-    """The columns in the ends of responses, each with the infinity that says an end is open."""
+def only_tested(node: object) -> set[Column]:
+    """The columns that only choose rows, outside the fits. A gap in one passes no test."""
+    others = {
+        found
+        for found, _ in walk(node, skipping="where")
+        if isinstance(found, Column | FitStatement)
+    }
+    fitted = columns_in(tuple(own for own in others if isinstance(own, FitStatement)))
+    return {*columns_in(node)} - others - {*fitted}
+
+
+def far_ends(fits: Sequence[FitStatement], columns: Mapping[Column, Array]) -> dict[Column, Array]:
+    """With a gap for each end that stands for none, as 1e9 or infinity does.
+
+    The least upper end and the greatest lower one are never such, and so give the scale.
+    """
+    found = {}
     for ends in (output.ends for fit in fits for output in fit.outputs if output.ends):
-        for end, side in zip(ends, (-np.inf, np.inf), strict=True):
-            yield from ((column, side) for column in columns_in(end))
+        inner = [np.nan, np.nan]
+        if all(isinstance(end, Column) for end in ends):
+            lower, upper = (columns[end] for end in ends if isinstance(end, Column))
+            inner = [np.fmax.reduce(lower, initial=np.nan), np.fmin.reduce(upper, initial=np.nan)]
+        reach = _FAR * abs(inner[0] - inner[1]) or np.inf
+        for end, side, other in zip(ends, (-1, 1), inner[::-1], strict=True):
+            for column in columns_in(end):
+                values = side * columns[column]
+                found[column] = np.where(
+                    (values == np.inf) | (values > side * other + reach), np.nan, columns[column]
+                )
+    return found
 
 
 def with_group_values(

@@ -160,7 +160,7 @@ def _check_groups(fit: FitStatement, facts: Facts) -> None:
             message = (
                 f"{facts.place(fit.table, row)}: {name} is not as in row "
                 f"{facts.row_numbers[fit.table][other]:.0f}, which has the same `{key.name}`"
-                f"{others(differing.size)}. A group is one observation, so {role} must be too"
+                f"{others(differing.size)}. A group is one observation, with one value of {role}"
             )
             advice = "give it one value in each group, in any or all of its rows"
             advice += "" if role.endswith(("response", "weight")) else ", or move it into the sum"
@@ -208,7 +208,7 @@ def _check_order(
 ) -> None:
     if (rows := np.flatnonzero(values[0] > values[1])).size:
         low, high = (
-            f"`{formula_text(end)}` ({own[rows[0]]:.6g})"
+            f"`{formula_text(end)}`" + f" ({own[rows[0]]:.6g})" * varies(end)
             for end, own in zip(ends, values, strict=True)
         )
         message = f"{facts.place(table, rows[0])}: {low} is above {high}{others(rows.size)}"

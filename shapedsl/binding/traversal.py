@@ -19,10 +19,12 @@ Node = TypeVar("Node")
 _PLAIN = {str, int, float, bool, type(None), Span, Source}
 
 
-def walk(node: object, span: Span | None = None) -> Iterator[tuple[object, Span | None]]:
+def walk(
+    node: object, span: Span | None = None, skipping: str = ""
+) -> Iterator[tuple[object, Span | None]]:
     """Each node once, parents first, with the nearest span. Plain values are not nodes.
 
-    A cell's column is not visited.
+    A cell's column is not visited, nor any field of the name `skipping`.
     """
     pending, seen = [(node, span)], set()
     while pending:
@@ -33,7 +35,11 @@ def walk(node: object, span: Span | None = None) -> Iterator[tuple[object, Span 
         span = getattr(node, "span", None) or span
         yield node, span
         if not isinstance(node, Cell):
-            children = node if isinstance(node, tuple) else _fields(node).values()
+            children = (
+                node
+                if isinstance(node, tuple)
+                else [x for k, x in _fields(node).items() if k != skipping]
+            )
             pending += [(own, span) for own in reversed(children) if type(own) not in _PLAIN]
 
 

@@ -25,7 +25,7 @@ from shapedsl.model.regions import Region, Rows
 # A follow-up is cut into so many periods for each cube root of its events, within these limits.
 _PERIODS_PER_ROOT, _FEWEST_PERIODS, _MOST_PERIODS = 8, 24, 100
 # Unless that would make more episodes than this.
-_MOST_EPISODES = 400_000
+_MOST_EPISODES, _MOST_HALVINGS = 400_000, 100
 # An event at the very start has been at risk for this share of the first period.
 _BRIEFEST = 1e-6
 # The cells of a density's histogram, on a line and in a box.
@@ -145,8 +145,12 @@ def _periods(fit: FitStatement, follow_up: FollowUp, rows: Points) -> tuple[Arra
     wanted = min(_PERIODS_PER_ROOT * len(events) ** (1 / 3), 2 * _MOST_EPISODES / rows.count)
     count = int(np.clip(wanted, _FEWEST_PERIODS, _MOST_PERIODS))
     even = mesh(starts.min()[None], ends.max()[None], events[:, None], count + 1)[:, 0]
-    times = np.unique(ends)
-    edges = np.union1d(starts.min(), times[times.searchsorted(even[1:]).clip(0, len(times) - 1)])
+    # A hazard may change with the logarithm of a short time, so periods at most double.
+    times, length = np.unique(ends), ends.max() - starts.min()
+    wanted_edges = np.append(even[1:], starts.min() + length / 2.0 ** np.arange(_MOST_HALVINGS))
+    edges = np.union1d(
+        starts.min(), times[times.searchsorted(wanted_edges).clip(0, len(times) - 1)]
+    )
     edges = np.union1d(edges, times[-1])
     exposures, moments = np.zeros((2, len(edges) - 1))
     for j, (low, high) in enumerate(pairwise(edges)):

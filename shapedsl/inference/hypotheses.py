@@ -113,7 +113,7 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
         columns = columns_in(tuple(read))
         squares, count = [own.score**2 for own in stretches(rows, columns)], len(rows.values)
         chance = 2 * math.log(max(len(squares), 1) * len(observed) * count)
-        least = max(_LEANING + chance, _OF_NOISE / 2 * count)
+        least = max(_LEANING + chance, _OF_NOISE / 2 * len(np.unique(rows.places)))
         if (read and not columns) or max(squares, default=0) > least:
             return True
     return False
@@ -121,7 +121,7 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
 
 def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnostic]:
     tester = Tester(fit, _WARNING_DRAWS, 0)
-    count = max(len(own.values) for own in fit.observed)
+    count = max(len(np.unique(own.places)) for own in fit.observed)
     tests = ((own, tester.test(own, 1, _DOUBT)) for own in suspects)
     plain = [
         (own, tested)

@@ -5,7 +5,6 @@ has sampled solutions. Integrating g ≥ 0 by parts against Bernstein polynomial
 """
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -21,9 +20,9 @@ from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import AFFINE, ExpressionLowerer
 from shapedsl.lowering.scales import Scales
 from shapedsl.model.clock import checkpoint
-from shapedsl.model.forms import Aggregate, Evaluation
-from shapedsl.model.formulas import Array, Number, number, varies
-from shapedsl.model.regions import Region
+from shapedsl.model.forms import Aggregate, Evaluation, Form
+from shapedsl.model.formulas import Argument, Array, Number, number, varies
+from shapedsl.model.regions import Region, Windows
 from shapedsl.program.cone_program import Sparse
 from shapedsl.program.matrix import Matrix
 
@@ -34,32 +33,44 @@ class ExactLowerer(ExpressionLowerer):
     """A lowerer that takes an integral by antiderivatives or leaves it free, and uses no rule."""
 
     def _pooled(self, aggregate: Aggregate, points: Points) -> tuple[Functionals, int]:
-        if aggregate.kind != "integral":
+        if not isinstance(windows := aggregate.domain, Windows):
             return super()._pooled(aggregate, points)
+        lower, upper = (points.evaluate(end[0]) for end in (windows.box.lower, windows.box.upper))
+        found = _by_antiderivatives(aggregate.body, windows.axes, lower, upper)
         sizes = np.full(points.count, self._scales.of_slot(aggregate)[0])
-        return Functionals.of(Auxiliary(sizes)), AFFINE
+        return Functionals.of(Auxiliary(sizes)) if found is None else found, AFFINE
 
     def _aggregate(self, aggregate: Aggregate) -> tuple[Functionals, int]:
         region, body = aggregate.domain, aggregate.body
         if aggregate.kind != "integral" or not isinstance(region, Region):
             return super()._aggregate(aggregate)
-        plain = [
-            (atom, coefficient.value)
-            for atom, coefficient in body.terms
-            if isinstance(atom, Evaluation)
-            and atom.point == region.axes[:1] == region.axes
-            and isinstance(coefficient, Number)
-        ]
-        is_cut = any(box.cuts for box in region.boxes)
-        if len(plain) < len(body.terms) or varies(body.constant) or is_cut:
-            return Functionals.of(Auxiliary(self._scales.of_slot(aggregate))), AFFINE
-        terms, length = [], 0.0
-        for lower, upper in ((tile.lower, tile.upper) for tile in tiles(region)):
-            length += float(upper[0] - lower[0])
-            for (atom, factor), (end, sign) in product(plain, ((lower, -1), (upper, 1))):
-                weights = diagonal(np.array([sign * factor]))
-                terms.append(Term(atom.member, (atom.order[0] - 1,), end[None], weights))
-        return Functionals(np.array([length * number(body.constant)]), tuple(terms)), AFFINE
+        if not any(box.cuts for box in region.boxes):
+            lower, upper = (
+                np.array([(own.lower[0], own.upper[0]) for own in tiles(region)]).reshape(-1, 2).T
+            )
+            if (found := _by_antiderivatives(body, region.axes, lower, upper)) is not None:
+                return found.mixed(np.ones((1, len(lower)))), AFFINE
+        return Functionals.of(Auxiliary(self._scales.of_slot(aggregate))), AFFINE
+
+
+def _by_antiderivatives(
+    body: Form, axes: tuple[Argument, ...], lower: Array, upper: Array
+) -> Functionals | None:
+    """Its integral between each pair of limits, if it is a plain sum along one axis."""
+    if varies(body.constant):
+        return None
+    terms = []
+    for atom, factor in body.terms:
+        if not (
+            isinstance(atom, Evaluation)
+            and atom.point == axes[:1] == axes
+            and isinstance(factor, Number)
+        ):
+            return None
+        for end, sign in ((lower, -1), (upper, 1)):
+            weights = diagonal(np.full(len(end), sign * factor.value))
+            terms.append(Term(atom.member, (atom.order[0] - 1,), end[:, None], weights))
+    return Functionals((upper - lower) * number(body.constant), tuple(terms))
 
 
 def consequences(piece: Piece, grid: list[Array], least_degree: int = 0) -> list[Functionals]:

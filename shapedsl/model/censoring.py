@@ -20,10 +20,19 @@ class Censoring(NamedTuple):
     curvature: Array
 
 
-@np.errstate(all="ignore")
 def censoring(misses: Array, widths: Array, sigma: float) -> Censoring:
     """`misses` are the means less the intervals' middles."""
-    z, half, is_open = misses / sigma, widths / sigma / 2, widths < 0
+    z, widths = np.broadcast_arrays(misses / sigma, widths)
+    found = Censoring(z**2 / 2, z.copy(), np.ones(z.shape))
+    is_wide = (widths < 0) | (widths > _NARROW * sigma)
+    for whole, own in zip(found, _of_wide(z[is_wide], widths[is_wide], sigma), strict=True):
+        whole[is_wide] = own
+    return found
+
+
+@np.errstate(all="ignore")
+def _of_wide(z: Array, widths: Array, sigma: float) -> Censoring:
+    half, is_open = widths / sigma / 2, widths < 0
     # Each interval is turned to lie mostly below the mean, where the tail keeps its digits.
     sign = np.select([widths == OPEN_ABOVE, widths == OPEN_BELOW, z < 0], [-1, 1, -1], 1)
     near = np.where(is_open, 0, half) - sign * z
@@ -34,12 +43,7 @@ def censoring(misses: Array, widths: Array, sigma: float) -> Censoring:
     value = np.where(is_open, 0, np.log(erf(half / np.sqrt(2)))) - log_ndtr(near)
     value, slope = value - np.log(-np.expm1(logs)), at_near - at_far
     curvature = np.where(near < -_FAR, 1, (slope**2 + near * at_near - far * at_far).clip(0, 1))
-    is_exact = ~is_open & (half < _NARROW)
-    return Censoring(
-        np.where(is_exact, z**2 / 2, value),
-        np.where(is_exact, z, sign * slope),
-        np.where(is_exact, 1, curvature),
-    )
+    return Censoring(value, sign * slope, curvature)
 
 
 @np.errstate(all="ignore")

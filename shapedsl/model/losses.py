@@ -438,7 +438,7 @@ class Hazard(Events):
     name = "hazard"
 
     def misfits(self, responses: Array) -> Misfits:
-        advice = "give the table a column that is 1 for an event, and 0 for a censored time"
+        advice = "say which value is the event, as in `hazard(time, status == 2)`"
         return (responses != 0) & (responses != 1), "0 or 1", advice
 
 

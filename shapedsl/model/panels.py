@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from shapedsl.model.formulas import Array
 
 _NODES, _SHARES = np.polynomial.legendre.leggauss(6)
-_DEEPEST, _MOST_ADDED = 60, 1_000_000
+_DEEPEST, _MOST_ADDED = 200, 1_000_000
+# A panel is halved down to this share of its distance from zero. If it then misses the second
+# share of the whole, the integral is taken not to exist.
+_NARROWEST, _DIVERGING = 1e-12, 1e-5
 
 
 class Panels(NamedTuple):
@@ -40,7 +43,10 @@ class Panels(NamedTuple):
     def resolving(
         self, integrand: Callable[[NDArray[np.intp], Array], Array], accuracy: float
     ) -> "Panels":
-        """Halved until the rule has each owner's integral to this share of that of its size."""
+        """Halved until the rule has each owner's integral to this share of that of its size.
+
+        Where that cannot be reached, as at a pole, a panel ends at NaN.
+        """
 
         def integrals(panels: Panels) -> tuple[Array, Array]:
             within, places, weights = panels.rule()
@@ -49,18 +55,22 @@ class Panels(NamedTuple):
             return np.asarray(next(sums), float), np.asarray(next(sums), float)
 
         done, (whole, sizes), left = [], integrals(self), self
-        allowed = accuracy * np.bincount(self.owner, sizes)
-        for _ in range(_DEEPEST):
+        totals = np.bincount(self.owner, sizes)
+        for depth in range(_DEEPEST, -1, -1):
             middle = left.lower + (left.upper - left.lower) / 2
             ends = np.append(left.lower, middle), np.append(middle, left.upper)
             parts = integrals(halves := Panels(np.tile(left.owner, 2), *ends))[0]
-            is_missed = np.abs(parts.reshape(2, -1).sum(axis=0) - whole) > allowed[left.owner]
-            if not 0 < is_missed.sum() < len(self.owner) + _MOST_ADDED:
+            misses, size = np.abs(parts.reshape(2, -1).sum(axis=0) - whole), totals[left.owner]
+            is_open = (misses > accuracy * size) & (
+                middle - left.lower > _NARROWEST * np.abs(middle)
+            )
+            is_open &= depth > 0 and is_open.sum() < len(self.owner) + _MOST_ADDED
+            upper = np.where(misses > _DIVERGING * size, np.nan, left.upper)
+            done.append(left._replace(upper=upper).take(~is_open))
+            if not is_open.any():
                 break
-            done.append(left.take(~is_missed))
-            is_open = np.tile(is_missed, 2)
-            left, whole = halves.take(is_open), parts[is_open]
-        return Panels(*map(np.concatenate, zip(*done, left, strict=True)))
+            left, whole = halves.take(is_open := np.tile(is_open, 2)), parts[is_open]
+        return Panels(*map(np.concatenate, zip(*done, strict=True)))
 
 
 def runs(counts: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapedsl.binding import Facts, gather, walk
+from shapedsl.binding.gaps import only_tested
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError
 from shapedsl.model.checked import DEFAULT_TABLE, FitStatement, TableSource
 from shapedsl.model.regions import Rows
@@ -75,7 +76,12 @@ def _matching(record: Record, name: str, table: Table) -> Facts:
     streamed = replace(record.model, fits=fits, interpolations=(), objectives=(), constraints=())
     read = streamed if saved.startswith(SAMPLED) else Rows(name)
     facts = gather(
-        read, {name: table}, used, gapped_columns(record.model), is_additive=True, fits=fits
+        read,
+        {name: table},
+        used,
+        gapped_columns(record.model) | only_tested(record.model),
+        is_additive=True,
+        fits=fits,
     )
     if (found := fingerprint(facts, name)) == saved:
         return facts

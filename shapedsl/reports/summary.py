@@ -376,7 +376,5 @@ def _link_lines(record: Record) -> list[tuple[str, str]]:
             subject = {"hazard": "the hazard", "log density": "the density"}.get(
                 output.loss.name, subject
             )
-            if output.loss.name == "hazard" and isinstance(response, Column) and response.levels:
-                subject += f" that {response.name} is {value_text(response.levels[-1])}"
             lines.append(("link", f"the terms add up to the {link} of {subject}"))
     return [*dict.fromkeys(lines)]

@@ -13,7 +13,7 @@ from shapedsl.functionals.sites import Points
 from shapedsl.lowering.expressions import ExpressionLowerer
 from shapedsl.lowering.statement import Origin
 from shapedsl.model.checked import FitStatement, Output
-from shapedsl.model.forms import Aggregate, Form
+from shapedsl.model.forms import Aggregate, Form, Variable
 from shapedsl.model.formulas import ONE, Array
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.losses import Smooth
@@ -55,6 +55,7 @@ def alternated(
     places, written = open_parameters(problem.model), problem.model.fits
     values = first = {key: _start(problem, written[i]) for key, i in places.items()}
     scales = [key for key, i in places.items() if written[i].outputs[0].loss.kind.has_scale]
+    least = {key: _least_scale(problem, written[places[key]], first[key]) for key in scales}
     settings, steps = choose(current := with_parameters(problem, values)), dict[str, Array]()
     for _ in range(_MOST_ROUNDS if places else 0):
         if deadline.has_passed:
@@ -67,7 +68,7 @@ def alternated(
         fits = search.workspace.problem.model.fits
         found = {key: _estimate(problem, fits[i], search) for key, i in places.items()}
         for key in scales:
-            found[key] = _hastened(values[key], found[key].value, first[key], steps, key)
+            found[key] = _hastened(values[key], found[key].value, least[key], steps, key)
             if found[key].value > _MOST_SCALE * first[key]:
                 raise DataError(no_scale(written[places[key]]))
         values = {key: own.value for key, own in found.items()}
@@ -79,13 +80,20 @@ def alternated(
     return values, settings
 
 
-def _hastened(old: float, new: float, first: float, steps: dict[str, Array], key: str) -> _Estimate:
+def _least_scale(problem: Problem, fit: FitStatement, spread: float) -> float:
+    """With no exact row a fit may pass through every interval, and still be known only so well."""
+    rows = Points.of(problem, Rows(fit.table))
+    has_exact = any((rows.evaluate(output.target) == 0).any() for output in fit.outputs)
+    return spread * (_LEAST_SCALE if has_exact else 1 / rows.count)
+
+
+def _hastened(old: float, new: float, least: float, steps: dict[str, Array], key: str) -> _Estimate:
     """By the secant through this step and the last, in logarithms."""
     now = np.log([old, new / old])
     (run, rise), steps[key] = now - steps.get(key, now), now
     length = np.clip(-run / rise, 1, _LONGEST) if rise else 1.0
     step = np.clip(length * now[1], min(now[1], -1), max(now[1], 1))
-    value = rounded(max(old * np.exp(step), _LEAST_SCALE * first), 6)
+    value = rounded(max(old * np.exp(step), least), 6)
     return _Estimate(value, (max(value / old, old / value)) ** 2 - 1)
 
 
@@ -123,11 +131,20 @@ def _estimate(problem: Problem, written: FitStatement, search: Search | None = N
             values = (offsets := rows.evaluate(output.prediction.constant)) - offsets.max()
             values = values + np.log((weights @ targets or 1.0) / (weights @ np.exp(values)))
         parts.append((values, targets, weights / weights.sum()))
-    if search and search.best:
+    if search and search.best and fit.members:
         own = (
             (h, r) for h, r in search.workspace.statement.ridges.items() if h[0][0] in fit.members
         )
         ridges = sum(r * float(search.best.iterate.scalar(NormOf(h))[0]) ** 2 for h, r in own)
+        # What no ridge holds takes up noise too.
+        spaces, atoms = (
+            search.best.iterate.spaces,
+            {a for o in fit.outputs for a in o.prediction.atoms()},
+        )
+        free = sum(spaces[m.function].trend_size for m in fit.members) + sum(
+            isinstance(a, Variable) for a in atoms
+        )
+        ridges += free / (2 * max(int(np.count_nonzero(weights)), 1))
     values, targets, weights = np.hstack(parts)
     better = type(loss)(rounded(loss.likeliest(values, targets, weights, ridges / len(parts)), 6))
     assert isinstance(loss, Smooth) and isinstance(better, Smooth)

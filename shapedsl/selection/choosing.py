@@ -12,6 +12,7 @@ from shapedsl.lowering.origins import Origins
 from shapedsl.model.checked import Trend
 from shapedsl.model.forms import Member
 from shapedsl.model.formulas import Array
+from shapedsl.model.losses import Events
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import Deadline
@@ -58,6 +59,8 @@ def choose_settings(
         is_quadratic &= all(own.detail is None for own in observed)
         is_local = all(spec.function.is_spline for spec in written)
         working = [own.first_guess() for own in observed]
+        if any(isinstance(own.loss, Events) for own in observed):
+            working = state.relinearized()  # One rate for all may be off by many decades.
         for sweep in range(3 if not is_quadratic else 1 if state.is_settled_at_once else 2):
             if sweep and not is_quadratic and not deadline.has_passed:
                 working = state.relinearized(working if is_local else None)

@@ -130,7 +130,7 @@ class Observed:
         slopes, curvatures = self.derivatives(values)
         if loss.link == "log":
             curvatures = loss.expected_curvature(values, self.targets)
-        if loss.is_of_counts:
+        if loss.is_of_counts and not isinstance(loss, Events):
             # A row that is fitted as certain must not seem to hold no information at all.
             usual = np.mean(loss.curvature(loss.aim(self.targets, 1.0), self.targets))
             curvatures = np.maximum(curvatures, 1e-3 * min(float(usual), 1.0))

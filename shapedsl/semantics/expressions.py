@@ -66,6 +66,10 @@ def _evaluate(node: tree.Expr, context: Context) -> Form:
             message = f"`{word}` ends the operand of a `sum` or a `mean`, and this is none"
             advice = f"write, say, `mean({node.text})`"
             raise error(codes.MISPLACED, message, node.span, advice)
+        case tree.Test():
+            message = f"`{node.text}` is a comparison, and a number is needed here"
+            advice = f"to choose rows, write, say, `mean(y where {node.text})`"
+            raise error(codes.MISPLACED, message, node.span, advice)
         case tree.Star():
             raise ModelError  # It has had its error.
         case tree.Text():

@@ -79,7 +79,7 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
     outputs = []
     for output, label in zip(written.values(), _labels(written), strict=True):
         response, weight = source.formula(output.response), source.formula(output.weight)
-        if output.loss.link == "logit" or times:
+        if output.loss.link == "logit":
             response = labels.binary_response(response, output.loss.name, node, context.scope)
         outputs.append(Output(label, response, source.form(output.prediction), output.loss, weight))
     if len(keys := sorted({key.name for own in outputs for key in keys_of(own.prediction)})) > 1:
@@ -136,7 +136,9 @@ def _output(node: tree.FitStmt, written: tree.Expr, context: Context) -> tuple[_
     report, loss = Report(), LossClause(responses.own_loss(node, written))
     weight: Formula = ONE
     with report.catching():
-        response = responses.response(written, context)
+        response = (responses.response if written is node.response else responses.status)(
+            written, context
+        )
     with report.catching():
         prediction = _prediction(node.prediction, context)
     with report.catching():

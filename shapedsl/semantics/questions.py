@@ -376,7 +376,11 @@ class Asker:
         known = {
             leaf
             for own in outputs
-            for read in (own.prediction, algebra.plain(own.response), algebra.plain(own.weight))
+            for read in (
+                own.prediction,
+                *(atom.body for atom in own.prediction.per_row()),
+                *map(algebra.plain, (own.response, own.weight)),
+            )
             for leaf in algebra.running_leaves(read)
         }
         read = [x.operand for x in formulas.leaves(form.constant) if isinstance(x, Reduction)]

@@ -16,11 +16,13 @@ from shapedsl.model.formulas import (
     replaced,
 )
 from shapedsl.model.losses import Censored, Density, Hazard, LogDensity, Squared
-from shapedsl.semantics import codes, logarithms, rows
+from shapedsl.model.printing import value_text
+from shapedsl.semantics import codes, logarithms, reductions, rows
 from shapedsl.semantics.context import Context
-from shapedsl.semantics.report import each, error
+from shapedsl.semantics.report import each, error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
+from shapedsl.tables import levels_in
 
 HAZARD = "hazard"
 
@@ -40,11 +42,10 @@ def own_loss(node: tree.FitStmt, written: tree.Expr) -> str:
     """The loss that goes with the kind of response."""
     if node.support:
         return (LogDensity if logarithms.is_logged(node.prediction) else Density).name
-    if isinstance(written, tree.Brackets) and (node.is_exact or written is not node.response):
+    if (is_interval := isinstance(written, tree.Brackets)) and node.is_exact:
         advice = "to pass through intervals, write `lo <= f(x) <= hi on rows`"
         message = "only a `fit` can have an interval for its response"
-        raise error(codes.BAD_RESPONSE, message, written.span, advice if node.is_exact else None)
-    is_interval = isinstance(written, tree.Brackets)
+        raise error(codes.BAD_RESPONSE, message, written.span, advice)
     return (Hazard if written is not node.response else Censored if is_interval else Squared).name
 
 
@@ -61,6 +62,23 @@ def suited(loss: LossClause, own: LossClause, node: tree.Expr) -> LossClause:
     else:
         return loss
     raise error(codes.BAD_RESPONSE, message, node.span, advice)
+
+
+def status(node: tree.Expr, context: Context) -> Formula:
+    """1 for an event. No order of labels says which that is, so a test must."""
+    if isinstance(node, tree.Test):
+        return reductions.chosen([node.comparison], context)
+    if isinstance(node, tree.Name | tree.ColumnName):
+        found = (
+            levels_in(context.scope.schema, own, node.name)
+            for own in context.scope.tables_with(node.name)
+        )
+        if texts := [level for own in found for level in own or () if isinstance(level, str)]:
+            held = listing(map(value_text, texts))
+            message = f"`{node.name}` holds {held}, and the event must be named"
+            advice = f"write, say, `{node.text} == {value_text(texts[-1])}`"
+            raise error(codes.BAD_RESPONSE, message, node.span, advice)
+    return _value(node, context)
 
 
 def response(node: tree.Expr, context: Context) -> Formula:

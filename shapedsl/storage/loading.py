@@ -12,6 +12,7 @@ import numpy as np
 
 from shapedsl import semantics
 from shapedsl.binding import Facts, check_settings, walk, with_constraints
+from shapedsl.binding.gaps import only_tested
 from shapedsl.diagnostics import DataError, Diagnostic, ShapeError, Source
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.fitted import Continuation, ContinuationKind, Estimate, Expansion, Tail
@@ -160,7 +161,7 @@ def _labelled(entry: Entry) -> list[Column]:
 
 
 def _facts(document: Entry, model: CheckedModel) -> Facts:
-    facts, gapped = Facts(), gapped_columns(model)
+    facts, gapped = Facts(), gapped_columns(model) | only_tested(model)
     read = {node for node, _ in walk(model) if isinstance(node, Cell | Reduction | Column)}
     # A column has its two ends, and may have a fact for each level.
     needed = sum(2 + len(node.levels) if isinstance(node, Column) else 1 for node in read)

@@ -238,6 +238,8 @@ class TreeBuilder:
                 for cut in (self._comparison(own, may_be_strict=True) for own in parts[1:]):
                     found = tree.Where(replace(span, end=cut.span.end), found, cut)
                 return found
+            case "comparison":
+                return tree.Test(span, self._comparison(node, may_be_strict=True))
             case "by":
                 return tree.By(span, *self._expressions(parts))
         items = self._expressions(parts)

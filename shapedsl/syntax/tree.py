@@ -173,6 +173,12 @@ class Compare(SyntaxNode):
     relations: tuple[str, ...]
 
 
+class Test(Expr):
+    """A comparison as an operand, `status == "dead"`."""
+
+    comparison: Compare
+
+
 class Where(Expr):
     """A region with a cut, `K where x <= z`; or the rows of a reduction, `y where x > 0`."""
 

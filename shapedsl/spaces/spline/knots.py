@@ -12,7 +12,7 @@ from shapedsl.model.checked import Constraint, FitStatement, evaluations_in
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import Array, number
 from shapedsl.model.problem import Problem
-from shapedsl.model.regions import Domain, Region, Rows
+from shapedsl.model.regions import Domain, Groups, Region, Rows
 from shapedsl.program.cone_program import Mask
 
 # Knots are at equal steps of rank, blended with this share of position.
@@ -55,8 +55,10 @@ class Readings:
                 found._add(problem, atom, domain, statement)
         for part in (p for c in model.constraints for p in c.parts if p.relation == "=="):
             for atom, domain in evaluations_in(part.form, part.domain):
-                if atom.member.function in names:
-                    found.pinned.append(_corners(problem, atom, domain))
+                # A sum over rows is one condition, however many points it reads.
+                is_summed = type(domain) is Rows and atom not in dict(part.form.terms)
+                if atom.member.function in names and not is_summed:
+                    found.pinned.append(_pins(problem, atom, domain))
         extents = (model.function(name).extent for name in names)
         found.reach += [np.array(extent.corners()) for extent in extents if extent]
         rules = filter(None, (model.function(name).extrapolation for name in names))
@@ -221,6 +223,16 @@ def _graded(knots: Array, most: int) -> Array:
         if len(finer := np.union1d(knots, cuts)) == len(knots):
             return knots
         knots = finer
+
+
+def _pins(problem: Problem, atom: Evaluation, domain: Domain | None) -> Array:
+    """A point for each condition. A group has its last, as a bond has its maturity."""
+    points = _corners(problem, atom, domain)
+    if not isinstance(domain, Groups):
+        return points
+    order = np.argsort(-points[:, 0], kind="stable")
+    keys = Points.of(problem, domain).values[domain.key][order]
+    return points[order[np.unique(keys, return_index=True)[1]]]
 
 
 def _corners(problem: Problem, atom: Evaluation, domain: Domain | None) -> Array:
