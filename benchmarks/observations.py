@@ -48,7 +48,11 @@ def bonds(rng: np.random.Generator, count: int = 40) -> Table:
 def windows(rng: np.random.Generator) -> Table:
     lo = rng.uniform(0, 9, 200)
     hi = lo + rng.uniform(0.1, 2, 200)
-    return {"lo": lo, "hi": hi, "m": (np.cos(lo) - np.cos(hi)) / (hi - lo) + rng.normal(0, 0.1, 200)}
+    return {
+        "lo": lo,
+        "hi": hi,
+        "m": (np.cos(lo) - np.cos(hi)) / (hi - lo) + rng.normal(0, 0.1, 200),
+    }
 
 
 def censored(rng: np.random.Generator, limit: float) -> Table:
@@ -83,7 +87,10 @@ def cases() -> dict[str, Case]:
     rising, curve = hazard.format("h(time)") + "; h increasing", "fit [lo, hi] ~ f(x); f increasing"
     found = {
         "discount curve": Case(
-            "fit price ~ sum(cash * D(t) by bond); D(0) == 1; D decreasing", bonds, flows, discount(t)
+            "fit price ~ sum(cash * D(t) by bond); D(0) == 1; D decreasing",
+            bonds,
+            flows,
+            discount(t),
         ),
         "means of windows": Case(
             "fit m ~ integral(f(t), [lo, hi]) / (hi - lo)", windows, narrow, np.sin(10 * x)

@@ -265,3 +265,8 @@ def _check_support(fit: FitStatement, output: Output, facts: Facts) -> None:
         message += others(rows.size)
         advice = "widen the region after `on`, or remove such rows"
         raise DataError(Diagnostic(codes.BAD_RESPONSE, message, fit.support.span, advice))
+    if output.loss.link and (spreads := np.ptp(points, axis=0)).min() == 0:
+        name = formula_text(atom.point[spreads.argmin()])
+        message = f"`{name}` is the same in every row, so no log-concave density is the likeliest"
+        advice = "a density needs rows that differ"
+        raise DataError(Diagnostic(codes.BAD_RESPONSE, message, fit.span, advice))

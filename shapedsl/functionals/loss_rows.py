@@ -30,6 +30,8 @@ _MOST_EPISODES, _MOST_HALVINGS = 400_000, 100
 _BRIEFEST = 1e-6
 # The cells of a density's histogram, on a line and in a box.
 _ON_LINE, _IN_BOX = 600, 4000
+# They end so many of the rows' ranges away. A log-concave tail is at most exponential.
+_REACH = 2
 
 
 def loss_rows(fit: FitStatement, rows: Points) -> tuple[FitStatement, Points]:
@@ -167,6 +169,8 @@ def _histogram(fit: FitStatement, support: Region, rows: Points) -> tuple[FitSta
     assert isinstance(atom, Evaluation)
     points, corners = rows.place(atom), np.array([box.corners() for box in support.boxes])
     count = round((_IN_BOX if support.axes[1:] else _ON_LINE) ** (1 / len(support.axes)))
+    reach = _REACH * np.ptp(points, axis=0)
+    corners = corners.clip(points.min(axis=0) - reach, points.max(axis=0) + reach)
     edges = [
         np.union1d(mesh(ends.min()[None], ends.max()[None], x[:, None], count + 1), ends)
         for ends, x in zip(corners.T, points.T, strict=True)

@@ -17,10 +17,16 @@ _FIRST_PANELS, _ACCURACY = 8, 1e-9
 
 @np.errstate(over="ignore", invalid="ignore")
 def hazards(record: Record, form: Form, follow_up: FollowUp, rows: Values, count: int) -> Pool:
-    """Nodes whose weights are their shares of each row's cumulative hazard."""
+    """Nodes whose weights are their shares of each row's cumulative hazard.
+
+    The hazard is level before half the shortest time, where the fit never read it. A curve in
+    log time could otherwise rise there so fast that its integral is infinite.
+    """
+    earliest = record.ranges[follow_up.time][0] / 2
 
     def at(owners: NDArray[np.intp], times: Array) -> Values:
-        return {name: own[owners] for name, own in rows.items()} | {follow_up.time: times}
+        known = {name: own[owners] for name, own in rows.items()}
+        return known | {follow_up.time: np.maximum(times, earliest)}
 
     def hazard(owners: NDArray[np.intp], times: Array) -> Array:
         return np.exp(form_values(form, record, at(owners, times), len(times)))

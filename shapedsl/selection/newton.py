@@ -37,17 +37,24 @@ class Regression:
         costs = (o.weights @ o.costs(v) for o, v in zip(self.observed, self.rows(x), strict=True))
         return float(sum(costs) + self.precisions @ x**2 / 2)
 
-    def first_step(self, working: Sequence[Working]) -> Array:
-        """The fit under least squares that stand for the losses, which is a start for `solve`."""
-        pulls = [-own.weights * own.targets for own in working]
-        return self._towards(np.zeros(self.design.size), pulls, [own.weights for own in working])[0]
+    def first_step(self, working: Sequence[Working]) -> Array | None:
+        """The fit under least squares that stand for the losses, if it is a start for `solve`.
+
+        It is an undamped Newton step, which can overshoot by far.
+        """
+        pulls, zero = [-own.weights * own.targets for own in working], np.zeros(self.design.size)
+        x = self._towards(zero, pulls, [own.weights for own in working])[0]
+        return x if self.objective(x) <= self.objective(zero) else None
 
     def solve(self, start: Array | None, deadline: Deadline) -> Array:
         x = np.zeros(self.design.size) if start is None else start
-        # A start of zero may break the limits, so it sets no standard for the first step.
-        height = np.inf if start is None and self.slack.min(initial=0) < 0 else self.objective(x)
+        if start is None and self.slack.min(initial=0) < 0:
+            # Only a point within the limits sets a standard for the first step.
+            pulls, weights = self._slopes(x)
+            x = self._towards(x, [0 * own for own in pulls], weights)[0]
+        height = self.objective(x)
         for _ in range(_MOST_STEPS):
-            step, decrease = self._step(x)
+            step, decrease = self._towards(x, *self._slopes(x))
             length = 1.0
             while not (lower := self.objective(x + length * step)) <= height and length > 1e-6:
                 length /= 3
@@ -58,13 +65,14 @@ class Regression:
                 break
         return x
 
-    def _step(self, x: Array) -> tuple[Array, float]:
+    def _slopes(self, x: Array) -> tuple[list[Array], list[Array]]:
+        """Each cell's slope and curvature."""
         pulls, weights = [], []
         for observed, values in zip(self.observed, self.rows(x), strict=True):
             slopes, curvatures = observed.derivatives(values)
             pulls.append(observed.on_cells(slopes))
             weights.append(observed.on_cells(curvatures))
-        return self._towards(x, pulls, weights)
+        return pulls, weights
 
     def _towards(self, x: Array, pulls: list[Array], weights: list[Array]) -> tuple[Array, float]:
         """The step that these slopes and curvatures ask for, and the decrease that it promises."""

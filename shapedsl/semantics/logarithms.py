@@ -6,6 +6,7 @@ that says the same of both. Anywhere else it is `exp` of that.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from shapedsl.model.checked import density_name, logarithm_name
 from shapedsl.model.shape_words import SHAPE_WORDS
@@ -40,17 +41,23 @@ def written_out(
         return node
 
     def where_meant(node: tree.SyntaxNode) -> tree.SyntaxNode:
-        if isinstance(node, tree.Shape) and _LOGCONCAVE in _words(node):
+        if isinstance(node, tree.Shape) and _LOGCONCAVE in _words(node) and is_whole:
             _check_subject(node, scope)
         is_norm = isinstance(node, tree.Call) and node.callee.is_word("norm")
         if is_norm or isinstance(node, tree.DensityStmt) or _is_ordinal(node, scope):
             return changed(node, logged)
+        if not is_imposed and _is_bound(node, scope):
+            sides = (
+                changed(own, logged) if _is_density(own, scope) else _log(own) for own in node.sides
+            )
+            return replace(node, sides=tuple(sides))
         if isinstance(node, tree.FunctionDecl) and node.name.name in scope.logged:
             return replace(node, name=changed(node.name, logged))
         return node
 
     if not scope.logged and not any(_LOGCONCAVE in own.text for own in statements):
         return tuple(statements)
+    is_whole = not any(isinstance(own, tree.BrokenStmt) for own in statements)
     found = tuple(changed(own, where_meant) for own in statements)
     return tuple(_admitted(own, found, scope) for own in found) if is_imposed else found
 
@@ -83,6 +90,22 @@ def _is_ordinal(node: tree.SyntaxNode, scope: Scope) -> bool:
         return False
     curves = {own.callee if isinstance(own, tree.Call) else own for own in node.sides}
     return len(curves) == 1 and head_of(node.sides[0]).is_word(*scope.logged)
+
+
+def _is_bound(node: tree.SyntaxNode, scope: Scope) -> TypeGuard[tree.Compare]:
+    """Whether it compares densities with positive numbers, as it does their logarithms."""
+    if not isinstance(node, tree.Compare) or "==" in node.relations:
+        return False
+    others = [own for own in node.sides if not _is_density(own, scope)]
+    return all(isinstance(own, tree.Numeral) and own.value > 0 for own in others)
+
+
+def _is_density(node: tree.Expr, scope: Scope) -> bool:
+    return head_of(node).is_word(*scope.logged)
+
+
+def _log(node: tree.Expr) -> tree.Expr:
+    return tree.Call(node.span, tree.Name(node.span, "log"), (node,))
 
 
 def _check_subject(node: tree.Shape, scope: Scope) -> None:

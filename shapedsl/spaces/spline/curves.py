@@ -18,7 +18,7 @@ from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
 from shapedsl.spaces.spline.prior import FLOOR, UNIT_MULTIPLE, Ruler
 from shapedsl.spaces.spline.space import SplineSpace
-from shapedsl.spaces.spline.warps import Warp, price_of, warps_for
+from shapedsl.spaces.spline.warps import Warp, price_of
 
 # So many of the best warps are tried with both orders.
 _FINALISTS = 2
@@ -39,8 +39,6 @@ _SLOPE_VARIANCE = 2.0
 _PLAIN_SLOPE = 10.0
 # In standard deviations of an F statistic: what finer knots must explain to be tried.
 _UNRESOLVED = 4.0
-# A parabola runs away beyond the data, so it needs them to fill this share of the knots' range.
-_LEAST_FILLED = 0.75
 
 
 @dataclass(eq=False)
@@ -71,7 +69,7 @@ class CurveSearch:
         self._quadratics: dict[Axis, Quadratic] = {}
 
     def best(self) -> Candidate:
-        warps = warps_for(self._inputs)
+        warps = self._allowance.warps(self._inputs, self._first.knots)
         seconds = sorted((self._try(Ruler(self._first, w), 2) for w in warps), key=_score)
         trials = self._with_thirds(seconds[:_FINALISTS])
         if self._scorer.precision is None:
@@ -84,8 +82,7 @@ class CurveSearch:
         return self._mixture([own for own in trials if own.ruler.axis is axis])
 
     def _with_thirds(self, seconds: list[_Trial]) -> list[_Trial]:
-        filled = np.ptp(self._inputs) if len(self._inputs) else 0.0
-        is_filled = filled >= _LEAST_FILLED * np.ptp(self._first.knots)
+        is_filled = knots.fill(self._inputs, self._first.knots)  # Or a parabola would run away.
         trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
         kept: list[_Trial] = []
         for trial in sorted(trials, key=_score):

@@ -24,7 +24,7 @@ from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
 from shapedsl.spaces.spline.prior import Ruler, kronecker
 from shapedsl.spaces.spline.space import SplineSpace
-from shapedsl.spaces.spline.warps import price_of, warps_for
+from shapedsl.spaces.spline.warps import price_of
 
 # Each term's variance is drawn up by this many degrees of freedom, so that none is ruled out.
 _PULL = 0.25
@@ -103,7 +103,7 @@ class SurfaceSearch:
 
     def _warps(self, best: _Trial, j: int) -> Iterator[_Along]:
         own = best.alongs[j]
-        for warp in warps_for(self._scorer.inputs[:, j])[1:]:
+        for warp in self._allowance.warps(self._scorer.inputs[:, j], own.ruler.axis.knots)[1:]:
             yield replace(own, ruler=Ruler(own.ruler.axis, warp))
 
     def _orders(self, best: _Trial, j: int) -> Iterator[_Along]:
