@@ -44,7 +44,7 @@ def predict(args: Namespace) -> None:
             prediction = records.predict(record, tables, args.explain, args.survival)
     for warning in prediction.warnings:
         print_message(warning)
-    added = {"survival" if args.survival else "predicted": prediction.values}
+    added = {"predicted": prediction.values}
     if args.interval is not None:
         added["lower"], added["upper"] = _bounds(args, record, prediction, tables)
     if args.out is not None:

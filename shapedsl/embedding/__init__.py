@@ -17,6 +17,7 @@ from shapedsl.embedding.expressions import (
     Condition,
     Expression,
     call,
+    condition_text,
     expression_text,
     index_text,
     matrix_text,
@@ -32,9 +33,11 @@ __all__ = [
     "argmax",
     "argmin",
     "ball",
+    "censored",
     "cos",
     "exp",
     "factor",
+    "hazard",
     "hessian",
     "huber",
     "identity",
@@ -91,8 +94,6 @@ sin = _unary("sin", "the sine of `operand`, which holds no unknown")
 cos = _unary("cos", "the cosine of `operand`, which holds no unknown")
 tan = _unary("tan", "the tangent of `operand`, which holds no unknown")
 tanh = _unary("tanh", "the hyperbolic tangent of `operand`, which holds no unknown")
-sum = _unary("sum", "the sum over the indices in `operand`, or else over the rows")
-mean = _unary("mean", "the mean over the indices in `operand`, or else over the rows")
 norm = _unary("norm", "the norm of the function `operand`, without its trend", _F)
 laplacian = _unary("laplacian", "the sum of the unmixed second derivatives of `operand`", _F)
 hessian = _unary("hessian", "the matrix of second derivatives of `operand`, for `>>` and `<<`", _F)
@@ -100,6 +101,7 @@ huber = _unary("huber", "Huber's loss with the threshold `operand`, for `fit`", 
 pinball = _unary("pinball", "the pinball loss at the level `operand`, for `fit`", "0.9")
 negbin = _unary("negbin", "the negative binomial loss with the theta `operand`, for `fit`", "2")
 tweedie = _unary("tweedie", "Tweedie's loss with the power `operand`, for `fit`", "1.5")
+censored = _unary("censored", "the loss of an interval, with the noise `operand`, for `fit`", "0.5")
 linear = _unary("linear", "a term of a fit: the column `operand` times an unknown coefficient")
 random = _unary("random", "a term of a fit: a shrunk effect for each level of the column `operand`")
 identity = Expression("identity")
@@ -150,6 +152,49 @@ def matrix(rows: object) -> Expression:
     [[1, 0], [0, 2]] >> 0
     """
     return Expression(matrix_text(rows))
+
+
+def sum(operand: object, *, where: Condition | str | None = None, by: object = None) -> Expression:
+    """Return the sum over the indices in `operand`, or else over the rows.
+
+    Only the rows `where` a condition holds count. There is one sum for each group `by` a column.
+
+    >>> shapedsl.embedding.sum("cash", where='kind != "fee"', by="bond")
+    sum(cash where kind != "fee" by bond)
+    """
+    return _reduction("sum", operand, where, by)
+
+
+def mean(operand: object, *, where: Condition | str | None = None, by: object = None) -> Expression:
+    """Return the mean of `operand`, over the rows `where` and in groups `by` as in `sum`.
+
+    >>> shapedsl.embedding.mean("x", where="age < 30")
+    mean(x where age < 30)
+    """
+    return _reduction("mean", operand, where, by)
+
+
+def _reduction(name: str, operand: object, where: Condition | str | None, by: object) -> Expression:
+    text = expression_text(operand)
+    if where is not None:
+        is_text = isinstance(where, str)
+        text += f" where {spelling.fragment(where, 'a test') if is_text else condition_text(where)}"
+    return Expression(f"{name}({text}{'' if by is None else f' by {expression_text(by)}'})")
+
+
+def hazard(
+    time: object, status: object, *, event: object = None, start: object = None
+) -> Expression:
+    """Return a response: the hazard of rows that are followed from `start` until `time`.
+
+    They end with an event where `status` is 1, or is the number or the label `event`.
+
+    >>> shapedsl.embedding.hazard("years", "status", event="dead")
+    hazard(years, status == "dead")
+    """
+    times = spelling.listed([time] if start is None else [start, time], expression_text)
+    test = "" if event is None else f" == {index_text(event)}"
+    return Expression(f"hazard({times}, {expression_text(status)}{test})")
 
 
 def min(first: object, *others: object) -> Expression:

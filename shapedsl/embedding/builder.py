@@ -249,7 +249,8 @@ class ModelBuilder:
         """Add the weighted mean loss of response − prediction to the objective.
 
         Args:
-            response: A column's name, or an expression in columns.
+            response: A column's name or an expression in columns, a pair of those for an
+                interval, or a `hazard`.
             prediction: An expression that is affine in the unknowns.
             loss: Model text, such as "absolute", or a call such as `huber(1)`. Squared by default.
             weight: Each row's weight.
@@ -262,7 +263,9 @@ class ModelBuilder:
             >>> str(m).splitlines()[-1]
             'fit y ~ g(x) loss absolute ridge 1e-6'
         """
-        head = f"fit {expression_text(response)} ~ {expression_text(prediction)}"
+        is_interval = isinstance(response, tuple) and len(response) == 2
+        left = region_text(response) if is_interval else expression_text(response)
+        head = f"fit {left} ~ {expression_text(prediction)}"
         self._write(head, loss=loss, weight=weight, ridge=ridge, missing=missing)
 
     def fit_density(

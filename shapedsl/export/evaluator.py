@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -34,7 +34,6 @@ from shapedsl.model.regions import Region
 from shapedsl.model.wide import UNSEEN, shrunk_columns
 from shapedsl.records import Record
 from shapedsl.records.prediction import Target, targets_of
-from shapedsl.records.terms import subject_of
 from shapedsl.records.values import form_values
 from shapedsl.tables.cells import MISSING_LABELS
 
@@ -102,14 +101,18 @@ class Evaluator:
     preface: tuple[str, ...]
 
 
+def row_by_row(record: Record) -> Record:
+    """A group's sum or a window's integral is no function of one row, so its functions stand in."""
+    if not any(target.form.per_row() for target in targets_of(record.model)):
+        return record
+    model = replace(record.model, fits=(), interpolations=())
+    return replace(record, problem=replace(record.problem, model=model))
+
+
 def evaluator_of(record: Record) -> Evaluator:
     if not (targets := targets_of(record.model)):
         message = "the model has no fit statement and no function, so there is nothing to export"
         raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message))
-    if pooled := next((atom for target in targets for atom in target.form.per_row()), None):
-        message = f"cannot export `{subject_of(pooled)}`: exported code reads one point of one row"
-        advice = "predict with the saved fit, or take the function itself by `to_scipy`"
-        raise ModelError(Diagnostic(codes.CANNOT_EXPORT, message, None, advice))
     tracer = _Tracer(record, [*dict.fromkeys(c for t in targets for c in t.columns)])
     results = [*map(tracer.output, targets), *tracer.faults.values()]
     labels = tuple(target.label for target in targets)

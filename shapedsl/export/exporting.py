@@ -10,7 +10,7 @@ import numpy as np
 from shapedsl.binding import columns_in
 from shapedsl.diagnostics import Diagnostic, ModelError, SolveError
 from shapedsl.export import codes, running
-from shapedsl.export.evaluator import Evaluator, Input, evaluator_of
+from shapedsl.export.evaluator import Evaluator, Input, evaluator_of, row_by_row
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
 from shapedsl.model.forms import Evaluation
@@ -55,7 +55,7 @@ def export(record: Record, target: str) -> Exported:
         "c": (c_file, running.run_c),
         "onnx": (_onnx_file, running.run_onnx),
     }[target]
-    evaluator = evaluator_of(record)
+    evaluator = evaluator_of(record := row_by_row(record))
     content = printer(evaluator)
     rows, warnings, difference = _probe_rows(record, evaluator), [], None
     if record.outcome.status == "unproved":

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from shapedsl.diagnostics import Span
 from shapedsl.functionals.rows import Combination, Functionals, Magnitude, NormOf, SizeOf
-from shapedsl.listing.export import Export, Snapshot
+from shapedsl.listing.export import Snapshot
 from shapedsl.listing.operators import OperatorKernel, OperatorKernels
 from shapedsl.lowering.centring import centring
 from shapedsl.lowering.treatment import Softening
@@ -21,6 +21,7 @@ from shapedsl.model.formulas import number
 from shapedsl.model.kernels import LinearSystem, Spline
 from shapedsl.model.printing import formula_text, kernel_text, name_text, number_text, spline_brief
 from shapedsl.program.cone_program import Block
+from shapedsl.program.standard_form import StandardForm
 from shapedsl.refine.cover import Cover
 
 _KINDS = {
@@ -164,9 +165,9 @@ class Totals(Struct, frozen=True):
     integers: int
     cells: int
     cones: list[Cones]
-    exported_unknowns: int
-    exported_rows: int
-    exported_squares: int
+    exported_unknowns: int | None = None
+    exported_rows: int | None = None
+    exported_squares: int | None = None
 
 
 class Account(Struct, frozen=True):
@@ -184,21 +185,27 @@ class Account(Struct, frozen=True):
     totals: Totals
 
 
-def account_of(snapshot: Snapshot, export: Export, settings: Mapping[str, object]) -> Account:
+def account_of(
+    snapshot: Snapshot, form: StandardForm | None, settings: Mapping[str, object]
+) -> Account:
     """`settings` are the hyperparameters, as a solve reports them."""
     model, assembled = snapshot.workspace.problem.model, snapshot.subproblem.assembled
     kernels = OperatorKernels(model, assembled.spaces)
     constraints = [_constraint(snapshot, c, kernels) for c in model.constraints]
-    program, form = assembled.program, export.form
+    program = assembled.program
     totals = Totals(
         unknowns=program.size,
         integers=len(program.integers),
         cells=sum(cover.cells for c in constraints for part in c.parts for cover in part.covers),
         cones=_cones(program.blocks),
-        exported_unknowns=form.size,
-        exported_rows=sum(len(block.offset) for block in form.blocks),
-        exported_squares=form.squares.shape[0],
     )
+    if form:
+        totals = structs.replace(
+            totals,
+            exported_unknowns=form.size,
+            exported_rows=sum(len(block.offset) for block in form.blocks),
+            exported_squares=form.squares.shape[0],
+        )
     return Account(
         model.source.name,
         snapshot.answer.status,

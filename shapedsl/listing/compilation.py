@@ -8,14 +8,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from shapedsl.diagnostics import ModelError
 from shapedsl.listing.account import Account, account_of
-from shapedsl.listing.export import Snapshot, export, final_program
+from shapedsl.listing.export import Export, Snapshot, export, final_program
 from shapedsl.listing.outline import outline, which_program
 from shapedsl.listing.typesetting import latex_document, plain_text
+from shapedsl.model.losses import NoConicFormError
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.selection import Selection, select
 from shapedsl.solvers import Solver
+from shapedsl.solvers.catalogue import needs_dense
 from shapedsl.storage import open_output
 from shapedsl.tables import as_path
 
@@ -29,8 +32,7 @@ class Compilation:
     """
 
     def __init__(self, selected: Selection, snapshot: Snapshot, inputs: tuple[Path, ...]) -> None:
-        self._selected, self._snapshot, self._export = selected, snapshot, export(snapshot)
-        self._inputs = inputs
+        self._selected, self._snapshot, self._inputs = selected, snapshot, inputs
 
     def __str__(self) -> str:
         return plain_text(outline(self._account))
@@ -80,7 +82,19 @@ class Compilation:
 
     @cached_property
     def _account(self) -> Account:
-        return account_of(self._snapshot, self._export, self._selected.hyperparameters)
+        try:
+            form = self._export.form
+        except ModelError:
+            form = None
+        return account_of(self._snapshot, form, self._selected.hyperparameters)
+
+    @cached_property
+    def _export(self) -> Export:
+        try:
+            return export(self._snapshot)
+        except NoConicFormError as error:
+            advice = "take the program's account as text or JSON, or export the fit itself"
+            raise needs_dense(str(error), advice) from None
 
 
 def compile_problem(problem: Problem, options: Options, inputs: tuple[Path, ...]) -> Compilation:

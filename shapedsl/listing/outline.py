@@ -66,11 +66,11 @@ def outline(account: Account) -> Iterator[Element]:
     yield Labelled("unknowns", f"{totals.unknowns:,}{integers}")
     yield Labelled("cells", f"{totals.cells:,}")
     yield Labelled("cones", _cones(totals.cones))
-    sizes = (
-        _count(totals.exported_unknowns, "unknown"),
-        _count(totals.exported_rows, "row"),
-        _count(totals.exported_squares, "square"),
-    )
+    counts = totals.exported_unknowns, totals.exported_rows, totals.exported_squares
+    nouns = zip(counts, ("unknown", "row", "square"), strict=True)
+    if not (sizes := [_count(count, noun) for count, noun in nouns if count is not None]):
+        yield Labelled("exported", "nothing, since a loss has no conic form")
+        return
     yield Labelled("exported", f"{', '.join(sizes)}, conditioned and with the losses written out")
 
 

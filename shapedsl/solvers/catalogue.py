@@ -57,11 +57,8 @@ def unsuited(obstacle: str) -> ModelError:
     return ModelError(Diagnostic(_UNSUITED, message, None, advice))
 
 
-def needs_dense(loss: str, asked: str) -> ModelError:
+def needs_dense(loss: str, advice: str) -> ModelError:
     message = f"{loss} has no conic form, so only the solver `dense` takes it"
-    advice = "leave `solver` out"
-    if asked in _OWN:
-        advice = "leave out integer variables, and `exp`, `log` and odd powers of the unknowns"
     return ModelError(Diagnostic(_UNSUITED, message, None, advice))
 
 

@@ -78,7 +78,10 @@ class Solver:
         try:
             return self._solve(program, guess, backoff)
         except NoConicFormError as error:
-            raise needs_dense(str(error), self._asked) from None
+            advice = "leave `solver` out"
+            if self._asked in ("auto", "dense"):
+                advice = "leave out integer variables, and `exp`, `log` and odd powers of unknowns"
+            raise needs_dense(str(error), advice) from None
 
     def _solve(self, program: ConeProgram, guess: Array | None, backoff: float) -> Answer:
         if program.integers:
