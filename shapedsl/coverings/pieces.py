@@ -156,6 +156,10 @@ class Piece:
                     lengths[j] = min(lengths[j], own[feed[0]] / abs(feed[1]))
         return lengths
 
+    def jumps(self, spaces: Spaces) -> bool:
+        """Whether g may jump at a breakpoint, where it takes its value from the right."""
+        return any(spaces[operand.function].jumps(operand.point) for operand in self.operands)
+
     def degrees(self, spaces: Spaces) -> tuple[int, ...] | None:
         """Those of g and the cuts along each axis, if between breakpoints they are polynomials."""
         own = tuple(spaces[operand.function].degree for operand in self.operands)

@@ -36,7 +36,8 @@ class Requirement:
     """Rows in a cone, as in `Block`.
 
     Where they are what the user wrote, and not the definition of a helper unknown, they are
-    `promised`, and `points` says where each stands. An inequality has its `matrix`.
+    `promised`, and `points` says where each stands. An inequality has its `matrix`. Rows that are
+    `instantaneous` read a function where it may jump, so no relaxation can rest on them.
     """
 
     cone: Cone
@@ -48,6 +49,7 @@ class Requirement:
     lazy: bool = False
     points: Points | None = None
     matrix: MatrixCone | None = None
+    instantaneous: bool = False
 
     @staticmethod
     def inequality(

@@ -123,6 +123,8 @@ def find_touching(
     probes, identities = [], []
     for piece in pieces:
         points = tensor(named_grid(piece, named, _MOST_NAMED_POINTS))
+        if piece.jumps(spaces):  # The left of a point has a value of its own.
+            points = np.vstack([points, np.nextafter(points[1:], -np.inf)])
         points = points[piece.cuts.contain(points)]
         if piece.part.relation == "==":
             identities.append(at_points(piece, points))
@@ -143,7 +145,8 @@ def find_touching(
         for (probe, chosen, rows, known), found in zip(asked, pinned[len(finite) :], strict=True):
             if (found := found | known).any():
                 places = np.flatnonzero(chosen)[found]
-                kept.append(_implied(probe, places, rows.take(np.flatnonzero(found))))
+                implied = _implied(probe, places, rows.take(np.flatnonzero(found)))
+                kept.append(replace(implied, instantaneous=probe.piece.jumps(spaces)))
                 probe.depths[places] += 1
                 progress = True
         if not progress:
@@ -155,6 +158,7 @@ def find_touching(
             if depth
         }
         for probe in probes
+        if not probe.piece.jumps(spaces)
     }
     return Touching(pins, tuple(kept))
 

@@ -1,11 +1,12 @@
 """The check that a trajectory is read only within its interval. Checking and binding share it."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 
 from shapedsl.model.cuts import is_known
-from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
+from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Argument, Array, Formula, Number, evaluate, leaves
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import number_text
@@ -30,6 +31,11 @@ def readings(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Do
 
 def output_name(atom: Evaluation, system: LinearSystem) -> str:
     return (*system.states, *system.controls)[int(evaluate(atom.point[1], {}))]
+
+
+def is_control(atom: Atom, system: LinearSystem) -> bool:
+    is_output = isinstance(atom, Evaluation) and atom.member.function == TRAJECTORY
+    return is_output and output_name(cast(Evaluation, atom), system) in system.controls
 
 
 def fault_of_time(

@@ -171,6 +171,9 @@ class LinearSystem:
 
     With a `working_norm`, the representers are those of that norm: A − BF takes the place of A, and
     the control gains −Fx. The trajectories are the same, and `norm` in a model keeps its meaning.
+
+    A centre's output may be numbered past the controls: first come their integrals from the start,
+    and then the integrals of those. They have representers, as states that start at zero.
     """
 
     states: tuple[str, ...]
@@ -183,17 +186,30 @@ class LinearSystem:
     axes: tuple[int, ...] = (0, 1)
     working_norm: WorkingNorm | None = None
 
-    def matrices(self) -> tuple[Array, Array, Array, Array, Array]:
-        """A, B, F, and the spreads of the start and of the controls."""
+    def is_integral(self, outputs: Array) -> bool:
+        """Whether any of these outputs is an integral of a control."""
+        return bool((outputs >= len(self.states) + len(self.controls)).any())
+
+    def matrices(self, integrated: bool = False) -> tuple[Array, Array, Array, Array, Array]:
+        """A, B, F, and the spreads of the start and of the controls.
+
+        If `integrated`, the integrals of the controls follow the states.
+        """
         size, count, norm = len(self.states), len(self.controls), self.working_norm
         rates, gains = (
             np.array([[*map(number, row)] for row in matrix]).reshape(size, -1)
             for matrix in (self.rates, self.gains)
         )
-        if norm is None:
-            return rates, gains, np.zeros((count, size)), np.ones(size), np.ones(count)
-        feedback = np.reshape(norm.feedback, (count, size))
-        return rates, gains, feedback, np.array(norm.start_spreads), np.array(norm.control_spreads)
+        feedback, starts, spreads = np.zeros((count, size)), np.ones(size), np.ones(count)
+        if norm is not None:
+            feedback = np.reshape(norm.feedback, (count, size))
+            starts, spreads = np.array(norm.start_spreads), np.array(norm.control_spreads)
+        if integrated:
+            added = 0, 2 * count
+            rates, gains = np.pad(rates, added), np.vstack([gains, np.eye(2 * count, count)])
+            rates[size:, size:] = np.eye(2 * count, k=-count)
+            feedback, starts = np.pad(feedback, ((0, 0), added)), np.pad(starts, added)
+        return rates, gains, feedback, starts, spreads
 
 
 @dataclass(frozen=True)

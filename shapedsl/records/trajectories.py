@@ -116,12 +116,14 @@ def trajectory_lines(model: CheckedModel) -> Iterator[tuple[str, str]]:
 
 
 def admits_centres(kernel: Kernel, centres: Array) -> bool:
-    """A trajectory's centres are each a time within its horizon and a state; others are free."""
+    """A trajectory's are each a time within its horizon, and a state or a control's integral."""
     if not isinstance(kernel, LinearSystem):
         return True
     times, outputs = centres.T
     in_time = (number(kernel.start) <= times) & (times <= number(kernel.end))
-    return bool((in_time & np.isin(outputs, range(len(kernel.states)))).all())
+    states, controls = len(kernel.states), len(kernel.controls)
+    known = [*range(states), *range(states + controls, states + 3 * controls)]
+    return bool((in_time & np.isin(outputs, known)).all())
 
 
 def _trajectories(model: CheckedModel) -> Iterator[tuple[Function, LinearSystem]]:

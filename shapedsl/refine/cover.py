@@ -7,14 +7,14 @@ import numpy as np
 
 from shapedsl.coverings.moments import hat_means, means
 from shapedsl.coverings.pieces import Piece
-from shapedsl.coverings.sampling import at_points, sample
+from shapedsl.coverings.sampling import at_points, cones_at, sample
 from shapedsl.coverings.schemes import Ball, Bernstein, Lobatto, Pins, Scheme, choose_scheme
 from shapedsl.coverings.tightening import Tightening, tighten
 from shapedsl.functionals.arrays import chunks
 from shapedsl.functionals.cells import LINE_NODES, Cells, edges_through, scattered
 from shapedsl.functionals.rows import Functionals
 from shapedsl.lowering.scales import Scales
-from shapedsl.lowering.statement import Origin
+from shapedsl.lowering.statement import Origin, Requirement
 from shapedsl.lowering.treatment import Treatment
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options, bad_option
@@ -26,6 +26,7 @@ from shapedsl.refine.relaxation import (
     first_relaxation,
     lattice_points,
 )
+from shapedsl.refine.spans import SpanRelaxation, is_meshed
 from shapedsl.spaces.interface import Spaces, kinks
 from shapedsl.spaces.iterate import Iterate
 
@@ -86,13 +87,17 @@ class Cover:
         self.cone = scales.cone_of(entries, balanced=treatment != "soft")
         self.natural = float(np.median(scales.of_cones(self.cone.rows(entries), self.cone)))
         self.cells = self._grid(_fixed_counts(piece, options)) if self.is_fixed else natural
-        self.relaxation: Relaxation = (
-            PointRelaxation(piece, self.cone, self._sampled_points(), pins)
-            if treatment == "sampled"
-            else first_relaxation(piece, self.cone, natural, self.scheme, spaces, pins)
-        )
+        self.spans: SpanRelaxation | None = None
+        self.relaxation: Relaxation
+        if piece.jumps(spaces) or (treatment != "sampled" and is_meshed(piece, spaces)):
+            self.spans = SpanRelaxation(piece, self.cone, spaces, pins, treatment == "soft")
+            self.relaxation = self.spans
+        elif treatment == "sampled":
+            self.relaxation = PointRelaxation(piece, self.cone, self._sampled_points(), pins)
+        else:
+            self.relaxation = first_relaxation(piece, self.cone, natural, self.scheme, spaces, pins)
         # A cheap control lets a state bulge between any points, but not on average.
-        self._has_hats = treatment == "hard" and can_bulge(piece, spaces)
+        self._has_hats = treatment == "hard" and not self.spans and can_bulge(piece, spaces)
         self._latest: tuple[Spaces, Tightening] | None = None
         self.follow_kinks(spaces)
 
@@ -125,6 +130,8 @@ class Cover:
             return Functionals.stack([self.relaxation.rows(), hats]), None
         if self.treatment != "soft":
             return self.relaxation.rows(), None
+        if self.spans:
+            return self.spans.rows(), self.spans.masses * self.piece.depth
         rows, volumes = means(self.piece, self.cone, self.cells)
         # The rule is only roughly right on a cell that a cut crosses, and must not overstate it.
         return rows, volumes * self.piece.depth * np.where(
@@ -137,7 +144,15 @@ class Cover:
         if self._has_hats:
             edges = np.union1d(self.cells.lower, self.cells.upper)
             return np.vstack([self.relaxation.places, edges[:, None]])
-        return self.cells.middles if self.treatment == "soft" else self.relaxation.places
+        by_cells = self.treatment == "soft" and not self.spans
+        return self.cells.middles if by_cells else self.relaxation.places
+
+    def closing_rows(self) -> list[Requirement]:
+        """Cells reach the upper end from the left, where a g that jumps has another value."""
+        if not (self.spans and self.spans.jumps and self.treatment == "hard"):
+            return []
+        rows = cones_at(self.piece, self.cone, self.piece.upper[None])
+        return [Requirement.inequality(self.cone, rows, self.origin)]
 
     def cut_at(self, points: Mapping[str, Array]) -> None:
         """Make corners of pinned points of its splines, since only there can g touch zero."""
@@ -152,6 +167,8 @@ class Cover:
 
     def follow_kinks(self, spaces: Spaces) -> None:
         """g must be analytic inside each cell, so breakpoints become edges."""
+        if self.spans:
+            self.spans.follow(spaces)
         if len(self.piece.axes) == 1 and not isinstance(self.scheme, Ball | Bernstein):
             edges = np.union1d(self.cells.lower, self.cells.upper)
             edges = np.union1d(edges, self.piece.locate(0, kinks(spaces)))

@@ -8,6 +8,7 @@ from shapedsl.functionals.matrices import SCALAR
 from shapedsl.functionals.rows import Auxiliary, Functionals, NormOf
 from shapedsl.lowering.statement import Origin, Requirement, Statement
 from shapedsl.refine.outside_basis import OutsideBasis
+from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 from shapedsl.spaces.interface import Spaces
@@ -31,7 +32,8 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
     """Minimize one slack under every written row, and read the duals."""
     scales, slack = workspace.scales, Functionals.of(Auxiliary(np.ones(1)))
     requirements = [Requirement("nonneg", slack, Origin("slack"))]
-    for r in workspace.pose(tightened=False).assembled.requirements:
+    posed, eased_as = workspace.pose(tightened=False), {}
+    for r in posed.assembled.requirements:
         if not (r.origin.constraint and (r.promised or r.cone == "zero")):
             requirements.append(r)
             continue
@@ -39,6 +41,7 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
         eased = cone.eased(slack.mixed(scales.of_cones(r.rows, cone)[:, None]))
         for side in [r.rows, r.rows.scaled(-1)] if r.cone == "zero" else [r.rows]:
             requirements.append(replace(r, cone=cone.kind, rows=side + eased))
+        eased_as[r] = requirements[-1]
     members = workspace.problem.model.members
     limits = {member: _REACH * scales.of_norm(member.function) for member in members}
     for member, limit in limits.items():
@@ -50,7 +53,9 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
     answer = solver.solve(assembled.program, None)
     if answer.status != "optimal":
         return Shortage(0.0, workspace.spaces)
-    outside = OutsideBasis(assembled, answer)
+    rows = {c: [eased_as[r] for r in own] for c, own in posed.rows.items() if c.treatment != "soft"}
+    result = SolveResult(replace(posed, assembled=assembled, rows=rows), answer)
+    outside = OutsideBasis(assembled, answer, result.limits(workspace.plan))
     outside.sharpen()
     escape = outside.gain_per_norm()
     proven = max(answer.bound, 0.0)

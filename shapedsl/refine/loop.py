@@ -9,6 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from shapedsl.functionals.cells import Cells
+from shapedsl.functionals.rows import Term
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.parallel.display import report_progress
 from shapedsl.refine import policy
@@ -18,6 +19,7 @@ from shapedsl.refine.outside_basis import OutsideBasis
 from shapedsl.refine.policy import COVERS_SHARE, SHARE, TRIFLE, RoundResult
 from shapedsl.refine.search import Bounds, Goal, Search
 from shapedsl.refine.subproblems import SolveResult
+from shapedsl.spaces.interface import representing
 
 
 def refine(search: Search, goal: Goal = "gap", pause: float = np.inf) -> Search:
@@ -83,7 +85,8 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
     workspace, history, before = search.workspace, search.history, search.bounds.lower
     if not workspace.tightened_covers:
         search.consider(relaxed)
-    outside = OutsideBasis(relaxed.subproblem.assembled, relaxed.answer)
+    limits = relaxed.limits(workspace.plan)
+    outside = OutsideBasis(relaxed.subproblem.assembled, relaxed.answer, limits)
     gain = _raise_bounds(search, relaxed, outside)
     budget = search.budget(relaxed)
     width = search.width if search.best else policy.FIRST_WIDTH * budget
@@ -94,7 +97,13 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
     budgets = policy.error_budgets(search, relaxed, budget)
     # Most first rounds meet the gap, and then need no more points.
     cut_off = cache(partial(_cut_off, relaxed, budgets, {cover: cover.cells for cover in budgets}))
-    grew = gain > SHARE * budget and _grow(search, relaxed, outside)
+    wanted = [
+        term
+        for cover, own in budgets.items()
+        if cover.spans
+        for term in cover.spans.wanted(relaxed.iterate, relaxed.pushes(cover), TRIFLE * own.value)
+    ]
+    grew = _grow(search, relaxed, outside if gain > SHARE * budget else None, wanted)
     if not budgets or search.gap_is_met:
         # A solve that was conditioned far from its answer is blunt; the next starts there.
         is_blunt = relaxed.answer.objective - relaxed.answer.bound > SHARE * budget
@@ -136,15 +145,19 @@ def _raise_bounds(search: Search, relaxed: SolveResult, outside: OutsideBasis) -
     return 0.0 if bounds.is_settled else np.inf
 
 
-def _grow(search: Search, relaxed: SolveResult, outside: OutsideBasis) -> bool:
+def _grow(
+    search: Search, relaxed: SolveResult, outside: OutsideBasis | None, wanted: list[Term]
+) -> bool:
+    """By what lies `outside` the bases, and by the breakpoints that are `wanted`."""
     workspace, spaces = search.workspace, search.workspace.spaces
-    if workspace.options.basis == "auto":
+    if outside and workspace.options.basis == "auto":
         # With nothing to hold the norm down, a finer cut would only chase noise.
         is_held = search.bounds.scope == "rkhs" or np.isfinite(outside.gain())
         spaces = outside.grown_spaces(workspace.cut / (policy.FINER_CUT if is_held else 1))
-    search.history.before_growth = relaxed.answer.objective
-    grew = workspace.enlarge(spaces)
-    search.bounds.is_settled |= not grew
+    grew = workspace.enlarge(representing(spaces, wanted, workspace.cut) if wanted else spaces)
+    if outside:
+        search.history.before_growth = relaxed.answer.objective
+        search.bounds.is_settled |= not grew
     return grew
 
 

@@ -5,7 +5,7 @@ bounds how far the optimum over the whole space can lie below.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,13 +15,14 @@ from shapedsl.lowering.assembly import Assembled
 from shapedsl.model.forms import Member, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer
-from shapedsl.spaces.interface import Space, Spaces, changed
+from shapedsl.spaces.interface import Limit, Space, Spaces, changed
 
 
 class OutsideBasis:
     """A solved program's `Lagrangian`, with each space's `Complement` of its gradient."""
 
-    def __init__(self, assembled: Assembled, answer: Answer) -> None:
+    def __init__(self, assembled: Assembled, answer: Answer, limits: Sequence[Limit]) -> None:
+        self.limits = limits
         self._assembled, self._statement, self._answer = assembled, assembled.statement, answer
         self._iterate, spaces, program = (
             assembled.iterate(answer.x),

@@ -12,6 +12,7 @@ from shapedsl.functionals.matrices import SCALAR, MatrixCone
 from shapedsl.functionals.rows import Functionals
 from shapedsl.model.formulas import Array, varies
 from shapedsl.program.cone_program import Mask
+from shapedsl.refine.spans import SpanRelaxation
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.iterate import Iterate
 
@@ -102,7 +103,7 @@ class MeanRelaxation:
         self._spans = Cells.join([self._spans.halved(marked)])
 
 
-Relaxation = PointRelaxation | MeanRelaxation
+Relaxation = PointRelaxation | MeanRelaxation | SpanRelaxation
 
 
 def first_relaxation(

@@ -17,6 +17,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.program.cone_program import Answer, Mask
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.working_set import WorkingSet
+from shapedsl.spaces.interface import Limit
 from shapedsl.spaces.iterate import Iterate
 
 _NORM_ROUNDING = 2e-6
@@ -87,6 +88,19 @@ class SolveResult:
         own = [self.duals[requirement] for requirement in self.subproblem.rows.get(cover, ())]
         return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
 
+    def limits(self, plan: Plan) -> list[Limit]:
+        """Those of a relaxed solution, while the covers are still the ones that it had."""
+        found = []
+        for cover in self.subproblem.rows:
+            if cover.spans and cover.spans.jumps and cover.cone.size == 1:
+                name, price = cover.origin.constraint, np.inf
+                if limit := self.subproblem.softened.limits.get(name):
+                    price = float(self.duals[limit][0])
+                elif cover.treatment == "soft":
+                    price = plan.softenings[name].multiplier or 0.0
+                found.append(cover.spans.limit(self.iterate, self.pushes(cover), price))
+        return found
+
     def binding(self, cover: Cover) -> Mask:
         """The cones whose duals are more than the dust that an interior-point solver leaves."""
         pushes = self.pushes(cover)
@@ -123,8 +137,10 @@ def pose(
     for (cover, _), slacked in zip(soft, softened.slacked, strict=False):
         rows[cover].append(slacked)
     places = {cover: cover.places for cover in covers if cover not in sets}
-    if sets:
-        statement = replace(statement, requirements=tuple(map(_wary, statement.requirements)))
+    extra += [row for cover in sets for row in cover.closing_rows()]
+    written = statement.requirements
+    kept = map(_wary, written) if sets else (r for r in written if not r.instantaneous)
+    statement = replace(statement, requirements=tuple(kept))
     assembled = assembler.assemble(statement, extra, softened.penalty)
     return Subproblem(assembled, rows, sets, places, softened)
 

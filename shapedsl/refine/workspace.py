@@ -37,7 +37,7 @@ from shapedsl.refine.subproblems import SolveResult, Subproblem, pose
 from shapedsl.refine.working_set import WorkingSet
 from shapedsl.solvers import Solver
 from shapedsl.spaces.catalogue import first_spaces, specs
-from shapedsl.spaces.interface import Space, Spaces, Trouble, changed, kinks
+from shapedsl.spaces.interface import Spaces, Trouble, kinks, representing
 from shapedsl.spaces.iterate import Iterate
 
 # Covers whose rows add less than this to a Newton step, in products, go to the solver whole.
@@ -311,13 +311,7 @@ class Workspace:
         return [cones_at(cover.piece, cover.cone, cover.cells.middles) for cover in balls]
 
     def _representing(self, read: Sequence[Functionals], cut: float | None) -> Spaces:
-        def change(_: str, space: Space) -> Space:
-            terms = (term for rows in read for term in rows.terms)
-            return space.representing(
-                [t for t in terms if self.spaces[t.member.function] is space], cut
-            )
-
-        return changed(self.spaces, change)
+        return representing(self.spaces, [term for rows in read for term in rows.terms], cut)
 
     def _match_representers(self) -> None:
         if self.options.basis != "representer":

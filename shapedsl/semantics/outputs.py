@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TypeGuard
 
-from shapedsl.diagnostics import ModelError, Span
+from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear
 from shapedsl.model.formulas import ONE, Formula, Number, varies
 from shapedsl.model.horizons import TRAJECTORY, fault_of_time, output_name, readings
-from shapedsl.model.regions import Domain
+from shapedsl.model.regions import Domain, Region
 from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import error
@@ -34,7 +34,8 @@ def through_dynamics(form: Form, context: Context, span: Span) -> Form:
             continue
         name, time = output_name(atom, system), atom.point[0]
         if name in system.controls:
-            raise _needs_integrator(f"the control `{name}` has no derivative", name, span)
+            message = f"the control `{name}` may jump, so it has no derivative"
+            raise error(codes.MISPLACED_CONTROL, message, span, _as_state(name))
         row = states.index(name)
         for column, rate in enumerate((*system.rates[row], *system.gains[row])):
             is_one = system.drift and column == len(states)
@@ -44,31 +45,31 @@ def through_dynamics(form: Form, context: Context, span: Span) -> Form:
 
 
 def check_outputs(form: Form, domain: Domain | None, scope: Scope, span: Span) -> None:
-    """Controls stand only in integrals, and nothing is read outside the interval."""
+    """Controls stand only in integrals and on intervals, and nothing is read outside its own."""
     if (system := scope.system) is None:
         return
-    for atom, is_integrated, outer in _placed(form, False, None):
+    for atom, is_integrated, outer in _placed(form, None, None):
         name, place = output_name(atom, system), scope.atom_spans.get(atom, span)
         if name not in system.controls:
             continue
-        if not is_integrated or not varies(atom.point[0]):
-            message = f"the control `{name}` has no value at an instant to bound or fix"
-            if name not in place.text:
-                message += ", and the dynamics put it here"
-            raise _needs_integrator(message, name, place)
-        if outer is not None:
-            message = f"an integral must be linear or quadratic in the control `{name}`"
-            raise _needs_integrator(message, name, scope.atom_spans.get(outer, place))
+        if is_integrated and varies(atom.point[0]):
+            fault = outer and _fault_in_integral(name, outer)
+            place = scope.atom_spans.get(outer, place) if outer else place
+        else:
+            fault = _fault_in_bound(name, atom, domain if is_integrated is None else None)
+        if fault:
+            blame = "" if name in place.text else ", and the dynamics put it here"
+            raise error(codes.MISPLACED_CONTROL, fault[0] + blame, place, fault[1])
     for atom, own in readings(form, domain):
-        if fault := fault_of_time(atom, own, system):
+        if message := fault_of_time(atom, own, system):
             advice = "lengthen the trajectory's interval, or leave that time out"
-            raise error(codes.BAD_REGION, fault, span, advice)
+            raise error(codes.BAD_REGION, message, span, advice)
 
 
 def _placed(
-    form: Form, is_integrated: bool, outer: Nonlinear | None
-) -> Iterator[tuple[Evaluation, bool, Nonlinear | None]]:
-    """Each output, whether it is integrated, and any term around it that is no plain square."""
+    form: Form, is_integrated: bool | None, outer: Nonlinear | None
+) -> Iterator[tuple[Evaluation, bool | None, Nonlinear | None]]:
+    """Each output, whether an aggregate around it is an integral, and any term but a square."""
     for atom, _ in form.terms:
         if is_output(atom):
             yield atom, is_integrated, outer
@@ -80,9 +81,30 @@ def _placed(
                 yield from _placed(operand, is_integrated, outer or (None if is_square else atom))
 
 
-def _needs_integrator(message: str, name: str, span: Span) -> ModelError:
-    advice = (
-        f"that needs one more integrator: make `{name}` a state, "
-        f"driven by a new control as in `{name}' == rate`"
+def _fault_in_integral(name: str, outer: Nonlinear) -> tuple[str, str]:
+    message = f"an integral must be linear or quadratic in the control `{name}`"
+    if outer.name != "abs":
+        return message, _as_state(name)
+    return message, (
+        f"write `{name}` as `push - pull`, two controls that are nonnegative and bounded, "
+        "and integrate `push + pull`"
     )
-    return error(codes.MISPLACED_CONTROL, message, span, advice)
+
+
+def _fault_in_bound(name: str, atom: Evaluation, domain: Domain | None) -> tuple[str, str] | None:
+    """The message and the advice, unless the control runs over intervals at their own time."""
+    if not isinstance(domain, Region) or not varies(atom.point[0]) or _has_point(domain):
+        message = f"the control `{name}` is read at an instant, where its value has no effect"
+        return message, f"bound it on an interval, as in `{name} <= 1`, or {_as_state(name)}"
+    if domain.axes != atom.point[:1]:
+        message = f"a bound on the control `{name}` must run over the control's own time alone"
+        return message, f"shift the bound and its interval instead, or {_as_state(name)}"
+    return None
+
+
+def _has_point(region: Region) -> bool:
+    return any(box.is_point for box in region.boxes)
+
+
+def _as_state(name: str) -> str:
+    return f"make `{name}` a state, driven by a new control as in `{name}' == rate`"

@@ -6,7 +6,7 @@ from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
 from shapedsl.spaces import codes
-from shapedsl.spaces.control.space import ControlSpec
+from shapedsl.spaces.control.spec import ControlSpec
 from shapedsl.spaces.interface import Spaces
 from shapedsl.spaces.kernel.spec import KernelSpec
 from shapedsl.spaces.spec import SpaceSpec

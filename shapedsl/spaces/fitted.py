@@ -82,9 +82,15 @@ class _BSplines:
         return np.array([_trend(fitted, points, tuple(order)) for order in orders]) + sums
 
 
+def _trajectory(fitted: Expansion) -> FittedSpace:
+    system = fitted.kernel
+    assert isinstance(system, LinearSystem)
+    return _KernelSum(fitted, trajectory_kernel(system, system.is_integral(fitted.centres[:, 1])))
+
+
 # By the type of an expansion's `kernel`. Every other type is a kernel proper.
 FITTED: dict[type, Callable[[Any], FittedSpace]] = {
-    LinearSystem: lambda fitted: _KernelSum(fitted, trajectory_kernel(fitted.kernel)),
+    LinearSystem: _trajectory,
     Spline: _BSplines,
     Wide: WideSum,
 }

@@ -20,7 +20,7 @@ from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.model.checked import Trend
 from shapedsl.model.fitted import Expansion
 from shapedsl.model.forms import Member, Variable
-from shapedsl.model.formulas import Array
+from shapedsl.model.formulas import Array, Formula
 from shapedsl.model.kernels import Kernel
 from shapedsl.program.cone_program import Sparse
 
@@ -61,6 +61,8 @@ class Space(ABC):
     is_local: ClassVar[bool] = False
     # Whether its functions can turn so freely that no finite basis or set of points holds them.
     is_inexhaustible: ClassVar[bool] = False
+    # Whether two means settle its functions between breakpoints, which `representing` adds to.
+    is_meshed: ClassVar[bool] = False
     # Whether it has a `modulus`, which the paper's balls need.
     has_modulus: ClassVar[bool] = False
 
@@ -164,6 +166,10 @@ class Space(ABC):
     def admits(self, order: Order) -> bool:
         """Whether every function has this derivative."""
 
+    def jumps(self, point: Sequence[Formula]) -> bool:
+        """Whether a function may jump as this point runs, so that no one value of it counts."""
+        return False
+
     @abstractmethod
     def remainder(self, order: Order, boxes: Interval) -> Array:
         """For each box, a bound on the derivative of any function with norm one and no trend.
@@ -255,6 +261,19 @@ class Laws(NamedTuple):
     degree: int
 
 
+class Limit(NamedTuple):
+    """A condition g ≥ 0 on an interval, with the multiplier that it has in a Lagrangian.
+
+    At any times, `at` gives g's terms that jump, the solution's g, what its other unknowns add to
+    that, and the multiplier's density. `price` is that of violating g: infinite unless softened.
+    """
+
+    lower: float
+    upper: float
+    at: Callable[[Array], tuple[Sequence[Term], Array, Array, Array]]
+    price: float
+
+
 class Lagrangian(Protocol):
     """A solved program's Lagrangian, for a space that can use more of it than its gradient."""
 
@@ -262,6 +281,8 @@ class Lagrangian(Protocol):
     # The natural size of each variable, and that of the objective.
     variables: Mapping[Variable, float]
     size: float
+    # The conditions on what `jumps`.
+    limits: Sequence[Limit]
 
     def squares(self) -> Iterator[tuple[Functionals, Array]]:
         """Rows whose weighted squares it holds."""
@@ -303,6 +324,15 @@ def changed(spaces: Spaces, change: Callable[[str, Space], Space]) -> Spaces:
     if all(old is own for old, own in new.items()):
         return spaces
     return {name: new[space] for name, space in spaces.items()}
+
+
+def representing(spaces: Spaces, terms: Sequence[Term], cut: float | None) -> Spaces:
+    """Each space with the representers of the terms that read it."""
+
+    def change(_: str, space: Space) -> Space:
+        return space.representing([t for t in terms if spaces[t.member.function] is space], cut)
+
+    return changed(spaces, change)
 
 
 def kinks(spaces: Spaces) -> dict[str, Array]:

@@ -187,7 +187,7 @@ def _written(quantity: Quantity, text: str) -> list[CutBox]:
     record, name, axes = quantity.record, quantity.name, quantity.axes
     first = next(iter(signals_of(record.model).values()), None)
     if first and len(axes) == 1 and first.member in quantity.form.members():
-        # No constraint can bound a control, but the first state has the same times.
+        # A control cannot be bounded at a point, but the first state has the same times.
         name, axes = first.name, (Argument(*first.arguments),)
     use = Source("<region>", f"{name} >= 0 on {text}")
     found = semantics.check_constraints(

@@ -7,7 +7,7 @@ from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, number, varies
-from shapedsl.model.horizons import TRAJECTORY
+from shapedsl.model.horizons import TRAJECTORY, is_control, output_name
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.codes import BEYOND_REACH
@@ -67,6 +67,14 @@ def free_controls(problem: Problem, system: LinearSystem) -> tuple[str, ...]:
     """The controls whose square is in no integral."""
     weights = _square_weights(problem, system)[len(system.states) :]
     return tuple(name for name, own in zip(system.controls, weights, strict=True) if not own)
+
+
+def bounded_controls(model: CheckedModel, system: LinearSystem) -> set[str]:
+    """The controls that some constraint reads at every instant of an interval."""
+    atoms = (atom for part in model.parts for form in part.forms for atom, _ in form.terms)
+    return {
+        output_name(a, system) for a in atoms if isinstance(a, Evaluation) and is_control(a, system)
+    }
 
 
 def _square_weights(problem: Problem, system: LinearSystem) -> Array:

@@ -29,8 +29,9 @@ class TrajectoryKernel(KernelFunction):
     kernel: LinearSystem
     arity, is_rough, is_stationary = 2, True, False
 
-    def __init__(self, kernel: LinearSystem) -> None:
-        self.kernel, self._system = kernel, System(kernel)
+    def __init__(self, kernel: LinearSystem, integrated: bool = False) -> None:
+        """Only if `integrated` does it have the integrals of the controls, which cost time."""
+        self.kernel, self._system = kernel, System(kernel, integrated)
         # The least norm of A in any units of the states; zero for a chain of integrators.
         rate = np.abs(np.linalg.eigvals(np.abs(self._system.rates))).max()
         self.length_scales = np.array([1 / rate if rate else np.inf, np.inf])
@@ -105,7 +106,7 @@ class TrajectoryKernel(KernelFunction):
         with np.errstate(all="ignore"):
             found = diagonal_bounds(system, lower[..., 0].ravel(), upper[..., 0].ravel(), outputs)
         bounds = Interval(found.lower.reshape(whole.shape), found.upper.reshape(whole.shape))
-        is_state = (lower[..., 1] == upper[..., 1]) & (lower[..., 1] < system.size)
+        is_state = (lower[..., 1] == upper[..., 1]) & (lower[..., 1] < len(self.kernel.states))
         return Interval.where(is_state, bounds, whole)
 
     def _fill(
@@ -128,7 +129,7 @@ class TrajectoryKernel(KernelFunction):
                 values = self.evaluate(alpha, x[:, None], beta, y, near)
                 target[:] = values if weights is None else values @ weights
             return
-        self._refuse_two_controls(x[:, 1].max(), y[:, 1].max())
+        self._refuse_two_controls(x[:, 1], y[np.isin(y[:, 1], self._system.controls), 1][:1, None])
         system, (knots, places) = self._system, np.unique(y[:, 0], return_inverse=True)
         times, near_times = x[:, 0], x[:, 0] if side is None else side[:, 0]
         # How many knots lie before each point's branch.
@@ -173,7 +174,7 @@ class TrajectoryKernel(KernelFunction):
         return np.asarray((times < sides) | ((times == sides) & (times >= self._system.end)))
 
     def _refuse_two_controls(self, first: Array, second: Array) -> None:
-        if np.any((first >= self._system.size) & (second >= self._system.size)):
+        if np.any(np.isin(first, self._system.controls) & np.isin(second, self._system.controls)):
             raise ValueError("a control has no representer, so two controls have no kernel value")
 
     def _order(self, order: Sequence[int]) -> Order:

@@ -81,9 +81,6 @@ class Ledger:
             return False
         return True
 
-    def add_kicks(self, centres: Array, slopes: Array) -> None:
-        np.add.at(self.point_slopes, (self._places(centres[:, 0]), self._outputs(centres)), slopes)
-
     def add_squares(self, rows: Functionals, weights: Array) -> None:
         """Only those of variables and the trajectory at one time. The rest count as linear."""
         if (read := self._at_one_time(rows)) is None:

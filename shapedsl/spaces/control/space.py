@@ -1,7 +1,7 @@
 """The trajectories of a linear system, as one function of the time and an output's number."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
@@ -9,23 +9,17 @@ import numpy as np
 
 from shapedsl.functionals.cells import Cells, by_parts, tensor
 from shapedsl.functionals.rows import Functionals, Term, diagonal
-from shapedsl.functionals.sites import Site
 from shapedsl.model.forms import Member
-from shapedsl.model.formulas import Array, number
+from shapedsl.model.formulas import Array, Formula, number
 from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.problem import Problem
 from shapedsl.program.cone_program import Mask
-from shapedsl.spaces.control.costs import free_controls, working_system
-from shapedsl.spaces.control.kernel import trajectory_kernel
 from shapedsl.spaces.control.steering import Steering, steering
 from shapedsl.spaces.control.working_norms import output_sizes
-from shapedsl.spaces.interface import MOST_RANK, Complement, Lagrangian, Laws, Space, Trouble
+from shapedsl.spaces.interface import Complement, Lagrangian, Laws, Space, Trouble
 from shapedsl.spaces.kernel.representers import Representers
-from shapedsl.spaces.kernel.seeds import thinned
 from shapedsl.spaces.kernel.space import KernelComplement, KernelSpace, growth_step
-from shapedsl.spaces.spec import Setting, SpaceSpec
 
-_FIRST_TIMES, _LAW_TIMES, _MOST_NAMED_TIMES = 9, 33, 1000
+_LAW_TIMES, _MOST_NAMED_TIMES = 33, 1000
 # Moments of this degree carry a bound on an acceleration through to the position.
 _MOTION_DEGREE = 1
 
@@ -37,40 +31,9 @@ _ADVICE: dict[Trouble, str] = {
     "ill_conditioned": "a cost on each control, or a shorter interval, often helps",
     "small_basis": "the finite basis is the limit: a larger cost on the controls, "
     "a cost on unstable states or a shorter interval needs less of it",
-    "no_bound": "a trajectory's bound needs the square of each control to be charged at every time",
+    "no_bound": "a trajectory's bound needs each control to be charged for its square, "
+    "or bounded on both sides, at every time",
 }
-
-
-class ControlSpec(SpaceSpec):
-    """A trajectory as written. Only its ridge can be free."""
-
-    def first_space(
-        self, problem: Problem, sites: list[Site], cut: float, fineness: float
-    ) -> Space:
-        """The start comes first, so that what lies outside the basis is all in the controls."""
-        system = working_system(problem, self.function, self._system)
-        space = ControlSpace.around(sites, trajectory_kernel(system), self.function.trend or "none")
-        space = replace(space, free_controls=free_controls(problem, system))
-        named = [Representers.at(thinned(site.points)) for site in sites if not site.over_region]
-        read = space.of_states(Representers.join(named, 2))
-        for offered in (space.states(1), read, space.states(_FIRST_TIMES)):
-            space = space.grown(offered, MOST_RANK // 8, max(cut, 1e-10))
-        return space
-
-    @property
-    def label(self) -> str:
-        return self._system.states[0]
-
-    def is_held(self, problem: Problem) -> bool:
-        return not free_controls(problem, self._system)
-
-    def describe(self, setting: Setting) -> tuple[dict[str, object], list[str]]:
-        return {}, []
-
-    @property
-    def _system(self) -> LinearSystem:
-        assert isinstance(self.function.kernel, LinearSystem)
-        return self.function.kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +67,9 @@ class ControlSpace(KernelSpace):
         times = times if named is None else np.union1d(times, named[:_MOST_NAMED_TIMES, 0])
         return Laws(times, [*_motions(member, self.kernel, times)], _MOTION_DEGREE)
 
+    def jumps(self, point: Sequence[Formula]) -> bool:
+        return number(point[1]) >= len(self.kernel.states)
+
     @property
     def breakpoints(self) -> Array:
         return self.basis.centres.points
@@ -123,7 +89,8 @@ class ControlSpace(KernelSpace):
         name = self.free_controls[0]
         return _ADVICE | {
             "no_bound": f"the control `{name}` has no quadratic cost, so a faster one may do "
-            f"better: charge a small multiple of `integral({name}^2)`"
+            f"better: bound it on both sides at every time, "
+            f"or charge a small multiple of `integral({name}^2)`"
         }
 
     def complement(self, gradient: Sequence[tuple[Term, Array]], whole: Lagrangian) -> Complement:
@@ -131,9 +98,9 @@ class ControlSpace(KernelSpace):
             return Complement(self)  # A trajectory is then settled by its start.
         if all(self._is_state(term.points).all() for term, _ in gradient):
             return super().complement(gradient, whole)
+        if steered := self._steered(gradient, whole):
+            return steered
         member = gradient[0][0].member
-        if found := steering(self, self.kernel, self.states(_LAW_TIMES).points, gradient, whole):
-            return _Steered(self, member, found)
         entries = [
             (
                 member,
@@ -143,6 +110,24 @@ class ControlSpace(KernelSpace):
             for t, own in gradient
         ]
         return _Unbounded(self, entries)
+
+    def split(self, found: Steering, cut: float) -> Space:
+        """With centres where a deviation gains most."""
+        most = growth_step(self)
+        times = found.best_times(self.breakpoints[:, 0], max(1, most // len(self.kernel.states)))
+        return self.grown(self.states(times), most, cut) if most > 0 else self
+
+    def _steered(
+        self, gradient: Sequence[tuple[Term, Array]], whole: Lagrangian
+    ) -> Complement | None:
+        member = gradient[0][0].member
+        own = self._norm_gradient(whole.coordinates[member])
+        found = steering(self, self.kernel, self.states(_LAW_TIMES).points, gradient, own, whole)
+        return _Steered(self, member, found) if found else None
+
+    def _norm_gradient(self, coordinates: Array) -> list[tuple[Array, Array]]:
+        """Points and weights that give the inner product with a function: here, its centres."""
+        return [(self.breakpoints, self.fitted(coordinates).coefficients)]
 
     def _representers(self, terms: Sequence[Term]) -> list[Representers]:
         return [self.states(1), *map(self.of_states, super()._representers(terms))]
@@ -155,17 +140,14 @@ class ControlSpace(KernelSpace):
 
 
 class _Steered(Complement):
-    """The complement where every control has a cost, so that a regulator gives the gain."""
+    """The complement where every control has a cost or limits, so that the gain is known."""
 
     def __init__(self, space: ControlSpace, member: Member, found: Steering) -> None:
         super().__init__(space)
         self._space, self._steering, self.gains = space, found, {member: found.gain}
 
     def enlarged(self, cut: float) -> Space:
-        space, most = self._space, growth_step(self._space)
-        gaps = max(1, most // len(space.kernel.states))
-        times = self._steering.best_times(space.breakpoints[:, 0], gaps)
-        return space.grown(space.states(times), most, cut) if most > 0 else space
+        return self._space.split(self._steering, cut)
 
 
 class _Unbounded(KernelComplement):
@@ -182,11 +164,14 @@ class _Unbounded(KernelComplement):
 
 
 def _motions(member: Member, system: LinearSystem, times: Array) -> Iterator[Functionals]:
-    """Zero rows: moments of x′ − Ax between the times, for each state that no control drives."""
-    rates, gains, *_ = system.matrices()
-    segments = Cells.grid([times])
-    for state, i in product(np.flatnonzero(~gains.any(axis=1)), range(_MOTION_DEGREE + 1)):
-        reads = [(state, 1, 1.0), *((j, 0, -rates[state, j]) for j in np.flatnonzero(rates[state]))]
+    """Zero rows: moments of x′ − Ax − Bu − c between the times, for each state."""
+    rates = np.hstack(system.matrices()[:2])
+    segments, states, constants = Cells.grid([times]), len(rates), np.zeros(len(rates))
+    if system.drift:
+        states -= 1
+        constants, rates[:, states] = rates[:, states].copy(), 0
+    for state, i in product(range(states), range(_MOTION_DEGREE + 1)):
+        reads = [(state, 1, 1.0), *((j, 0, -rate) for j, rate in enumerate(rates[state]) if rate)]
         terms = (
             Term(
                 member,
@@ -197,4 +182,4 @@ def _motions(member: Member, system: LinearSystem, times: Array) -> Iterator[Fun
             for k, boundary, end in by_parts(i, _MOTION_DEGREE, segments)
             for output, order, rate in reads
         )
-        yield Functionals(np.zeros(len(segments)), tuple(terms))
+        yield Functionals(np.full(len(segments), -constants[state]), tuple(terms))

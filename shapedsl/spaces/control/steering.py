@@ -1,10 +1,12 @@
-"""What a trajectory could gain outside its basis, where every control has a cost.
+"""What a trajectory could gain outside its basis, where every control has a cost or limits.
 
 With the duals fixed, the Lagrangian is a quadratic cost of any deviation from the solution, and
 no constraint is left. Its least value over all trajectories is a linear-quadratic regulator's.
+Where controls have limits, `switching` gives another bound, and the better one counts.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +16,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.spaces.control.deviations import POWERS
 from shapedsl.spaces.control.ledger import Ledger, cells_of
+from shapedsl.spaces.control.switching import fine_times, limited_falls
 from shapedsl.spaces.control.systems import System
 from shapedsl.spaces.interface import Lagrangian
 from shapedsl.spaces.kernel.space import KernelSpace
@@ -29,7 +32,7 @@ _MOST_ENTRIES, _MOST_VARIABLES = 3e7, 16
 
 @dataclass(frozen=True, eq=False)
 class Steering:
-    """A regulator's gain: what `falls` on each step between `times`, and the `kicks` at those."""
+    """A deviation's gain: what `falls` on each step between `times`, and the `kicks` at those."""
 
     times: Array
     falls: Array
@@ -63,11 +66,14 @@ def steering(
     kernel: LinearSystem,
     sampled: Array,
     gradients: Sequence[tuple[Term, Array]],
+    norm_gradient: Sequence[tuple[Array, Array]],
     whole: Lagrangian,
 ) -> Steering | None:
     """None where some control is free on some stretch, or is read in a way that is not known."""
     system, member, centres = System(kernel), gradients[0][0].member, space.basis.centres.points
     marks = [centres[:, 0], np.linspace(system.start, system.end, 65)]
+    if whole.limits:
+        marks.append(fine_times(system, np.union1d(*marks)))
     for times in (term.points[:, 0] for term, _ in gradients):
         marks.append(times if (cells := cells_of(times)) is None else cells.ravel())
     variables = [*whole.variables] if len(whole.variables) <= _MOST_VARIABLES else []
@@ -81,21 +87,32 @@ def steering(
         ledger.add_squares(rows, weights)
     (ridge, price), coordinates = whole.norm_terms(member), whole.coordinates[member]
     ledger.add_ridge(ridge)
-    # A norm lies above its tangent, and ⟨f, g⟩ reads g at f's centres.
+    # A norm lies above its tangent.
     norm = float(np.linalg.norm(space.penalty @ coordinates)) or np.inf
-    ledger.add_kicks(centres, (2 * ridge + price / norm) * space.fitted(coordinates).coefficients)
-    states = space.features((0, 0), sampled) @ coordinates
-    sizes = np.abs(states).reshape(-1, system.size).max(axis=0)
+    if not all(
+        ledger.add_gradient(at, (2 * ridge + price / norm) * own) for at, own in norm_gradient
+    ):
+        return None
+    states = (space.features((0, 0), sampled) @ coordinates).reshape(-1, system.size)
+    sizes = np.abs(states).max(axis=0)
     sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
     sizes = np.append(sizes, [whole.variables[v] for v in variables])
     for rows in whole.equalities():
         ledger.add_equalities(rows, _STIFFNESS * whole.size, sizes)
     cost = ledger.cost()
-    if not cost.is_coercive:
-        return None
-    try:
-        with np.errstate(all="ignore"):
-            falls = cost.falls(sizes, whole.size)
-    except np.linalg.LinAlgError:
-        return None
-    return Steering(cost.times, falls, kicks @ sizes) if np.isfinite(falls).all() else None
+    found = []
+    with np.errstate(all="ignore"):
+        with suppress(np.linalg.LinAlgError):
+            found += [cost.falls(sizes, whole.size)] if cost.is_coercive else []
+        if whole.limits:
+            found.append(limited_falls(cost, whole.limits, _travels(space, states)))
+    bounds = (Steering(cost.times, own, kicks @ sizes) for own in found if np.isfinite(own).all())
+    return min(bounds, key=lambda bound: bound.gain, default=None)
+
+
+def _travels(space: KernelSpace, states: Array) -> Array:
+    """How far each state and control moves, in the proportions that the dynamics give them."""
+    shares = space.output_sizes
+    assert shares is not None
+    moves = np.ptp(states, axis=0) if np.ptp(states, axis=0).any() else np.abs(states[0])
+    return shares * ((moves / shares[: len(moves)]).max() or 1.0)

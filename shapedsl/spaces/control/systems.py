@@ -22,25 +22,24 @@ Mask = NDArray[np.bool_]
 
 
 class System:
-    """A linear system's matrices under its working norm. Times and outputs are flat arrays."""
+    """A linear system's matrices under its working norm. Times and outputs are flat arrays.
 
-    def __init__(self, kernel: LinearSystem) -> None:
-        self.size, self.start, self.end = (
-            len(kernel.rates),
-            number(kernel.start),
-            number(kernel.end),
-        )
-        self.open_rates, self.gains, self.feedback, starts, self.control_spreads = kernel.matrices()
+    If `integrated`, the integrals of the controls are its last states, and its last outputs.
+    """
+
+    def __init__(self, kernel: LinearSystem, integrated: bool = False) -> None:
+        matrices = kernel.matrices(integrated)
+        self.open_rates, self.gains, self.feedback, starts, self.control_spreads = matrices
+        self.size, self.start, self.end = len(starts), number(kernel.start), number(kernel.end)
+        self.controls = len(kernel.states) + np.arange(len(kernel.controls))
         self.rates = self.open_rates - self.gains @ self.feedback
         self._start_variances = starts**2
         steering = self.gains * self.control_spreads**2
         self.noise = steering @ self.gains.T
         self.flow = Flow(self.rates, self.noise, self.end - self.start)
         self.output_count = self.size + self.gains.shape[1]
-        first = np.zeros((self.output_count, 2 * self.size))
-        first[: self.size, : self.size] = np.eye(self.size)
-        first[self.size :] = np.hstack([-self.feedback, steering.T])
-        self._readers = {0: first}
+        own, integrals = np.split(np.eye(self.size, 2 * self.size), [len(kernel.states)])
+        self._readers = {0: np.vstack([own, np.hstack([-self.feedback, steering.T]), integrals])}
 
     def readers(self, order: int) -> Array:
         """For each output, the row that reads its derivative off a phase."""

@@ -25,8 +25,9 @@ def with_working_norm(kernel: LinearSystem, control_spreads: Array) -> LinearSys
     """The same trajectories, with unstable modes fed back and the states in matching units."""
     plain = System(kernel)
     duration = plain.end - plain.start
-    steering = plain.gains * control_spreads
-    feedback = control_spreads[:, None] * _mirroring(plain.rates, steering, duration)
+    modes, value = mirroring(plain.rates, plain.gains * control_spreads, duration)
+    reach = modes @ (plain.gains * control_spreads)
+    feedback = control_spreads[:, None] * (reach.T @ value @ modes)
     norm = WorkingNorm.of(feedback, np.ones(plain.size), control_spreads)
     starts = _start_spreads(System(replace(kernel, working_norm=norm)))
     return replace(kernel, working_norm=WorkingNorm.of(feedback, starts, control_spreads))
@@ -41,17 +42,20 @@ def output_sizes(kernel: LinearSystem) -> Array:
     return np.concatenate([states, driven + np.abs(system.feedback) @ states])
 
 
-def _mirroring(rates: Array, gains: Array, duration: float) -> Array:
-    """The feedback of least effort that stabilizes: it turns each unstable rate λ into −λ."""
+def mirroring(rates: Array, gains: Array, duration: float) -> tuple[Array, Array]:
+    """M and V, for which the least effort that stabilizes a state x is (Mx)ᵀV(Mx).
+
+    Its feedback BᵀMᵀVM turns each unstable rate λ into −λ.
+    """
     balanced, (units, _) = linalg.matrix_balance(rates, permute=False, separate=True)
     least = _TOLERATED_GROWTH / duration
     form, vectors, count = linalg.schur(balanced.T, sort=lambda real, _: real > least)
     modes = vectors[:, :count].T / units
     reach = modes @ gains
     if not reach.any():
-        return np.zeros(gains.T.shape)
+        return modes, np.zeros((count, count))
     gramian = linalg.solve_continuous_lyapunov(form[:count, :count].T, finite(reach @ reach.T))
-    return np.asarray(reach.T @ np.linalg.pinv(gramian, 1e-13, hermitian=True) @ modes)
+    return modes, np.linalg.pinv(gramian, 1e-13, hermitian=True)
 
 
 def _start_spreads(system: System) -> Array:

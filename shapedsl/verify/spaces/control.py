@@ -5,7 +5,7 @@ state starts at p. Between centres z = (x, p) obeys z′ = Hz, with H = [[A, BB�
 arithmetic carries z from node to node, and a Taylor series spans each gap.
 
 Under a working norm with spreads S and R, the state starts at S²p, the control is R²Bᵀp − Fx, and
-A − BF takes the place of A.
+A − BF takes the place of A. If a centre is a control's integral, x ends with those integrals.
 """
 
 import math
@@ -48,9 +48,13 @@ class EnclosedTrajectory(EnclosedFunction):
             raise UndecidedError(f"the kernel of {member} has a missing or invalid setting")
         self.count, self.outputs = len(system.states), len(system.states) + len(system.controls)
         self._numbers = [*map(Number, range(self.outputs))]
-        self._matrices = rates, gains, feedback, *_ = system.matrices()
         live = expansion.coefficients != 0
         self._centres, self._coefficients = expansion.centres[live], expansion.coefficients[live]
+        integrated = system.is_integral(self._centres[:, 1])
+        self._matrices = rates, gains, feedback, *_ = system.matrices(integrated)
+        self._size = len(rates)
+        # The output's number of each entry of x.
+        self._entries = np.r_[: self.count, self.outputs : self.outputs + self._size - self.count]
         self._is_zero, self.nodes = not live.any(), np.empty(0)
         self._series: dict[int, Polynomials] = {}
         if self._is_zero:
@@ -114,7 +118,7 @@ class EnclosedTrajectory(EnclosedFunction):
     def _nodes(self, orders: NDArray[np.int64], rates: Array) -> Array:
         start, end = number(self.system.start), number(self.system.end)
         times, states = self._centres.T
-        known = np.isin(states, np.arange(self.count)) & (start <= times) & (times <= end)
+        known = np.isin(states, self._entries) & (start <= times) & (times <= end)
         if not known.all() or orders.any():
             raise UndecidedError("a trajectory has a term that is not a state within its interval")
         steps = np.abs(np.linalg.eigvals(np.abs(rates))).max() * (end - start)
@@ -136,15 +140,15 @@ class EnclosedTrajectory(EnclosedFunction):
         upper, controls = Balls.of(np.hstack([rates, zeros])), self._control_rows()
         for j in range(gains.shape[1]):
             upper = upper + controls[j][None] * gains[:, j, None]
-        closed = upper.entries[:, : self.count]
+        closed = upper.entries[:, : self._size]
         return Balls(np.block([[upper.entries], [Balls.of(zeros).entries, -closed.T]]))
 
     def _carry(self) -> Balls:
         """z just after each node, by component and node."""
-        count, generator = self.count, arb_mat(self._generator().entries.tolist())
+        count, generator = self._size, arb_mat(self._generator().entries.tolist())
         jumps = [arb_mat(count, 1) for _ in self.nodes]
         places = np.searchsorted(self.nodes, self._centres[:, 0]).tolist()
-        states = self._centres[:, 1].astype(int).tolist()
+        states = np.searchsorted(self._entries, self._centres[:, 1]).tolist()
         for place, state, c in zip(places, states, self._coefficients.tolist(), strict=True):
             jumps[place][state, 0] += c
         flows: dict[tuple[float, float], tuple[arb_mat, arb_mat]] = {}
@@ -184,17 +188,18 @@ class EnclosedTrajectory(EnclosedFunction):
                 total = total + (Balls.of(means) * widths).sum()
             return total
         times, states = self._centres.T
-        at_centres = self.states[states.astype(int), np.searchsorted(self.nodes, times)]
+        places = np.searchsorted(self._entries, states), np.searchsorted(self.nodes, times)
+        at_centres = self.states[places]
         return Balls.of(at_centres * self._coefficients).sum()
 
     def series(self, output: int) -> Polynomials:
         """An output on each gap, in the share of the gap that has passed, from 0 to 1."""
         if output not in self._series:
             count, generator = self.count, self._generator()
-            row = Balls.of(np.eye(2 * count)[min(output, count)])
+            row = Balls.of(np.eye(2 * self._size)[min(output, count)])
             if output >= count:
                 row = self._control_rows()[output - count]
-            rows, powers = [row[None]], _POWERS + 2 * count
+            rows, powers = [row[None]], _POWERS + 2 * self._size
             for k in range(1, powers + 1):
                 rows.append(rows[-1] @ generator / k)
             widths, starts = Interval.of(self.nodes[1:]) - self.nodes[:-1], self.states[:, :-1]
