@@ -177,6 +177,8 @@ def choose_scheme(piece: Piece, spaces: Spaces, pins: Pins) -> Scheme:
         # A rough kernel's pieces have large high derivatives, which a higher order outruns sooner.
         rough = any(spaces[op.function].is_rough for op in piece.operands)
         highest = max(4 if rough else 3, *pins.values(), 0)
+        if all(spaces[op.function].jumps(op.point) for op in piece.operands) and rough:
+            highest = 1  # These are straight between their jumps.
         choices = [Hermite(contact) for contact in range(highest, 0, -1)]
     return next((scheme for scheme in choices if allows(scheme.order)), Ball())
 

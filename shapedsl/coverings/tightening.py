@@ -142,7 +142,7 @@ def _entry(
 ) -> _Entry:
     """Off a matrix's diagonal an error of either sign counts, so that is not `one_sided`."""
     nodes, count, order = stencil.nodes.by_cell, stencil.jet_count, stencil.order
-    is_apart = count > 1 or piece.is_sided
+    is_apart = count > 1 or piece.is_sided or piece.jumps(spaces)
     sides = cells.middles.repeat(nodes.shape[1], axis=0) if is_apart else None
     if order is None:
         return _Entry(at_points(piece, stencil.nodes.points, sides=sides), {})

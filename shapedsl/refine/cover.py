@@ -316,7 +316,7 @@ def _knots(piece: Piece, spaces: Spaces) -> dict[str, Array]:
 
 def _natural_counts(piece: Piece, spaces: Spaces) -> list[int]:
     axes = len(piece.axes)
-    if piece.degrees(spaces) is not None:
+    if piece.degrees(spaces) is not None or is_meshed(piece, spaces):
         return [1] * axes  # The knots cut it up.
     least, density = (8, 2) if axes == 1 else (4, 2) if axes == 2 else (2, 1)
     most = max(least, int(_MOST_FIRST_CELLS ** (1 / axes)))

@@ -97,12 +97,7 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
     budgets = policy.error_budgets(search, relaxed, budget)
     # Most first rounds meet the gap, and then need no more points.
     cut_off = cache(partial(_cut_off, relaxed, budgets, {cover: cover.cells for cover in budgets}))
-    wanted = [
-        term
-        for cover, own in budgets.items()
-        if cover.spans
-        for term in cover.spans.wanted(relaxed.iterate, relaxed.pushes(cover), TRIFLE * own.value)
-    ]
+    wanted = policy.wanted_knots(search, relaxed, budgets)
     grew = _grow(search, relaxed, outside if gain > SHARE * budget else None, wanted)
     if not budgets or search.gap_is_met:
         # A solve that was conditioned far from its answer is blunt; the next starts there.

@@ -6,12 +6,15 @@ They trade time against the gap that is reached, and no verdict rests on them.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
+from shapedsl.coverings.sampling import cones_at
 from shapedsl.coverings.schemes import Ball
+from shapedsl.functionals.rows import Term
 from shapedsl.refine.cover import Cover, ErrorBudget
 from shapedsl.refine.search import Goal, Search, Stop
 from shapedsl.refine.subproblems import SolveResult
@@ -37,6 +40,8 @@ _MOST_EFFORT = 3e10
 STRICTER = 3
 # By trial. Growth that the duals ask for may use a cut so much finer than the first basis did.
 FINER_CUT = 30
+# By trial. A span of a mesh is split if it costs this share of what the worst one does.
+_WORTH_SPLITTING = 1 / 16
 # Near its least a loss is quadratic, so a fit may move by the gap's root. This is a share of that.
 _WIDEST_MARGIN = 0.3
 # The verifier's tolerance: a smaller margin gains nothing.
@@ -134,6 +139,36 @@ def error_budgets(search: Search, near: SolveResult, budget: float) -> dict[Cove
         index = strictness * share / price if price > 0 < share else np.inf
         found[cover] = ErrorBudget(value, index, workspace.most_cells(cover))
     return found
+
+
+def wanted_knots(
+    search: Search, relaxed: SolveResult, budgets: Mapping[Cover, ErrorBudget]
+) -> list[Term]:
+    """Where a mesh is to be split, the costliest place first.
+
+    The two programs differ by at most the tightening's duals times the relaxed solution's
+    violations. Where the tightening has no solution, every violation counts.
+    """
+    budget, found = search.budget(relaxed), []
+    if search.best and search.best.answer.objective - relaxed.answer.objective <= SHARE * budget:
+        return []
+    for cover, own in budgets.items():
+        if cover.spans:
+            pushed = [result.forces(cover) for result in (relaxed, search.best) if result]
+            if search.history.tightenings and not search.best:
+                shares = cover.spans.masses / cover.spans.masses.sum()
+                pushed.append((cover.places[: len(shares)], shares * budget / own.value))
+            places, forces = map(np.concatenate, zip(*pushed, strict=True))
+            times, losses = cover.spans.losses(relaxed.iterate, places, forces)
+            found += zip(losses.tolist(), times.tolist(), repeat(cover))
+    found.sort(key=lambda own: -own[0])
+    least = max(TRIFLE**3 * budget, _WORTH_SPLITTING * found[0][0]) if found else 0.0
+    chosen = (
+        cones_at(own.piece, own.cone, np.array([[time]]))
+        for loss, time, own in found
+        if loss > least
+    )
+    return [term for rows in chosen for term in rows.terms]
 
 
 def _price_of_index(search: Search, cover: Cover, near: SolveResult) -> float:

@@ -24,8 +24,8 @@ from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.spaces.interface import Limit, Spaces, kinks
 from shapedsl.spaces.iterate import Iterate
 
-# A span is halved if it hides at least this share of what the worst one does.
-_WORTH_HALVING = 1 / 16
+# By trial. The span after an upper end is needed for one instant only, so it shrinks fast.
+_CLOSING_SHARE = 1 / 16
 
 
 def is_meshed(piece: Piece, spaces: Spaces) -> bool:
@@ -79,29 +79,26 @@ class SpanRelaxation:
         """Only the space can add spans."""
 
     def cut_off(self, iterate: Iterate, cells: Cells, below: float, binding: Mask) -> None:
-        """Only the space can add spans: see `wanted`."""
+        """Only the space can add spans: see `losses`."""
 
-    def wanted(self, iterate: Iterate, pushes: Array, trifle: float) -> list[Term]:
-        """New breakpoints, worst first, where the means hide over a `trifle` of g on average.
+    def losses(self, iterate: Iterate, places: Array, forces: Array) -> tuple[Array, Array]:
+        """Times for new breakpoints, and about what the lack of each costs.
 
-        What is hidden counts for more where the multipliers, `pushes`, are dense.
+        That is the part of a violation which a span's means hide, times the `forces` on the span.
         """
         piece, widths = self._piece, np.diff(self._edges)
         values = least_at(piece, self._cone, self._nodes, iterate)
         hidden = self._means @ np.maximum(-values, 0) - np.maximum(-self._means @ values, 0)
-        forces = pushes[: len(hidden)] / (pushes.sum() or 1.0) + self.masses / widths.sum()
-        losses, times = (hidden * forces).reshape(-1, 2).sum(axis=1), self._edges[:-1] + widths / 2
+        forces = np.bincount(self._spans(places[:, 0]), forces, len(widths))
+        times, losses = self._edges[:-1] + widths / 2, hidden.reshape(-1, 2).sum(axis=1) * forces
         onwards = replace(piece, upper=piece.upper + np.inf).locate(0, kinks(iterate.spaces))
         if self.jumps and len(later := onwards[onwards > piece.upper[0]]):
             # The upper end has its value from the next span, and holds all of that back.
-            width, lack = (
-                later[0] - piece.upper[0],
-                -least_at(piece, self._cone, piece.upper[None], iterate),
-            )
+            width = later[0] - piece.upper[0]
+            lack = -least_at(piece, self._cone, piece.upper[None], iterate)
+            times = np.append(times, piece.upper + width * _CLOSING_SHARE)
             losses = np.append(losses, lack * width * forces[-1] / widths[-1])
-            times = np.append(times, piece.upper + width / 16)
-        order = np.argsort(-losses)[: np.sum(losses > _WORTH_HALVING * losses.max())]
-        return [*at_points(piece, times[order, None]).terms] if losses.sum() > trifle else []
+        return times, losses
 
     def limit(self, iterate: Iterate, pushes: Array, price: float) -> Limit:
         """A scalar piece, with the multipliers that a solution gave its rows."""
@@ -127,8 +124,11 @@ class SpanRelaxation:
 
         return Limit(self._edges[0], self._edges[-1], at, price)
 
+    def _spans(self, times: Array) -> Indices:
+        return np.searchsorted(self._edges[1:-1], times, "right")
+
     def _weighing(self, times: Array) -> tuple[Indices, Array]:
         """The two means that read each time, and their weights there, each as (2, times)."""
-        spans = np.searchsorted(self._edges[1:-1], times, "right")
+        spans = self._spans(times)
         passed = (times - self._edges[spans]) / np.diff(self._edges)[spans]
         return np.array([2 * spans, 2 * spans + 1]), np.array([1 - passed, passed])

@@ -107,11 +107,15 @@ class SolveResult:
         return np.asarray(pushes > 1e-4 * pushes.max(initial=0))
 
     def binding_places(self, cover: Cover) -> Array:
-        binding, working = self.binding(cover), self.subproblem.sets.get(cover)
+        return np.asarray(self.forces(cover)[0][self.binding(cover)])
+
+    def forces(self, cover: Cover) -> tuple[Array, Array]:
+        """Where each of the cover's cones stood, and its push."""
+        pushes, working = self.pushes(cover), self.subproblem.sets.get(cover)
         places = self.subproblem.places.get(cover, cover.places[:0])
         if working is not None:
-            places = working.tightening.places[working.chosen[: len(binding)]]
-        return np.asarray(places[binding])
+            places = working.tightening.places[working.chosen[: len(pushes)]]
+        return places, pushes
 
 
 def pose(

@@ -232,6 +232,8 @@ class Workspace:
         for cover, tightening in offered.items():
             batch = max([100, *(self.spaces[m.function].size for m in cover.piece.members)])
             is_whole = is_cheap or self._lacks_room or len(tightening) <= 2 * batch
+            # Left free on any one span, a control with no cost would run off there.
+            is_whole |= cover.piece.jumps(self.spaces)
             if near and (cover.piece.cuts or not is_whole):
                 least = tightening.least(near[0].iterate)
                 tightening = cover.fitted_to(tightening, least)

@@ -4,7 +4,7 @@ The states' representers will not do for it. Their controls are exponentials, wh
 a bound.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -23,7 +23,7 @@ from shapedsl.spaces.control.pulses import pulse_basis
 from shapedsl.spaces.control.space import ControlSpace
 from shapedsl.spaces.control.steering import Steering
 from shapedsl.spaces.control.systems import System
-from shapedsl.spaces.interface import MOST_RANK, Complement, Lagrangian, Order, Space
+from shapedsl.spaces.interface import MOST_RANK, Complement, Lagrangian, Order, Space, Trouble
 from shapedsl.spaces.kernel.space import growth_step
 
 _FEWEST_SPANS = 16
@@ -70,6 +70,16 @@ class MeshedSpace(ControlSpace):
         if self.rank and knots is self.knots:
             return self
         return replace(self, basis=pulse_basis(self.kernel, knots))
+
+    @property
+    def advice(self) -> Mapping[Trouble, str]:
+        if not self.kernel.matrices()[2].any():
+            return super().advice
+        runaway = (
+            "bounded controls hold an unstable mode back only from a start near its rest, and no "
+            "fit can follow one that runs away: ease these, or shorten the interval"
+        )
+        return {**super().advice, "unreachable": runaway}
 
     def split(self, found: Steering, cut: float) -> Space:
         most = max(1, growth_step(self) // (2 * len(self.kernel.controls)))
