@@ -57,7 +57,7 @@ def at_points(
     """A scalar g, or a derivative of it along the first axis, at each point."""
     inward = (points if sides is None else sides)[:, None]
     if sides is None and piece.is_sided:
-        sides = np.broadcast_to((piece.lower + piece.upper) / 2, points.shape)
+        sides = np.nextafter(points, (piece.lower + piece.upper) / 2)
 
     def jets_of(formula: Formula) -> Array:
         return exact(piece, formula, points[:, None], derivative + 1, inward)

@@ -81,7 +81,9 @@ def missed_gap(search: Search, gap: float | None) -> Diagnostic:
             "the finite basis is the limit: a larger ridge or bandwidth needs less of it"
         )
     else:
-        advice = "constraints that leave no room along a stretch do this; leave a band between them"
+        advice = search.workspace.advice("stalled") or (
+            "constraints that leave no room along a stretch do this; leave a band between them"
+        )
     distance = f"a gap of {gap:.2g}" if gap is not None else "no lower bound"
     if flat:
         message = (

@@ -33,7 +33,7 @@ from shapedsl.spaces.interface import Space, Spaces
 from shapedsl.spaces.iterate import Iterate
 
 # Shares of the objective's natural size below which a solver cannot tell it from zero.
-_NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7
+NEGLIGIBLE_LOSS, _NEGLIGIBLE_LINEAR = 1e-10, 1e-7
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -159,7 +159,7 @@ class Assembler:
             blocks=tuple(blocks),
             scales=self._column_scales(slots),
             groups=tuple(run for run in self._members.values() if run),
-            negligible=loss_size * _NEGLIGIBLE_LOSS + linear_size * _NEGLIGIBLE_LINEAR,
+            negligible=loss_size * NEGLIGIBLE_LOSS + linear_size * _NEGLIGIBLE_LINEAR,
             least_scale=1e-2 * linear_size,
             integers=tuple(slots[variable].start for variable in integers),
             natural=loss_size + linear_size,

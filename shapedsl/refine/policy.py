@@ -73,7 +73,9 @@ def reason_to_stop(search: Search, goal: Goal, count: int, changed: bool) -> Sto
         return "stalled"
     if _dodges_a_contradiction(search):
         return "contradiction"
-    if history.tightenings and workspace.plateau:
+    # A control can be flat, so its plateau stops nothing once some solution has met it.
+    plateau = workspace.plateau if history.tightenings else None
+    if plateau and not (search.best and plateau.piece.jumps(workspace.spaces)):
         return "no_room"
     if history.tightenings and is_spent(search):
         return "effort"

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from shapedsl.lowering.assembly import NEGLIGIBLE_LOSS
 from shapedsl.program.cone_program import Answer, Status
 from shapedsl.refine.contradictions import find_contradiction
 from shapedsl.refine.subproblems import SolveResult
@@ -16,6 +17,8 @@ from shapedsl.solvers import Solver
 FIRST_BACKOFF = 1e-8
 # Rounding can lift a bound of zero by this share of what is negligible.
 _ROUNDED_BOUND = 1e-7
+# The solver's tolerance can move a linear objective by about this share of that.
+_CLEAR_SIGN = 1e-3
 
 Goal: TypeAlias = Literal["gap", "feasible", "relaxed"]
 Stop: TypeAlias = Literal[
@@ -108,7 +111,22 @@ class Search:
         # With no response to measure, sizes are guesses, and a positive bound overrules them.
         is_guess = not (self.workspace.problem.model.fits or program.least_scale)
         is_positive = self.bounds.rkhs > _ROUNDED_BOUND * program.negligible
-        return 0.0 if is_guess and is_positive else program.negligible
+        is_overruled = (is_guess and is_positive) or self._is_dwarfed(result)
+        return 0.0 if is_overruled else program.negligible
+
+    def _is_dwarfed(self, result: SolveResult) -> bool:
+        """Whether an objective is clearly not zero, though a trajectory's natural size says so.
+
+        That size is of a motion that takes the whole interval, and may be many digits too large.
+        """
+        program = result.subproblem.assembled.program
+        if self.workspace.problem.model.fits or not self.workspace.is_inexhaustible:
+            return False
+        if program.least_scale:
+            highest = self.best.answer.objective if self.best else np.inf
+            return max(self.bounds.basis, -highest) > _CLEAR_SIGN * program.negligible
+        least = _ROUNDED_BOUND**2 * program.negligible
+        return self.bounds.basis > max(NEGLIGIBLE_LOSS * result.uncancelled_loss, least)
 
     def budget(self, result: SolveResult) -> float:
         """The width that meets the gap, for an objective like this one."""

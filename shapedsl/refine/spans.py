@@ -89,7 +89,9 @@ class SpanRelaxation:
         piece, widths = self._piece, np.diff(self._edges)
         values = least_at(piece, self._cone, self._nodes, iterate)
         hidden = self._means @ np.maximum(-values, 0) - np.maximum(-self._means @ values, 0)
-        forces = np.bincount(self._spans(places[:, 0]), forces, len(widths))
+        # A force at a breakpoint may come from either side.
+        sides = np.append(places, np.nextafter(places, -np.inf))
+        forces = np.bincount(self._spans(sides), np.tile(forces / 2, 2), len(widths)).astype(float)
         times, losses = self._edges[:-1] + widths / 2, hidden.reshape(-1, 2).sum(axis=1) * forces
         onwards = replace(piece, upper=piece.upper + np.inf).locate(0, kinks(iterate.spaces))
         if self.jumps and len(later := onwards[onwards > piece.upper[0]]):

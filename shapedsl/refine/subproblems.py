@@ -59,6 +59,16 @@ class SolveResult:
     def duals(self) -> dict[Requirement, Array]:
         return self.subproblem.assembled.duals(self.answer)
 
+    @cached_property
+    def uncancelled_loss(self) -> float:
+        """The losses' weighted squares, if no term of this solution cancelled another."""
+        total = 0.0
+        for loss in self.subproblem.assembled.statement.losses:
+            terms = [Functionals(np.zeros(len(loss.values)), (t,)) for t in loss.values.terms]
+            sizes = sum(map(np.abs, self.iterate.all_values(terms)), np.zeros(len(loss.values)))
+            total += float(loss.weights @ (sizes[loss.index] + np.abs(loss.targets)) ** 2)
+        return total
+
     def size_of(self, cover: Cover) -> float:
         """How large g gets at the cover's points, and at least a tenth of its natural size."""
         subproblem = self.subproblem

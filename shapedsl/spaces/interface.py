@@ -38,6 +38,7 @@ Trouble: TypeAlias = Literal[
     "no_bound",
     "rough",
     "cancelling",
+    "stalled",
 ]
 
 

@@ -30,6 +30,15 @@ _FEWEST_SPANS = 16
 # A share of the interval. A slope across a shorter span would round a control by the tolerance.
 _SHORTEST_SPAN = 1e-7
 
+_TOO_WIDE = (
+    "a bound far wider than the control needs, or an interval far longer than its turns, "
+    "costs precision: narrow the one or shorten the other"
+)
+_RUNAWAY = (
+    "bounded controls hold an unstable mode back only near its rest, and a fit cannot follow "
+    "one that runs far: ease the bounds, start nearer, or shorten the interval"
+)
+
 
 @dataclass(frozen=True, eq=False)
 class MeshedSpace(ControlSpace):
@@ -73,13 +82,15 @@ class MeshedSpace(ControlSpace):
 
     @property
     def advice(self) -> Mapping[Trouble, str]:
-        if not self.kernel.matrices()[2].any():
-            return super().advice
-        runaway = (
-            "bounded controls hold an unstable mode back only from a start near its rest, and no "
-            "fit can follow one that runs away: ease these, or shorten the interval"
-        )
-        return {**super().advice, "unreachable": runaway}
+        advice = {**super().advice, "stalled": _TOO_WIDE}
+        if len(self.knots) > self._most_spans:
+            advice["stalled"] = advice["small_basis"] = (
+                f"the controls have all the {self._most_spans} spans that they may: "
+                "a shorter interval or fewer controls need less"
+            )
+        if self.kernel.matrices()[2].any():
+            advice["unreachable"] = advice["rounding"] = _RUNAWAY
+        return advice
 
     def split(self, found: Steering, cut: float) -> Space:
         most = max(1, growth_step(self) // (2 * len(self.kernel.controls)))
