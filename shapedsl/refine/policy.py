@@ -8,7 +8,6 @@ They trade time against the gap that is reached, and no verdict rests on them.
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 
@@ -40,8 +39,9 @@ _MOST_EFFORT = 3e10
 STRICTER = 3
 # By trial. Growth that the duals ask for may use a cut so much finer than the first basis did.
 FINER_CUT = 30
-# By trial. A span of a mesh is split if it costs this share of what the worst one does.
-_WORTH_SPLITTING = 1 / 16
+# By trial. A span of a mesh is split if it costs this share of what the worst one does,
+# into at most so many parts.
+_WORTH_SPLITTING, _MOST_PARTS = 1 / 16, 8
 # Near its least a loss is quadratic, so a fit may move by the gap's root. This is a share of that.
 _WIDEST_MARGIN = 0.3
 # The verifier's tolerance: a smaller margin gains nothing.
@@ -161,16 +161,16 @@ def wanted_knots(
                 shares = cover.spans.masses / cover.spans.masses.sum()
                 pushed.append((cover.places[: len(shares)], shares * budget / own.value))
             places, forces = map(np.concatenate, zip(*pushed, strict=True))
-            times, losses = cover.spans.losses(relaxed.iterate, places, forces)
-            found += zip(losses.tolist(), times.tolist(), repeat(cover))
+            spans, losses = cover.spans.losses(relaxed.iterate, places, forces)
+            found += [(loss, cover, spans[[k]]) for k, loss in enumerate(losses)]
     found.sort(key=lambda own: -own[0])
     least = max(TRIFLE**3 * budget, _WORTH_SPLITTING * found[0][0]) if found else 0.0
-    chosen = (
-        cones_at(own.piece, own.cone, np.array([[time]]))
-        for loss, time, own in found
-        if loss > least
-    )
-    return [term for rows in chosen for term in rows.terms]
+    chosen = [(cover, span) for loss, cover, span in found if loss > least]
+    # A few switches can be placed sharply at once, for less than the other spans cost.
+    parts = np.clip(len(found) // len(budgets) // len(chosen), 2, _MOST_PARTS) if chosen else 0
+    inner = np.arange(1, parts)[:, None] / parts
+    rows = (cones_at(cover.piece, cover.cone, span.nodes(inner)[0]) for cover, span in chosen)
+    return [term for own in rows for term in own.terms]
 
 
 def _price_of_index(search: Search, cover: Cover, near: SolveResult) -> float:

@@ -24,9 +24,6 @@ from shapedsl.program.cone_program import Indices, Mask
 from shapedsl.spaces.interface import Limit, Spaces, kinks
 from shapedsl.spaces.iterate import Iterate
 
-# By trial. The span after an upper end is needed for one instant only, so it shrinks fast.
-_CLOSING_SHARE = 1 / 16
-
 
 def is_meshed(piece: Piece, spaces: Spaces) -> bool:
     is_line = len(piece.axes) == 1 and not piece.cuts
@@ -81,26 +78,25 @@ class SpanRelaxation:
     def cut_off(self, iterate: Iterate, cells: Cells, below: float, binding: Mask) -> None:
         """Only the space can add spans: see `losses`."""
 
-    def losses(self, iterate: Iterate, places: Array, forces: Array) -> tuple[Array, Array]:
-        """Times for new breakpoints, and about what the lack of each costs.
+    def losses(self, iterate: Iterate, places: Array, forces: Array) -> tuple[Cells, Array]:
+        """Some spans, and about what it costs that each is not split.
 
         That is the part of a violation which a span's means hide, times the `forces` on the span.
         """
-        piece, widths = self._piece, np.diff(self._edges)
+        piece, edges, widths = self._piece, self._edges, np.diff(self._edges)
         values = least_at(piece, self._cone, self._nodes, iterate)
         hidden = self._means @ np.maximum(-values, 0) - np.maximum(-self._means @ values, 0)
         # A force at a breakpoint may come from either side.
-        sides = np.append(places, np.nextafter(places, -np.inf))
-        forces = np.bincount(self._spans(sides), np.tile(forces / 2, 2), len(widths)).astype(float)
-        times, losses = self._edges[:-1] + widths / 2, hidden.reshape(-1, 2).sum(axis=1) * forces
+        sides = self._spans((places + np.array([-1, 1]) * widths.min() / 4).ravel())
+        forces = np.bincount(sides, forces.repeat(2) / 2, len(widths)).astype(float)
+        losses = hidden.reshape(-1, 2).sum(axis=1) * forces
         onwards = replace(piece, upper=piece.upper + np.inf).locate(0, kinks(iterate.spaces))
-        if self.jumps and len(later := onwards[onwards > piece.upper[0]]):
+        if self.jumps and len(later := onwards[onwards > edges[-1]]):
             # The upper end has its value from the next span, and holds all of that back.
-            width = later[0] - piece.upper[0]
             lack = -least_at(piece, self._cone, piece.upper[None], iterate)
-            times = np.append(times, piece.upper + width * _CLOSING_SHARE)
-            losses = np.append(losses, lack * width * forces[-1] / widths[-1])
-        return times, losses
+            losses = np.append(losses, lack * (later[0] - edges[-1]) * forces[-1] / widths[-1])
+            edges = np.append(edges, later[0])
+        return Cells.grid([edges]), losses
 
     def limit(self, iterate: Iterate, pushes: Array, price: float) -> Limit:
         """A scalar piece, with the multipliers that a solution gave its rows."""

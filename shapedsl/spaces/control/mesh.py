@@ -29,6 +29,8 @@ from shapedsl.spaces.kernel.space import growth_step
 _FEWEST_SPANS = 16
 # A share of the interval. A slope across a shorter span would round a control by the tolerance.
 _SHORTEST_SPAN = 1e-7
+# In roundings of the time: enough that a Gauss rule still has distinct nodes.
+_JUST_AFTER = 16
 
 _TOO_WIDE = (
     "a bound far wider than the control needs, or an interval far longer than its turns, "
@@ -49,14 +51,16 @@ class MeshedSpace(ControlSpace):
     def first(self, model: CheckedModel, sites: list[Site], fineness: float) -> Self:
         """With knots at the ends of the bounds, at some times that the model names, and evenly."""
         start, end = self._times(2)
-        ends = [
-            corner
+        corners = [
+            np.ravel(box.corners())
             for part in model.parts
             if isinstance(part.domain, Region)
             and any(is_control(atom, self.kernel) for form in part.forms for atom, _ in form.terms)
-            for tile in part.domain.boxes
-            for corner in tile.corners()
+            for box in part.domain.boxes
         ]
+        # A control has its value from the right, so it may leave a bound only just after its end.
+        lower, upper = np.transpose(corners)
+        ends = lower, upper + _JUST_AFTER * np.spacing(max(-start, end))
         most = max(1, int(fineness * self._most_spans) // 8)
         named = np.unique(
             np.concatenate([[], *(s.points[:, 0] for s in sites if not s.over_region)])

@@ -5,6 +5,7 @@ no constraint is left. Its least value over all trajectories is a linear-quadrat
 Where controls have limits, `switching` gives another bound, and the better one counts.
 """
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,7 +41,8 @@ class Steering:
 
     @property
     def gain(self) -> float:
-        return _ALLOWANCE * max(float(self.falls.sum()), 0.0)
+        """Never zero, which would say that no other duals could gain either."""
+        return _ALLOWANCE * max(float(self.falls.sum()), sys.float_info.min)
 
     def best_times(self, centres: Array, most: int) -> Array:
         """Times that split the gaps between centres that gain most: at a lone force, or evenly."""
