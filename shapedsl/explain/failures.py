@@ -251,6 +251,9 @@ def _unbounded(workspace: Workspace, solver: Solver) -> SolveError:
     elif workspace.options.method != "hard":
         advice.append(f"the method `{workspace.options.method}` relaxes the inequalities")
     message = "the model is unbounded: its objective can be improved without limit"
+    if runaway := workspace.advice("runaway"):
+        message = "the model is unbounded, or its optimum lies too far out to be found"
+        advice.append(runaway)
     span = model.objectives[0].span if model.objectives else None
     return SolveError(Diagnostic(codes.UNBOUNDED, message, span, "; ".join(advice) or None))
 

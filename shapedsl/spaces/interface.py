@@ -39,6 +39,7 @@ Trouble: TypeAlias = Literal[
     "rough",
     "cancelling",
     "stalled",
+    "runaway",
 ]
 
 

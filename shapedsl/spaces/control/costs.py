@@ -7,7 +7,7 @@ from shapedsl.functionals.sites import Points
 from shapedsl.model.checked import CheckedModel, Function
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear, Norm
 from shapedsl.model.formulas import ZERO, Array, number, varies
-from shapedsl.model.horizons import TRAJECTORY, is_control, output_name
+from shapedsl.model.horizons import TRAJECTORY, is_control, output_name, readings
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.problem import Problem
 from shapedsl.spaces.codes import BEYOND_REACH
@@ -40,7 +40,10 @@ def _suitable_system(problem: Problem, function: Function, system: LinearSystem)
     weights = _square_weights(problem, system)[len(system.states) :]
     charged = weights > 0
     weights[~charged] = weights[charged].min() if charged.any() else 1.0
-    working = with_working_norm(system, np.sqrt(weights.min(initial=np.inf) / weights))
+    runs_away = _lets_run(problem.model, system) and growth(system) <= _MOST_GROWTH
+    working = with_working_norm(
+        system, np.sqrt(weights.min(initial=np.inf) / weights), not runs_away
+    )
     if not growth(working) <= _MOST_GROWTH:
         cause = "no control can hold that back"
         raise _too_unstable(function, working, cause, "shorten the interval")
@@ -54,6 +57,18 @@ def _suitable_system(problem: Problem, function: Function, system: LinearSystem)
         )
         raise _too_unstable(function, system, cause, advice)
     return system
+
+
+def _lets_run(model: CheckedModel, system: LinearSystem) -> bool:
+    """Whether bounded controls are all that stops the states: nothing charges or confines them."""
+    curved = (atom for atom in model.atoms() if isinstance(atom, Nonlinear))
+    forms = [
+        *(form for part in model.parts for form in part.forms),
+        *(f for a in curved for f in a.operands),
+    ]
+    read = (atom for form in forms for atom, _ in readings(form, None))
+    is_free = all(is_control(atom, system) or atom.point[0] == system.start for atom in read)
+    return is_free and not model.fits and bool(bounded_controls(model, system))
 
 
 def reads_norm(model: CheckedModel) -> bool:

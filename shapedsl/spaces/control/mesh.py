@@ -93,7 +93,7 @@ class MeshedSpace(ControlSpace):
                 "a shorter interval or fewer controls need less"
             )
         if self.kernel.matrices()[2].any():
-            advice["unreachable"] = advice["rounding"] = _RUNAWAY
+            advice["runaway"] = advice["unreachable"] = advice["rounding"] = _RUNAWAY
         return advice
 
     def split(self, found: Steering, cut: float) -> Space:

@@ -21,13 +21,15 @@ def growth(kernel: LinearSystem) -> float:
     return float(np.linalg.eigvals(system.rates).real.max() * (system.end - system.start))
 
 
-def with_working_norm(kernel: LinearSystem, control_spreads: Array) -> LinearSystem:
+def with_working_norm(
+    kernel: LinearSystem, control_spreads: Array, feeds_back: bool = True
+) -> LinearSystem:
     """The same trajectories, with unstable modes fed back and the states in matching units."""
     plain = System(kernel)
     duration = plain.end - plain.start
     modes, value = mirroring(plain.rates, plain.gains * control_spreads, duration)
     reach = modes @ (plain.gains * control_spreads)
-    feedback = control_spreads[:, None] * (reach.T @ value @ modes)
+    feedback = control_spreads[:, None] * (reach.T @ value @ modes) * feeds_back
     norm = WorkingNorm.of(feedback, np.ones(plain.size), control_spreads)
     starts = _start_spreads(System(replace(kernel, working_norm=norm)))
     return replace(kernel, working_norm=WorkingNorm.of(feedback, starts, control_spreads))
