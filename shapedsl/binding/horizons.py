@@ -7,16 +7,13 @@ from shapedsl.binding.facts import Facts
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Form
-from shapedsl.model.horizons import fault_of_time, readings
-from shapedsl.model.kernels import LinearSystem
+from shapedsl.model.horizons import fault_of_time, readings, system_of
 from shapedsl.model.regions import Domain, Rows
 
 
 def check_times(model: CheckedModel, facts: Facts) -> None:
     """Require every state and control to be read within the trajectory's interval."""
-    kernels = (function.kernel for function in model.functions)
-    system = next((kernel for kernel in kernels if isinstance(kernel, LinearSystem)), None)
-    if system is None:
+    if (system := system_of(model)) is None:
         return
     for form, outer, span in _placed_forms(model):
         for atom, domain in readings(form, outer):

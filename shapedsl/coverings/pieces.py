@@ -213,7 +213,7 @@ def pieces_of(constraint: Constraint, part: Part, leaders: Mapping[str, str]) ->
     """
     region = part.domain
     assert isinstance(region, Region)
-    sides = [part.forms, (_negated(part.form),)] if part.relation == "==" else [part.forms]
+    sides = [part.forms, (negated(part.form),)] if part.relation == "==" else [part.forms]
     formulas = [formula for form in part.forms for formula in _formulas(form)]
     pieces = []
     for tile, forms in product(tiles(region), sides):
@@ -226,7 +226,7 @@ def pieces_of(constraint: Constraint, part: Part, leaders: Mapping[str, str]) ->
     return pieces
 
 
-def _negated(form: Form) -> Form:
+def negated(form: Form) -> Form:
     terms = tuple((atom, apply("neg", coefficient)) for atom, coefficient in form.terms)
     return Form(terms, apply("neg", form.constant))
 

@@ -58,7 +58,7 @@ def activity(
 ) -> tuple[Activity, ...]:
     """From the pushes that were `found` in the relaxed solution."""
     result = []
-    for constraint in workspace.problem.model.constraints:
+    for constraint in workspace.written.model.constraints:
         own = [push for push in found if push.requirement.origin.constraint == constraint.name]
         contacts = [c for push in own for c in _contacts(push, relaxed, fitted)]
         covers = (c for c in workspace.tightened_covers if c.origin.constraint == constraint.name)

@@ -21,8 +21,8 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
     checks = {check.name: check for check in certificate.checks}
     violations = {
         c.name: Violation()
-        if checks[c.name].verdict == "proved"
-        else violation(c, iterate, workspace.scales, checks[c.name].tolerance)
+        if (check := checks.get(c.name)) and check.verdict == "proved"
+        else violation(c, iterate, workspace.scales, check.tolerance if check else 0.0)
         for c in model.constraints
     }
     # The program overstates each C; the objective is that of the true integrals.
@@ -30,6 +30,8 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
     error = quadrature_error(iterate, workspace.scales)
     loss += error
     priced = {n: s.multiplier for n, s in workspace.plan.softenings.items() if s.multiplier}
+    for name in violations.keys() - checks.keys():  # These stand for terms of the objective.
+        loss += priced.pop(name, 0.0) * violations.pop(name).index
     objective = loss + sum(price * violations[name].index for name, price in priced.items())
 
     least = workspace.options.gap * abs(objective) / 10
@@ -63,7 +65,7 @@ def report(search: Search, iterate: Iterate, certificate: Certificate) -> Outcom
         activity=activity(workspace, search.relaxed, found, iterate),
         loss=sign * (loss + aside),
         violations=violations,
-        multipliers=_multipliers(search),
+        multipliers={name: own for name, own in _multipliers(search).items() if name in checks},
         solves=search.solver.solves,
         warnings=tuple(warnings),
         whole_line=tuple(n for n, c in checks.items() if c.whole_line and c.verdict == "proved"),

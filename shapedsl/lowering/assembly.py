@@ -151,6 +151,8 @@ class Assembler:
         losses = [self._loss(loss, slots, size, compress) for loss in statement.losses]
         losses += [self._ridge(h, ridge, size) for h, ridge in statement.ridges.items()]
         loss_size, linear_size = self._sizes(statement)
+        if not loss_size + linear_size and any(s.is_meshed for s in self.spaces.values()):
+            linear_size = float(self._scales.of_rows(linear)[0])  # The objective is all fuel.
         integers = (v.variable for v in self._scales.problem.model.variables if v.integer)
         program = ConeProgram(
             linear=self._matrix(linear, slots, size).dense()[0],

@@ -1,13 +1,24 @@
-"""The check that a trajectory is read only within its interval. Checking and binding share it."""
+"""Where a model reads its trajectory. Checking, binding and lowering share this."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
+from shapedsl.model.checked import CheckedModel
 from shapedsl.model.cuts import is_known
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear
-from shapedsl.model.formulas import Argument, Array, Formula, Number, evaluate, leaves
+from shapedsl.model.formulas import (
+    Argument,
+    Array,
+    Formula,
+    Number,
+    apply,
+    evaluate,
+    leaves,
+    varies,
+)
 from shapedsl.model.kernels import LinearSystem
 from shapedsl.model.printing import number_text
 from shapedsl.model.regions import Domain, Region, Rows, Windows
@@ -15,6 +26,10 @@ from shapedsl.model.regions import Domain, Region, Rows, Windows
 # The function that holds every state and control. It is a statement word, so no one declares it.
 TRAJECTORY = "trajectory"
 _ROUNDING = 4 * np.finfo(float).eps
+
+
+def system_of(model: CheckedModel) -> LinearSystem | None:
+    return next((f.kernel for f in model.functions if isinstance(f.kernel, LinearSystem)), None)
 
 
 def readings(form: Form, domain: Domain | None) -> Iterator[tuple[Evaluation, Domain | None]]:
@@ -36,6 +51,30 @@ def output_name(atom: Evaluation, system: LinearSystem) -> str:
 def is_control(atom: Atom, system: LinearSystem) -> bool:
     is_output = isinstance(atom, Evaluation) and atom.member.function == TRAJECTORY
     return is_output and output_name(cast(Evaluation, atom), system) in system.controls
+
+
+def split_fuel(form: Form, system: LinearSystem) -> tuple[Form, list[tuple[Form, Region, Formula]]]:
+    """The form less each price · ∫|operand| that reads a control, and (operand, region, price)."""
+    terms: list[tuple[Atom, Formula]] = []
+    fuels = []
+    for atom, outer in form.terms:
+        if (
+            isinstance(atom, Aggregate)
+            and atom.kind == "integral"
+            and isinstance(atom.domain, Region)
+        ):
+            kept = []
+            for inner, factor in atom.body.terms:
+                is_abs = isinstance(inner, Nonlinear) and inner.name == "abs" and not varies(factor)
+                operand = cast(Nonlinear, inner).operands[0] if is_abs else Form()
+                if operand.is_affine and any(is_control(own, system) for own, _ in operand.terms):
+                    fuels.append((operand, atom.domain, apply("mul", outer, factor)))
+                else:
+                    kept.append((inner, factor))
+            terms.append((replace(atom, body=replace(atom.body, terms=tuple(kept))), outer))
+        else:
+            terms.append((atom, outer))
+    return replace(form, terms=tuple(terms)), fuels
 
 
 def fault_of_time(

@@ -162,7 +162,7 @@ def wanted_knots(
                 pushed.append((cover.places[: len(shares)], shares * budget / own.value))
             places, forces = map(np.concatenate, zip(*pushed, strict=True))
             spans, losses = cover.spans.losses(relaxed.iterate, places, forces)
-            found += [(loss, cover, spans[[k]]) for k, loss in enumerate(losses)]
+            found += [(loss, cover, spans[k : k + 1]) for k, loss in enumerate(losses)]
     found.sort(key=lambda own: -own[0])
     least = max(TRIFLE**3 * budget, _WORTH_SPLITTING * found[0][0]) if found else 0.0
     chosen = [(cover, span) for loss, cover, span in found if loss > least]

@@ -17,8 +17,8 @@ from shapedsl.solvers import Solver
 FIRST_BACKOFF = 1e-8
 # Rounding can lift a bound of zero by this share of what is negligible.
 _ROUNDED_BOUND = 1e-7
-# The solver's tolerance can move a linear objective by about this share of that.
-_CLEAR_SIGN = 1e-3
+# The solver's tolerance can move a linear objective by about this share of its least scale.
+_LINEAR_NOISE = 1e-8
 
 Goal: TypeAlias = Literal["gap", "feasible", "relaxed"]
 Stop: TypeAlias = Literal[
@@ -122,11 +122,9 @@ class Search:
         program = result.subproblem.assembled.program
         if self.workspace.problem.model.fits or not self.workspace.is_inexhaustible:
             return False
-        if program.least_scale:
-            highest = self.best.answer.objective if self.best else np.inf
-            return max(self.bounds.basis, -highest) > _CLEAR_SIGN * program.negligible
-        least = _ROUNDED_BOUND**2 * program.negligible
-        return self.bounds.basis > max(NEGLIGIBLE_LOSS * result.uncancelled_loss, least)
+        noise = NEGLIGIBLE_LOSS * result.uncancelled_loss + _LINEAR_NOISE * program.least_scale
+        highest = self.best.answer.objective if self.best else np.inf
+        return max(self.bounds.basis, -highest) > noise + _ROUNDED_BOUND**2 * program.negligible
 
     def budget(self, result: SolveResult) -> float:
         """The width that meets the gap, for an objective like this one."""

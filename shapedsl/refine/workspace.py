@@ -15,6 +15,7 @@ from shapedsl.lowering.assembly import Assembler
 from shapedsl.lowering.centring import centred
 from shapedsl.lowering.conditions import region_pieces, state
 from shapedsl.lowering.continuation import continued
+from shapedsl.lowering.fuel import with_fuel_softened
 from shapedsl.lowering.levelling import at_levels, levelled
 from shapedsl.lowering.loss_sizes import Fenced, fenced
 from shapedsl.lowering.origins import Origins
@@ -71,6 +72,7 @@ class Workspace:
         self.written, self.options, self._near = problem, options, near
         self._origins = origins = Origins.of(problem)
         problem, self._levels = levelled(origins.moved(problem), near and origins.shifted(near, 1))
+        problem = with_fuel_softened(problem)
         self.problem, self._widening = problem, 1.0
         self.plan = Plan.of(problem.model, options)
         self.cut = coarseness * first_cut(problem)

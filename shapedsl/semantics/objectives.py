@@ -35,7 +35,7 @@ from shapedsl.semantics import (
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.convexity import CONCAVE, CONVEX, check_curvature, first_nonlinear
 from shapedsl.semantics.functions import check_smoothness
-from shapedsl.semantics.outputs import check_outputs
+from shapedsl.semantics.outputs import check_objective, check_outputs
 from shapedsl.semantics.report import Report, error, listing
 from shapedsl.semantics.scope import Fitted, Scope, Supply
 from shapedsl.semantics.settings import head_name, match_settings
@@ -117,7 +117,7 @@ def extents(fits: Sequence[FitStatement]) -> dict[str, Box]:
 def objective(node: tree.ObjectiveStmt, context: Context) -> Objective:
     context = replace(context.about([node.value]), in_objective=True)
     form = context.form(node.value)
-    check_outputs(form, None, context.scope, node.span)
+    check_objective(form, context.scope, node.span)
     if running := next(algebra.running_leaves(form), None):
         message = f"an objective is one number, but this varies with `{running.name}`"
         advice = "apply the function to a point, or wrap the term in `integral(…)` or `mean(…)`"

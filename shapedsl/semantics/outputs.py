@@ -6,7 +6,7 @@ from typing import TypeGuard
 from shapedsl.diagnostics import Span
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear
 from shapedsl.model.formulas import ONE, Formula, Number, varies
-from shapedsl.model.horizons import TRAJECTORY, fault_of_time, output_name, readings
+from shapedsl.model.horizons import TRAJECTORY, fault_of_time, output_name, readings, split_fuel
 from shapedsl.model.regions import Domain, Region
 from shapedsl.semantics import algebra, codes
 from shapedsl.semantics.context import Context
@@ -42,6 +42,14 @@ def through_dynamics(form: Form, context: Context, span: Span) -> Form:
             unit = algebra.plain(ONE) if is_one else context.atom(output_at(column, time), span)
             terms.append(algebra.scale(algebra.scale(unit, rate), coefficient))
     return algebra.add(terms)
+
+
+def check_objective(form: Form, scope: Scope, span: Span) -> None:
+    """An objective may also integrate the size of anything that a constraint may bound."""
+    rest, fuels = split_fuel(form, scope.system) if scope.system else (form, [])
+    check_outputs(rest, None, scope, span)
+    for operand, region, _ in fuels:
+        check_outputs(operand, region, scope, span)
 
 
 def check_outputs(form: Form, domain: Domain | None, scope: Scope, span: Span) -> None:
@@ -86,8 +94,8 @@ def _fault_in_integral(name: str, outer: Nonlinear) -> tuple[str, str]:
     if outer.name != "abs":
         return message, _as_state(name)
     return message, (
-        f"write `{name}` as `push - pull`, two controls that are nonnegative and bounded, "
-        "and integrate `push + pull`"
+        "an objective may add `integral(abs(…))`, with any varying weight inside the `abs`; "
+        f"elsewhere write `{name}` as `push - pull`, two nonnegative controls, and sum those"
     )
 
 

@@ -113,6 +113,15 @@ def test_a_trajectory_agrees(oscillator, target, tmp_path):
     assert_same(run(target, oscillator, times, tmp_path), oscillator.predict(times), 1e-11)
 
 
+def test_a_bounded_control_agrees(tmp_path):
+    fit = shapedsl.parse(
+        "trajectory x(t), v(t) on [0, 4] control u(t)\ndynamics x' == v, v' == u - x\n"
+        "maximize x(4)\nx(0) == 0; v(0) == 0; -1 <= u <= 1"
+    ).solve()
+    times = {"t": np.linspace(0, 4, 257)}
+    assert_same(run("python", fit, times, tmp_path), fit.predict(times), 1e-11)
+
+
 def test_a_trajectory_too_stiff_for_pieces_is_refused_by_name():
     text = "trajectory x(t) on [0, 1] control u(t)\ndynamics x' == -1e5 * x + u"
     with pytest.raises(shapedsl.ModelError, match=r"E690.*`x`.*20,000"):

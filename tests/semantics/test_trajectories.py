@@ -47,6 +47,8 @@ def test_the_system_prints_as_its_dynamics():
     ("text", "same"),
     [
         ("x increasing", "v >= 0 on [0, 2]"),
+        ("x convex", "u >= 0 on [0, 2]"),
+        ("v lipschitz(3)", "-3 <= u <= 3"),
         ("x'(1) == 2", "v(1) == 2"),
         ("diff(t * x, t) <= 1", "x + t * v <= 1"),
         ("x(2 * t) increasing on [0, 1]", "2 * v(2 * t) >= 0 on [0, 1]"),

@@ -10,11 +10,12 @@ system, less Fx.
 
 import functools
 import math
+from dataclasses import replace
 
 import mpmath as mp
 import numpy as np
 
-from shapedsl.model.formulas import number
+from shapedsl.model.formulas import Number, number
 from shapedsl.model.kernels import WorkingNorm
 
 
@@ -72,9 +73,33 @@ def _flows(system, times, with_gramians):
     return _flow(rates, times, gains @ gains.T if with_gramians else None)
 
 
+def _with_integrals(expansion):
+    """The same trajectory, with the controls' two integrals written out as states."""
+    system = expansion.kernel
+    n, m = len(system.states), len(system.controls)
+    feedback, starts, spreads = _norm(system, float)
+    rates, gains = np.zeros((n + 2 * m, n + 2 * m)), np.zeros((n + 2 * m, m))
+    rates[:n, :n], gains[:n] = (_table(own, number) for own in (system.rates, system.gains))
+    for j in range(m):
+        gains[n + j, j] = rates[n + m + j, n + j] = 1
+    norm = WorkingNorm.of(
+        np.hstack([feedback, np.zeros((m, 2 * m))]), np.append(starts, [0] * 2 * m), spreads
+    )
+    rates, gains = (
+        tuple(tuple(map(Number, row)) for row in own.tolist()) for own in (rates, gains)
+    )
+    states = (*system.states, *map(str, range(2 * m)))
+    longer = replace(system, states=states, rates=rates, gains=gains, working_norm=norm)
+    centres = expansion.centres - [0, m] * (expansion.centres[:, 1:] >= n)
+    return replace(expansion, kernel=longer, centres=centres)
+
+
 def outputs(expansion, times, output, real):
     """A state or a control at each time. `real` makes numbers of the wanted precision."""
     system = expansion.kernel
+    if (expansion.centres[:, 1] >= len(system.states)).any():
+        later = output + 2 * len(system.controls) * (output >= len(system.states))
+        return outputs(_with_integrals(expansion), times, later, real)
 
     def array(values):
         return np.array([real(value) for value in values])

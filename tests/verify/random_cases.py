@@ -147,7 +147,7 @@ def random_spatial_case(seed):
     return *setting(functions), part
 
 
-def random_trajectory_case(seed):
+def random_trajectory_case(seed, integrals=False):
     random = np.random.default_rng(seed)
     states, controls, count = random.integers(1, 4), random.integers(1, 3), random.integers(2, 6)
     rates = random.normal(size=(states, states)) * random.choice([0.3, 1.5])
@@ -167,6 +167,8 @@ def random_trajectory_case(seed):
         spreads = (random.uniform(0.3, 2, size) for size in (states, controls))
         norm = WorkingNorm.of(random.normal(size=(controls, states)), *spreads)
         kernel = replace(kernel, working_norm=norm)
+    if integrals:
+        centres[1:, 1] = states + controls + random.integers(2 * controls, size=count - 1)
     return *setting(expansion(kernel, centres, coefficients)), part
 
 

@@ -76,6 +76,36 @@ def test_a_control_takes_its_value_from_the_right():
     assert found.amount == pytest.approx(0.25) and found.witness["x"] < 0.5
 
 
+# Outputs 2 and 3 of x′ = −x + u are the integrals of u. Here u = 2t before t = 1/2, and then 0.
+SAW = expansion(system([[-1]], [[1]]), [[0.5, 2], [0.5, 3]], [1, -2])
+
+
+def test_a_bound_that_fails_only_just_left_of_a_jump_is_violated():
+    assert check(SAW, form((-1, output(1)), constant=1)).verdict == "proved"
+    found = check(SAW, form((-1, output(1)), constant=1 - 1e-8))
+    assert found.verdict == "violated" and 0.5 - 5e-9 < found.witness["x"] < 0.5
+
+
+def test_a_bound_that_fails_only_on_a_span_of_one_rounding_is_violated():
+    spike = expansion(system([[-1]], [[1]]), [[0.5, 2], [np.nextafter(0.5, 1), 2]], [-2, 2])
+    assert check(spike, form((-1, output(1)), constant=1)).verdict == "violated"
+    assert check(spike, form((-1, output(1)), constant=1), region((0.51, 1))).verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    ("atom", "value"),
+    [
+        # x = 2(t − 1 + e^−t) up to the jump, and then decays.
+        (output(0, 1), (2 * math.exp(-0.5) - 1) * math.exp(-0.5)),
+        (output(1, 0.25), 0.5),
+        (Norm((F,)), math.sqrt(1 / 6)),
+    ],
+)
+def test_the_integrals_of_a_control_give_it_a_level_and_a_slope(atom, value):
+    assert check(SAW, form(atom, constant=-value), None, "==").verdict == "proved"
+    assert check(SAW, form(atom, constant=1e-6 - value), None, "==").verdict == "violated"
+
+
 @pytest.mark.parametrize("rate", [-300, -20, 20, 300])
 def test_stiff_and_unstable_systems(rate):
     # A section at the start is the free motion, here scaled to a greatest value of about 1.
@@ -112,6 +142,7 @@ def test_the_state_that_carries_a_drift_must_be_one(one, verdict):
         (ARC, at("x", 0, order=(1, 0)), "only the states and controls"),
         (ARC, output(2, "1 - x"), "own time"),
         (expansion(DOUBLE_INTEGRATOR, [[0.5, 2]], [1]), output(0), "not a state"),
+        (expansion(DOUBLE_INTEGRATOR, [[0.5, 5]], [1]), output(0), "not a state"),
         (expansion(system([[1e9]], [[1]]), [[0.5, 0]], [1]), output(0), "time constants"),
         (replace(ARC, kernel=system([[math.nan]], [[1]])), output(0), "invalid setting"),
     ],
@@ -125,3 +156,9 @@ def test_what_cannot_be_read_is_unknown(fitted, atom, reason):
 def test_random_trajectories_agree_with_the_oracle(seed):
     assert compare(*random_trajectory_case(seed), 1e-4, 300).verdict == "proved"
     assert compare(*random_trajectory_case(seed), -1e-4, 300).verdict == "violated"
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_random_integrals_of_controls_agree_with_the_oracle(seed):
+    assert compare(*random_trajectory_case(seed, integrals=True), 1e-4, 300).verdict == "proved"
+    assert compare(*random_trajectory_case(seed, integrals=True), -1e-4, 300).verdict == "violated"
