@@ -203,7 +203,7 @@ def test_a_free_control_leaves_no_bound_above_the_optimum(text, best, bound, adv
 def test_an_unreachable_state_is_not_blamed_on_a_kernel():
     with pytest.raises(shapedsl.InfeasibleError, match="controls can do this") as caught:
         solve(
-            "trajectory x(t), y(t) on [0, 1] control u(t); dynamics x' == u, y' == u\n"
+            "trajectory x(t), y(t) on [0, 1] control u(t); dynamics x' == u - x, y' == u - y\n"
             "minimize integral(u^2); x(0) == 0; y(0) == 0; x(1) == 1; y(1) == 2"
         )
     assert len(caught.value.conflict) == 4 and "bandwidth" not in str(caught.value)
