@@ -55,7 +55,7 @@ def shortage(workspace: Workspace, solver: Solver, cut: float) -> Shortage:
         return Shortage(0.0, workspace.spaces)
     rows = {c: [eased_as[r] for r in own] for c, own in posed.rows.items() if c.treatment != "soft"}
     result = SolveResult(replace(posed, assembled=assembled, rows=rows), answer)
-    outside = OutsideBasis(assembled, answer, result.limits(workspace.plan))
+    outside = OutsideBasis(assembled, answer, result.limits(workspace.plan, scales))
     outside.sharpen()
     escape = outside.gain_per_norm()
     proven = max(answer.bound, 0.0)

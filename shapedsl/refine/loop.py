@@ -85,7 +85,7 @@ def _improve(search: Search, relaxed: SolveResult) -> bool:
     workspace, history, before = search.workspace, search.history, search.bounds.lower
     if not workspace.tightened_covers:
         search.consider(relaxed)
-    limits = relaxed.limits(workspace.plan)
+    limits = relaxed.limits(workspace.plan, workspace.scales)
     outside = OutsideBasis(relaxed.subproblem.assembled, relaxed.answer, limits)
     gain = _raise_bounds(search, relaxed, outside)
     budget = search.budget(relaxed)

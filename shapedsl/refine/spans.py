@@ -17,6 +17,7 @@ from shapedsl.functionals.cells import Cells
 from shapedsl.functionals.matrices import MatrixCone
 from shapedsl.functionals.rows import Functionals, Term
 from shapedsl.lowering.quadrature import quadrature
+from shapedsl.lowering.scales import Scales
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Array, Number
 from shapedsl.model.regions import Box, Region
@@ -98,29 +99,27 @@ class SpanRelaxation:
             edges = np.append(edges, later[0])
         return Cells.grid([edges]), losses
 
-    def limit(self, iterate: Iterate, pushes: Array, price: float) -> Limit:
+    def limit(self, iterate: Iterate, pushes: Array, price: float, scales: Scales) -> Limit:
         """A scalar piece, with the multipliers that a solution gave its rows."""
         piece, spaces = self._piece, iterate.spaces
-        jumping = tuple(
+        steady = tuple(
             (atom, factor)
             for atom, factor in piece.form.terms
-            if isinstance(atom, Evaluation) and spaces[atom.member.function].jumps(atom.point)
+            if not (isinstance(atom, Evaluation) and spaces[atom.member.function].jumps(atom.point))
         )
+        jumping = tuple(term for term in piece.form.terms if term not in steady)
+        parts = [replace(piece, forms=(Form(own),)) for own in (jumping, steady)]
+        # The rest may be at zero only because the mesh is too coarse to make use of it.
+        rest = at_points(parts[1], self._nodes)
+        reach = float(np.maximum(np.abs(iterate.values(rest)), scales.of_rows(rest)).max())
 
-        def at(times: Array) -> tuple[Sequence[Term], Array, Array, Array]:
-            own = at_points(
-                replace(piece, forms=(Form(jumping, piece.form.constant),)), times[:, None]
-            )
-            values, fixed = iterate.all_values([at_points(piece, times[:, None]), own])
+        def at(times: Array) -> tuple[Sequence[Term], Array, Array]:
             owners, shares = self._weighing(times)
-            return (
-                own.terms,
-                values,
-                values - fixed,
-                np.sum((pushes / self.masses)[owners] * shares, axis=0),
-            )
+            densities = np.sum((pushes / self.masses)[owners] * shares, axis=0)
+            values = iterate.values(at_points(piece, times[:, None]))
+            return at_points(parts[0], times[:, None]).terms, values, densities
 
-        return Limit(self._edges[0], self._edges[-1], at, price)
+        return Limit(self._edges[0], self._edges[-1], at, reach, price)
 
     def _spans(self, times: Array) -> Indices:
         return np.searchsorted(self._edges[1:-1], times, "right")

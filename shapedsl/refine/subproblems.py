@@ -98,7 +98,7 @@ class SolveResult:
         own = [self.duals[requirement] for requirement in self.subproblem.rows.get(cover, ())]
         return cover.cone.pushes(np.concatenate([np.zeros(0), *own]))
 
-    def limits(self, plan: Plan) -> list[Limit]:
+    def limits(self, plan: Plan, scales: Scales) -> list[Limit]:
         """Those of a relaxed solution, while the covers are still the ones that it had."""
         found = []
         for cover in self.subproblem.rows:
@@ -108,7 +108,7 @@ class SolveResult:
                     price = float(self.duals[limit][0])
                 elif cover.treatment == "soft":
                     price = plan.softenings[name].multiplier or 0.0
-                found.append(cover.spans.limit(self.iterate, self.pushes(cover), price))
+                found.append(cover.spans.limit(self.iterate, self.pushes(cover), price, scales))
         return found
 
     def binding(self, cover: Cover) -> Mask:

@@ -266,13 +266,15 @@ class Laws(NamedTuple):
 class Limit(NamedTuple):
     """A condition g ≥ 0 on an interval, with the multiplier that it has in a Lagrangian.
 
-    At any times, `at` gives g's terms that jump, the solution's g, what its other unknowns add to
-    that, and the multiplier's density. `price` is that of violating g: infinite unless softened.
+    At any times, `at` gives g's terms that jump, the solution's g, and the multiplier's density.
+    Its other terms are taken to move by at most `reach`. The `price` of violating it is infinite,
+    unless it is softened.
     """
 
     lower: float
     upper: float
-    at: Callable[[Array], tuple[Sequence[Term], Array, Array, Array]]
+    at: Callable[[Array], tuple[Sequence[Term], Array, Array]]
+    reach: float
     price: float
 
 

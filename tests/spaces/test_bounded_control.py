@@ -5,7 +5,12 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import shapedsl
-from tests.harness import CHECKOUT, codes, solve
+from shapedsl.model.options import Options
+from shapedsl.refine.loop import refine
+from shapedsl.refine.search import Search
+from shapedsl.refine.workspace import Workspace
+from shapedsl.solvers import Solver
+from tests.harness import CHECKOUT, codes, problem_of, solve
 from tests.spaces.test_control import cart, scalar
 
 REST = "x(0) == 0; v(0) == 0\n"
@@ -191,6 +196,15 @@ def test_a_short_turn_in_a_long_interval_does_not_count_as_zero():
     text = "minimize integral(x^2 + u^2); x(0) == 1; v(0) == 0; -0.3 <= u <= 0.3"
     short, long = (solve(cart(end, "u") + text) for end in (30, 1000))
     assert long.status == "optimal" and long.objective == pytest.approx(short.objective, rel=1e-3)
+
+
+def test_a_peak_that_only_fast_switches_repay_is_not_taken_for_the_best():
+    """A unit of peak gains the mean of |sin|, which is 2/π, but far less on the first mesh."""
+    text = cart(1, "400 * u - 160000 * x") + REST + "variable peak in [0, 1]; -peak <= u <= peak\n"
+    problem = problem_of(text + "minimize 0.5 * peak - x(1)")
+    search = Search(Workspace(problem, Options(basis="representer")), Solver())  # It cannot grow.
+    refine(search, "feasible")
+    assert search.bounds.rkhs <= 0.5 - 2 / np.pi < search.bounds.basis
 
 
 def test_a_control_that_is_free_on_one_side_has_no_bound_above_the_optimum():

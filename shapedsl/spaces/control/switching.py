@@ -110,13 +110,9 @@ def _least(
     """
     from scipy.optimize import linprog
 
-    (count, width), found = (
-        slopes.shape,
-        [_rows(limit, times, sizes, slopes.shape[1]) for limit in limits],
-    )
-    when, factors, values, densities, reaches, prices = map(
-        np.concatenate, zip(*found, strict=True)
-    )
+    count, width = slopes.shape
+    found = zip(*(_rows(limit, times, sizes, width) for limit in limits), strict=True)
+    when, factors, values, densities, reaches, prices = map(np.concatenate, found)
     columns = (when[:, None] * width + np.arange(width)).ravel()
     entries = factors.ravel(), (np.arange(len(when)).repeat(width), columns)
     gains, eye = sparse.csr_array(entries, (len(when), count * width)), sparse.eye_array(len(when))
@@ -133,10 +129,8 @@ def _least(
     owners = np.concatenate([instants, instants, instants, when, when])
     # Instants share nothing, so each may have its own unit of cost.
     units = np.bincount(instants, np.abs(linear) + steep) + np.bincount(when, densities, count)
-    rows, scaled = (
-        -sparse.hstack([gains, gains, -gains, eye, eye]),
-        costs / np.where(units > 0, units, 1)[owners],
-    )
+    scaled = costs / np.where(units > 0, units, 1)[owners]
+    rows = -sparse.hstack([gains, gains, -gains, eye, eye])
     if not np.isfinite(scaled).all() or not np.isfinite(values).all():
         return np.full(count, -np.inf)
     bounds, options = np.column_stack([lowest, highest]), {"time_limit": seconds_left()}
@@ -148,17 +142,12 @@ def _least(
 
 
 def _rows(limit: Limit, times: Array, sizes: Array, controls: int) -> _Rows:
-    """What else a limit reads is allowed to move by as much again as it comes to now."""
     when = np.flatnonzero((limit.lower < times) & (times < limit.upper))
-    terms, values, rest, densities = limit.at(times[when])
+    terms, values, densities = limit.at(times[when])
     factors = np.zeros((len(when), len(sizes)))
     for term in terms:
         factors[np.arange(len(when)), term.points[:, 1].astype(int)] += term.weights.diagonal()
     factors = (factors * sizes)[:, -controls:]
-    units = np.abs(factors).max(initial=0) or 1.0
-    reaches, prices = (
-        np.full(len(when), own) for own in (np.abs(rest).max(initial=0), limit.price)
-    )
-    return _Rows(
-        when, factors / units, values / units, densities * units, reaches / units, prices * units
-    )
+    unit = np.abs(factors).max(initial=0) or 1.0
+    reaches, prices = np.full(len(when), limit.reach / unit), np.full(len(when), limit.price * unit)
+    return _Rows(when, factors / unit, values / unit, densities * unit, reaches, prices)

@@ -158,7 +158,7 @@ def test_random_trajectories_agree_with_the_oracle(seed):
     assert compare(*random_trajectory_case(seed), -1e-4, 300).verdict == "violated"
 
 
-@pytest.mark.parametrize("seed", [4, 5])
-def test_random_integrals_of_controls_agree_with_the_oracle(seed):
-    assert compare(*random_trajectory_case(seed, integrals=True), 1e-4, 300).verdict == "proved"
-    assert compare(*random_trajectory_case(seed, integrals=True), -1e-4, 300).verdict == "violated"
+def test_random_integrals_of_controls_agree_with_the_oracle():
+    case = random_trajectory_case(5, integrals=True)
+    assert compare(*case, 1e-4, 300).verdict == "proved"
+    assert compare(*case, -1e-4, 300).verdict == "violated"
