@@ -111,7 +111,9 @@ def cases() -> dict[str, Case]:
         ),
     }
     for name, truth, end in (
-        ("gamma", stats.gamma(3), 25),
+        ("gamma of shape 2", stats.gamma(2), 20),
+        ("gamma of shape 3", stats.gamma(3), 25),
+        ("gamma of shape 6", stats.gamma(6), 30),
         ("exponential", stats.expon(), 20),
         ("uniform", stats.uniform(), 1),
     ):

@@ -64,7 +64,8 @@ CLAUSES = _words(
         "density p(x) on [1, 6]": "Fits a density by likelihood: nonnegative, with unit integral.",
         "control u(t)": "The inputs of a trajectory.",
         "on [0, 1]": "The region of the whole statement. A constraint without one holds on `K`.",
-        "where x + z <= 1": "Cuts a region by an affine inequality.",
+        "where x + z <= 1": "Cuts a region by an affine inequality, or chooses rows by a test.",
+        "by bond": "In `sum` or `mean`, gives one value for each group of rows.",
         "and": "Joins conditions or shape words into one constraint.",
         "penalty 10": "Softens a constraint: adds this multiple of its violation to the objective.",
         "within 0.01": "Softens a constraint: its violation index may be this large.",
@@ -105,7 +106,7 @@ EXTRAPOLATIONS = _words(
 FUNCTIONS = _words(
     {
         "norm(f)": "The RKHS norm, without the trend.",
-        "integral(f, [0, 1])": "The integral over a region.",
+        "integral(f, [0, 1])": "The integral over a region, or between two columns.",
         "diff(f, x)": "A partial derivative; `diff(f, x, z)` is a second one.",
         "laplacian(f)": "The sum of the unmixed second derivatives.",
         "hessian(f)": "The matrix of second derivatives, for `>>` and `<<`.",
@@ -118,6 +119,7 @@ FUNCTIONS = _words(
         "or in the one given.",
         "random(column)": "A term of a fit: an effect per level, shrunk towards 0, which an unseen "
         "level gets. Times a column, it gives slopes.",
+        "hazard(time, status)": "The response of a fit to times that end in an event, or do not.",
         "dist(a, b)": "In a kernel, the distance between its points.",
         "dot(a, b)": "In a kernel, the inner product of its points.",
         "abs(a)": "The absolute value.",

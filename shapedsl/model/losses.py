@@ -4,6 +4,7 @@ To add one, write its class and list it at the end of this file.
 """
 
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
@@ -667,5 +668,5 @@ def _exp(exponents: Array) -> Array:
 _NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball]
 _NAMED += [Logistic, Poisson, NegativeBinomial, Gamma, Tweedie, Censored]
 LOSSES = {kind.name: kind for kind in _NAMED}
-EVERY_LOSS = LOSSES | {kind.name: kind for kind in (Density, LogDensity, Hazard)}
+EVERY_LOSS = ChainMap(LOSSES, {kind.name: kind for kind in (Density, LogDensity, Hazard)})
 SQUARED = Squared()

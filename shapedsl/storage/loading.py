@@ -37,7 +37,7 @@ from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
 FORMAT = "shapedsl-fit"
-VERSION = 5
+VERSION = 6
 MOST_BYTES = 256 * 2**20
 _MOST_TERMS, _MOST_SLOTS = 50_000, 10_000_000
 # Each of these gives way to a model that needs more.
@@ -284,7 +284,9 @@ def _basis(entry: Entry, function: Function) -> Expansion:
         raise entry["orders"].fault(f"has a derivative of an order over {most}")
     centres = entry["centres"].matrix(len(orders), arity)
     if not admits_centres(kernel, centres):
-        raise entry["centres"].fault("must each be a time of the trajectory and a state")
+        raise entry["centres"].fault(
+            "must each be a time of the trajectory, and a state or a control's integral"
+        )
     table, flat = np.array(orders, np.int64).reshape(centres.shape), np.zeros(arity)
     basis = Expansion(kernel, centres, table, np.zeros(len(orders)), 0.0, flat, flat)
     if not all(has_derivative(basis, order) for order in set(orders)):

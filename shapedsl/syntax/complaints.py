@@ -12,8 +12,8 @@ from shapedsl.syntax.tokens import Token
 from shapedsl.syntax.words import FITTING_WORDS, STATEMENT_WORDS
 
 _KINDS = {"NAME": "a name", "STRING": "a path in double quotes", "$END": "the end of the statement"}
-_OPERATORS = {"+", "-", "*", "/", "^", "**", "|", ".", "where"}
-_RELATIONS = {"<=", ">=", "==", "<<", ">>", "<", ">"}
+_OPERATORS = {"+", "-", "*", "/", "^", "**", "|", ".", "where", "by"}
+_RELATIONS = {"<=", ">=", "==", "!=", "<<", ">>", "<", ">"}
 _STRAY_ADVICE = {
     "&": "join conditions with `and`",
     "\\": "a statement runs over several lines only inside brackets",

@@ -141,7 +141,8 @@ def parity_gap(fit, rows):
 
 def test_compare_shows_parity_imposed_hard_and_by_penalty():
     model, rows = shapedsl.load(MODELS / "fairness.shape"), table("fairness")
-    found = model.compare(methods=["unconstrained", "penalty", "hard"], multipliers=4.0).fits
+    compared = model.compare(multipliers=4.0)
+    found = {method: compared[method].fit for method in ("unconstrained", "penalty", "hard")}
     free, soft, hard = (parity_gap(fit, rows) for fit in found.values())
     assert free > soft > 2.1
     assert hard == pytest.approx(2, abs=1e-5)
@@ -182,7 +183,11 @@ def test_a_missing_value_passes_no_test_and_drops_no_row():
 
 @pytest.mark.parametrize(
     ("test", "words"),
-    [('group == "c"', '`?"?c'), ("experience > 99", "no complete row"), ("f > 1", "cannot depend on a function")],
+    [
+        ('group == "c"', '`?"?c'),
+        ("experience > 99", "no complete row"),
+        ("f > 1", "cannot depend on a function"),
+    ],
 )
 def test_a_where_that_cannot_choose_rows_is_refused(test, words):
     with pytest.raises(shapedsl.ShapeError, match=words):

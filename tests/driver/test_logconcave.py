@@ -26,7 +26,7 @@ def fit():
 
 
 def test_500_gamma_draws_are_closer_to_the_truth_than_with_no_shape():
-    samples = [{"x": GAMMA.rvs(500, seed)} for seed in range(8)]
+    samples = [{"x": GAMMA.rvs(500, seed)} for seed in range(20)]
     shaped, free = (
         np.mean([error(solve(text, own)) for own in samples]) for text in (SHAPED, FREE)
     )
@@ -39,7 +39,9 @@ def test_the_mass_is_one_and_the_logarithm_is_concave(fit):
     assert integrate.simpson(values, x=GRID) == pytest.approx(1, abs=1e-7)
     assert np.diff(np.log(values), 2).max() <= 1e-12
     exact = np.log(fit.predict(ROWS)).sum()
-    assert fit.statistics["log_likelihood"] == pytest.approx(exact, abs=0.05)  # It is read by cells.
+    assert fit.statistics["log_likelihood"] == pytest.approx(
+        exact, abs=0.05
+    )  # It is read by cells.
     assert fit.predict({"x": [-1, 26]}).tolist() == [0, 0]
 
 

@@ -1,10 +1,12 @@
+import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from shapedsl.model.censoring import censoring
 from shapedsl.model.checked import LossClause, Output
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Column, Number
+from shapedsl.model.formulas import OPEN_ABOVE, OPEN_BELOW, Column, Number
 from shapedsl.model.losses import LOSSES, Smooth
 from shapedsl.program.cbf import Notes, cbf_lines
 from shapedsl.program.standard_form import standard_form
@@ -53,7 +55,23 @@ def test_the_exported_cones_give_the_loss(name, tmp_path):
 
 
 def test_every_loss_is_tested():
-    assert set(LOSSES) - set(PARAMETERS) == {"absolute"}  # It is twice a pinball loss.
+    # The first is twice a pinball loss, and the second has a test of its own.
+    assert set(LOSSES) - set(PARAMETERS) == {"absolute", "censored"}
+
+
+@pytest.mark.parametrize("miss", [-400, -9, -0.3, 0, 2, 45])
+@pytest.mark.parametrize("width", [OPEN_BELOW, OPEN_ABOVE, 1e-3, 1, 30])
+def test_an_intervals_loss_keeps_its_digits_far_in_the_tails(miss, width):
+    def exact(z):
+        if width < 0:
+            return -mp.log(mp.ncdf(z if width == OPEN_ABOVE else -z))
+        half, z = mp.mpf(width) / 2, abs(z)
+        return mp.log(mp.erf(half / mp.sqrt(2)) / (mp.ncdf(half - z) - mp.ncdf(-half - z)))
+
+    with mp.workdps(60):
+        expected = [float(own) for own in mp.diffs(exact, miss, 2)]
+    found = censoring(np.array([2.0 * miss]), np.array([width * (2 if width > 0 else 1)]), 2.0)
+    assert_allclose(np.ravel(found), expected, rtol=1e-4, atol=1e-9)
 
 
 @pytest.mark.parametrize(

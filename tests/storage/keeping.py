@@ -99,6 +99,21 @@ predicted increasing in x""",
     "answers": """fit y ~ f(log(x + 1)) + factor(kind)
 f increasing
 ask half = inverse(f, 0.3); ask peak = argmax(f); ask level = predicted(0.5)""",
+    "groups": """fit size ~ sum(z * f(x) where x > 0.1 by size) ridge 0.1
+f increasing; sum(f(x) by kind) <= 3 on rows where size == 1""",
+    "windows": """fit y ~ integral(f(t), [x, x + z]) ridge 0.01
+mean(f(x) where kind == "a") <= mean(f(x) where kind != "a")""",
+    "censored": """fit [y - 0.02 * size, y] ~ f(x)
+f increasing""",
+    "hazard": """fit hazard(x, answer == "yes") ~ h(x) + linear(z)
+h increasing""",
+    "logconcave": """fit density p(x) on [-1, 2]
+p logconcave""",
+    "bounded_control": """trajectory p(t), v(t) on [0, 1] control u(t)
+dynamics p' == v, v' == u
+minimize integral(u^2)
+p(0) == 0; v(0) == 0; p(1) == 1; v(1) == 0
+-5 <= u <= 5""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",
@@ -124,7 +139,7 @@ def add_missing_files():
     (folder := FOLDER / f"version{VERSION}").mkdir(parents=True, exist_ok=True)
     for name, text in MODELS.items():
         if not (path := folder / f"{name}.fit").exists():
-            data, rows = (None, NEW_TIMES) if name == "trajectory" else (training_rows(), NEW_ROWS)
+            data, rows = (None, NEW_TIMES) if "dynamics" in text else (training_rows(), NEW_ROWS)
             fit = solve(text, data)
             fit.save(path)
             expected = {"rows": rows, "predictions": fit.predict(rows).tolist()}
