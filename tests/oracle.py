@@ -19,7 +19,7 @@ import numpy as np
 from shapedsl.model import kernels
 from shapedsl.model.forms import Evaluation, Nonlinear, Norm, Variable
 from shapedsl.model.formulas import Number, Operation, leaves, number
-from shapedsl.model.regions import Region, Rows
+from shapedsl.model.regions import Box, Groups, Region, Rows, Windows
 from shapedsl.spaces.spline.space import SplineSpace
 from tests.verify import linear_systems, splines
 from tests.verify.interpolation import interpolated
@@ -37,6 +37,9 @@ _ARITHMETIC = {
     "neg": operator.neg,
     "abs": abs,
 }
+
+
+_ARITHMETIC |= {"==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge}
 
 
 def _formula(formula, values, lib):
@@ -264,7 +267,8 @@ def _points_of(domain, problem):
     if isinstance(domain, Rows):
         columns = {c: v for c, v in problem.columns.items() if c.table == domain.table}
         count = len(problem.row_numbers[domain.table])
-        return [{c: values[row] for c, values in columns.items()} for row in range(count)]
+        rows = ({c: values[row] for c, values in columns.items()} for row in range(count))
+        return [row for row in rows if _formula(domain.where, row, Fast)]
     return [dict(zip(domain.axes, box.corners()[0], strict=True)) for box in domain.boxes]
 
 
@@ -342,6 +346,11 @@ def _atom(atom, problem, estimate, values, lib):
         if atom.name == "power":
             return (abs(operands[0]) if atom.exponent > 1 else operands[0]) ** atom.exponent
         return abs(operands[0]) if atom.name == "abs" else getattr(lib, atom.name)(operands[0])
+    assert not isinstance(atom.domain, Groups), "the oracle adds up no groups"
+    if isinstance(window := atom.domain, Windows):
+        ends = window.box.lower, window.box.upper
+        box = Box(*(tuple(Number(float(_formula(x, values, lib))) for x in own) for own in ends))
+        atom = dataclasses.replace(atom, domain=Region(window.axes, (box,)))
     if atom.kind == "integral":
         return _integral(atom, problem, estimate)
     found = [
