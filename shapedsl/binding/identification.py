@@ -83,7 +83,8 @@ def runaway(problem: Problem, constraints: Sequence[Constraint]) -> Diagnostic |
     units = units_of(shifts.stacked([gains, *held]))
     signs: list[Moves] = []
     held.append(shifts.all_rows([goal.form for goal in model.objectives], None))
-    for part in (part for constraint in constraints for part in constraint.parts):
+    # With its place at one end or the other, a change of shape lets a line tilt either way.
+    for part in (p for constraint in constraints for p in constraint.parts if not p.is_open):
         for found in (shifts.of(form, part.domain) for form in part.forms):
             held += found.held
             (signs if part.relation == ">=" else held).append(found.moves)

@@ -309,6 +309,7 @@ class Fit:
             "proved": self.certificate.proved,
             "constraints": verdict_entries(self.certificate, outcome.activity),
             "variables": {str(name): value for name, value in record.estimate.variables.items()},
+            "places": {str(name): value for name, value in record.estimate.places.items()},
             **findings_entries(record.findings),
             "importance": importance_if_known(record),
             "params": record.params,

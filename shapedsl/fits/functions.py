@@ -285,8 +285,9 @@ def look_up(record: Record, name: str) -> Any:
         if any(own.name == name and own.is_shrunk for own in record.model.functions):
             return _shrunk_effects(name, members[()])
         return members[()] if () in members else FittedFamily(name, members)
-    variables = [declared.variable for declared in record.model.variables]
-    values = {v.index: float(record.estimate.variables[v]) for v in variables if v.name == name}
+    known = {**record.estimate.variables, **record.estimate.places}
+    variables = [*(own.variable for own in record.model.variables), *record.estimate.places]
+    values = {v.index: float(known[v]) for v in variables if v.name == name}
     if values:
         return values[()] if () in values else Indexed(name, values)
     if name not in (names := names_in(record)):
@@ -303,7 +304,8 @@ def look_up(record: Record, name: str) -> Any:
 def names_in(record: Record) -> list[str]:
     functions = (function.name for function in named_functions(record.model))
     variables = (declared.variable.name for declared in record.model.variables)
-    return [*dict.fromkeys([*functions, *variables, *let_names(record)])]
+    places = (place.name for place in record.estimate.places)
+    return [*dict.fromkeys([*functions, *variables, *places, *let_names(record)])]
 
 
 def _shrunk_effects(name: str, function: FittedFunction) -> Indexed[float]:

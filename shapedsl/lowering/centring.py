@@ -60,7 +60,7 @@ def constraints_in_force(model: CheckedModel, plan: Plan) -> list[Constraint]:
     return [
         constraint
         for constraint in model.constraints
-        if any(plan.treatment(constraint, part) != "dropped" for part in constraint.parts)
+        if any(plan.once_placed(constraint, part) != "dropped" for part in constraint.parts)
     ]
 
 

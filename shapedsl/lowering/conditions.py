@@ -1,6 +1,6 @@
 """A model's statement: its objective, its finite conditions and its variables' bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,10 +28,10 @@ from shapedsl.spaces.interface import Spaces, kinks
 _ONCE = Points({}, 1)
 
 
-def region_pieces(model: CheckedModel) -> list[Piece]:
-    """The pieces of every constraint that are more than a point."""
-    leader = leaders(model)
-    parts = ((c, part) for c in model.constraints for part in c.parts if not part.is_finite)
+def region_pieces(model: CheckedModel, only: Sequence[Constraint] = ()) -> list[Piece]:
+    """The pieces that are more than a point: of every constraint, or of `only` some."""
+    leader, chosen = leaders(model), only or model.constraints
+    parts = ((c, part) for c in chosen for part in c.parts if not part.is_finite)
     splines = {member for f in model.functions if f.is_spline for member in f.members}
     pieces = (piece for c, part in parts for piece in pieces_of(c, part, leader) if piece.axes)
     return [replace(p, is_sided=True) if splines.intersection(p.members) else p for p in pieces]
@@ -93,7 +93,7 @@ def finite_conditions(
     named: set[Aggregate] = set()
     for constraint in problem.model.constraints:
         for part in constraint.parts:
-            treatment, origin = plan.treatment(constraint, part), Origin.of(constraint, part)
+            treatment, origin = plan.once_placed(constraint, part), Origin.of(constraint, part)
             if treatment == "dropped":
                 continue
             domain = part.domain

@@ -125,6 +125,7 @@ class _Side:
         """Those of the members that have slopes."""
         found = {m: own[1] for m in self.estimate.functions if (own := self._start(m))}
         parts = [*everywhere, *filter(self._is_bound_at_joint, placed)] if found else []
+        parts = [part for part in parts if part.goes_on(self._outwards)]
         limits = [limit for part in parts for limit in self._limits(part) if limit.factors]
         groups, by_group = _groups(limit.factors for limit in limits), defaultdict(list)
         for limit in limits:

@@ -33,7 +33,7 @@ def may_lack_room(model: CheckedModel) -> bool:
     if not any(function.is_spline for function in model.functions):
         return False
     pushes = set()
-    for part in (p for c in model.constraints if not c.is_soft for p in c.parts):
+    for part in (p for c in model.constraints if not c.is_soft for p in c.parts if not p.is_open):
         terms = [(a, c) for a, c in part.form.terms if isinstance(a, Evaluation)]
         if part.is_finite or part.relation == "==" or any(varies(c) for _, c in terms):
             return True

@@ -43,13 +43,17 @@ class Plan:
     def promises(self, name: str) -> bool:
         """Whether a constraint, or a variable's bounds, must be proved."""
         named = (c for c in self.constraints if c.name == name)
-        return all(self.treatment(c, part) == "hard" for c in named for part in c.parts)
+        return all(self.once_placed(c, part) == "hard" for c in named for part in c.parts)
 
     def is_free(self, name: str) -> bool:
         """Whether a constraint's multiplier is zero, so that its rows can be left out."""
         return name in self.softenings and self.softenings[name].multiplier == 0
 
     def treatment(self, constraint: Constraint, part: Part) -> Treatment:
+        """Without its open parts, a model is a relaxation of itself at every place."""
+        return "dropped" if part.is_open else self.once_placed(constraint, part)
+
+    def once_placed(self, constraint: Constraint, part: Part) -> Treatment:
         if part.is_kept_by_every_method and not constraint.is_soft:
             return "hard"
         softening = self.softenings.get(constraint.name)

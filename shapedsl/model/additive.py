@@ -107,6 +107,8 @@ def _in_constraints(model: CheckedModel) -> Iterator[Obstacle]:
 
 
 def _in_part(part: Part) -> str | None:
+    if part.side:
+        return "whose shape changes at an unknown place"
     if isinstance(part.domain, Rows):
         return "`on rows`"
     if part.domain and any(box.cuts for box in part.domain.boxes):

@@ -18,7 +18,7 @@ from shapedsl.model.forms import (
     Norm,
     Variable,
 )
-from shapedsl.model.formulas import Array, Column, Formula, Values, evaluate, number
+from shapedsl.model.formulas import Argument, Array, Column, Formula, Values, evaluate, number
 from shapedsl.model.kernels import Kernel, Wide, is_spline
 from shapedsl.model.links import LinkedBound
 from shapedsl.model.losses import LOSSES, Density, Kinked, Link, Loss
@@ -216,6 +216,19 @@ class Divisor:
 
 
 @dataclass(frozen=True)
+class Side:
+    """The stretch of an axis before a place, or after it.
+
+    While it `is_open` the place is unknown, and its part still has the whole region.
+    """
+
+    place: Variable
+    axis: Argument
+    is_after: bool
+    is_open: bool = True
+
+
+@dataclass(frozen=True)
 class Part:
     """One condition: `form >= 0` or `form == 0` at every point of `domain`, or once if None.
 
@@ -231,6 +244,7 @@ class Part:
     leave two things for binding: a `linked_bound` that the data could put out of the link's range,
     and the `divisors` in its functions' arguments, whose ranges must not hold zero. One that
     `is_scaled` has a single term, whose coefficient has one sign wherever `predicted` is defined.
+    One with a `side` holds only on that side of a place; see `model/turns.py`.
     """
 
     form: Form
@@ -243,6 +257,16 @@ class Part:
     linked_bound: LinkedBound | None = None
     divisors: tuple[Divisor, ...] = ()
     is_scaled: bool = field(default=False, compare=False)
+    side: Side | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it awaits a place. Until then it says nothing of any one point."""
+        return self.side is not None and self.side.is_open
+
+    def goes_on(self, outwards: int) -> bool:
+        """Whether it can be claimed to the left of its region, -1, or to the right, 1."""
+        return self.side is None or self.side.is_after == (outwards > 0)
 
     @property
     def forms(self) -> tuple[Form, ...]:

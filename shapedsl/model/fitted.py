@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -78,7 +78,8 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A value for every unknown of a model."""
+    """A value for every unknown of a model. `places` are those at which its shapes change."""
 
     functions: Mapping[Member, Expansion]
     variables: Mapping[Variable, float]
+    places: Mapping[Variable, float] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from shapedsl.diagnostics import Span
-from shapedsl.model.forms import Form, IndexValue
+from shapedsl.model.forms import Form, IndexValue, Variable
 from shapedsl.model.formulas import ZERO, Argument, Column, Formula
 from shapedsl.model.losses import Link
 from shapedsl.model.regions import Box
@@ -34,6 +34,7 @@ class Sweep:
 
     An inverse looks for its `level`, and a place is given along the `axis` of that number.
     `columns` has the column whose values each axis takes, if there is one.
+    One with a `place` finds where a shape changes. Its body only puts that in the column's units.
     """
 
     kind: SweepKind
@@ -45,6 +46,7 @@ class Sweep:
     axis: int = 0
     label: str = field(default="", compare=False)
     columns: tuple[Column | None, ...] = field(default=(), compare=False)
+    place: Variable | None = None
 
 
 Step: TypeAlias = Reading | Sweep

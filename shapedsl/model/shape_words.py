@@ -15,12 +15,16 @@ class ShapeEntry:
     - "pairs": in each pair of distinct arguments;
     - "hessian": as a matrix, where several arguments run;
     - "members": not at all, since the word orders a family.
+
+    A word with a `turn` stands for other words. The last two hold before and after an unknown
+    place, and any others throughout. Its order is the highest of theirs.
     """
 
     about: str
     order: int
     sign: Literal[-1, 0, 1]
     over: Literal["each", "pairs", "hessian", "members"] = "each"
+    turn: tuple[str, ...] = ()
 
 
 SHAPE_WORDS = {
@@ -40,4 +44,23 @@ SHAPE_WORDS = {
     "noncrossing": ShapeEntry(
         "The members of a family are ordered by their index.", 0, 1, "members"
     ),
+    "unimodal": ShapeEntry(
+        "Increasing, then decreasing from a peak that the fit finds.",
+        1,
+        1,
+        turn=("increasing", "decreasing"),
+    ),
+    "sigmoid": ShapeEntry(
+        "Increasing; convex, then concave from an inflection that the fit finds.",
+        2,
+        1,
+        turn=("increasing", "convex", "concave"),
+    ),
+}
+# What the place between two shapes is called, where it has no name.
+PLACE_NOUNS = {
+    ("increasing", "decreasing"): "peak",
+    ("decreasing", "increasing"): "trough",
+    ("convex", "concave"): "inflection",
+    ("concave", "convex"): "inflection",
 }

@@ -144,7 +144,8 @@ def _region_limits(
     parts = [
         p
         for p in hard
-        if not p.is_finite and (p.relation != "==" or is_of_splines(p, problem.model))
+        if not (p.is_finite or p.is_open)
+        and (p.relation != "==" or is_of_splines(p, problem.model))
     ]
     read = [frozenset(member.function for member in part.form.members()) for part in parts]
     kinds = Counter(read)

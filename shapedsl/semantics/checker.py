@@ -30,6 +30,7 @@ from shapedsl.semantics import (
     shorthands,
     terms,
     trajectories,
+    turns,
     wide,
 )
 from shapedsl.semantics.context import Context, OutOfRange
@@ -165,7 +166,8 @@ class _Checker:
         stated = self._written(tree.ConstraintStmt)
         conditions = self._constraints([s for s in stated if shorthands.is_checkable(s, scope)])
         conditions += self._implied_constraints()
-        self._each(self._written(tree.AskStmt), (asker := questions.Asker(scope)).read)
+        (asker := questions.Asker(scope)).add_places(conditions)
+        self._each(self._written(tree.AskStmt), asker.read)
         self._each(scope.declarations.values(), self._check_unused)
         manners = self._written(tree.ExtrapolateStmt)
         kinds = self._each(manners, lambda node, _: extrapolation.read_kind(node, manners[0]))
@@ -289,8 +291,14 @@ class _Checker:
         self._constraint_names += names
         pairs = zip(names, nodes, strict=True)
         self._unplaced |= {name for name, node in pairs if node.is_unplaced}
-        unused = iter(names)
-        found = self._each(nodes, lambda n, c: constraints.constraint(n, next(unused), c))
+        unused, named = iter(names), turns.names_written([*self.statements, *nodes])
+
+        def read(node: tree.ConstraintStmt, context: Context) -> Constraint | None:
+            name = next(unused)
+            turns.refuse_reading(node, named, self.scope)
+            return constraints.constraint(node, name, context)
+
+        found = self._each(nodes, read)
         return tuple(constraint for constraint in found if constraint)
 
     def _implied_constraints(self) -> tuple[Constraint, ...]:

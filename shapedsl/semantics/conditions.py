@@ -13,7 +13,7 @@ from shapedsl.model.links import MEANS, LinkedBound
 from shapedsl.model.losses import Link
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, applications, codes, matrices, predicted
+from shapedsl.semantics import algebra, applications, codes, matrices, predicted, turns
 from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.report import each, each_joined, error, listing
@@ -28,6 +28,9 @@ _OTHER_SPELLINGS = {
     "nonincreasing": "`decreasing`",
     "monotone": "`increasing` or `decreasing`",
     "monotonic": "`increasing` or `decreasing`",
+    "sigmoidal": "`sigmoid`",
+    "quasiconcave": "`unimodal`",
+    "quasiconvex": "`decreasing then increasing`",
 }
 
 
@@ -135,6 +138,11 @@ def _semidefinite(
 def _shaped(subject: tree.Expr, node: tree.ShapeWord, context: Context) -> list[Part]:
     word = _known_word(node)
     entry, span = SHAPE_WORDS[word], replace(subject.span, end=node.span.end)
+    if turns.is_turn(node):
+        arguments = _subject(subject, context)[1]
+        return turns.claims(
+            subject, node, arguments, context, lambda w: _shaped(subject, w, context)
+        )
     if entry.over == "members":
         return _noncrossing(subject, node, context, span)
     form, arguments = _subject(subject, context)
@@ -184,7 +192,7 @@ def _known_word(node: tree.ShapeWord) -> str:
     if len(node.operands) != is_bound:
         takes = f"one bound, as in `{word}(2)`" if is_bound else "no operand"
         raise error(codes.WRONG_OPERANDS, f"`{word}` takes {takes}", node.span)
-    if node.along and not entry.order and entry.over != "members":
+    if node.along and not entry.order and entry.over != "members" and not node.then:
         message = f"`{word}` is about the value, so `in` does not apply to it"
         raise error(codes.WRONG_OPERANDS, message, node.span, "a region follows `on`")
     return word

@@ -15,7 +15,7 @@ from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.kernels import is_complete, is_spline
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.shape_words import SHAPE_WORDS
-from shapedsl.semantics import algebra, codes, gaps, matrices, predicted, regions, rows, wide
+from shapedsl.semantics import algebra, codes, gaps, matrices, predicted, regions, rows, turns, wide
 from shapedsl.semantics.conditions import claims
 from shapedsl.semantics.context import Context, OutOfRange
 from shapedsl.semantics.convexity import CONCAVE, check_curvature, first_nonlinear
@@ -83,7 +83,7 @@ def _parts(node: tree.ConstraintStmt, context: Context) -> list[Part]:
     except ModelError as failure:
         raise ModelError(*failure.diagnostics, *_region_errors(node, context)) from None
     # A condition without the index comes once for each of its values; keep one.
-    parts = [*dict.fromkeys(part for own in found for part in own)]
+    parts = turns.merged([part for own in found for part in own], scope)
     check_smoothness((form for part in parts for form in part.forms), scope, node.body)
     return parts
 
@@ -226,6 +226,8 @@ def _warn_of_gaps(
 def _check_part(part: Part, span: Span, scope: Scope) -> None:
     if not any(form.terms for form in part.forms):
         raise error(codes.NO_UNKNOWN, f"the unknowns in `{part.label}` cancel", span)
+    if part.side:
+        turns.check_side(part, span)
     for form in part.forms:
         check_outputs(form, part.domain, scope, span)
     if part.relation == ">=" and part.is_finite:

@@ -115,7 +115,10 @@ def _extended(
         own = [*dict.fromkeys(filter(None, map(rules.get, _functions_moved(part))))]
         if own and not part.is_finite:
             apart = "its functions have different joints" if own[1:] else None
-            if not (cause := tails.obstacle(part, own[0].kind) or apart):
+            cause = tails.obstacle(part, own[0].kind) or apart
+            if part.side and not cause and _needed_ends(part, own[0]):
+                cause = "what it asks at the joints depends on a place that is not known"
+            if not cause:
                 part = tails.between_joints(part, own[0])
             elif constraint.span and not shortfall:
                 message = f"`{part.label}` applies on K only, not on the whole line: {cause}"
@@ -127,9 +130,12 @@ def _extended(
 def _with_ends(constraint: Constraint, rules: Mapping[str, Extrapolation]) -> Constraint:
     # An identity holds for the expansions themselves, and so for their tangents.
     lines = (part for part in constraint.parts if part.reach == "line" and part.relation == ">=")
-    ends = (end for p in lines for end in tails.end_conditions(p, rules[_functions_moved(p)[0]]))
-    needed = (end for end in dict.fromkeys(ends) if not _is_plainly_met(end))
-    return replace(constraint, parts=(*constraint.parts, *needed))
+    ends = (end for p in lines for end in _needed_ends(p, rules[_functions_moved(p)[0]]))
+    return replace(constraint, parts=(*constraint.parts, *dict.fromkeys(ends)))
+
+
+def _needed_ends(part: Part, rule: Extrapolation) -> list[Part]:
+    return [end for end in tails.end_conditions(part, rule) if not _is_plainly_met(end)]
 
 
 def _is_plainly_met(part: Part) -> bool:
@@ -276,7 +282,7 @@ def _single_terms(constraint: Constraint) -> Iterator[tuple[Part, Evaluation, fl
         match part.form.terms, part.form.constant:
             case ((Evaluation(order=(1 | 2,)) as atom, Number() as factor),), Number(constant):
                 is_read = part.reach == "end" or (part.reach == "line" and tails.moving(part.forms))
-                if is_read and part.relation == ">=":
+                if is_read and part.relation == ">=" and not part.side:
                     yield part, atom, number(factor), constant
 
 

@@ -185,7 +185,7 @@ def _check_linked(condition: tree.Condition, node: tree.ConstraintStmt, mean: st
         raise error(codes.BAD_PREDICTED, message, node.softening.span, f"leave it out, or {advice}")
     if isinstance(condition, tree.Shape):
         sides: Sequence[tree.Expr] = [condition.subject]
-        for shape in condition.words:
+        for shape in (own for own in condition.walk() if isinstance(own, tree.ShapeWord)):
             entry = SHAPE_WORDS.get(word := shape.word.name)
             if entry and entry.over != "members" and (entry.order > 1 or not entry.sign):
                 message = f"a link does not keep `{word}`, so a {mean} cannot be held to it"

@@ -10,6 +10,7 @@ import numpy as np
 
 from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model import formulas
+from shapedsl.model.checked import Constraint
 from shapedsl.model.forms import Aggregate, Form, IndexValue
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ZERO, Argument, Cell, Column, Formula, Number, Reduction
@@ -25,10 +26,12 @@ from shapedsl.model.questions import (
     SweepKind,
 )
 from shapedsl.model.regions import Box
+from shapedsl.model.turns import open_parts
 from shapedsl.semantics import (
     algebra,
     codes,
     operations,
+    places,
     predicted,
     regions,
     rows,
@@ -76,6 +79,18 @@ class Asker:
     @property
     def questions(self) -> Questions:
         return Questions(tuple(self._asked), tuple(self._steps.items()))
+
+    def add_places(self, constraints: Sequence[Constraint]) -> None:
+        """Each place at which a shape changes is an answer, which any `ask` can use."""
+        scope, found = self._scope, defaultdict[str, dict[tuple[IndexValue, ...], Formula]](dict)
+        for place, parts in open_parts(constraints).items():
+            sweep, behind = places.sweep_of(place, parts, scope)
+            found[place.name][place.index] = name = self._place(sweep, behind)
+            origins, span = tuple(self._origins_of(name).items()), parts[0].written
+            self._asked.append(Question(place.name, place.index, name, origins, span))
+        self._earlier |= {name: ([*scope.places[name].indices], own) for name, own in found.items()}
+        self._written |= found.keys()
+        scope.failed |= scope.places.keys() - found.keys()
 
     def read(self, node: tree.AskStmt, context: Context) -> None:
         name, scope = node.name.name, self._scope
@@ -249,7 +264,11 @@ class Asker:
                     raise error(codes.BAD_INDEX, "these places are in other arguments", node.span)
                 raise NeedsLevels(_COORDINATE, node.span)
             sweep = replace(sweep, axis=names.index(str(context.indices[_COORDINATE])))
-        if (found := behind[sweep.axis]) is None:
+        return self._place(sweep, behind[sweep.axis])
+
+    def _place(self, sweep: Sweep, found: tuple[Column, Formula] | None) -> Argument:
+        """The step of a place along the column that is `found` behind its axis, if there is one."""
+        if found is None:
             return self._step(sweep)
         name = self._step(sweep, {(found[0].table, found[0].name): 1})
         if "log(" in formula_text(found[1]):

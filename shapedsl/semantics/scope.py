@@ -137,6 +137,15 @@ class Fitted:
         return {index: RightSide(output.prediction) for index, output in self.outputs.items()}
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a shape changes: the first `word` that says so, its argument and its indices."""
+
+    word: tree.ShapeWord
+    axis: str
+    indices: tuple[str, ...]
+
+
 @dataclass
 class Scope:
     """What the checker knows of a model so far. Each pass adds to it.
@@ -196,6 +205,7 @@ class Scope:
     open_indices: set[str] = field(default_factory=set)
     supports: dict[str, tree.Expr] = field(default_factory=dict)
     implied_constraints: list[Constraint] = field(default_factory=list)
+    places: dict[str, Place] = field(default_factory=dict)
     implied_fit: str | None = None
     fitted: list[Fitted] = field(default_factory=list)
     inputs: tuple[str, ...] = ()

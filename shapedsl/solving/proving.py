@@ -13,7 +13,7 @@ from shapedsl.explain.reporting import report
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.clock import OutOfTimeError, allowing
 from shapedsl.model.fitted import Estimate
-from shapedsl.model.forms import Aggregate
+from shapedsl.model.forms import Aggregate, Variable
 from shapedsl.model.outcome import Outcome
 from shapedsl.model.problem import Problem
 from shapedsl.parallel import progress
@@ -24,6 +24,7 @@ from shapedsl.refine.search import Bounds, Search
 from shapedsl.refine.subproblems import SolveResult
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solving.searching import bare_trend, overflow_refused
+from shapedsl.solving.turns import PlacedSearch
 from shapedsl.spaces.iterate import Iterate
 from shapedsl.spaces.unknowns import Unknowns
 from shapedsl.verify import certify
@@ -78,8 +79,12 @@ def prove_in_time(search: Search) -> Solved:
 def prove(first: Search) -> Solved:
     """The first of a search's solution and its repairs that the verifier accepts, or the last."""
     problem, proof_seconds, faults = first.workspace.written, 0.0, _Faults()
+    places, figures = dict[Variable, float](), report
+    if isinstance(first, PlacedSearch):
+        problem, places, figures = first.problem, dict(first.places), first.report
     for search, iterate in _candidates(first, faults):
-        estimate, started = search.workspace.estimate(iterate), time.perf_counter()
+        estimate = replace(search.workspace.estimate(iterate), places=places)
+        started = time.perf_counter()
         certificate = certify(problem, estimate)
         proof_seconds += time.perf_counter() - started
         promised = (c for c in certificate.checks if search.workspace.plan.promises(c.name))
@@ -87,7 +92,7 @@ def prove(first: Search) -> Solved:
             break
         faults.note(unproved, iterate, search.workspace)
     with allowing(None):
-        outcome = replace(report(search, iterate, certificate), proof_seconds=proof_seconds)
+        outcome = replace(figures(search, iterate, certificate), proof_seconds=proof_seconds)
     if not unproved:
         return Solved(problem, estimate, outcome, certificate, None, faults.was_blurred)
     if search.solver.out_of_time:  # With more time, a repair might have succeeded.

@@ -11,12 +11,14 @@ from shapedsl.diagnostics import Diagnostic, SolveError
 from shapedsl.explain.failures import explain, refuse_contradiction
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
+from shapedsl.model.turns import has_turns
 from shapedsl.parallel import progress
 from shapedsl.refine import codes
 from shapedsl.refine.loop import refine
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
+from shapedsl.solving.turns import find_places
 
 # Measuring an unknown from a solution is worth another search if that shrinks it to this share.
 _SHRINKAGE = 1e-2
@@ -40,6 +42,8 @@ def overflow_refused() -> Iterator[None]:
 @overflow_refused()
 def find(problem: Problem, options: Options, solver: Solver, pause: float = math.inf) -> Search:
     """A search that found a solution, and is paused if it could not end by the time `pause`."""
+    if has_turns(problem.model):
+        return find_places(problem, options, solver, pause, find)
     search = Search(workspace := Workspace(problem, options), solver)
     refuse_contradiction(workspace, thorough=False)
     plateau = workspace.plateau

@@ -21,6 +21,7 @@ from shapedsl.model.kernels import Linear, Polynomial, Spline, Wide, base_kernel
 from shapedsl.model.loss_parameters import open_parameters, with_parameters
 from shapedsl.model.problem import Problem, Profile
 from shapedsl.model.questions import Questions
+from shapedsl.model.turns import open_parts
 from shapedsl.model.wide import may_narrow, narrowed
 from shapedsl.records import codes
 from shapedsl.records.record import Record, RowCount, model_files, schema_with_levels
@@ -227,6 +228,7 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
         replace(f, is_continued=f.is_continued and f.name in continued) for f in model.functions
     )
     model = replace(model, functions=tuple(marked))
+    estimate = replace(estimate, places=_places(document.get("places", []), model))
     unconstrained = Problem(model, {}, {}, spreads, profiles=profiles)
     return with_constraints(unconstrained, model.constraints, facts), estimate
 
@@ -337,11 +339,22 @@ def _profile(entry: Entry) -> Profile:
     return Profile(edges, np.array(sizes))
 
 
-def _variables(entry: Entry, model: CheckedModel) -> dict[Variable, float]:
-    values = {
+def _values(entry: Entry, count: int) -> dict[Variable, float]:
+    return {
         Variable(own["name"].read(str), own["index"].read(_Index)): own["value"].read(float)
-        for own in entry.items(len(model.variables))
+        for own in entry.items(count)
     }
+
+
+def _places(entry: Entry, model: CheckedModel) -> dict[Variable, float]:
+    sides = open_parts(model.constraints)
+    if (values := _values(entry, len(sides))).keys() != sides.keys():
+        raise entry.fault("does not list the places at which the model's shapes change")
+    return values
+
+
+def _variables(entry: Entry, model: CheckedModel) -> dict[Variable, float]:
+    values = _values(entry, len(model.variables))
     # Earlier releases saved the slopes of `factor(a) * x` under the name `factor(a)`.
     saved = {
         v: v if v in values else replace(v, name=v.name.partition(" * ")[0])

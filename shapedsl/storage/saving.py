@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path, PureWindowsPath
 
@@ -10,7 +11,7 @@ from shapedsl.binding import columns_in, tables_run_over, walk
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.checked import Function
 from shapedsl.model.fitted import Continuation, Expansion
-from shapedsl.model.forms import Aggregate
+from shapedsl.model.forms import Aggregate, Variable
 from shapedsl.model.formulas import Cell, Reduction
 from shapedsl.model.wide import label_inputs
 from shapedsl.records import codes
@@ -77,10 +78,8 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         "outcome": write_outcome(record.outcome, source),
         "importance": write_pairs(importance_if_known(record)),
         "findings": write_findings(record.findings),
-        "variables": [
-            {"name": variable.name, "index": variable.index, "value": float(value)}
-            for variable, value in record.estimate.variables.items()
-        ],
+        "variables": _values(record.estimate.variables),
+        **({"places": _values(record.estimate.places)} if record.estimate.places else {}),
         "facts": [
             {"formula": write_tree(formula), "value": value}
             for formula, value in record.facts.values.items()
@@ -90,6 +89,10 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         "functions": functions,
         "bases": bases,
     }
+
+
+def _values(values: Mapping[Variable, float]) -> list[object]:
+    return [{"name": v.name, "index": v.index, "value": float(x)} for v, x in values.items()]
 
 
 def _function(function: Function, record: Record, bases: list[object]) -> dict[str, object]:

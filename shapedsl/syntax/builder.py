@@ -134,7 +134,7 @@ class TreeBuilder:
                 conditions.append(self._comparison(item))
             elif item.data == "shape":
                 subject, word = _subtrees(item)
-                words = self._shape_words(word)
+                words = self._with_clauses(self._bare_word(word), word)
                 conditions.append(tree.Shape(self._span(item), self._one(subject), words))
             else:
                 conditions[-1] = self._with_further_word(conditions[-1], item)
@@ -144,21 +144,33 @@ class TreeBuilder:
         body = replace(span, start=self._span(written).start)
         return tree.ConstraintStmt(span, name, tuple(conditions), region, softening, body)
 
-    def _shape_words(self, node: _Tree) -> tuple[tree.ShapeWord, ...]:
+    def _bare_word(self, node: _Tree) -> tree.ShapeWord:
         operands = _inside(node, "arguments")
         # `lipschitz(L = 2)` has one setting, so its name adds nothing.
         values = [_subtrees(item)[0] if item.data == "keyword" else item for item in operands]
-        word = self._name(_tokens(node)[0])
-        bare = tree.ShapeWord(self._span(node), word, self._expressions(values), None)
-        return self._along(bare, _subtrees(node, "name", "column"))
+        word = self._name(_tokens(node, "NAME")[0])
+        return tree.ShapeWord(self._span(node), word, self._expressions(values), None)
 
-    def _along(self, bare: tree.ShapeWord, names: list[_Tree]) -> tuple[tree.ShapeWord, ...]:
-        """The word once for each name after its `in`."""
-        return tuple(replace(bare, along=self._argument_name(name)) for name in names) or (bare,)
+    def _with_clauses(self, word: tree.ShapeWord, node: _Tree) -> tuple[tree.ShapeWord, ...]:
+        """The word with its `then` and its `at`, once for each name after its `in`."""
+        for again in _subtrees(node, "then")[1:]:
+            message = "a shape can change at only one unknown place"
+            advice = "split the region at a known point, and give each side its own `then` and `on`"
+            raise ModelError(Diagnostic(codes.REPEATED, message, self._span(again), advice))
+        self._refuse_repeats(self._name(_tokens(own)[0]) for own in _subtrees(node, "at"))
+        for own in _subtrees(node, "then"):
+            word = replace(word, then=self._bare_word(own))
+        for name in (_tokens(own)[1] for own in _subtrees(node, "at")):
+            word = replace(word, place=tree.PlaceName(self._span(name), str(name)))
+        names = dict.fromkeys(map(self._argument_name, _inside(node, "along")))
+        if word.then and len(names) > 1:
+            message = "the two shapes of a `then` must be in one and the same argument"
+            advice = "write it as in `f increasing then decreasing in x`"
+            raise ModelError(Diagnostic(codes.REPEATED, message, word.span, advice))
+        return tuple(replace(word, along=name) for name in names) or (word,)
 
     def _with_further_word(self, before: tree.Compare | tree.Shape, node: _Tree) -> tree.Shape:
-        first, *rest = _subtrees(node)
-        written, span = self._one(first), self._span(node)
+        written, span = self._one(_subtrees(node)[0]), self._span(node)
         word, operands = written, tuple[tree.Expr, ...]()
         if isinstance(written, tree.Call):
             word = written.callee
@@ -167,7 +179,7 @@ class TreeBuilder:
             message = f"`{written.text}` is not a condition"
             advice = "after `and` comes a comparison, or a shape such as `f increasing`"
             raise ModelError(Diagnostic(codes.UNEXPECTED, message, span, advice))
-        further = self._along(tree.ShapeWord(span, word, operands, None), rest)
+        further = self._with_clauses(tree.ShapeWord(span, word, operands, None), node)
         whole = replace(before.span, end=span.end)
         return tree.Shape(whole, before.subject, (*before.words, *further))
 

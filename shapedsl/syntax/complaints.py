@@ -114,6 +114,8 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
         return None
     if before.text in SHAPE_WORDS and position > 1 and tokens[position - 2].text == ",":
         return "join shape words with `and`"
+    if before.text == "at" and position > 2:
+        return "`at` names a place that the fit finds; for a known one, give each shape its `on`"
     if token.text in ("for", "over", "in") or (before.text == "in" and token.text in "[{"):
         return "a region follows `on`, as in `f increasing on [0, 1]`"
     if token.text in SHAPE_WORDS and before.text == "is":

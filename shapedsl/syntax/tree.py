@@ -180,12 +180,23 @@ class Where(Expr):
     cut: Compare
 
 
+class PlaceName(SyntaxNode):
+    """The name after `at`. It refers to nothing that is declared."""
+
+    name: str
+
+
 class ShapeWord(SyntaxNode):
-    """A shape word with its operands. `along` is the name after `in`."""
+    """A shape word with its operands. `along` is the name after `in`.
+
+    `then` is the word that takes over from it at an unknown `place`.
+    """
 
     word: Name
     operands: tuple[Expr, ...]
     along: Name | ColumnName | None
+    then: ShapeWord | None = None
+    place: PlaceName | None = None
 
 
 class Shape(SyntaxNode):

@@ -19,11 +19,13 @@ from shapedsl.model.formulas import Number, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region
 from shapedsl.model.tails import without_scale
+from shapedsl.model.turns import at_places, placed
 from shapedsl.verify.arithmetic.balls import PRECISION
 from shapedsl.verify.continued import Continued, Portion, negated
 from shapedsl.verify.forms.encloser import Encloser
 from shapedsl.verify.forms.fit import EnclosedFit
 from shapedsl.verify.limits import DEFAULT_BUDGET, RELATIVE_TOLERANCE, Budget, UndecidedError
+from shapedsl.verify.places import at_some_places
 from shapedsl.verify.plain import decided, decided_after_all, is_plain, may_lack_room, plain_sum
 from shapedsl.verify.predictions import Blur, blur_of, plain_blur
 from shapedsl.verify.search.branching import least_on
@@ -50,11 +52,12 @@ def certify(
     By default these are the model's own constraints, followed by its variables' ranges and
     what its functions' spaces require, such as the constant terms of dynamics.
     """
-    fit = EnclosedFit(problem, estimate)
+    fit = EnclosedFit(at_places(problem, estimate.places), estimate)
     # Overflow and undefined operations give NaN, which the enclosures carry to an unknown verdict.
     with _PRECISION_LOCK, ctx.workprec(PRECISION), np.errstate(all="ignore"):
         chosen = problem.model.constraints if constraints is None else constraints
-        checks = [_check_constraint(constraint, fit, budget) for constraint in chosen]
+        judge = partial(_check_constraint, fit=fit, budget=budget)
+        checks = [at_some_places(placed(own, estimate.places), judge) for own in chosen]
         for limits in problem.model.variables if constraints is None else ():
             if limits.integer or limits.lower is not None or limits.upper is not None:
                 checks.append(_check_range(limits, fit, budget))

@@ -24,6 +24,7 @@ from shapedsl.model.formulas import (
     varies,
 )
 from shapedsl.model.regions import Box, Region
+from shapedsl.model.turns import box_of
 from shapedsl.verify.arithmetic import Balls
 from shapedsl.verify.arithmetic.formulas import formula_values
 from shapedsl.verify.continued import Continued, Portion, negated, on_piece
@@ -58,9 +59,24 @@ def portions_beyond(part: Part, continued: Continued) -> Iterator[Portion]:
         yield from _term_by_term(part, running, continued)
     else:
         yield from _along_the_line(part, running, continued, lower[0], upper[0])
+    lower, upper = _own_side(part, lower, upper)
     corners = (box.corners() for box in region.boxes if not box.cuts)
     if not any((start <= lower).all() and (end >= upper).all() for start, end in corners):
         yield from continued.portions(replace(part, domain=_box(region, lower, upper)))
+
+
+def _own_side(
+    part: Part, lower: Sequence[float], upper: Sequence[float]
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The corners of a box, cut off at the place where a part gives way to another shape."""
+    low, high = [*lower], [*upper]
+    if part.side:
+        box, j = box_of(part)
+        if part.side.is_after:
+            low[j] = number(box.lower[j])
+        else:
+            high[j] = number(box.upper[j])
+    return tuple(low), tuple(high)
 
 
 def is_plainly_met(portion: Portion, fit: EnclosedFit) -> bool:
@@ -131,6 +147,8 @@ def _along_the_line(
         return Portion(placed(form, at, far, f"far to the {side}"), _SLOPE_ROUNDING * size)
 
     for outwards, joint, side in ((-1, lower, "left"), (1, upper, "right")):
+        if not part.goes_on(outwards):
+            continue
         places = [kink for kink in kinks[::outwards] if outwards * kink >= outwards * joint]
         last, far = places[-1], math.nextafter(places[-1], outwards * math.inf)
         # A kink belongs to the piece on its inner side, so each piece is read at its outer end.
@@ -149,7 +167,8 @@ def _along_the_line(
             is_solved = part.reach == "line" and not (degree and tails.moving([rate]))
             yield Portion(outward.part) if is_solved else outward
     if any(atom.order[0] > 1 for atom in running):
-        whole = _box(part.domain, [math.nextafter(kinks[0], -math.inf)], [far])
+        left, right = math.nextafter(kinks[0], -math.inf), math.nextafter(kinks[-1], math.inf)
+        whole = _box(part.domain, *_own_side(part, [left], [right]))
         yield from map(Portion, continued.spikes(part, whole))
 
 

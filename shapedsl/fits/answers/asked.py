@@ -13,6 +13,7 @@ from shapedsl.diagnostics import ShapeError
 from shapedsl.fits.answers import sweeps
 from shapedsl.fits.answers.promised import Promised
 from shapedsl.fits.answers.questions import Quantity
+from shapedsl.fits.answers.turns import turning
 from shapedsl.functionals.sites import Points
 from shapedsl.inference import Draws
 from shapedsl.inference.design import Design, product
@@ -188,6 +189,10 @@ class _Answerer:
         return np.asarray(np.clip(values, *(self._value(own, {}) for own in ends)))
 
     def _swept(self, sweep: Sweep) -> Array:
+        if sweep.place:
+            found, notes = turning(sweep, sweep.place, self._design, self._deviations)
+            self._notes += notes
+            return found
         lower, upper = (
             [self._value(x, {}) for x in own] for own in (sweep.box.lower, sweep.box.upper)
         )

@@ -85,7 +85,7 @@ def _compared(
 ) -> Iterator[tuple[tree.Expr, _Relation, tree.Expr | None]]:
     """Each side that is held to a known one. A shape word's zero is None."""
     if isinstance(condition, tree.Shape):
-        for entry in (SHAPE_WORDS[shape.word.name] for shape in condition.words):
+        for entry in (SHAPE_WORDS[own.word.name] for own in condition.words if not own.then):
             if not entry.order and entry.over != "members":
                 yield condition.subject, ">=" if entry.sign > 0 else "<=", None
         return

@@ -1,0 +1,117 @@
+"""The place at which a shape changes, for a fit and for each of its draws.
+
+A draw need not have the two shapes. Its place is the one about which it breaks them least, with
+each shortfall measured against how much the draws differ there.
+"""
+
+import numpy as np
+
+from shapedsl.functionals.sites import Points
+from shapedsl.inference.design import Design, product
+from shapedsl.model.checked import Part
+from shapedsl.model.forms import Variable
+from shapedsl.model.formulas import Array, evaluate_to
+from shapedsl.model.questions import Sweep
+from shapedsl.model.regions import Region
+from shapedsl.model.turns import box_of, open_parts, range_of
+from shapedsl.records.calendars import range_text
+
+_STEPS, _POINTS_ACROSS = 300, 9
+# Further places on each side of the fit's own, as shares of the range, for data with little noise.
+_CLOSE = 0.03 * 0.7 ** np.arange(32)
+# As a share of a side's largest value: what is only the room that a solver leaves.
+_FLAT = 1e-6
+# A stretch of places is worth a note from this share of the range.
+_WIDE = 0.02
+
+
+def turning(
+    sweep: Sweep, place: Variable, design: Design, deviations: Array | None
+) -> tuple[Array, list[str]]:
+    """The fit's place and then each draw's, with notes on the fit's.
+
+    Unless the region was written, a draw that is best at an end may turn anywhere beyond it.
+    """
+
+    def shown(x: Array) -> Array:
+        return evaluate_to(x.shape, sweep.body, {sweep.axes[0]: x})
+
+    def say(low: float, high: float) -> str:
+        return range_text(sweep.axes[0].name, low, high, record.calendar_of(sweep.columns[0]))
+
+    record, is_placed = design.record, sweep.is_placed
+    parts, fitted = open_parts(record.model.constraints)[place], record.estimate.places[place]
+    (low, high), x = range_of(parts), _line(design, parts, fitted)
+    costs, is_broken = 0.0 * x[:, None], np.zeros(len(x), bool)
+    for part in parts:
+        assert part.side is not None
+        values = _mean_across(design, deviations, part, x[:-1] + np.diff(x) / 2)
+        spreads = values.std(axis=1, keepdims=True)
+        spreads = np.maximum(spreads, _FLAT * np.abs(values).max()) + np.finfo(float).tiny
+        shortfalls = np.minimum(values / spreads, 0) ** 2 * np.diff(x)[:, None]
+        costs = costs + _on_side(shortfalls, part.side.is_after)
+        fails = values[:, :1] < -_FLAT * np.abs(values[:, 0]).max()
+        is_broken |= _on_side(1.0 * fails, part.side.is_after)[:, 0] > 0
+    # Of places that suit a draw equally, half of the draws take the first and half the last.
+    first, last = x[costs.argmin(axis=0)], x[::-1][costs[::-1].argmin(axis=0)]
+    found = np.where(np.arange(len(first)) // 2 % 2, first, last)
+    notes, suiting = [], x[~is_broken]
+    if len(suiting) and np.ptp(suiting) > _WIDE * (high - low):
+        notes.append(
+            f"the fit has both shapes about any of {say(*np.sort(shown(suiting[[0, -1]])))}"
+        )
+        found[1::8], found[2::8] = (
+            np.minimum(found[1::8], suiting[0]),
+            np.maximum(found[2::8], suiting[-1]),
+        )
+    elif not len(suiting):
+        notes.append("the fit does not have the two shapes, here or about any other place")
+    if not low < fitted < high:
+        notes.append(
+            f"it lies at an end of the {'region' if is_placed else 'data'}, so the fit has one shape throughout"
+        )
+    found[0], ends = fitted, shown(np.array([low, high]))
+    beyond = ends if is_placed else np.sign(ends - ends[::-1]) * np.inf
+    answers = np.select([found <= low, found >= high], [*beyond], shown(found))
+    answers[0] = shown(found[:1])[0]
+    return answers[None], notes
+
+
+def _line(design: Design, parts: list[Part], fitted: float) -> Array:
+    """Places that follow the functions' detail, and crowd about the fit's own."""
+    (low, high), (box, j) = range_of(parts), box_of(parts[0])
+    assert isinstance(region := parts[0].domain, Region)
+    edges = design.lines(parts[0].forms, region.axes, box, _STEPS ** len(region.axes))[j]
+    places = np.interp(np.linspace(0, 1, _STEPS + 1), np.linspace(0, 1, len(edges)), edges)
+    close = fitted + np.outer([-1, 1], _CLOSE).ravel() * (high - low)
+    return np.unique(np.clip([low, high, fitted, *places, *close], low, high))
+
+
+def _mean_across(design: Design, deviations: Array | None, part: Part, x: Array) -> Array:
+    """A row for each place, and a column for the fit and each draw. It is zero beyond the region.
+
+    In several arguments it is the mean across the others, which has the same two shapes.
+    """
+    (box, j), region = box_of(part), part.domain
+    assert isinstance(region, Region)
+    lower, upper = box.corners()
+    count = max(round(_POINTS_ACROSS ** (1 / max(len(lower) - 1, 1))), 2)
+    across = product(
+        [
+            np.linspace(a, b, 1 if k == j else count)
+            for k, (a, b) in enumerate(zip(lower, upper, strict=True))
+        ]
+    )
+    grid, inside = np.tile(across, (len(x), 1)), np.clip(x, lower[j], upper[j])
+    grid[:, j] = inside.repeat(len(across))
+    points = Points.along(region.axes, grid)
+    values = design.values(part.form, points)[:, None]
+    if deviations is not None:
+        values = values + design.of(part.form, points) @ deviations
+    return np.asarray(values.reshape(len(x), len(across), -1).mean(axis=1) * (inside == x)[:, None])
+
+
+def _on_side(steps: Array, is_after: bool) -> Array:
+    """For each place, the sum over the steps before it, or over those after it."""
+    sums = np.pad(np.cumsum(steps[::-1] if is_after else steps, axis=0), ((1, 0), (0, 0)))
+    return sums[::-1] if is_after else sums

@@ -1,0 +1,364 @@
+"""Branch and bound over places.
+
+A node confines each place to a range and imposes neither shape there, so its relaxed optimum is a
+lower bound for every place in the range. A relaxed solution that changes its shape just once in
+each range shows the node's best places, and the convex problem is then solved at those.
+"""
+
+import heapq
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from shapedsl.diagnostics import InfeasibleError, ShapeError, SolveError
+from shapedsl.explain.failures import refuse_contradiction
+from shapedsl.functionals.sites import sites
+from shapedsl.model.clock import OutOfTimeError
+from shapedsl.model.forms import Variable
+from shapedsl.model.options import Options
+from shapedsl.model.problem import Problem
+from shapedsl.model.turns import Places, Range, at_places
+from shapedsl.refine.loop import refine
+from shapedsl.refine.outside_basis import OutsideBasis
+from shapedsl.refine.policy import SHARE, TRIFLE
+from shapedsl.refine.search import Search
+from shapedsl.solvers import Solver
+from shapedsl.solving.turns.confining import ConfinedWorkspace
+from shapedsl.solving.turns.groups import Groups
+from shapedsl.solving.turns.locating import Location, Locator
+from shapedsl.solving.turns.placed import PlacedSearch
+from shapedsl.spaces.iterate import Iterate
+
+# The solve at the best places may take this share of the gap, and the search has the rest.
+_PLACED_SHARE = 1 / 2
+# With no time limit, these stand in for one: the solves in all, and the places that fail.
+_MOST_SOLVES, _MOST_FAILURES = 1000, 4
+# Places are tried after so many solves even if none stand out, and again as the count doubles.
+_FIRST_TRIAL = 24
+_DEEPEST_DIVE = 8
+
+Find: TypeAlias = Callable[[Problem, Options, Solver, float], Search]
+Ranges: TypeAlias = Mapping[Variable, Range]
+
+
+@dataclass(frozen=True, order=True)
+class _Node:
+    """Ranges for one group's places, a bound on its share of the objective, and what was found.
+
+    It `is_sharp` once its relaxation has been refined. One that the solver failed on has no
+    `iterate`.
+    """
+
+    bound: float
+    ranges: Ranges = field(compare=False)
+    locations: Mapping[Variable, Location] = field(default_factory=dict, compare=False)
+    iterate: Iterate | None = field(default=None, compare=False)
+    is_sharp: bool = field(default=False, compare=False)
+
+    @property
+    def worst(self) -> Variable | None:
+        """The place whose range most needs a split, if any does."""
+        split = (place for place, own in self.locations.items() if own.cuts)
+        return max(split, key=lambda place: self.locations[place].conflict, default=None)
+
+    def split(self, place: Variable, cuts: Sequence[float]) -> list["_Node"]:
+        low, high = self.ranges[place]
+        parts = pairwise([low, *cuts, high])
+        return [_Node(self.bound, {**self.ranges, place: own}) for own in parts]
+
+    def halves(self) -> list["_Node"]:
+        """Along the place that has the most room to spare. None where doubles give out."""
+        place = max(self.ranges, key=lambda own: float(np.ptp(self.ranges[own])))
+        low, high = self.ranges[place]
+        return self.split(place, [middle]) if low < (middle := (low + high) / 2) < high else []
+
+    def narrowed(self) -> "_Node":
+        """With every range that has a conflict cut down to the part that holds its best place."""
+        ranges = dict(self.ranges)
+        for place, own in self.locations.items():
+            parts = pairwise([ranges[place][0], *own.cuts, ranges[place][1]])
+            ranges[place] = next(part for part in parts if own.place <= part[1])
+        return _Node(self.bound, ranges)
+
+
+def find_places(
+    problem: Problem, options: Options, solver: Solver, pause: float, find: Find
+) -> PlacedSearch:
+    """`find` solves a problem whose places are known."""
+    return _Brancher(problem, options, solver, pause, find).run()
+
+
+class _Brancher:
+    """One search. Each group of places has a heap of nodes, which covers all that may be feasible."""
+
+    def __init__(
+        self, problem: Problem, options: Options, solver: Solver, pause: float, find: Find
+    ) -> None:
+        self._problem, self._options, self._solver = problem, options, solver
+        self._pause, self._find, self._first_solve = pause, find, solver.solves
+        self._workspace = workspace = ConfinedWorkspace(problem, options)
+        refuse_contradiction(workspace, thorough=False)
+        named = {
+            name: np.vstack([site.points for site in own if site.is_condition or site.over_region])
+            for name, own in sites(problem).items()
+            if any(site.is_condition or site.over_region for site in own)
+        }
+        self._locators = {
+            place: Locator([workspace.cover(*own, "hard") for own in sides], named)
+            for place, sides in workspace.sides.items()
+        }
+        self._treatments = {
+            place: {workspace.treatment(*own) for own in sides}
+            for place, sides in workspace.sides.items()
+        }
+        ranges = {place: own.range for place, own in self._locators.items()}
+        self._groups = Groups(workspace, ranges)
+        self._roots = [_Node(-np.inf, {p: ranges[p] for p in own}) for own in self._groups.places]
+        # What a basis leaves out is known only in all, so each group's bound is lowered by all of it.
+        count = 1 if workspace.is_local else len(self._roots)
+        workspace.options = replace(options, gap=options.gap * (1 - _PLACED_SHARE) / 2 / count)
+        self._heaps: list[list[_Node]] = []
+        self._set_aside, self._is_whole = math.nan, True
+        self._best: tuple[Search, Places] | None = None
+        self._tried: list[Places] = []
+        self._failures: list[tuple[ShapeError, Places]] = []
+        self._next_trial = _FIRST_TRIAL
+
+    def run(self) -> PlacedSearch:
+        shortfall: str | None = "the time limit stopped the search for the best place"
+        with suppress(OutOfTimeError):
+            shortfall = self._search()
+        if self._best is None:
+            raise self._failure()
+        search, places = self._best
+        return PlacedSearch(
+            **{own.name: getattr(search, own.name) for own in fields(search)},
+            problem=self._problem,
+            options=self._options,
+            places=self._as_fitted(search, places),
+            floor=self._floor,
+            is_whole=self._is_whole,
+            shortfall=shortfall,
+        )
+
+    def _search(self) -> str | None:
+        """Returns why it stopped short, if it did."""
+        while True:
+            if self._set_aside != self._workspace.statement.set_aside:
+                # Bounds that were found within other fences are for another objective.
+                self._set_aside = self._workspace.statement.set_aside
+                self._heaps = [[] for _ in self._roots]
+                self._add([[root] for root in self._roots])
+                continue
+            if not all(self._heaps) or self._is_done():
+                return None
+            tops = [heap[0] for heap in self._heaps]
+            if reason := self._reason_to_stop():
+                if not (self._solver.out_of_time or (self._best and self._is_late)):
+                    self._try(self._dived(tops))
+                return None if self._is_done() else reason
+            if not self._step(tops):
+                return "no place that was tried comes as low as the bound for all of them"
+
+    def _step(self, tops: list[_Node]) -> bool:
+        """Do the cheapest thing that may close the gap. Returns whether there was any."""
+        if any(top.worst for top in tops):
+            if self._solves >= self._next_trial:
+                self._try(self._dived(tops))
+                self._next_trial = 2 * self._solves
+                return True
+            splits = ((top, top.worst) for top in tops)
+            return self._replace([t.split(p, t.locations[p].cuts) if p else [] for t, p in splits])
+        is_sharp = all(top.is_sharp for top in tops)
+        if (is_sharp or not self._tried) and self._try(tops):
+            return True
+        if not is_sharp:
+            return self._replace([[top] for top in tops], is_sharp=True)
+        return self._replace([top.halves() for top in tops])
+
+    def _replace(self, children: list[list[_Node]], is_sharp: bool = False) -> bool:
+        """Put these in place of the top of each heap that has some. Returns whether any has."""
+        solved = self._all_solved(children, is_sharp)
+        for heap, own in zip(self._heaps, children, strict=True):
+            if own:
+                heapq.heappop(heap)
+        self._push(solved)
+        return any(children)
+
+    def _add(self, nodes: list[list[_Node]]) -> None:
+        self._push(self._all_solved(nodes, False))
+
+    def _push(self, solved: list[tuple[int, _Node]]) -> None:
+        for group, node in solved:
+            heapq.heappush(self._heaps[group], node)
+
+    def _all_solved(self, nodes: list[list[_Node]], is_sharp: bool) -> list[tuple[int, _Node]]:
+        found: list[tuple[int, _Node]] = []
+        for k in range(max(map(len, nodes))):
+            batch = {group: own[k] for group, own in enumerate(nodes) if own[k:]}
+            found += self._solved(batch, is_sharp).items()
+        return found
+
+    def _solved(self, nodes: Mapping[int, _Node], is_sharp: bool = False) -> dict[int, _Node]:
+        """Those of some groups' nodes that may be feasible, from one program if it has a solution."""
+        workspace = self._workspace
+        for group, root in enumerate(self._roots):
+            workspace.confine(nodes.get(group, root).ranges)
+        search = refine(Search(workspace, self._solver), "gap" if is_sharp else "relaxed")
+        if search.relaxed is None:
+            if search.status == "time_limit":
+                raise OutOfTimeError
+            if len(nodes) > 1:
+                apart = (self._solved({group: own}, is_sharp) for group, own in nodes.items())
+                return {group: node for own in apart for group, node in own.items()}
+            unsolved = {g: _Node(own.bound, own.ranges, is_sharp=True) for g, own in nodes.items()}
+            return {} if search.status == "infeasible" else unsolved
+        relaxed = search.relaxed
+        doubt = self._doubt(search, is_sharp)
+        if not is_sharp and doubt > SHARE * search.budget(relaxed) and not workspace.is_local:
+            return self._solved(nodes, is_sharp=True)  # The basis must grow, for every later node.
+        shares, iterate = self._groups.shares(relaxed) - doubt, relaxed.iterate
+        return {
+            group: _Node(
+                max(node.bound, float(shares[group])),
+                node.ranges,
+                {p: self._locate(p, iterate, own) for p, own in node.ranges.items()},
+                iterate,
+                is_sharp,
+            )
+            for group, node in nodes.items()
+        }
+
+    def _doubt(self, search: Search, is_refined: bool) -> float:
+        """How far the relaxed solution's objective may be above the relaxation's optimum."""
+        assert search.relaxed is not None
+        assembled, answer = search.relaxed.subproblem.assembled, search.relaxed.answer
+        self._is_whole &= not (is_refined and search.bounds.scope == "basis")
+        gain = 0.0
+        if self._is_whole:
+            gain = OutsideBasis(assembled, answer).gain(TRIFLE * search.budget(search.relaxed))
+        if gain and assembled.program.integers:
+            return np.inf  # The duals speak only for these values of the integers.
+        return answer.objective - answer.bound + gain
+
+    def _locate(self, place: Variable, iterate: Iterate, within: Range) -> Location:
+        found = self._locators[place].locate(iterate, within)
+        return Location(found.place) if self._treatments[place] == {"dropped"} else found
+
+    def _dived(self, tops: list[_Node]) -> list[_Node]:
+        """Nodes with little conflict, near to these. Nothing rests on their being the best."""
+        nodes = dict(enumerate(tops))
+        for _ in range(_DEEPEST_DIVE):
+            narrower = {group: own.narrowed() for group, own in nodes.items() if own.worst}
+            if not narrower or not (solved := self._solved(narrower)):
+                break
+            nodes |= solved
+        return [*nodes.values()]
+
+    def _try(self, nodes: Sequence[_Node]) -> bool:
+        """Solve the model at the places that these nodes point to. Returns whether those are new."""
+        places: dict[Variable, float] = {}
+        for node in nodes:
+            for place, within in node.ranges.items():
+                own = self._locators[place]
+                found = own.exactly(node.iterate, within) if node.iterate else sum(within) / 2
+                places[place] = own.snapped(found)
+        if places in self._tried:
+            return False
+        self._tried.append(places)
+        options = replace(self._options, gap=self._options.gap * _PLACED_SHARE)
+        try:
+            search = self._find(
+                at_places(self._problem, places), options, self._solver, self._pause
+            )
+        except (InfeasibleError, SolveError) as error:
+            self._failures.append((error, places))
+            return True
+        if self._best is None or _objective(search) < _objective(self._best[0]):
+            self._best = search, places
+        return True
+
+    @property
+    def _floor(self) -> float:
+        """Where the search has ruled out places at which a fit was found, it shows nothing."""
+        if not (self._heaps and all(self._heaps)):
+            return -np.inf
+        floor = sum(heap[0].bound for heap in self._heaps)
+        return max(floor, 0.0 if self._workspace.statement.nonnegative else floor) + self._set_aside
+
+    @property
+    def _solves(self) -> int:
+        return self._solver.solves - self._first_solve
+
+    @property
+    def _is_late(self) -> bool:
+        return time.time() > self._pause
+
+    def _is_done(self) -> bool:
+        """Whether the gap is met, or else most of it is that of the solve at the best places."""
+        if self._best is None:
+            return False
+        search = self._best[0]
+        assert search.best is not None
+        budget = Search(search.workspace, self._solver, bounds=search.bounds).budget(search.best)
+        is_zero = abs(search.best.answer.objective) <= search.negligible(search.best)
+        budget /= 1 if is_zero else _PLACED_SHARE
+        width, is_settled = (
+            _objective(search) - self._floor,
+            not any(h[0].worst for h in self._heaps if h),
+        )
+        return width <= (1 - TRIFLE) * budget or (
+            is_settled and width <= 2 * search.width and not search.gap_is_met
+        )
+
+    def _reason_to_stop(self) -> str | None:
+        if self._solver.out_of_time or self._is_late:
+            return "the time limit stopped the search for the best place"
+        if len(self._failures) >= _MOST_FAILURES:
+            error, places = self._failures[-1]
+            return f"places that may be better could not be solved, such as {_listed(places)}"
+        if self._options.time_limit is None and self._solves >= _MOST_SOLVES:
+            return (
+                f"the search for the best place stops after {_MOST_SOLVES:,} solves: "
+                "give a `time_limit` to go on"
+            )
+        return None
+
+    def _as_fitted(self, search: Search, places: Places) -> Places:
+        """A fit that was not held to its place may have its two shapes about another one."""
+        assert search.best is not None
+        found, iterate = dict(places), search.best.iterate
+        for place, own in self._locators.items():
+            if self._treatments[place] != {"hard"} and not own.locate(iterate, own.range).cuts:
+                found[place] = own.exactly(iterate, own.range)
+        return found
+
+    def _failure(self) -> ShapeError:
+        """What is wrong at one set of places, with the word that others did no better."""
+        if not self._failures and not self._solver.out_of_time:
+            self._try(self._roots)
+        if self._solver.out_of_time or not self._failures:
+            return SolveError(self._options.out_of_time())
+        (error, places), is_ruled_out = self._failures[0], not all(self._heaps)
+        lead = "no place suits the model" if is_ruled_out else "no place that was tried gave a fit"
+        first, *others = error.diagnostics
+        first = replace(first, message=f"{lead}; with {_listed(places)}, {first.message}")
+        if isinstance(error, InfeasibleError):
+            return InfeasibleError(first, *others, conflict=error.conflict, cause=error.cause)
+        return SolveError(first, *others)
+
+
+def _objective(search: Search) -> float:
+    assert search.best is not None
+    return search.best.answer.objective + search.workspace.statement.set_aside
+
+
+def _listed(places: Places) -> str:
+    shown = [f"`{place}` at {value:.6g}" for place, value in places.items()]
+    return ", ".join(shown[:3]) + " and others" * bool(shown[3:])
