@@ -9,10 +9,12 @@ from shapedsl.editing import vocabulary
 from shapedsl.editing.document import Document
 from shapedsl.editing.lexemes import FILLER, LINE_BREAK, Lexeme, Role, Statement, callee
 from shapedsl.editing.vocabulary import Word
+from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.syntax.words import DECLARING_WORDS
 
 # The last match in the start of a line is the piece that is being typed.
 _PIECE = re.compile(r'#.*|"[^"]*"?|“[^”]*”?|`[^`]*`?|[\w\u0300-\u036f\u0900-\u0e7f]+|.')
+_SIDES = [word for word, entry in SHAPE_WORDS.items() if entry.may_be_side]
 _CLAUSES_OF = {
     "function": ("kernel", "trend", "coupling", "interactions"),
     "variable": ("integer", "in"),
@@ -97,6 +99,8 @@ class _Cursor:
             return [*own, *_words(choices, "builtin")]
         if before.role is Role.STATEMENT and before.text in (*DECLARING_WORDS, "ask"):
             return []
+        if before.role is Role.CLAUSE and before.text in ("then", "at"):
+            return _words(vocabulary.SHAPES, "keyword", _SIDES * (before.text == "then"))
         if before.clause == "data":
             return _settings(vocabulary.TABLE_OPTIONS) if before.text in ("(", ",") else []
         if before.clause == "function" and before.open_after:
@@ -105,7 +109,8 @@ class _Cursor:
             return self._arguments()
         if before.clause in ("on", "set") and before.open_after is None:
             return [*self._declared("set"), *_words(vocabulary.REGIONS, "builtin")]
-        asked = _words(vocabulary.QUESTIONS, "builtin") if before.clause == "ask" else []
+        asked = [*_words(vocabulary.QUESTIONS, "builtin"), *self._declared("place")]
+        asked *= before.clause == "ask"
         return [*self._particular(before), *self._values(), *asked]
 
     def columns(self) -> Iterator[Offer]:
@@ -157,7 +162,11 @@ class _Cursor:
         elif before.clause not in ("penalty", "within"):
             if not self._has_condition(before):
                 return _words(vocabulary.SHAPES, "keyword")
-            words += ["and", *["in"] * (before.role is Role.SHAPE), "on", "penalty", "within"]
+            if before.role is Role.SHAPE:
+                entry, is_second = SHAPE_WORDS.get(before.text), before.clause == "then"
+                words += ["in", *["then"] * (before.text in _SIDES and not is_second)]
+                words += ["at"] * bool(is_second or (entry and entry.turn))
+            words += ["and", "on", "penalty", "within"]
         return _words(vocabulary.CLAUSES, "keyword", words)
 
     @staticmethod

@@ -20,6 +20,7 @@ _KINDS = {
     "argument": "An argument",
     "state": "A state of a trajectory",
     "control": "A control of a trajectory",
+    "place": "A place at which a shape changes",
     "constraint": "A constraint",
 }
 _ORDINALS = {1: "first", 2: "second", 3: "third"}

@@ -162,7 +162,7 @@ def _role(token: Token, before: Lexeme | None, after: Token | None) -> Role:
     if next_text == "=" and before.open_after:
         return Role.SETTING
     is_shape = token.text in vocabulary.SHAPES and (
-        before.text == "and" or callee(before) == "factor"
+        before.text in ("and", "then") or callee(before) == "factor"
     )
     return Role.SHAPE if is_shape else Role.NAME
 

@@ -22,7 +22,8 @@ _KIND_BY_CLAUSE = {
 class Symbol:
     """A declared name, with its place.
 
-    `kind` is a declaring word, or "index", "argument", "state", "control" or "constraint".
+    `kind` is a declaring word, or "index", "argument", "state", "control", "place" or
+    "constraint".
     """
 
     kind: str
@@ -81,6 +82,9 @@ class Symbols:
 
 def _declarations(statement: Statement) -> Iterator[Symbol]:
     word = statement[0].text
+    for before, name in pairwise(statement):
+        if (before.role, before.text, name.role) == (Role.CLAUSE, "at", Role.NAME):
+            yield Symbol("place", name, statement)
     if word not in DECLARING_WORDS or len(statement) < 2 or statement[1].role is not Role.NAME:
         return
     brackets: dict[str, Lexeme] = {}

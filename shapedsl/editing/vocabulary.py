@@ -66,7 +66,7 @@ CLAUSES = _words(
         "on [0, 1]": "The region of the whole statement. A constraint without one holds on `K`.",
         "where x + z <= 1": "Cuts a region by an affine inequality.",
         "and": "Joins conditions or shape words into one constraint.",
-        "then decreasing": "The shape that takes over from the first, at a place that the fit finds.",
+        "then decreasing": "The shape that takes over, at a place that the fit finds.",
         "at peak": "Names the place at which a shape changes.",
         "penalty 10": "Softens a constraint: adds this multiple of its violation to the objective.",
         "within 0.01": "Softens a constraint: its violation index may be this large.",

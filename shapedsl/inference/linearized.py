@@ -17,6 +17,7 @@ from shapedsl.inference.unknowns import plan_of, unknowns_of
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked
 from shapedsl.model.options import Options
+from shapedsl.model.turns import placed
 from shapedsl.program.cone_program import Indices, Sparse
 from shapedsl.records import codes
 from shapedsl.records.record import Record
@@ -99,7 +100,7 @@ class Linearized:
         parts = (
             part
             for constraint in self.record.model.constraints
-            for part in constraint.parts
+            for part in placed(constraint, self.record.estimate.places).parts
             if (part.relation == "==") == (relation == "==")
             and self.plan.treatment(constraint, part) in ("hard", "sampled")
         )

@@ -6,9 +6,9 @@ each replicate is one projection. See docs/testing.md.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,10 @@ from shapedsl.inference.noise import Noise, noise_of
 from shapedsl.inference.posterior import random_pulls, row_pulls, studentized
 from shapedsl.inference.rows import Observed
 from shapedsl.inference.smoothing import MULTIPLES, principal
+from shapedsl.inference.turning import Turning
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import checkpoint
+from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import Kinked
 from shapedsl.model.responses import mean_and_spread, say_of
@@ -112,13 +114,27 @@ class Tester:
         if not parts:
             return Tested(0.0, 1.0)
         freed = self._let_go(np.asarray(sum(abs(rows).sum(axis=0) for _, rows in parts)))
-        starts = [(own, rows, self._clear(own, rows, freed[-1])) for own, rows in parts]
-        found = [
-            self._tested([_Cone(*start, own) for start in starts], enough, doubt) for own in freed
-        ]
+        makers = [*self._cones(parts, freed[-1])]
+        found = [self._tested([make(own) for make in makers], enough, doubt) for own in freed]
         least, best = min(own.p_value for own in found), max(found, key=lambda own: own.excess)
         is_beyond_all = any(own.is_beyond_all for own in found)
         return replace(best, p_value=min(len(found) * least, 1.0), is_beyond_all=is_beyond_all)
+
+    def _cones(
+        self, parts: list[tuple[Condition, Sparse]], trend: _Freed
+    ) -> Iterator[Callable[[_Freed], "_Cone"]]:
+        """One for each part, but one for all the sides of a place together."""
+        sides: dict[Variable, list[tuple[Condition, Sparse, Array]]] = {}
+        for own, rows in parts:
+            clear = self._clear(own, rows, trend)
+            if own.part.side:
+                # A side is expected to fail beyond its place, and the truth surely does so there.
+                clear = clear - self._clear(own._replace(values=-own.values), -rows, trend)
+                sides.setdefault(own.part.side.place, []).append((own, rows, clear))
+            else:
+                yield partial(_Cone, own, rows, clear)
+        for place, found in sides.items():
+            yield partial(_TurnCone, found, self._fit.record.estimate.places[place])
 
     def _tested(self, cones: Sequence["_Cone"], enough: int, doubt: float) -> Tested:
         ratios = [cone.distance(cone.slack) for cone in cones]
@@ -132,9 +148,8 @@ class Tester:
             if reached == enough:  # Besag and Clifford's rule.
                 share = enough / (done + 1)
                 break
-        where = Disagreement(worst.condition, worst.slack, worst.worst)
         share = share or (reached + 1) / (self._draws + 1)
-        return Tested(ratio, share, where, not reached, ratio - worst.most.mean())
+        return Tested(ratio, share, worst.disagreement(), not reached, ratio - worst.most.mean())
 
     def _clear(self, condition: Condition, rows: Sparse, trend: _Freed) -> Array:
         """The slack that the truth surely has, under the null."""
@@ -259,10 +274,10 @@ class _Cone:
         self._replicates = moves + clear[:, None]
         self.most = np.sum((self._inverse @ (moves / self._errors[:, None])) ** 2, axis=0)
 
-    @property
-    def worst(self) -> int:
+    def disagreement(self) -> Disagreement:
         scores = self.slack / self._errors
-        return int(np.argmax(np.abs(scores) if self._is_equality else -scores))
+        worst = int(np.argmax(np.abs(scores) if self._is_equality else -scores))
+        return Disagreement(self.condition, self.slack, worst)
 
     def distance(self, slack: Array) -> float:
         scores = slack / self._errors
@@ -275,4 +290,43 @@ class _Cone:
         """The whole of a replicate's move bounds its distance, and mostly spares the projection."""
         return bool(
             self.most[replicate] >= ratio and self.distance(self._replicates[:, replicate]) >= ratio
+        )
+
+
+class _TurnCone(_Cone):
+    """The sides of one place. The fit chose that, so each replicate may choose its own."""
+
+    def __init__(
+        self, sides: Sequence[tuple[Condition, Sparse, Array]], fitted: float, freed: _Freed
+    ) -> None:
+        self._sides = conditions = [own for own, _, _ in sides]
+        whole = conditions[0]._replace(values=np.concatenate([own.values for own in conditions]))
+        rows = sparse.vstack([own for _, own, _ in sides], "csr")
+        along = [(own.points.values[s.axis], s) for own in conditions if (s := own.part.side)]
+        positions = np.concatenate([x for x, _ in along])
+        is_after = np.concatenate([np.full(len(x), side.is_after) for x, side in along])
+        clear = np.concatenate([own for _, _, own in sides])
+        is_held = np.where(is_after, positions >= fitted, positions < fitted)
+        super().__init__(whole, rows, np.where(is_held, np.maximum(clear, 0), clear), freed)
+        self._turning = Turning(self._rows, positions, is_after)
+        self._fitted = self._turning.rank_of(fitted)
+
+    def disagreement(self) -> Disagreement:
+        scores = self.slack / self._errors
+        _, rank = self._turning.nearest(scores)
+        in_force = self._turning.in_force(rank, rank)
+        ends = np.cumsum([len(own.values) for own in self._sides])[:-1]
+        scores, slack = (np.split(own * in_force, ends) for own in (scores, self.slack))
+        side = int(np.argmin([own.min() for own in scores]))
+        return Disagreement(self._sides[side], slack[side], int(scores[side].argmin()))
+
+    def distance(self, slack: Array) -> float:
+        return self._turning.nearest(slack / self._errors)[0]
+
+    def reaches(self, replicate: int, ratio: float) -> bool:
+        scores, rank = self._replicates[:, replicate] / self._errors, self._fitted
+        return bool(
+            self.most[replicate] >= ratio
+            and self._turning.distance(scores, rank, rank) >= ratio
+            and self._turning.nearest(scores, ratio)[0] >= ratio
         )

@@ -10,6 +10,7 @@ from shapedsl.model.checked import CheckedModel
 from shapedsl.model.forms import Member
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
+from shapedsl.model.turns import has_turns
 from shapedsl.program.cbf import Notes, cbf_lines
 from shapedsl.program.conditioning import condition
 from shapedsl.program.cone_program import Answer
@@ -19,6 +20,7 @@ from shapedsl.refine.search import Search
 from shapedsl.refine.subproblems import Subproblem
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
+from shapedsl.solving import find
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,9 @@ class Snapshot:
 
 
 def final_program(problem: Problem, options: Options, solver: Solver) -> Snapshot:
-    """Search as `solving.find` does."""
+    """Search as `solving.find` does. Where shapes change, it is the program at the best places."""
+    if has_turns(problem.model):
+        problem = find(problem, options, solver).workspace.written
     workspace = Workspace(problem, options)
     try:
         refuse_contradiction(workspace, thorough=False)

@@ -54,13 +54,17 @@ class TableSource:
 
 @dataclass(frozen=True)
 class Param:
-    """A param and the value in force. It is `tuned` until a value is given for it."""
+    """A param and the value in force. It is `tuned` until a value is given for it.
+
+    An `auto` one that stands in regions has their `axes`.
+    """
 
     name: str
     value: float
     tuned: bool = False
     candidates: tuple[float, ...] = ()
     span: Span | None = field(default=None, compare=False)
+    axes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,11 @@ class ShapeEntry:
     over: Literal["each", "pairs", "hessian", "members"] = "each"
     turn: tuple[str, ...] = ()
 
+    @property
+    def may_be_side(self) -> bool:
+        """Whether it can stand beside `then`."""
+        return not self.turn and self.over in ("each", "hessian")
+
 
 SHAPE_WORDS = {
     "nonnegative": ShapeEntry("f ≥ 0.", 0, 1),

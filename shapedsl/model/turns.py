@@ -1,4 +1,4 @@
-"""Changes of shape at unknown places, and the plain parts that they come to once those are known."""
+"""Changes of shape at unknown places, and the parts that they come to once those are known."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -58,17 +58,18 @@ def confined(part: Part, low: float, high: float) -> Part | None:
     return replace(part, domain=region, side=replace(part.side, is_open=False))
 
 
+def at_place(part: Part, places: Places) -> Part | None:
+    """The part, cut off at its place if it is open and that is among these."""
+    if not (part.side and part.is_open and part.side.place in places):
+        return part
+    return confined(part, places[part.side.place], places[part.side.place])
+
+
 def placed(constraint: Constraint, places: Places) -> Constraint:
-    """With each open part that has one of these places cut off there."""
-
-    def cut(part: Part) -> Part | None:
-        if not (part.side and part.is_open and part.side.place in places):
-            return part
-        return confined(part, places[part.side.place], places[part.side.place])
-
     if not (places and any(part.is_open for part in constraint.parts)):
         return constraint
-    return replace(constraint, parts=tuple(filter(None, map(cut, constraint.parts))))
+    parts = (at_place(part, places) for part in constraint.parts)
+    return replace(constraint, parts=tuple(filter(None, parts)))
 
 
 def at_places(problem: Problem, places: Places) -> Problem:

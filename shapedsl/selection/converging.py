@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from shapedsl.diagnostics import ShapeError
 from shapedsl.model.clock import OutOfTimeError
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
+from shapedsl.model.turns import has_turns
 from shapedsl.parallel import Deadline
 from shapedsl.program.cone_program import Mask
 from shapedsl.refine.loop import refine
@@ -17,6 +19,7 @@ from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.selection.settings import Settings, with_settings
 from shapedsl.solvers import Solver
+from shapedsl.solving import find
 from shapedsl.spaces.catalogue import specs
 from shapedsl.spaces.iterate import Iterate
 from shapedsl.spaces.spec import SpaceSpec
@@ -41,9 +44,13 @@ def converged(
         return settings, 0.0
 
     def solved(own: Settings) -> tuple[float, float, Iterate] | None:
-        with suppress(OutOfTimeError):
-            workspace = Workspace(with_settings(problem, own), Options(gap=gap / 5))
-            search = refine(Search(workspace, Solver(options.solver, deadline.seconds_left)))
+        with suppress(OutOfTimeError, ShapeError):
+            given = with_settings(problem, own), Options(gap=gap / 5)
+            solver = Solver(options.solver, deadline.seconds_left)
+            is_turned = has_turns(model)
+            search = (
+                find(*given, solver) if is_turned else refine(Search(Workspace(*given), solver))
+            )
             if best := search.best:
                 return best.answer.objective, search.negligible(best), best.iterate
         return None

@@ -1,9 +1,10 @@
 """Values for `param a in {…}` and `param a = auto`, by cross-validation of the whole model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import TypeAlias
 
@@ -24,6 +25,7 @@ from shapedsl.selection.alternating import alternated, predictions
 from shapedsl.selection.anchors import first_values
 from shapedsl.selection.choosing import choose_settings
 from shapedsl.selection.cross_validation import FOLDS, fold_numbers
+from shapedsl.selection.region_params import first_places, narrow_down
 from shapedsl.selection.room import Room
 from shapedsl.selection.settings import with_settings
 from shapedsl.solvers import Solver
@@ -49,19 +51,24 @@ def tune_params(
     Room(problem)  # Refuses what is too large.
     params = [param for param in problem.model.params if param.tuned]
     tuner = _Tuner(bind, options, {param.name: param.value for param in params})
+    places = {p.name: found for p in params if (found := first_places(p, problem))}
+    tuner.start_among(places)
     for param in params:
         _require_tunable(param, problem, tuner)
     listed = [param for param in params if param.candidates]
-    grids = {p.name: first_values(*tuner.probes(p)) for p in params if not p.candidates}
+    sized = [param for param in params if not param.candidates and param.name not in places]
+    grids = {param.name: first_values(*tuner.probes(param)) for param in sized}
     tuner.best |= {name: rounded(values[0], 4) for name, values in grids.items()}
     together = prod(len(param.candidates) for param in listed) <= _MOST_COMBINATIONS
     groups = [listed] * bool(listed) if together else [[param] for param in listed]
-    for _ in range(1 if len(groups) + len(grids) == 1 else 2):
+    for _ in range(1 if len(groups) + len(grids) + len(places) == 1 else 2):
         for group in groups:
             names, choices = [p.name for p in group], product(*(p.candidates for p in group))
             tuner.improve([dict(zip(names, values, strict=True)) for values in choices])
         for name, values in grids.items():
             _search(tuner, name, [*values])
+        for name, own in places.items():
+            narrow_down(own, partial(tuner.best_of, name))
     return tuner.best, tuner.conclude(params)
 
 
@@ -97,10 +104,25 @@ class _Tuner:
         self._failure: Diagnostic | None = None
         self._is_cut_short = False
         self._estimates: dict[str, float] = {}
+        self._places: Mapping[str, Sequence[float]] = {}
+
+    def start_among(self, places: Mapping[str, Sequence[float]]) -> None:
+        """Give the params in regions their first values at which no region is empty, if any are."""
+        self._places = places
+        tried = islice(product(*places.values()), _MOST_COMBINATIONS)
+        starts = [dict(zip(places, values, strict=True)) for values in tried]
+        self.best |= next((own for own in starts if self._binds(own)), starts[0]) if places else {}
+
+    def best_of(self, name: str, values: Sequence[float]) -> float:
+        self.improve([{name: value} for value in values])
+        return self.best[name]
 
     def probes(self, param: Param) -> tuple[Problem, Problem]:
         """The problem at two values of a param."""
-        values = [*dict.fromkeys(param.candidates)] or [1.0, 2.0]
+        values, tries = [*dict.fromkeys(param.candidates)] or [1.0, 2.0], "any positive number"
+        if places := self._places.get(param.name):
+            usable = (own for own in places if self._binds({param.name: own}))
+            values, tries = [*islice(usable, 2)] or [places[0]], "places among the data"
         found = []
         for value in values:
             try:
@@ -108,7 +130,7 @@ class _Tuner:
             except ShapeError as error:
                 if param.candidates:
                     raise
-                cause = f"`auto` tries any positive number, and at {value:g} "
+                cause = f"`auto` tries {tries}, and at {value:g} "
                 advice = f"list its candidates, as in `param {param.name} in {{0.1, 0.5}}`"
                 raise _refusal(param, cause + error.diagnostics[0].message, advice) from None
         return found[0], next((p for p in found if _differ(p.model, found[0].model)), found[0])
@@ -143,6 +165,11 @@ class _Tuner:
                 params[0], f"every value that was tried failed, the last because {cause}"
             )
         return ()
+
+    def _binds(self, change: Values) -> bool:
+        with suppress(ShapeError):
+            return bool(self._bind({**self.best, **change}))
+        return False
 
     def _settled(self, values: Values) -> Problem | None:
         if self._deadline.has_passed:

@@ -72,6 +72,8 @@ class BoxReader:
                 return self._named(node)
             case tree.Brackets() if len(node.items) == 2:
                 lower, upper = each(self._bound, node.items)
+                if self._awaits_tuning(node):
+                    lower, upper = apply("min", lower, upper), apply("max", lower, upper)
                 check_order(lower, upper, node)
                 return [Box((lower,), (upper,))]
             case tree.Braces() if node.items:
@@ -91,6 +93,7 @@ class BoxReader:
                 return _product([self.of(node.base)] * int(count), node.span)
             case tree.Where():
                 boxes, cuts = self.of(node.region), self._cuts(node.cut)
+                cuts = () if self._awaits_tuning(node.cut) else cuts
                 return [replace(box, cuts=box.cuts + cuts) for box in boxes]
             case tree.Call(callee=tree.Name(name="ball")):
                 return [self._ball(node)]
@@ -98,6 +101,13 @@ class BoxReader:
         if isinstance(node, tree.Tuple) and len(node.items) == 2:
             advice = f"an interval is closed: `[{node.items[0].text}, {node.items[1].text}]`"
         raise error(codes.BAD_REGION, f"`{node.text}` is not a region", node.span, advice)
+
+    def _awaits_tuning(self, node: tree.SyntaxNode) -> bool:
+        """Until an `auto` param has its value, no region is refused for the one that stands in."""
+        scope = self.context.scope
+        for name in (awaited := scope.awaited_by(node)):
+            scope.param_axes.setdefault(name, {}).update(dict.fromkeys(self.axes))
+        return bool(awaited)
 
     def _named(self, node: tree.Name) -> list[Box]:
         scope = self.context.scope

@@ -176,7 +176,7 @@ class _Checker:
         model = CheckedModel(
             source=self._source,
             tables=tuple(scope.tables.values()) if reads_data else (),
-            params=params,
+            params=tuple(replace(p, axes=(*scope.param_axes.get(p.name, ()),)) for p in params),
             functions=tuple(declared),
             variables=tuple(own for ranges in variables for own in ranges),
             fits=tuple(fits),

@@ -46,6 +46,8 @@ def param(node: tree.ParamDecl, context: Context, override: float | None) -> Par
             raise error(codes.BAD_VALUE, "a param is a number, not text", written.span)
     value = candidates[0] if candidates else 1.0 if is_auto else context.number(written, "a param")
     is_tuned = (node.is_choice or is_auto) and override is None
+    if awaited := {name} if is_auto else context.scope.awaited_by(written):
+        context.scope.awaited |= {name: awaited} if override is None else {}
     return Param(name, value if override is None else override, is_tuned, candidates, node.span)
 
 

@@ -227,7 +227,7 @@ def _check_part(part: Part, span: Span, scope: Scope) -> None:
     if not any(form.terms for form in part.forms):
         raise error(codes.NO_UNKNOWN, f"the unknowns in `{part.label}` cancel", span)
     if part.side:
-        turns.check_side(part, span)
+        turns.check_side(part, scope, span)
     for form in part.forms:
         check_outputs(form, part.domain, scope, span)
     if part.relation == ">=" and part.is_finite:

@@ -162,6 +162,8 @@ class Scope:
     applied to `*`, and `shrunk` the functions that stand for `random(…)`. `label_names` are
     the arguments that run over labels in the statement at hand. `shaped` has the names that shape
     words are about, and `gapped` the columns that a coefficient's term may lack.
+    `awaited` has the `auto` params with no value yet that each param depends on, and `param_axes`
+    the axes of the regions that those stand in.
     """
 
     schema: Schema
@@ -175,6 +177,8 @@ class Scope:
     reads_columns: bool = False
     any_points: bool = False
     params: dict[str, float] = field(default_factory=dict)
+    awaited: dict[str, set[str]] = field(default_factory=dict)
+    param_axes: dict[str, dict[str, None]] = field(default_factory=dict)
     index_names: set[str] = field(default_factory=set)
     index_sets: dict[str, tuple[IndexValue, ...]] = field(default_factory=dict)
     argument_names: set[str] = field(default_factory=set)
@@ -338,6 +342,10 @@ class Scope:
             if not is_reduced and not is_selected:
                 indices |= dict.fromkeys(self.indices_of(name))
         return Mentions(tuple(written), tuple(owners), frozenset(arguments), tuple(indices))
+
+    def awaited_by(self, node: tree.SyntaxNode) -> set[str]:
+        found = self.names_in([node]) if self.awaited else ()
+        return {own for name, _, _ in found for own in self.awaited.get(name.name, ())}
 
     def indices_of(self, name: str) -> tuple[str, ...]:
         declared = self.declarations.get(name)

@@ -1,4 +1,4 @@
-"""`then`, `unimodal` and `sigmoid`: two shapes, written out as the two sides of an unknown place."""
+"""`then`, `unimodal` and `sigmoid`: two shapes, written out as the sides of an unknown place."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from shapedsl.diagnostics import Span
 from shapedsl.model.checked import Part, Side
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Argument
+from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.regions import Region
 from shapedsl.model.shape_words import PLACE_NOUNS, SHAPE_WORDS
 from shapedsl.semantics import codes
@@ -75,7 +76,7 @@ def _plain_words(
         return throughout, before, after
     for own in (first, second):
         entry = SHAPE_WORDS.get(own.word.name)
-        if entry and (entry.turn or entry.over in ("pairs", "members")):
+        if entry and not entry.may_be_side:
             cause = "has a change of its own" if entry.turn else "is not about one argument"
             advice = "write, say, `f increasing then decreasing`"
             advice = f"a constraint has one change; {_OWN_REGIONS}" if entry.turn else advice
@@ -126,7 +127,7 @@ def _place(
     return Variable(name, tuple(context.indices[index] for index in indices))
 
 
-def check_side(part: Part, span: Span) -> None:
+def check_side(part: Part, scope: Scope, span: Span) -> None:
     """The place must be able to run from one face of a box to the other."""
     assert part.side is not None
     region, axis = part.domain, part.side.axis
@@ -143,6 +144,15 @@ def check_side(part: Part, span: Span) -> None:
     if box.lower[j] == box.upper[j]:
         message = f"the region has no width along `{axis.name}`, so no shape can change on it"
         raise error(codes.BAD_TURN, message, span, "give it an interval, as in `on [0, 5]`")
+    is_wide = sum(low != high for low, high in zip(box.lower, box.upper, strict=True)) > 1
+    for name in (member.function for member in part.form.members()) if is_wide else ():
+        if (kernel := scope.kernels.get(name)) and not isinstance(kernel, Spline | Wide):
+            message = (
+                f"in several arguments the two shapes meet along a whole line, which leaves the "
+                f"kernel of `{name}` no room for its margins"
+            )
+            advice = "leave the kernel out, since a spline needs none; or hold the other arguments"
+            raise error(codes.BAD_TURN, message, span, advice)
 
 
 def merged(parts: list[Part], scope: Scope) -> list[Part]:
@@ -174,7 +184,7 @@ def names_written(statements: Sequence[tree.Stmt]) -> list[str]:
 
 
 def refuse_reading(node: tree.ConstraintStmt, names: Sequence[str], scope: Scope) -> None:
-    """No constraint but its own can read a place. A column or an argument of its name comes first."""
+    """No constraint can read a place. A column or an argument of its name is meant instead."""
     for found, _, _ in scope.names_in([*node.conditions, node.region]) if names else ():
         name = found.name
         is_other = scope.is_taken(name) or name in scope.argument_names or scope.tables_with(name)

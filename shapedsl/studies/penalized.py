@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,12 +15,14 @@ from shapedsl.explain.failures import explain, refuse_contradiction
 from shapedsl.fits import Fit
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
+from shapedsl.model.turns import has_turns
 from shapedsl.parallel import progress
 from shapedsl.refine.loop import refine
 from shapedsl.refine.search import Search
 from shapedsl.refine.workspace import Workspace
 from shapedsl.solvers import Solver
 from shapedsl.solving.proving import prove
+from shapedsl.solving.searching import find
 from shapedsl.studies.subject import Solution, Subject, reason
 
 
@@ -165,6 +168,11 @@ class Penalized:
         solver, started, before = self.solver, time.perf_counter(), self.solver.solves
         self._workspace.reprice(multipliers)
         search = refine(Search(self._workspace, solver))
+        if search.status != "infeasible" and has_turns(self._workspace.written.model):
+            # That was only the relaxation with no place, which gives no fit.
+            search.best = None
+            with suppress(InfeasibleError, SolveError):
+                search = find(self._workspace.written, self._workspace.options, solver)
         if search.best is None:
             # Multipliers cannot change what is feasible: the fault is in what stays hard.
             if search.status == "infeasible" and not self._is_feasible:

@@ -67,9 +67,8 @@ def turning(
     elif not len(suiting):
         notes.append("the fit does not have the two shapes, here or about any other place")
     if not low < fitted < high:
-        notes.append(
-            f"it lies at an end of the {'region' if is_placed else 'data'}, so the fit has one shape throughout"
-        )
+        whole = "region" if is_placed else "data"
+        notes.append(f"it lies at an end of the {whole}, so the fit has one shape throughout")
     found[0], ends = fitted, shown(np.array([low, high]))
     beyond = ends if is_placed else np.sign(ends - ends[::-1]) * np.inf
     answers = np.select([found <= low, found >= high], [*beyond], shown(found))
@@ -79,8 +78,8 @@ def turning(
 
 def _line(design: Design, parts: list[Part], fitted: float) -> Array:
     """Places that follow the functions' detail, and crowd about the fit's own."""
-    (low, high), (box, j) = range_of(parts), box_of(parts[0])
-    assert isinstance(region := parts[0].domain, Region)
+    (low, high), (box, j), region = range_of(parts), box_of(parts[0]), parts[0].domain
+    assert isinstance(region, Region)
     edges = design.lines(parts[0].forms, region.axes, box, _STEPS ** len(region.axes))[j]
     places = np.interp(np.linspace(0, 1, _STEPS + 1), np.linspace(0, 1, len(edges)), edges)
     close = fitted + np.outer([-1, 1], _CLOSE).ravel() * (high - low)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from shapedsl.model.fitted import Continuation
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, ZERO, Array, Column, Values, evaluate, number
 from shapedsl.model.regions import Region, Rows
+from shapedsl.model.tails import moving
+from shapedsl.model.turns import at_places, open_parts, range_of
 from shapedsl.records.coverage import Patch, covers
 from shapedsl.records.record import Record
 from shapedsl.reports.plots import canvas
@@ -65,6 +68,7 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
         _draw_joints(record, graph, along, x, axes)
         _draw_limits(record, graph, x, axes)
         _draw_regions(record, graph, x, axes)
+    _draw_places(record, graph, values, along, heights, axes)
     others = ", ".join(f"{axis.name} = {value:.4g}" for axis, value in held.items())
     name_axes(axes, graph.title + f" at {others}" * bool(held), along.name, graph.quantity)
 
@@ -161,6 +165,32 @@ def _draw_joints(record: Record, graph: Graph, along: Input, x: Array, axes: Axe
                 axes.axvspan(low, high, label=f"extrapolated, {beyond.kind}", **style)
 
 
+def _draw_places(
+    record: Record, graph: Graph, values: Values, along: Input, heights: list[Array], axes: Axes
+) -> None:
+    """A mark on each curve where its shape changes. At an end of the region, none does."""
+    x, marks = np.asarray(values[along]), dict[str, list[tuple[float, float]]]()
+    for place, parts in open_parts(record.model.constraints).items():
+        (low, high), at, side = range_of(parts), record.estimate.places[place], parts[0].side
+        shaped = {
+            (atom.member, atom.point.index(side.axis))
+            for atom in moving([parts[0].form])
+            if side and side.axis in atom.point and low < at < high
+        }
+        for line, y in zip(graph.lines, heights, strict=True):
+            for atom, j in (
+                (line.atom, j) for m, j in shaped if line.atom and line.atom.member == m
+            ):
+                given = np.broadcast_to(evaluate(atom.point[j], {**values, **line.held}), len(x))
+                for k in np.flatnonzero(np.diff(given < at)):
+                    share = k + (at - given[k]) / (given[k + 1] - given[k])
+                    found = (float(np.interp(share, np.arange(len(x)), own)) for own in (x, y))
+                    marks.setdefault(place.name, []).append((next(found), next(found)))
+    for (name, own), marker in zip(marks.items(), cycle("o^sv")):
+        style: Any = {"ms": 7, "mfc": "white", "mec": INK, "zorder": 5}
+        axes.plot(*np.transpose(own), marker, label=entry(name), **style)
+
+
 def _draw_regions(record: Record, graph: Graph, x: Array, axes: Axes) -> None:
     """A bar at the foot for each constraint that covers only a part of what is drawn."""
     covered = {name: covers(own, x[:, None]) for name, own in graph.regions(record).items()}
@@ -193,7 +223,7 @@ def _limits(record: Record, graph: Graph, x: Array) -> Iterator[tuple[Part, Arra
         if (atom := line.atom) and atom.point[0] in graph.spans and not line.scale
         if line.form.terms == ((atom, ONE),) and line.form.constant == ZERO
     }
-    for part in (part for constraint in record.model.constraints for part in constraint.parts):
+    for part in at_places(record.problem, record.estimate.places).model.parts:
         if len(part.form.terms) != 1 or part.entries or isinstance(part.domain, Rows):
             continue
         ((read, factor),) = part.form.terms

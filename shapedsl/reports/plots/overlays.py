@@ -83,7 +83,7 @@ def _draw_slacks(scenes: Mapping[str, Scene], view: SlackView, axes: Axes) -> No
     axes.axhline(0, color=canvas.INK, lw=0.8)
     found = []
     for scene, style in _styled(scenes):
-        least = np.min(view.slacks(scene.record, points), axis=0)
+        least = np.fmin.reduce(view.slacks(scene.record, points))
         axes.plot(points[:, j], least, marker="o" * view.region.is_finite, **style)
         found.append((least, _check(scene, view).tolerance))
     for least, tolerance in found:

@@ -17,6 +17,7 @@ from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.outcome import Contact
 from shapedsl.model.regions import Box, Region, Rows
+from shapedsl.model.turns import at_place
 from shapedsl.model.wide import wide_names
 from shapedsl.records.coverage import Mask
 from shapedsl.records.record import Record
@@ -86,12 +87,16 @@ class SlackView:
         return points
 
     def slacks(self, record: Record, points: Array) -> Array:
-        """A row for each part, with NaN outside the region."""
+        """A row for each part, with NaN outside the region and beyond the part's own side."""
         inside = self.region.holds(points)
         values: Values = dict(zip(self.region.axes, points[inside].T, strict=True))
         found = np.full((len(self.parts), len(points)), np.nan)
         for row, part in zip(found, self.parts, strict=True):
+            if (own := at_place(part, record.estimate.places)) is None:
+                continue
             row[inside] = _slack_of(part, record, values, int(inside.sum()))
+            if own.side and isinstance(own.domain, Region):
+                row[~own.domain.holds(points)] = np.nan
         return found
 
 
@@ -245,7 +250,7 @@ def draw_map(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
     spans: dict[Input, Ends] = {view.region.axes[i]: across, view.region.axes[j]: up}
     x, y = mesh(scene.record, view.forms, spans, _MAP_STEPS)
     slacks = view.slacks(scene.record, lifted(np.column_stack([x.ravel(), y.ravel()])))
-    z = slacks.min(axis=0).reshape(x.shape)
+    z = np.fmin.reduce(slacks).reshape(x.shape)
     if np.isfinite(z).any():
         levels = MaxNLocator(8).tick_values(0, max(np.nanmax(z), check.tolerance) or 1.0)
         filled = axes.contourf(x, y, np.maximum(z, 0), levels, cmap="Blues")
@@ -288,7 +293,7 @@ def _least_point(scene: Scene, view: SlackView) -> Array:
     # Drawn a little wide and clipped, so that faces and corners are tried too.
     shares = np.random.default_rng(0).uniform(-0.15, 1.15, (_PROBES, len(lower)))
     points = np.clip(lower + shares * (upper - lower), lower, upper)
-    least = view.slacks(scene.record, points).min(axis=0)
+    least = np.fmin.reduce(view.slacks(scene.record, points))
     return np.asarray(points[np.nanargmin(least)] if np.isfinite(least).any() else points[0])
 
 

@@ -95,7 +95,7 @@ def find_places(
 
 
 class _Brancher:
-    """One search. Each group of places has a heap of nodes, which covers all that may be feasible."""
+    """One search. Each group of places has a heap of nodes, with all that may be feasible."""
 
     def __init__(
         self, problem: Problem, options: Options, solver: Solver, pause: float, find: Find
@@ -120,7 +120,7 @@ class _Brancher:
         ranges = {place: own.range for place, own in self._locators.items()}
         self._groups = Groups(workspace, ranges)
         self._roots = [_Node(-np.inf, {p: ranges[p] for p in own}) for own in self._groups.places]
-        # What a basis leaves out is known only in all, so each group's bound is lowered by all of it.
+        # What a basis leaves out is known only in all, so each group's bound gives up all of it.
         count = 1 if workspace.is_local else len(self._roots)
         workspace.options = replace(options, gap=options.gap * (1 - _PLACED_SHARE) / 2 / count)
         self._heaps: list[list[_Node]] = []
@@ -206,7 +206,7 @@ class _Brancher:
         return found
 
     def _solved(self, nodes: Mapping[int, _Node], is_sharp: bool = False) -> dict[int, _Node]:
-        """Those of some groups' nodes that may be feasible, from one program if it has a solution."""
+        """Those of some groups' nodes that may be feasible, from one program if possible."""
         workspace = self._workspace
         for group, root in enumerate(self._roots):
             workspace.confine(nodes.get(group, root).ranges)
@@ -262,7 +262,7 @@ class _Brancher:
         return [*nodes.values()]
 
     def _try(self, nodes: Sequence[_Node]) -> bool:
-        """Solve the model at the places that these nodes point to. Returns whether those are new."""
+        """Solve the model at the places that these nodes point to. Returns whether they are new."""
         places: dict[Variable, float] = {}
         for node in nodes:
             for place, within in node.ranges.items():
@@ -306,22 +306,18 @@ class _Brancher:
             return False
         search = self._best[0]
         assert search.best is not None
-        budget = Search(search.workspace, self._solver, bounds=search.bounds).budget(search.best)
-        is_zero = abs(search.best.answer.objective) <= search.negligible(search.best)
-        budget /= 1 if is_zero else _PLACED_SHARE
-        width, is_settled = (
-            _objective(search) - self._floor,
-            not any(h[0].worst for h in self._heaps if h),
-        )
-        return width <= (1 - TRIFLE) * budget or (
-            is_settled and width <= 2 * search.width and not search.gap_is_met
+        width, size = _objective(search) - self._floor, abs(search.best.answer.objective)
+        budget = max((1 - TRIFLE) * self._options.gap * size, search.budget(search.best))
+        is_settled = not any(heap[0].worst for heap in self._heaps if heap)
+        return width <= budget or (
+            is_settled and not search.gap_is_met and width <= 2 * search.width
         )
 
     def _reason_to_stop(self) -> str | None:
         if self._solver.out_of_time or self._is_late:
             return "the time limit stopped the search for the best place"
         if len(self._failures) >= _MOST_FAILURES:
-            error, places = self._failures[-1]
+            _, places = self._failures[-1]
             return f"places that may be better could not be solved, such as {_listed(places)}"
         if self._options.time_limit is None and self._solves >= _MOST_SOLVES:
             return (
@@ -350,7 +346,9 @@ class _Brancher:
         first, *others = error.diagnostics
         first = replace(first, message=f"{lead}; with {_listed(places)}, {first.message}")
         if isinstance(error, InfeasibleError):
-            return InfeasibleError(first, *others, conflict=error.conflict, cause=error.cause)
+            # Other places were ruled out only for these spaces, and not for every function.
+            cause = "space" if error.cause == "contradiction" else error.cause
+            return InfeasibleError(first, *others, conflict=error.conflict, cause=cause)
         return SolveError(first, *others)
 
 

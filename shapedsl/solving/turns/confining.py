@@ -1,4 +1,4 @@
-"""A workspace in which each unknown place is confined to a range, where neither shape is imposed."""
+"""A workspace that confines each unknown place to a range, where neither shape is imposed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,6 +10,7 @@ from shapedsl.model.forms import Variable
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.model.turns import Range, confined
+from shapedsl.refine import sizes
 from shapedsl.refine.cover import Cover
 from shapedsl.refine.workspace import Workspace
 from shapedsl.spaces.interface import Spaces
@@ -38,6 +39,9 @@ class ConfinedWorkspace(Workspace):
         super().use(spaces)
         for cover in self._side_covers:
             cover.follow_kinks(spaces)
+
+    def most_cells(self, cover: Cover) -> int:
+        return sizes.most_cells(cover, len(self.covers), self.spaces)
 
     def treatment(self, constraint: Constraint, part: Part) -> Treatment:
         is_free = self.plan.is_free(constraint.name)

@@ -48,9 +48,9 @@ class Groups:
         return found
 
     def _labelled(self, assembled: Assembled) -> tuple[Indices, dict[Variable, int]]:
-        """A label for each column and then each loss, the same where they are tied; and by place."""
+        """Labels for the columns and then the losses, alike where tied; and for each place."""
         program, sides = assembled.program, self._workspace.sides
-        runs: dict[object, range] = {**assembled.members, **assembled.slots}
+        runs: dict[object, range] = dict([*assembled.members.items(), *assembled.slots.items()])
         reads: list[Sequence[int] | Indices] = [loss.design.columns for loss in program.losses]
         reads += [block.matrix.columns for block in program.blocks]
         reads += assembled.members.values()

@@ -1,4 +1,4 @@
-"""Where in a range a solution comes nearest to changing its shape, and where to split that range."""
+"""Where a solution comes nearest to changing its shape, and where to split a range of places."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
