@@ -1,8 +1,10 @@
 """The place at which a shape changes, for a fit and for each of its draws.
 
-A draw need not have the two shapes. Its place is the one about which it breaks them least, with
-each shortfall measured against how much the draws differ there.
+A draw need not have the two shapes. Its place is the one about which their shortfalls have the
+least integral. For a peak, that is where the draw is greatest.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,6 +25,8 @@ _CLOSE = 0.03 * 0.7 ** np.arange(32)
 _FLAT = 1e-6
 # A stretch of places is worth a note from this share of the range.
 _WIDE = 0.02
+# Where draws spread over so many times as far as usual, and as at the fit's place, they count less.
+_LOOSE = 2.0
 
 
 def turning(
@@ -36,43 +40,29 @@ def turning(
     def shown(x: Array) -> Array:
         return evaluate_to(x.shape, sweep.body, {sweep.axes[0]: x})
 
-    def say(low: float, high: float) -> str:
-        return range_text(sweep.axes[0].name, low, high, record.calendar_of(sweep.columns[0]))
-
-    record, is_placed = design.record, sweep.is_placed
+    record = design.record
     parts, fitted = open_parts(record.model.constraints)[place], record.estimate.places[place]
     (low, high), x = range_of(parts), _line(design, parts, fitted)
-    costs, is_broken = 0.0 * x[:, None], np.zeros(len(x), bool)
-    for part in parts:
-        assert part.side is not None
-        values = _mean_across(design, deviations, part, x[:-1] + np.diff(x) / 2)
-        spreads = values.std(axis=1, keepdims=True)
-        spreads = np.maximum(spreads, _FLAT * np.abs(values).max()) + np.finfo(float).tiny
-        shortfalls = np.minimum(values / spreads, 0) ** 2 * np.diff(x)[:, None]
-        costs = costs + _on_side(shortfalls, part.side.is_after)
-        fails = values[:, :1] < -_FLAT * np.abs(values[:, 0]).max()
-        is_broken |= _on_side(1.0 * fails, part.side.is_after)[:, 0] > 0
-    # Of places that suit a draw equally, half of the draws take the first and half the last.
-    first, last = x[costs.argmin(axis=0)], x[::-1][costs[::-1].argmin(axis=0)]
-    found = np.where(np.arange(len(first)) // 2 % 2, first, last)
-    notes, suiting = [], x[~is_broken]
-    if len(suiting) and np.ptp(suiting) > _WIDE * (high - low):
-        notes.append(
-            f"the fit has both shapes about any of {say(*np.sort(shown(suiting[[0, -1]])))}"
-        )
-        found[1::8], found[2::8] = (
-            np.minimum(found[1::8], suiting[0]),
-            np.maximum(found[2::8], suiting[-1]),
-        )
-    elif not len(suiting):
+    costs, faults = np.sum([*_costs(design, deviations, parts, x, fitted)], axis=0)
+    found, suiting, notes = x[costs.argmin(axis=0)], x[faults[:, 0] == 0], []
+    # Of places that suit a draw equally, some draws take the last, so that both bounds see them.
+    found[1::3] = x[::-1][costs[::-1, 1::3].argmin(axis=0)]
+    if not len(suiting):
         notes.append("the fit does not have the two shapes, here or about any other place")
+    elif np.ptp(suiting) > _WIDE * (high - low):
+        # The interval must hold them all, so some draws are moved out to each end of the stretch.
+        found[1::8] = np.minimum(found[1::8], suiting[0])
+        found[2::8] = np.maximum(found[2::8], suiting[-1])
+        first, last = np.sort(shown(suiting[[0, -1]]))
+        stretch = range_text(sweep.axes[0].name, first, last, record.calendar_of(sweep.columns[0]))
+        notes.append(f"the fit does not single it out, and has both shapes about any {stretch}")
     if not low < fitted < high:
-        whole = "region" if is_placed else "data"
+        whole = "region" if sweep.is_placed else "data"
         notes.append(f"it lies at an end of the {whole}, so the fit has one shape throughout")
-    found[0], ends = fitted, shown(np.array([low, high]))
-    beyond = ends if is_placed else np.sign(ends - ends[::-1]) * np.inf
+    ends = shown(np.array([low, high]))
+    beyond = ends if sweep.is_placed else np.sign(ends - ends[::-1]) * np.inf
     answers = np.select([found <= low, found >= high], [*beyond], shown(found))
-    answers[0] = shown(found[:1])[0]
+    answers[:1] = shown(np.array([fitted]))
     return answers[None], notes
 
 
@@ -86,6 +76,26 @@ def _line(design: Design, parts: list[Part], fitted: float) -> Array:
     return np.unique(np.clip([low, high, fitted, *places, *close], low, high))
 
 
+def _costs(
+    design: Design, deviations: Array | None, parts: list[Part], x: Array, fitted: float
+) -> Iterator[tuple[Array, Array]]:
+    """For each part, by place and by draw: its shortfalls' integral, and the steps that have one.
+
+    Shortfalls are in units of the draws' spread. At the very ends the data hardly bound a slope,
+    and a draw's shortfalls there would drown the rest.
+    """
+    for part in parts:
+        assert part.side is not None
+        values = _mean_across(design, deviations, part, x[:-1] + np.diff(x) / 2)
+        noise = _FLAT * np.abs(values[:, 0]).max()
+        spreads = np.maximum(values.std(axis=1, keepdims=True), noise or np.finfo(float).eps)
+        usual = max(np.median(spreads), spreads[max(np.searchsorted(x, fitted) - 1, 0), 0])
+        units = usual * np.maximum(spreads / usual / _LOOSE, 1) ** 2
+        shortfalls = np.maximum(-values, 0) / units * np.diff(x)[:, None]
+        is_after = part.side.is_after
+        yield _on_side(shortfalls, is_after), _on_side(1.0 * (values < -noise), is_after)
+
+
 def _mean_across(design: Design, deviations: Array | None, part: Part, x: Array) -> Array:
     """A row for each place, and a column for the fit and each draw. It is zero beyond the region.
 
@@ -96,10 +106,7 @@ def _mean_across(design: Design, deviations: Array | None, part: Part, x: Array)
     lower, upper = box.corners()
     count = max(round(_POINTS_ACROSS ** (1 / max(len(lower) - 1, 1))), 2)
     across = product(
-        [
-            np.linspace(a, b, 1 if k == j else count)
-            for k, (a, b) in enumerate(zip(lower, upper, strict=True))
-        ]
+        [own[: 1 if k == j else count] for k, own in enumerate(np.linspace(lower, upper, count).T)]
     )
     grid, inside = np.tile(across, (len(x), 1)), np.clip(x, lower[j], upper[j])
     grid[:, j] = inside.repeat(len(across))

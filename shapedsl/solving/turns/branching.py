@@ -173,6 +173,8 @@ class _Brancher:
                 self._try(self._dived(tops))
                 self._next_trial = 2 * self._solves
                 return True
+            if self._best and any(map(self._is_loose, tops)):
+                return self._replace([[top] for top in tops], is_sharp=True)
             splits = ((top, top.worst) for top in tops)
             return self._replace([t.split(p, t.locations[p].cuts) if p else [] for t, p in splits])
         is_sharp = all(top.is_sharp for top in tops)
@@ -181,6 +183,13 @@ class _Brancher:
         if not is_sharp:
             return self._replace([[top] for top in tops], is_sharp=True)
         return self._replace([top.halves() for top in tops])
+
+    def _is_loose(self, node: _Node) -> bool:
+        """Whether its solution slips between the relaxation's points by more than a split cuts."""
+        if node.is_sharp or not (node.iterate and (place := node.worst)):
+            return False
+        leak = self._locators[place].leak(node.iterate, node.ranges[place])
+        return self._treatments[place] == {"hard"} and leak > node.locations[place].conflict
 
     def _replace(self, children: list[list[_Node]], is_sharp: bool = False) -> bool:
         """Put these in place of the top of each heap that has some. Returns whether any has."""

@@ -55,6 +55,15 @@ class Locator:
         cuts = (float(x[j]) for j in _cuts(before, after, best))
         return Location(float(x[best]), float(total[best] / np.ptp(self.range)), tuple(cuts))
 
+    def leak(self, iterate: Iterate, within: Range) -> float:
+        """By how much a relaxed solution breaks the shapes outside the range, as a conflict."""
+        total = 0.0
+        for side, ends in enumerate(zip(self.range, within, strict=True)):
+            if ends[0] != ends[1]:
+                x = self._grid((min(ends), max(ends)))
+                total += self._shortfalls(iterate, x, _NOISE)[side].sum()
+        return total / (self.range[1] - self.range[0])
+
     def exactly(self, iterate: Iterate, within: Range) -> float:
         """The place to nearly the last digit, where the solution singles one out."""
         x = self._grid(within)
@@ -151,5 +160,8 @@ def _cuts(before: Array, after: Array, best: int) -> list[int]:
     is_cut = all(after[j:].any() for j in low) and all(before[:j].any() for j in high)
     if is_cut and (cuts := sorted({*low, *high} - {0, len(before)})):
         return cuts
-    even = np.minimum(_running(before), _running(after[::-1])[::-1])[1:-1]
-    return [1 + int(even.argmax())] if len(even) else []
+    even = np.minimum(_running(before), _running(after[::-1])[::-1])
+    if even.any():
+        return [int(even.argmax())]
+    # Both shapes fail within one step, which only a finer grid can split.
+    return [j for j in (best - 1, best + 1) if 0 < j < len(before)]
