@@ -202,6 +202,7 @@ class _Checker:
                 scope.complain(codes.ONLY_CONSTRAINTS, message, node.span, advice)
         found = self._constraints([s for s in statements if isinstance(s, tree.ConstraintStmt)])
         scope.report.raise_errors()
+        turns.refuse_new_sharing(found, model)
         if not found:
             message = "there is no constraint on the model's unknowns here to check"
             span = statements[0].span if statements else None

@@ -6,13 +6,14 @@ from dataclasses import replace
 from itertools import count
 
 from shapedsl.diagnostics import Span
-from shapedsl.model.checked import Part, Side
+from shapedsl.model.checked import CheckedModel, Constraint, Part, Side
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Argument
 from shapedsl.model.kernels import Spline, Wide
 from shapedsl.model.regions import Region
 from shapedsl.model.shape_words import PLACE_NOUNS, SHAPE_WORDS
-from shapedsl.semantics import codes
+from shapedsl.model.turns import open_parts
+from shapedsl.semantics import codes, regions
 from shapedsl.semantics.builtins import argument_named
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import error, listing
@@ -131,15 +132,15 @@ def check_side(part: Part, scope: Scope, span: Span) -> None:
     """The place must be able to run from one face of a box to the other."""
     assert part.side is not None
     region, axis = part.domain, part.side.axis
-    if not isinstance(region, Region) or region.boxes[1:] or region.boxes[0].cuts:
-        message = "a shape can change at an unknown place only on one interval, or one box"
-        raise error(codes.BAD_TURN, message, span, "write the region as in `on [0, 5]`")
-    if axis not in region.axes:
+    if region is None or (isinstance(region, Region) and axis not in region.axes):
         message = (
             f"`{part.label}` does not run along `{axis.name}` itself, so it has no place there"
         )
-        advice = f"put the shapes on the function that reads `{axis.name}`"
+        advice = f"put the shapes on a function that reads `{axis.name}`"
         raise error(codes.BAD_TURN, message, span, advice)
+    if not isinstance(region, Region) or region.boxes[1:] or region.boxes[0].cuts:
+        message = "a shape can change at an unknown place only on one interval, or one box"
+        raise error(codes.BAD_TURN, message, span, "write the region as in `on [0, 5]`")
     (box,), j = region.boxes, region.axes.index(axis)
     if box.lower[j] == box.upper[j]:
         message = f"the region has no width along `{axis.name}`, so no shape can change on it"
@@ -185,13 +186,34 @@ def names_written(statements: Sequence[tree.Stmt]) -> list[str]:
 
 def refuse_reading(node: tree.ConstraintStmt, names: Sequence[str], scope: Scope) -> None:
     """No constraint can read a place. A column or an argument of its name is meant instead."""
-    for found, _, _ in scope.names_in([*node.conditions, node.region]) if names else ():
+    for own in node.conditions:
+        if (
+            isinstance(own, tree.Shape)
+            and own.subject.is_word("then")
+            and not scope.is_taken("then")
+        ):
+            advice = "leave out `and`, as in `f increasing then decreasing`"
+            raise error(codes.BAD_TURN, "`then` joins two shapes by itself", own.span, advice)
+    read = [*node.conditions, node.region] if names else []
+    for found, is_reduced, is_selected in scope.names_in(read):
         name = found.name
-        is_other = scope.is_taken(name) or name in scope.argument_names or scope.tables_with(name)
-        if name in names and not is_other and all(own in scope.schema for own in scope.tables):
+        if name not in names or scope.is_taken(name) or name in scope.argument_names:
+            continue
+        if not (is_reduced or is_selected or regions.is_rows(node.region, scope)):
             message = f"`{name}` is a place that the fit finds, so a constraint cannot read it"
             advice = (
                 f"to share it, write `at {name}` again; to keep it past 3, add a shape up to "
                 "there, as in `f increasing on [0, 3]`"
             )
             raise error(codes.BAD_TURN, message, found.span, advice)
+
+
+def refuse_new_sharing(asked: Sequence[Constraint], model: CheckedModel) -> None:
+    """Each statement gets its verdict alone, so two could pass at places that are not the same."""
+    known, seen = open_parts(model.constraints), set[Variable]()
+    for constraint in asked:
+        new = open_parts([constraint]).keys() - known.keys()
+        for place in new & seen:
+            message = f"the fit has no place `{place}`, so two statements cannot share it"
+            raise error(codes.BAD_TURN, message, constraint.span, "join them by `and`")
+        seen |= new

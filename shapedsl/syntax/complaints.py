@@ -114,6 +114,10 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
         return None
     if before.text in SHAPE_WORDS and position > 1 and tokens[position - 2].text == ",":
         return "join shape words with `and`"
+    if token.text == "," and after == "then":
+        return "leave out the comma"
+    if token.text in ("at", "then") and any(seen.text == "on" for seen in tokens[:position]):
+        return f"`{token.text}` comes before `on`, as in `f convex then concave at mid on [0, 5]`"
     if before.text == "at" and position > 2:
         return "`at` names a place that the fit finds; for a known one, give each shape its `on`"
     if token.text in ("for", "over", "in") or (before.text == "in" and token.text in "[{"):

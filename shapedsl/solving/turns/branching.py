@@ -42,6 +42,8 @@ _MOST_SOLVES, _MOST_FAILURES = 1000, 4
 # Places are tried after so many solves even if none stand out, and again as the count doubles.
 _FIRST_TRIAL = 24
 _DEEPEST_DIVE = 8
+# A solve moves the solution to suit its place, so that needs only some digits.
+_ZOOMS = 3
 
 Find: TypeAlias = Callable[[Problem, Options, Solver, float], Search]
 Ranges: TypeAlias = Mapping[Variable, Range]
@@ -276,7 +278,9 @@ class _Brancher:
         for node in nodes:
             for place, within in node.ranges.items():
                 own = self._locators[place]
-                found = own.exactly(node.iterate, within) if node.iterate else sum(within) / 2
+                found = (
+                    own.exactly(node.iterate, within, _ZOOMS) if node.iterate else sum(within) / 2
+                )
                 places[place] = own.snapped(found)
         if places in self._tried:
             return False

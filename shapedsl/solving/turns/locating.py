@@ -16,8 +16,8 @@ _STEPS_IN_CELL, _STEPS_IN_RANGE = 6, 48
 _POINTS_ACROSS = 32
 # In natural sizes: a value that is a solver's noise, and a mean shortfall that needs no split.
 _NOISE, _SLIGHT = 1e-7, 1e-7
-# Each narrows a place by the number of steps in a range.
-_ZOOMS = 6
+# Each narrows a place by half of the steps in a range, so that these reach a double's last digit.
+_ZOOMS = 11
 # A place within this share of a step from a landmark is put on it.
 _NEAR = 1e-3
 
@@ -64,14 +64,14 @@ class Locator:
                 total += self._shortfalls(iterate, x, _NOISE)[side].sum()
         return total / (self.range[1] - self.range[0])
 
-    def exactly(self, iterate: Iterate, within: Range) -> float:
-        """The place to nearly the last digit, where the solution singles one out."""
+    def exactly(self, iterate: Iterate, within: Range, zooms: int = _ZOOMS) -> float:
+        """The place to the last digit, where the solution singles one out."""
         x = self._grid(within)
-        for noise in (_NOISE, *[0.0] * _ZOOMS):
+        for noise in (_NOISE, *[0.0] * zooms):
             before, after = self._shortfalls(iterate, x, noise)
             best, ties = _least(_running(before) + _running(after[::-1])[::-1])
             place, near = float(x[best]), x[max(best - 1, 0) : best + 2]
-            if ties > 2:
+            if ties > 2 or len(near) < 2:
                 break
             x = _divided(near, _STEPS_IN_RANGE // 2)
         return place
