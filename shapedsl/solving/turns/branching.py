@@ -24,11 +24,10 @@ from shapedsl.model.forms import Variable
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.model.turns import Places, Range, at_places
-from shapedsl.refine.loop import refine
-from shapedsl.refine.outside_basis import OutsideBasis
-from shapedsl.refine.policy import SHARE, TRIFLE
+from shapedsl.refine.policy import TRIFLE
 from shapedsl.refine.search import Search
 from shapedsl.solvers import Solver
+from shapedsl.solving.turns.bounding import Relaxed, relax
 from shapedsl.solving.turns.confining import ConfinedWorkspace
 from shapedsl.solving.turns.groups import Groups
 from shapedsl.solving.turns.locating import Location, Locator
@@ -41,7 +40,8 @@ _PLACED_SHARE = 1 / 2
 _MOST_SOLVES, _MOST_FAILURES = 1000, 4
 # Places are tried after so many solves even if none stand out, and again as the count doubles.
 _FIRST_TRIAL = 24
-_DEEPEST_DIVE = 8
+# The most rounds of a dive, and those that strengthen one node before the others get their turn.
+_DEEPEST_DIVE, _ROUNDS = 8, 3
 # A solve moves the solution to suit its place, so that needs only some digits.
 _ZOOMS = 3
 
@@ -53,14 +53,15 @@ Ranges: TypeAlias = Mapping[Variable, Range]
 class _Node:
     """Ranges for one group's places, a bound on its share of the objective, and what was found.
 
-    It `is_sharp` once its relaxation has been refined. One that the solver failed on has no
-    `iterate`.
+    The bound gave up `doubt` to a finite basis. It `is_sharp` once a stronger relaxation no longer
+    raises it. One that the solver failed on has no `iterate`.
     """
 
     bound: float
     ranges: Ranges = field(compare=False)
     locations: Mapping[Variable, Location] = field(default_factory=dict, compare=False)
     iterate: Iterate | None = field(default=None, compare=False)
+    doubt: float = field(default=0.0, compare=False)
     is_sharp: bool = field(default=False, compare=False)
 
     @property
@@ -155,8 +156,8 @@ class _Brancher:
             if self._set_aside != self._workspace.statement.set_aside:
                 # Bounds that were found within other fences are for another objective.
                 self._set_aside = self._workspace.statement.set_aside
-                self._heaps = [[] for _ in self._roots]
-                self._add([[root] for root in self._roots])
+                self._heaps = [[root] for root in self._roots]
+                self._replace([[root] for root in self._roots])
                 continue
             if not all(self._heaps) or self._is_done():
                 return None
@@ -170,93 +171,84 @@ class _Brancher:
 
     def _step(self, tops: list[_Node]) -> bool:
         """Do the cheapest thing that may close the gap. Returns whether there was any."""
-        if any(top.worst for top in tops):
-            if self._solves >= self._next_trial:
-                self._try(self._dived(tops))
-                self._next_trial = 2 * self._solves
-                return True
-            if self._best and any(map(self._is_loose, tops)):
-                return self._replace([[top] for top in tops], is_sharp=True)
+        has_conflict, is_sharp = any(top.worst for top in tops), all(top.is_sharp for top in tops)
+        if has_conflict and self._solves >= self._next_trial:
+            self._try(self._dived(tops))
+            self._next_trial = 2 * self._solves
+            return True
+        if any(map(self._is_loose, tops)):
+            return self._replace([[top] for top in tops], sharpens=True)
+        if has_conflict:
             splits = ((top, top.worst) for top in tops)
             return self._replace([t.split(p, t.locations[p].cuts) if p else [] for t, p in splits])
-        is_sharp = all(top.is_sharp for top in tops)
         if (is_sharp or not self._tried) and self._try(tops):
             return True
         if not is_sharp:
-            return self._replace([[top] for top in tops], is_sharp=True)
+            return self._replace([[top] for top in tops], sharpens=True)
         return self._replace([top.halves() for top in tops])
 
     def _is_loose(self, node: _Node) -> bool:
-        """Whether its solution slips between the relaxation's points by more than a split cuts."""
-        if node.is_sharp or not (node.iterate and (place := node.worst)):
+        """Whether a better relaxation would raise its bound by more than a split."""
+        if node.is_sharp or node.iterate is None:
             return False
-        leak = self._locators[place].leak(node.iterate, node.ranges[place])
-        return self._treatments[place] == {"hard"} and leak > node.locations[place].conflict
+        stake = abs((_objective(self._best[0]) if self._best else self._set_aside) - self._floor)
+        if node.doubt > TRIFLE * (stake if np.isfinite(stake) else 0.0):
+            return True
+        least = max(self._options.gap, *(own.conflict for own in node.locations.values()))
+        hard = (place for place in node.ranges if self._treatments[place] == {"hard"})
+        return any(self._locators[p].leak(node.iterate, node.ranges[p]) > least for p in hard)
 
-    def _replace(self, children: list[list[_Node]], is_sharp: bool = False) -> bool:
+    def _replace(self, children: list[list[_Node]], sharpens: bool = False) -> bool:
         """Put these in place of the top of each heap that has some. Returns whether any has."""
-        solved = self._all_solved(children, is_sharp)
+        solved: list[tuple[int, _Node]] = []
+        for k in range(max(map(len, children))):
+            batch = {group: own[k] for group, own in enumerate(children) if own[k:]}
+            solved += self._solved(batch, sharpens).items()
+        # Only now, so that the heaps still cover every place if the time runs out above.
         for heap, own in zip(self._heaps, children, strict=True):
             if own:
                 heapq.heappop(heap)
-        self._push(solved)
-        return any(children)
-
-    def _add(self, nodes: list[list[_Node]]) -> None:
-        self._push(self._all_solved(nodes, False))
-
-    def _push(self, solved: list[tuple[int, _Node]]) -> None:
         for group, node in solved:
             heapq.heappush(self._heaps[group], node)
+        return any(children)
 
-    def _all_solved(self, nodes: list[list[_Node]], is_sharp: bool) -> list[tuple[int, _Node]]:
-        found: list[tuple[int, _Node]] = []
-        for k in range(max(map(len, nodes))):
-            batch = {group: own[k] for group, own in enumerate(nodes) if own[k:]}
-            found += self._solved(batch, is_sharp).items()
-        return found
-
-    def _solved(self, nodes: Mapping[int, _Node], is_sharp: bool = False) -> dict[int, _Node]:
+    def _solved(self, nodes: Mapping[int, _Node], sharpens: bool = False) -> dict[int, _Node]:
         """Those of some groups' nodes that may be feasible, from one program if possible."""
-        workspace = self._workspace
-        for group, root in enumerate(self._roots):
-            workspace.confine(nodes.get(group, root).ranges)
-        search = refine(Search(workspace, self._solver), "gap" if is_sharp else "relaxed")
-        if search.relaxed is None:
-            if search.status == "time_limit":
-                raise OutOfTimeError
+        every = (nodes.get(group, root).ranges for group, root in enumerate(self._roots))
+        self._workspace.confine({place: own[place] for own in every for place in own})
+        found, is_sharp = relax(self._workspace, self._solver), False
+        for _ in range(_ROUNDS * sharpens):
+            if isinstance(last := found, str) or self._is_beaten(last):
+                break
+            found = relax(self._workspace, self._solver) if last.strengthen() else last
+            if (
+                is_sharp := isinstance(found, str)
+                or found.bound - last.bound <= TRIFLE * last.budget
+            ):
+                break
+        if isinstance(found, str):
             if len(nodes) > 1:
-                apart = (self._solved({group: own}, is_sharp) for group, own in nodes.items())
+                apart = (self._solved({group: own}, sharpens) for group, own in nodes.items())
                 return {group: node for own in apart for group, node in own.items()}
             unsolved = {g: _Node(own.bound, own.ranges, is_sharp=True) for g, own in nodes.items()}
-            return {} if search.status == "infeasible" else unsolved
-        relaxed = search.relaxed
-        doubt = self._doubt(search, is_sharp)
-        if not is_sharp and doubt > SHARE * search.budget(relaxed) and not workspace.is_local:
-            return self._solved(nodes, is_sharp=True)  # The basis must grow, for every later node.
-        shares, iterate = self._groups.shares(relaxed) - doubt, relaxed.iterate
+            return {} if found == "infeasible" else unsolved
+        self._is_whole &= found.is_whole
+        shares, iterate = self._groups.shares(found.result), found.result.iterate
         return {
             group: _Node(
-                max(node.bound, float(shares[group])),
+                max(node.bound, float(shares[group]) - found.doubt),
                 node.ranges,
                 {p: self._locate(p, iterate, own) for p, own in node.ranges.items()},
                 iterate,
-                is_sharp,
+                found.doubt,
+                is_sharp or (sharpens and self._is_beaten(found)),
             )
             for group, node in nodes.items()
         }
 
-    def _doubt(self, search: Search, is_refined: bool) -> float:
-        """How far the relaxed solution's objective may be above the relaxation's optimum."""
-        assert search.relaxed is not None
-        assembled, answer = search.relaxed.subproblem.assembled, search.relaxed.answer
-        self._is_whole &= not (is_refined and search.bounds.scope == "basis")
-        gain = 0.0
-        if self._is_whole:
-            gain = OutsideBasis(assembled, answer).gain(TRIFLE * search.budget(search.relaxed))
-        if gain and assembled.program.integers:
-            return np.inf  # The duals speak only for these values of the integers.
-        return answer.objective - answer.bound + gain
+    def _is_beaten(self, found: Relaxed) -> bool:
+        """Whether these ranges cannot better the best fit, so that no closer bound is needed."""
+        return self._best is not None and found.bound + self._set_aside >= _objective(self._best[0])
 
     def _locate(self, place: Variable, iterate: Iterate, within: Range) -> Location:
         found = self._locators[place].locate(iterate, within)

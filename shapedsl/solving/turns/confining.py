@@ -23,7 +23,8 @@ class ConfinedWorkspace(Workspace):
     """
 
     def __init__(self, problem: Problem, options: Options) -> None:
-        self._in_force: dict[tuple[Variable, int], tuple[float, Cover | None]] = {}
+        self._side_covers: list[Cover] = []
+        self._known: dict[tuple[Variable, int, float], Cover | None] = {}
         super().__init__(problem, options)
         self.sides: dict[Variable, list[tuple[Constraint, Part]]] = {}
         for constraint in self.problem.model.constraints:
@@ -37,7 +38,7 @@ class ConfinedWorkspace(Workspace):
 
     def use(self, spaces: Spaces) -> None:
         super().use(spaces)
-        for cover in self._side_covers:
+        for cover in filter(None, self._known.values()):
             cover.follow_kinks(spaces)
 
     def most_cells(self, cover: Cover) -> int:
@@ -48,22 +49,21 @@ class ConfinedWorkspace(Workspace):
         return "dropped" if is_free else self.plan.once_placed(constraint, part)
 
     def confine(self, ranges: Mapping[Variable, Range]) -> None:
-        """A side whose end has not moved keeps its cover, with all that has been learnt of it."""
+        """Ranges with an end in common share that side's cover, and all that is learnt of it."""
+        self._side_covers = []
         for place, (low, high) in ranges.items():
             for count, (constraint, part) in enumerate(self.sides[place]):
-                end = high if part.side and part.side.is_after else low
-                if (known := self._in_force.get((place, count))) is None or known[0] != end:
-                    treatment, own = self.treatment(constraint, part), confined(part, low, high)
-                    is_asked = own and treatment != "dropped"
-                    cover = self.cover(constraint, own, treatment) if own and is_asked else None
-                    self._in_force[place, count] = end, cover
+                key = place, count, high if part.side and part.side.is_after else low
+                if key not in self._known:
+                    own, treatment = confined(part, low, high), self.treatment(constraint, part)
+                    is_asked = own is not None and treatment != "dropped"
+                    self._known[key] = (
+                        self.cover(constraint, own, treatment) if own and is_asked else None
+                    )
+                self._side_covers += filter(None, [self._known[key]])
 
     def cover(self, constraint: Constraint, part: Part, treatment: Treatment) -> Cover:
         """That of a part on one box."""
         model = self.problem.model
         (piece,) = region_pieces(model, [replace(constraint, parts=(part,))])
         return Cover(piece, treatment, {}, self.scales, self.spaces, self.options)
-
-    @property
-    def _side_covers(self) -> list[Cover]:
-        return [cover for _, cover in self._in_force.values() if cover]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _NOISE, _SLIGHT = 1e-7, 1e-7
 _ZOOMS = 11
 # A place within this share of a step from a landmark is put on it.
 _NEAR = 1e-3
+# A split should leave no part with more than this share of a range.
+_LONG = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Locator:
         best, _ = _least(total := _running(before) + _running(after[::-1])[::-1])
         if total[best] <= _SLIGHT * (self.range[1] - self.range[0]):
             return Location(float(x[best]))
-        cuts = (float(x[j]) for j in _cuts(before, after, best))
+        cuts = (float(x[j]) for j in _evened(_cuts(before, after, best), best, len(before)))
         return Location(float(x[best]), float(total[best] / np.ptp(self.range)), tuple(cuts))
 
     def leak(self, iterate: Iterate, within: Range) -> float:
@@ -165,3 +168,10 @@ def _cuts(before: Array, after: Array, best: int) -> list[int]:
         return [int(even.argmax())]
     # Both shapes fail within one step, which only a finer grid can split.
     return [j for j in (best - 1, best + 1) if 0 < j < len(before)]
+
+
+def _evened(cuts: list[int], best: int, steps: int) -> list[int]:
+    """A wavy solution would have one wave cut off at a time, so a long remainder is halved too."""
+    parts = pairwise([0, *cuts, steps])
+    long = ((a, b) for a, b in parts if b - a > _LONG * steps and not a < best < b)
+    return sorted({*cuts, *((a + b) // 2 for a, b in long)} - {0})
