@@ -24,6 +24,7 @@ from shapedsl.model.forms import Variable
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
 from shapedsl.model.turns import Places, Range, at_places
+from shapedsl.refine import codes
 from shapedsl.refine.policy import TRIFLE
 from shapedsl.refine.search import Search
 from shapedsl.solvers import Solver
@@ -137,6 +138,8 @@ class _Brancher:
         shortfall: str | None = "the time limit stopped the search for the best place"
         with suppress(OutOfTimeError):
             shortfall = self._search()
+            if not self._tried:
+                self._try(self._roots)  # Every range was ruled out, and this says by what.
         if self._best is None:
             raise self._failure()
         search, places = self._best
@@ -283,6 +286,8 @@ class _Brancher:
                 at_places(self._problem, places), options, self._solver, self._pause
             )
         except (InfeasibleError, SolveError) as error:
+            if error.diagnostics[0].code == codes.UNBOUNDED:
+                raise  # No other place can do better.
             self._failures.append((error, places))
             return True
         if self._best is None or _objective(search) < _objective(self._best[0]):
@@ -342,8 +347,6 @@ class _Brancher:
 
     def _failure(self) -> ShapeError:
         """What is wrong at one set of places, with the word that others did no better."""
-        if not self._failures and not self._solver.out_of_time:
-            self._try(self._roots)
         if self._solver.out_of_time or not self._failures:
             return SolveError(self._options.out_of_time())
         (error, places), is_ruled_out = self._failures[0], not all(self._heaps)
