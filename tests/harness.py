@@ -8,6 +8,7 @@ import numpy as np
 
 import shapedsl
 from shapedsl.model.forms import Form, Norm
+from shapedsl.model.turns import at_places
 from shapedsl.verify import certify
 from tests import oracle
 
@@ -58,7 +59,7 @@ def codes(fit):
 def parts_with_tolerances(problem, fit):
     """Each part of each constraint, with its check and the tolerance in that part's own units."""
     checks = {check.name: check for check in fit.certificate.checks}
-    for constraint in problem.model.constraints:
+    for constraint in at_places(problem, estimate_of(fit).places).model.constraints:
         for part in (part for part in constraint.parts if part.reach != "end"):
             alone = checks[constraint.name]
             if len(constraint.parts) > 1 or part.reach == "line":

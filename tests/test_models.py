@@ -40,6 +40,12 @@ def test_engels_curves_are_quantiles():
     assert below == pytest.approx([0.1, 0.3, 0.5, 0.7, 0.9], abs=0.015)
 
 
+def test_the_optima_are_those_that_were_simulated():
+    found = solved("optimum").answers["optimum"]
+    for strain, truth in {"cold": 22, "mild": 30, "warm": 37}.items():
+        assert truth - 2 < found[strain].lower < truth < found[strain].upper < truth + 2
+
+
 def test_the_catenary_reaches_its_closed_form():
     """The rope meets the floor at 0.2 and 0.8 alone, so it is an interpolant of least norm."""
     x, y = np.array([0, 0.2, 0.5, 0.8, 1]), np.array([0, 0.5, 1.5, 0.5, 0])
