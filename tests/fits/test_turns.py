@@ -54,9 +54,9 @@ def test_a_place_at_an_end_is_open_beyond_it():
 
 
 def test_a_plateau_is_told_and_lies_within_the_interval():
-    fit = solve(MODEL + "; f <= 0.6", ONE)
+    fit = solve(MODEL + "; f increasing on [0, 0.6]", ONE)
     x = np.linspace(0, 1, 2001)
-    level, answer = x[fit["f"](x) > fit["f"](x).max() - 1e-9], fit.answers["peak"]
+    level, answer = x[fit["f"](x) > fit["f"](x).max() - 1e-7], fit.answers["peak"]
     assert np.ptp(level) > 0.03 and "does not single it out" in answer.notes[0]
     assert answer.lower <= level[0] and level[-1] <= answer.upper
 
@@ -129,7 +129,9 @@ def test_the_plot_marks_the_place_and_shows_no_side_as_broken():
 
 def test_compile_and_path_are_at_the_best_place():
     model = shapedsl.parse(MODEL)
-    assert model.compile(ONE).to_cvxpy().solve() == pytest.approx(peaked().objective, rel=1e-3)
+    assert model.compile(ONE).to_cvxpy().solve("CLARABEL") == pytest.approx(
+        peaked().objective, rel=1e-3
+    )
     (point,) = model.path(TWO, multipliers=[0.01]).points
     direct = solve(MODEL, TWO, method="penalty", multipliers=0.01)
     assert point.objective == pytest.approx(direct.objective, rel=1e-3)

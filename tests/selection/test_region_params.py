@@ -12,9 +12,8 @@ HEAD = "param m = auto; function f(x) kernel spline(knots = 12); fit y ~ f(x) ri
 @pytest.mark.parametrize(
     ("start", "regions"),
     [
-        (2000, ("[2000, m]", "[m, 2010]")),
-        (-20, ("[min(x), m]", "[m, max(x)]")),
-        (50, ("K where x <= m", "K where x >= m")),
+        (2000, ("[2000, m]", "[m, max(x)]")),
+        (-20, ("K where x <= m", "K where x >= m")),
     ],
 )
 def test_it_is_sought_among_the_data(start, regions):

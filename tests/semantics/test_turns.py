@@ -35,7 +35,7 @@ def test_places_are_named_and_indexed():
         "inflection(f)",
     ]
     family = "function q[t in 1..2](x); fit y ~ q[t](x); fit y ~ f(x);"
-    assert places(family + "q unimodal at a and f sigmoid at b") == ["a[1]", "a[2]", "b"]
+    assert places(family + "f sigmoid at b and q unimodal at a") == ["b", "a[1]", "a[2]"]
     assert places("fit y ~ f(x) + factor(k, levels = [1, 2]); predicted unimodal at m") == ["m"]
 
 

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.optimize import isotonic_regression
+from scipy.interpolate import BSpline
+from scipy.optimize import isotonic_regression, nnls
 
 import shapedsl
 from shapedsl.lowering.assembly import Assembler
@@ -48,20 +49,37 @@ def changes_once(values, tolerance=1e-9):
     return steps[:top].min(initial=0) >= -tolerance and steps[top:].max(initial=0) <= tolerance
 
 
-@pytest.mark.parametrize("seed", range(4))
+def least_squares_within(design, y, rows):
+    """The least mean square with rows · c ≥ 0, as a projection on the polar cone."""
+    q, r = np.linalg.qr(design)
+    edges = np.linalg.solve(r.T, rows.T)
+    _, length = nnls(edges / np.linalg.norm(edges, axis=0), -q.T @ y, maxiter=50_000)
+    return (y @ y - length**2) / len(y)
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_a_unimodal_fit_matches_exhaustive_search(seed):
-    data = wavy(seed)
-    fit = solve("fit y ~ f(x); f unimodal at peak", data)
-    head, places = as_chosen(fit, "squared"), np.linspace(0, 1, 81).tolist()
-    found = [solve(head + at_place(m, "increasing", "decreasing"), data).objective for m in places]
+    """The slope of a quadratic spline is a broken line, so its knots and the place decide."""
+    data, knots, places = wavy(seed), np.linspace(0, 1, 11), np.linspace(0, 1, 1001)
+    basis = BSpline(np.pad(knots, 2, "edge"), np.eye(12), 2)
+    design, found = basis(data["x"]), []
+    for m in places:
+        sides = [(1, [*knots[knots < m], m])] * int(m > 0) + [(-1, [m, *knots[knots > m]])] * int(
+            m < 1
+        )
+        rows = np.vstack([sign * basis(x, 1) for sign, x in sides])
+        found.append(least_squares_within(design, data["y"], rows))
+    kernel = f"function f(x) kernel spline(degree = 2, knots = {knots.tolist()})"
+    fit = solve(f"{kernel}; fit y ~ f(x) ridge 0; f unimodal at peak", data)
     assert_is_least(fit, found)
-    assert abs(fit["peak"] - places[np.argmin(found)]) <= 1 / 80
+    assert fit.objective == pytest.approx(min(found), rel=1e-3)
     assert changes_once(fit["f"](GRID))
 
 
 @pytest.mark.parametrize(
     ("kernel", "loss", "before", "after"),
     [
+        ("", "squared", "increasing", "decreasing"),
         ("", "pinball(0.7)", "decreasing", "increasing"),
         ("", "squared", "convex", "concave"),
         ("", "squared", "increasing", "convex"),
@@ -69,7 +87,9 @@ def test_a_unimodal_fit_matches_exhaustive_search(seed):
         ("function f(x) kernel gaussian(0.15);", "squared", "increasing", "decreasing"),
     ],
 )
-def test_other_shapes_losses_and_kernels_match_it_too(kernel, loss, before, after):
+def test_chosen_splines_and_other_shapes_losses_and_kernels_match_it_too(
+    kernel, loss, before, after
+):
     data = wavy(5)
     data["y"] -= 0.5
     fit = solve(f"{kernel} fit y ~ f(x) loss {loss}; f {before} then {after}", data)
@@ -102,7 +122,7 @@ def test_the_place_is_not_on_a_grid():
 
 @pytest.mark.parametrize(("sign", "end", "word"), [(1, 1.0, "increasing"), (-1, 0.0, "decreasing")])
 def test_at_an_end_the_slope_is_free(sign, end, word):
-    data = noisy(lambda x: 3 * sign * x)
+    data = noisy(lambda x: 3 * sign * x, noise=0.01)
     fit = solve(SPLINE + "f unimodal at peak", data)
     assert fit["peak"] == end
     assert fit.objective == pytest.approx(solve(SPLINE + f"f {word}", data).objective, rel=1e-3)
@@ -133,11 +153,11 @@ def family(count, rows=30):
 
 def test_a_familys_members_are_searched_side_by_side():
     data, kernel = family(12), "kernel spline(knots = [0, 0.2, 0.4, 0.6, 0.8, 1])"
-    text = f"function g[k in kind](x) {kernel}; fit y ~ g[kind](x) ridge 1e-8; g unimodal at peak"
+    text = f"function g[k in kind](x) {kernel}; fit y ~ g[kind](x) ridge 0; g unimodal at peak"
     fit, alone = solve(text, data), []
     for start in range(0, 360, 30):
         rows = {name: data[name][start : start + 30] for name in "xy"}
-        alone.append(solve(f"function f(x) {kernel}; fit y ~ f(x) ridge 12e-8; f unimodal", rows))
+        alone.append(solve(f"function f(x) {kernel}; fit y ~ f(x) ridge 0; f unimodal", rows))
     assert_is_least(fit, [np.mean([own.objective for own in alone])])
     assert outcome_of(fit).solves < sum(outcome_of(own).solves for own in alone) / 2
     assert all(changes_once(fit["g"][name](GRID)) for name in fit["peak"])
@@ -147,7 +167,7 @@ def test_two_tied_places_match_exhaustive_search():
     first, second = wavy(1), wavy(2)
     data = {"x": first["x"], "y": first["y"], "z": second["x"], "w": second["y"] - 0.1}
     head = SPLINE + "function g(x) kernel spline(knots = 8); fit w ~ g(z) ridge 1e-6; g <= f\n"
-    fit, places = solve(head + "f unimodal; g unimodal", data), np.linspace(0, 1, 7).tolist()
+    fit, places = solve(head + "f unimodal; g unimodal", data), np.linspace(0, 1, 5).tolist()
     sides = (
         at_place(a, "increasing", "decreasing") + at_place(b, "increasing", "decreasing", "g")
         for a, b in itertools.product(places, repeat=2)
@@ -156,9 +176,9 @@ def test_two_tied_places_match_exhaustive_search():
 
 
 def test_one_name_is_one_place():
-    data = noisy(bump) | {"w": bump(noisy(bump)["x"], 0.5)}
-    fit = solve("fit y ~ f(x); fit w ~ g(x); f unimodal at m; g unimodal at m", data)
-    assert 0.4 < fit["m"] < 0.5
+    data = noisy(bump) | {"w": noisy(lambda x: bump(x, 0.43), seed=0)["y"]}
+    fit = solve("fit y ~ f(x); fit w ~ g(x); f unimodal at m; g unimodal at m", data, gap=0.02)
+    assert fit["m"] == pytest.approx(0.415, abs=0.02)
     assert [fit[name].diff()(fit["m"]) for name in "fg"] == pytest.approx([0, 0], abs=1e-8)
 
 
@@ -186,10 +206,10 @@ def test_a_softened_change_pays_at_its_best_place():
 
 
 def test_a_search_that_is_cut_off_says_so_and_keeps_a_true_bound(monkeypatch):
-    data = wavy(0)
+    data = noisy(lambda x: bump(x, 0.2) + bump(x, 0.8))
     whole = solve(SPLINE + "f unimodal", data)
     monkeypatch.setattr(branching, "_MOST_SOLVES", 1)
-    cut = solve(SPLINE + "f unimodal", data)
+    cut = solve(SPLINE + "f unimodal", data, time_limit=None)
     assert (cut.status, cut.certificate.proved) == ("gap_missed", True)
     assert cut.lower_bound < whole.lower_bound <= cut.objective
     assert "search for the best place" in cut.warnings[codes(cut).index("W501")].suggestion

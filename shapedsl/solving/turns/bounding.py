@@ -38,15 +38,14 @@ class Relaxed:
     def strengthen(self) -> bool:
         """Add what this solution shows the relaxation to lack. Returns whether there was any."""
         search, result, workspace = self.search, self.result, self.search.workspace
-        changed, budgets = False, error_budgets(search, result, self.budget)
+        budgets = error_budgets(search, result, self.budget)
+        # Dips are looked for cell by cell, and a softened constraint is relaxed by its cells.
+        changed = split_cells(search, result, budgets)
         for cover, own in budgets.items():
             if cover.treatment == "hard":
                 before, binding = cover.places, result.binding(cover)
                 cover.relaxation.cut_off(result.iterate, cover.cells, -TRIFLE * own.value, binding)
                 changed |= not np.array_equal(before, cover.places)
-        # These are relaxed by their means over cells, and not at points.
-        by_cells = (c for c in budgets if c.treatment == "soft" or workspace.is_inexhaustible)
-        changed |= split_cells(search, result, {cover: budgets[cover] for cover in by_cells})
         if self.doubt > SHARE * self.budget and workspace.options.basis == "auto":
             changed |= workspace.enlarge(self.outside.grown_spaces(workspace.cut / FINER_CUT))
         return changed

@@ -37,8 +37,10 @@ from shapedsl.spaces.iterate import Iterate
 
 # The solve at the best places may take this share of the gap, and the search has the rest.
 _PLACED_SHARE = 1 / 2
-# With no time limit, these stand in for one: the solves in all, and the places that fail.
-_MOST_SOLVES, _MOST_FAILURES = 1000, 4
+# It stands in for a time limit.
+_MOST_SOLVES = 1000
+# The places that may fail, and the splits that no solution points to.
+_MOST_FAILURES, _MOST_GUESSES = 4, 16
 # Places are tried after so many solves even if none stand out, and again as the count doubles.
 _FIRST_TRIAL = 24
 # The most rounds of a dive, and those that strengthen one node before the others get their turn.
@@ -76,9 +78,9 @@ class _Node:
         parts = pairwise([low, *cuts, high])
         return [_Node(self.bound, {**self.ranges, place: own}) for own in parts]
 
-    def halves(self) -> list["_Node"]:
-        """Along the place that has the most room to spare. None where doubles give out."""
-        place = max(self.ranges, key=lambda own: float(np.ptp(self.ranges[own])))
+    def halves(self, root: "_Node") -> list["_Node"]:
+        """Along the place that has been narrowed least. None where doubles give out."""
+        place = max(self.ranges, key=lambda p: np.ptp(self.ranges[p]) / np.ptp(root.ranges[p]))
         low, high = self.ranges[place]
         return self.split(place, [middle]) if low < (middle := (low + high) / 2) < high else []
 
@@ -132,7 +134,7 @@ class _Brancher:
         self._best: tuple[Search, Places] | None = None
         self._tried: list[Places] = []
         self._failures: list[tuple[ShapeError, Places]] = []
-        self._next_trial = _FIRST_TRIAL
+        self._next_trial, self._guesses = _FIRST_TRIAL, 0
 
     def run(self) -> PlacedSearch:
         shortfall: str | None = "the time limit stopped the search for the best place"
@@ -188,7 +190,10 @@ class _Brancher:
             return True
         if not is_sharp:
             return self._replace([[top] for top in tops], sharpens=True)
-        return self._replace([top.halves() for top in tops])
+        # Nothing shows where to split, as after a solve that failed.
+        self._guesses += 1
+        halves = [*map(_Node.halves, tops, self._roots)]
+        return self._guesses <= _MOST_GUESSES and self._replace(halves)
 
     def _is_loose(self, node: _Node) -> bool:
         """Whether a better relaxation would raise its bound by more than a split."""
