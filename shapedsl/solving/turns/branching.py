@@ -346,7 +346,7 @@ class _Brancher:
         assert search.best is not None
         found, iterate = dict(places), search.best.iterate
         for place, own in self._locators.items():
-            if self._treatments[place] != {"hard"} and not own.locate(iterate, own.range).cuts:
+            if "hard" not in self._treatments[place] and not own.locate(iterate, own.range).cuts:
                 found[place] = own.exactly(iterate, own.range)
         return found
 
