@@ -55,7 +55,7 @@ def claims(
                 message = f"`{part.label}` does not depend on the fit, so nothing can change there"
                 advice = "put the two shapes on a function that can bend"
                 raise error(codes.BAD_TURN, message, span, advice)
-            found.append(replace(part, side=side, label=f"{part.label} {where} {place}"))
+            found.append(replace(part, side=side, label=f"{part.label} {where} {place.name}"))
     return found
 
 
@@ -172,9 +172,7 @@ def merged(parts: list[Part], scope: Scope) -> list[Part]:
     def shared(part: Part) -> Part:
         if not (part.side and part.side.place.name in alike):
             return part
-        place = Variable(part.side.place.name)
-        label = part.label.partition(str(part.side.place))[0] + place.name
-        return replace(part, side=replace(part.side, place=place), label=label)
+        return replace(part, side=replace(part.side, place=Variable(part.side.place.name)))
 
     return [*dict.fromkeys(map(shared, parts))]
 

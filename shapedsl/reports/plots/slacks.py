@@ -213,8 +213,13 @@ def _draw_line(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
         inside, transform = [*view.region.holds(points)], axes.get_xaxis_transform()
         style: Any = {"color": GREY, "alpha": 0.1, "lw": 0, "label": "region"}
         axes.fill_between(x, 0, 1, where=inside, transform=transform, **style)
-    for part, y, shade in zip(view.parts, slacks, canvas.colours(len(slacks)), strict=True):
-        axes.plot(x, y, "o" if is_finite else "-", color=shade, lw=1.5, label=entry(part.label))
+    # Among several places, the two sides of each are drawn as one curve.
+    is_many = len(slacks) > 2
+    keys = [f"about {p.side.place}" if p.side and is_many else k for k, p in enumerate(view.parts)]
+    shades = dict(zip(dict.fromkeys(keys), canvas.colours(len({*keys})), strict=True))
+    for part, y, key in zip(view.parts, slacks, keys, strict=True):
+        label = entry(key if isinstance(key, str) else part.label)
+        axes.plot(x, y, "o" if is_finite else "-", color=shades[key], lw=1.5, label=label)
     for y in slacks:
         mark_violations(axes, x, y, check.tolerance)
     for contact in _contacts(scene, check, view.parts):
@@ -223,7 +228,7 @@ def _draw_line(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
     if witness is not None:
         worst = np.nanmin(view.slacks(scene.record, witness[None]))
         axes.plot(witness[j], worst, label=f"fails by {figure(-worst, 3)}", **_WORST)
-    if len(slacks) > 2:
+    if is_many:
         # So long a legend would hide some of the curves.
         bottom, top = axes.get_ylim()
         axes.set_ylim(bottom, top + 0.4 * (top - bottom))

@@ -158,8 +158,7 @@ class _Brancher:
     def _search(self) -> str | None:
         """Returns why it stopped short, if it did."""
         while True:
-            if self._set_aside != self._workspace.statement.set_aside:
-                # Bounds that were found within other fences are for another objective.
+            if self._fences_moved:
                 self._set_aside = self._workspace.statement.set_aside
                 self._heaps = [[root] for root in self._roots]
                 self._replace([[root] for root in self._roots])
@@ -229,10 +228,8 @@ class _Brancher:
             if isinstance(last := found, str) or self._is_beaten(last):
                 break
             found = relax(self._workspace, self._solver) if last.strengthen() else last
-            if (
-                is_sharp := isinstance(found, str)
-                or found.bound - last.bound <= TRIFLE * last.budget
-            ):
+            is_sharp = isinstance(found, str) or found.bound - last.bound <= TRIFLE * last.budget
+            if is_sharp:
                 break
         if isinstance(found, str):
             if len(nodes) > 1:
@@ -302,10 +299,15 @@ class _Brancher:
     @property
     def _floor(self) -> float:
         """Where the search has ruled out places at which a fit was found, it shows nothing."""
-        if not (self._heaps and all(self._heaps)):
+        if self._fences_moved or not all(self._heaps):
             return -np.inf
         floor = sum(heap[0].bound for heap in self._heaps)
         return max(floor, 0.0 if self._workspace.statement.nonnegative else floor) + self._set_aside
+
+    @property
+    def _fences_moved(self) -> bool:
+        """Bounds that were found within other fences are for another objective."""
+        return self._set_aside != self._workspace.statement.set_aside
 
     @property
     def _solves(self) -> int:
