@@ -67,6 +67,8 @@ CLAUSES = _words(
         "where x + z <= 1": "Cuts a region by an affine inequality, or chooses rows by a test.",
         "by bond": "In `sum` or `mean`, gives one value for each group of rows.",
         "and": "Joins conditions or shape words into one constraint.",
+        "then decreasing": "The shape that takes over, at a place that the fit finds.",
+        "at peak": "Names the place at which a shape changes.",
         "penalty 10": "Softens a constraint: adds this multiple of its violation to the objective.",
         "within 0.01": "Softens a constraint: its violation index may be this large.",
     }

@@ -24,6 +24,7 @@ from shapedsl.semantics import (
     reductions,
     regions,
     rows,
+    turns,
     wide,
 )
 from shapedsl.semantics.conditions import claims
@@ -93,7 +94,7 @@ def _parts(node: tree.ConstraintStmt, context: Context) -> list[Part]:
     except ModelError as failure:
         raise ModelError(*failure.diagnostics, *_region_errors(node, context)) from None
     # A condition without the index comes once for each of its values; keep one.
-    parts = [*dict.fromkeys(part for own in found for part in own)]
+    parts = turns.merged([part for own in found for part in own], scope)
     check_smoothness((form for part in parts for form in part.forms), scope, node.body)
     return parts
 
@@ -238,6 +239,8 @@ def _warn_of_gaps(
 def _check_part(part: Part, span: Span, scope: Scope) -> None:
     if not any(form.terms for form in part.forms):
         raise error(codes.NO_UNKNOWN, f"the unknowns in `{part.label}` cancel", span)
+    if part.side:
+        turns.check_side(part, scope, span)
     for form in part.forms:
         check_outputs(form, part.domain, scope, span)
     if part.relation == ">=" and part.is_finite:

@@ -82,12 +82,12 @@ def test_a_bound_can_be_verified_but_not_imposed(fit):
     peak = fit["p"](GRID).max()
     verdicts = [fit.verify(f"p <= {peak * k} on [0, 25]").checks[0].verdict for k in (1.01, 0.99)]
     assert verdicts == ["proved", "violated"]
-    with pytest.raises(shapedsl.ModelError, match=r"(?s)E241.*unimodal"):
+    with pytest.raises(shapedsl.ModelError, match=r"(?s)E240.*unimodal"):
         solve(SHAPED + "; p <= 0.2", ROWS)
 
 
 def test_it_needs_a_density_and_rows_that_differ():
-    with pytest.raises(shapedsl.ModelError, match=r"(?s)E241.*concave"):
+    with pytest.raises(shapedsl.ModelError, match=r"(?s)E240.*concave"):
         solve("fit x ~ f(x); f logconcave", ROWS)
     with pytest.raises(shapedsl.DataError, match="same in every row"):
         solve(SHAPED, {"x": [2.0] * 5})

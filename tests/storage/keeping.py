@@ -114,6 +114,8 @@ dynamics p' == v, v' == u
 minimize integral(u^2)
 p(0) == 0; v(0) == 0; p(1) == 1; v(1) == 0
 -5 <= u <= 5""",
+    "turn": """fit y ~ f(x)
+f convex then concave at bend""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",
