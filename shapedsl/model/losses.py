@@ -668,5 +668,6 @@ def _exp(exponents: Array) -> Array:
 _NAMED: list[type[Loss]] = [Squared, Absolute, Huber, Pinball]
 _NAMED += [Logistic, Poisson, NegativeBinomial, Gamma, Tweedie, Censored]
 LOSSES = {kind.name: kind for kind in _NAMED}
-EVERY_LOSS = ChainMap(LOSSES, {kind.name: kind for kind in (Density, LogDensity, Hazard)})
+_IMPLIED: list[type[Loss]] = [Density, LogDensity, Hazard]
+EVERY_LOSS = ChainMap(LOSSES, {kind.name: kind for kind in _IMPLIED})
 SQUARED = Squared()

@@ -14,6 +14,7 @@ from shapedsl.model.formulas import (
     substitute,
     varies,
 )
+from shapedsl.model.printing import formula_text
 from shapedsl.model.questions import Sweep
 from shapedsl.model.regions import Box
 from shapedsl.model.turns import box_of
@@ -26,7 +27,7 @@ def sweep_of(
 ) -> tuple[Sweep, tuple[Column, Formula] | None]:
     """In the units of the column behind its argument, which comes with the formula that it is in.
 
-    The sweep's body takes the argument to that column.
+    The sweep's body takes the argument to that column. If nothing can, its label is the formula.
     """
     assert parts[0].side is not None
     axis, found = parts[0].side.axis, None
@@ -35,13 +36,17 @@ def sweep_of(
         for argument, x in zip(scope.arguments_of(name), atom.point, strict=False):
             found = found or (units.supplied(name, argument, scope) if x == axis else None)
     body = _undone(found[1], axis) if found else None
+    label = formula_text(found[1]) if found and not body else ""
     found, body = (found, body) if body else (None, axis)
     ends = [own[j] for box, j in map(box_of, parts) for own in (box.lower, box.upper)]
     ends = [_at(body, axis, x) for x in ends]
     box = Box(*((algebra.balanced(kind, [*dict.fromkeys(ends)]),) for kind in ("min", "max")))
     columns = (found[0] if found else None,)
     is_placed = any(isinstance(x, Number) for x in ends)
-    return Sweep("argmax", body, (axis,), box, is_placed, columns=columns, place=place), found
+    sweep = Sweep(
+        "argmax", body, (axis,), box, is_placed, label=label, columns=columns, place=place
+    )
+    return sweep, found
 
 
 def _at(formula: Formula, axis: Formula, value: Formula) -> Formula:

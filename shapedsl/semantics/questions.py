@@ -75,6 +75,7 @@ class Asker:
         self._asked: list[Question] = []
         self._earlier: dict[str, tuple[list[str], dict[tuple[IndexValue, ...], Formula]]] = {}
         self._written: set[str] = set()
+        self._transformed: dict[str, str] = {}
 
     @property
     def questions(self) -> Questions:
@@ -85,6 +86,7 @@ class Asker:
         scope, found = self._scope, defaultdict[str, dict[tuple[IndexValue, ...], Formula]](dict)
         for place, parts in open_parts(constraints).items():
             sweep, behind = places.sweep_of(place, parts, scope)
+            self._transformed[place.name] = sweep.label
             found[place.name][place.index] = name = self._place(sweep, behind)
             origins, span = tuple(self._origins_of(name).items()), parts[0].written
             self._asked.append(Question(place.name, place.index, name, origins, span))
@@ -138,6 +140,10 @@ class Asker:
     def _value(self, node: tree.Expr, context: Context) -> Formula:
         scope = self._scope
         if (earlier := self._answer(node, context)) is not None:
+            if formula := self._transformed.get(predicted.head_of(node).text):
+                message = f"`{node.text}` is a value of `{formula}`, and an `ask` is in columns"
+                advice = "ask for `argmax` or `argmin`, or give the table that formula as a column"
+                raise error(codes.BAD_TURN, message, node.span, advice)
             return earlier
         if self._is_sweep(node):
             return self._sweep(node, context)

@@ -70,6 +70,16 @@ def test_a_shape_that_binds_leaves_a_constant_hazard():
     assert fit.predict({"time": [0.1, 1, 2]}) == pytest.approx([rate] * 3, rel=1e-3)
 
 
+def test_a_bathtub_hazard_turns_near_its_least_point():
+    """The sum of two Weibull hazards, 0.091 / √t + 5e-5 t⁴, is least at 3.34."""
+    rng = np.random.default_rng(0)
+    lives = np.minimum(30 * rng.weibull(0.5, 1500), 10 * rng.weibull(5, 1500))
+    text = "fit hazard(time, status) ~ h(log(time)); h decreasing then increasing at best"
+    fit = solve(text, {"time": lives.clip(max=11), "status": lives < 11})
+    assert fit.certificate.proved
+    assert 1 < fit.answers["best"].lower < 3.34 < fit.answers["best"].upper < 5
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

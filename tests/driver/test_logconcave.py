@@ -86,6 +86,11 @@ def test_a_bound_can_be_verified_but_not_imposed(fit):
         solve(SHAPED + "; p <= 0.2", ROWS)
 
 
+def test_its_mode_is_a_place(fit):
+    found = solve(SHAPED + "; p unimodal at mode", ROWS)
+    assert found["mode"] == pytest.approx(GRID[fit["p"](GRID).argmax()], abs=0.05)
+
+
 def test_it_needs_a_density_and_rows_that_differ():
     with pytest.raises(shapedsl.ModelError, match=r"(?s)E240.*concave"):
         solve("fit x ~ f(x); f logconcave", ROWS)

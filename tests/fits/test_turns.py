@@ -146,3 +146,13 @@ def test_python_and_the_estimators_take_the_words():
     estimators = pytest.importorskip("shapedsl.sklearn")
     fitted = estimators.ShapeRegressor("f unimodal at peak").fit(ONE["x"][:, None], ONE["y"])
     assert fitted.fit_["peak"] == pytest.approx(peaked()["peak"])
+
+
+def test_a_place_along_a_formula_that_cannot_be_undone_is_not_read_as_the_column():
+    x = np.linspace(0, 3, 60)
+    rows, text = {"x": x, "y": np.exp(-2 * (x - 2) ** 2)}, "fit y ~ f(x^2); f unimodal at peak"
+    answer = solve(text, rows).answers["peak"]
+    assert answer.value == pytest.approx(4, abs=0.1)
+    assert "`x^2`" in answer.notes[0]
+    with pytest.raises(shapedsl.ModelError, match=r"(?s)E238.*argmax"):
+        solve(text + "; ask top = f(peak)", rows)

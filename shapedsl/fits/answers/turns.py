@@ -56,6 +56,8 @@ def turning(
         first, last = np.sort(shown(suiting[[0, -1]]))
         stretch = range_text(sweep.axes[0].name, first, last, record.calendar_of(sweep.columns[0]))
         notes.append(f"the fit does not single it out, and has both shapes about any {stretch}")
+    if sweep.label:
+        notes.append(f"it is a value of `{sweep.label}`, and not of the column")
     if not low < fitted < high:
         whole = "region" if sweep.is_placed else "data"
         notes.append(f"it lies at an end of the {whole}, so the fit has one shape throughout")

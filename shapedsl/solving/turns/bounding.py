@@ -59,7 +59,8 @@ def relax(workspace: Workspace, solver: Solver) -> Relaxed | str:
             raise OutOfTimeError
         return search.status
     assembled, answer, budget = result.subproblem.assembled, result.answer, search.budget(result)
-    gain = (outside := OutsideBasis(assembled, answer)).gain(TRIFLE * budget)
+    outside = OutsideBasis(assembled, answer, result.limits(workspace.plan, workspace.scales))
+    gain = outside.gain(TRIFLE * budget)
     if gain and assembled.program.integers:
         gain = np.inf  # The duals speak only for these values of the integers.
     is_known = np.isfinite(gain) and (outside.is_sharp or gain <= SHARE * budget)
