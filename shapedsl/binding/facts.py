@@ -258,6 +258,8 @@ def _keep_complete_rows(
     fits: Sequence[FitStatement],
 ) -> None:
     table, columns = facts.tables[name], with_group_values(columns, fits)
+    for own in filter(None, (fit.key for fit in fits)):
+        _refuse_strays(own, columns, table)
     dropped = incomplete(columns, gapped, table.row_count, fits)
     is_gap = {c: np.isnan(values) for c, values in columns.items()} if dropped.any() else {}
     gaps = [c for c, own in is_gap.items() if own.any() and c not in gapped]
@@ -268,6 +270,15 @@ def _keep_complete_rows(
     kept = ~dropped if rows.size else slice(None)
     facts.row_numbers[name] = np.arange(1.0, table.row_count + 1)[kept]
     facts.columns.update({column: values[kept] for column, values in columns.items()})
+
+
+def _refuse_strays(key: Key, columns: Mapping[Column, Array], table: Table) -> None:
+    """Dropping a row of an unknown group would leave that group's sum short."""
+    is_stray = np.isnan(columns[key]) & ~np.isnan([*columns.values()]).all(axis=0)
+    if (rows := np.flatnonzero(is_stray) + 1).size:
+        message = f"{table.label}, row {rows[0]}: `{key.name}` is missing{others(rows.size)}"
+        advice = "name the group in every row, since each is a part of its group's sum"
+        raise DataError(Diagnostic(codes.NOT_FINITE_IN_ROW, message, key.span, advice))
 
 
 def _keep_sample(

@@ -26,6 +26,8 @@ from shapedsl.model.regions import Region, Rows
 _PERIODS_PER_ROOT, _FEWEST_PERIODS, _MOST_PERIODS = 8, 24, 100
 # Unless that would make more episodes than this.
 _MOST_EPISODES, _MOST_HALVINGS = 400_000, 100
+# A period over which the time doubles more often is cut, though no row ends in it.
+_MOST_DOUBLINGS = 2
 # An event at the very start has been at risk for this share of the first period.
 _BRIEFEST = 1e-6
 # The cells of a density's histogram, on a line and in a box.
@@ -141,7 +143,7 @@ def _episodes(fit: FitStatement, follow_up: FollowUp, rows: Points) -> tuple[Fit
 
 
 def _periods(fit: FitStatement, follow_up: FollowUp, rows: Points) -> tuple[Array, Array]:
-    """Their edges, which are observed times, and the mean time at risk in each."""
+    """Their edges and the mean time at risk in each. Edges at observed times keep ties whole."""
     starts, ends = rows.evaluate(follow_up.entry), rows.evaluate(follow_up.time)
     events = ends[np.any([rows.evaluate(own.response) for own in fit.outputs], axis=0)]
     wanted = min(_PERIODS_PER_ROOT * len(events) ** (1 / 3), 2 * _MOST_EPISODES / rows.count)
@@ -153,13 +155,24 @@ def _periods(fit: FitStatement, follow_up: FollowUp, rows: Points) -> tuple[Arra
     edges = np.union1d(
         starts.min(), times[times.searchsorted(wanted_edges).clip(0, len(times) - 1)]
     )
-    edges = np.union1d(edges, times[-1])
+    edges = _bridged(np.union1d(edges, times[-1]))
     exposures, moments = np.zeros((2, len(edges) - 1))
     for j, (low, high) in enumerate(pairwise(edges)):
         begun, ended = starts.clip(low, high) - low, ends.clip(low, high) - low
         exposures[j], moments[j] = np.sum(ended - begun), (ended - begun) @ (ended + begun) / 2
     return edges, edges[:-1] + np.divide(
         moments, exposures, np.diff(edges) / 2, where=exposures > 0
+    )
+
+
+def _bridged(edges: Array) -> Array:
+    """Across a gap of decades, a curve could be far higher than at the one place that is read."""
+    ages = edges[1:] - edges[0]
+    doublings = np.log2(ages[1:] / ages[:-1])
+    counts = np.where(doublings > _MOST_DOUBLINGS, np.ceil(doublings), 1).astype(np.intp)
+    gaps, steps = runs(counts - 1)
+    return np.union1d(
+        edges, edges[0] + ages[gaps] * 2 ** ((steps + 1) * (doublings / counts)[gaps])
     )
 
 

@@ -63,12 +63,13 @@ def _measures(
 
 
 def _log_likelihood(rows: Observed) -> float:
+    weights = rows.written * rows.copies
     if isinstance(rows.loss, Censored):
-        return float(rows.written @ rows.loss.log_likelihoods(rows.values, rows.targets))
+        return float(weights @ rows.loss.log_likelihoods(rows.values, rows.targets))
     rates = rows.values - rows.points.evaluate(log_exposure(rows.table))
     # A density's mass is 1, and is no part of its likelihood.
     exposed = np.exp(rows.values) * isinstance(rows.loss, Hazard)
-    return float(rows.written @ (rows.targets * rates - exposed))
+    return float(weights @ (rows.targets * rates - exposed))
 
 
 def _losses(rows: Observed) -> tuple[float, float]:

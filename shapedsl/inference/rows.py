@@ -91,14 +91,10 @@ def observe(record: Record, most: float = MOST_ROWS) -> list[Observed]:
             own = points if len(kept) == points.count else points.subset(kept)
             values = form_values(output.prediction, record, own.values, own.count, own.table)
             unit = output.loss.kind.factor / float(written @ copies)
-            rows = (
-                own,
-                places[kept],
-                copies[kept],
-                written[kept],
-                unit,
-                own.evaluate(output.response),
-            )
+            weights, counts = written[kept], copies[kept]
+            if output.loss.function.counts_rows(weights):
+                weights, counts = np.ones(len(kept)), counts * weights
+            rows = own, places[kept], counts, weights, unit, own.evaluate(output.response)
             found.append(Observed(output, stated, fit.table, *rows, values))
     return found
 

@@ -135,6 +135,15 @@ class Form:
         )
 
 
+def limits_in(form: Form) -> Iterator[tuple[Evaluation, int, Formula]]:
+    """Each argument that runs across a window, by its function and its place, with a limit."""
+    for own in form.per_row():
+        if isinstance(windows := own.domain, Windows):
+            limits = dict[Formula, Formula](zip(windows.axes, windows.box.upper, strict=True))
+            for atom in (atom for atom in own.body.atoms() if isinstance(atom, Evaluation)):
+                yield from ((atom, j, limits[x]) for j, x in enumerate(atom.point) if x in limits)
+
+
 def keys_of(form: Form) -> list[Key]:
     """The columns by whose groups the form's own terms add up."""
     domains = (atom.domain for atom, _ in form.terms if isinstance(atom, Aggregate))

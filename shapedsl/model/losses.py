@@ -134,6 +134,10 @@ class Loss(ABC):
         is_certain = (targets == 1) & (self.link == "logit")
         return np.asarray(1.0 * is_certain - (targets == 0) * bool(self.link))
 
+    def counts_rows(self, weights: Array) -> bool:
+        """Whether these weights say how many rows each stands for, as in a life table."""
+        return self.is_never_overdispersed and not np.any(weights % 1)
+
     def misfits(self, responses: Array) -> Misfits | None:
         """The responses outside the loss's range. None where it takes any."""
         return None

@@ -59,7 +59,9 @@ class Panels(NamedTuple):
         for depth in range(_DEEPEST, -1, -1):
             middle = left.lower + (left.upper - left.lower) / 2
             ends = np.append(left.lower, middle), np.append(middle, left.upper)
-            parts = integrals(halves := Panels(np.tile(left.owner, 2), *ends))[0]
+            parts, sizes = integrals(halves := Panels(np.tile(left.owner, 2), *ends))
+            # The first nodes may all but miss a narrow peak.
+            totals = np.maximum(totals, np.bincount(halves.owner, sizes, len(totals)))
             misses, size = np.abs(parts.reshape(2, -1).sum(axis=0) - whole), totals[left.owner]
             is_open = (misses > accuracy * size) & (
                 middle - left.lower > _NARROWEST * np.abs(middle)

@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import cast
+
+import numpy as np
 
 from shapedsl import kernels, semantics, verify
 from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
+from shapedsl.functionals.sites import Points
 from shapedsl.model.certificate import Certificate
-from shapedsl.model.checked import Constraint, Function, Trend
+from shapedsl.model.checked import Constraint, Function, Trend, density_name, evaluations_in
+from shapedsl.model.problem import Problem
 from shapedsl.model.wide import gapped_columns, shrunk_columns, wide_names
 from shapedsl.records import codes
 from shapedsl.records.record import Record, schema_with_levels
@@ -44,6 +49,8 @@ def prove(
         else record.facts.copy()
     )
     problem = with_constraints(record.problem, constraints, facts)
+    for constraint in problem.model.constraints if text is not None else ():
+        _refuse_beyond_density(constraint, problem)
     # A proof rests on the kernel being positive definite, which a file cannot vouch for.
     kernels.validate(problem.model)
     # Left to itself, the verifier checks the variables' ranges too.
@@ -55,6 +62,25 @@ def prove(
         *warnings,
         *problem.warnings,
     )
+
+
+def _refuse_beyond_density(constraint: Constraint, problem: Problem) -> None:
+    """There `predict` gives 0, and a verdict would be about the bare formula."""
+    read = (
+        own
+        for part in constraint.parts
+        for form in part.forms
+        for own in evaluations_in(form, part.domain)
+    )
+    for (atom, domain), fit in product(read, problem.model.fits):
+        if fit.support and atom.member in fit.members:
+            corners = np.concatenate([box.corners() for box in fit.support.boxes])
+            points = Points.of(problem, domain).place(atom)
+            if ((points < corners.min(axis=0)) | (points > corners.max(axis=0))).any():
+                name = density_name(atom.member.function)
+                message = f"this reads the density `{name}` outside its region, where it is 0"
+                advice = "keep to the region of its `fit`, or leave `on` out"
+                raise ModelError(Diagnostic(codes.BAD_CALL, message, constraint.span, advice))
 
 
 def _with_trends(record: Record) -> tuple[Function, ...]:

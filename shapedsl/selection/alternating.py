@@ -144,7 +144,8 @@ def _estimate(problem: Problem, written: FitStatement, search: Search | None = N
         free = sum(spaces[m.function].trend_size for m in fit.members) + sum(
             isinstance(a, Variable) for a in atoms
         )
-        ridges += free / (2 * max(int(np.count_nonzero(weights)), 1))
+        count = weights.sum() if loss.counts_rows(weights) else np.count_nonzero(weights)
+        ridges += free / (2 * max(float(count), 1))
     values, targets, weights = np.hstack(parts)
     better = type(loss)(rounded(loss.likeliest(values, targets, weights, ridges / len(parts)), 6))
     assert isinstance(loss, Smooth) and isinstance(better, Smooth)

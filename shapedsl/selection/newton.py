@@ -56,7 +56,7 @@ class Regression:
         for _ in range(_MOST_STEPS):
             step, decrease = self._towards(x, *self._slopes(x))
             length = 1.0
-            while not (lower := self.objective(x + length * step)) <= height and length > 1e-6:
+            while not (lower := self.objective(x + length * step)) <= height and length > 1e-12:
                 length /= 3
             if not lower <= height:
                 break

@@ -33,6 +33,7 @@ _MOST_VALIDATED_ROWS = 4000
 _WILD = 4.0
 # A row this much heavier than the upper quartile pins a curve; more would drown the others' digits.
 _HEAVIEST = 1e6
+_RAREST = 1e-200
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +131,25 @@ class Observed:
         slopes, curvatures = self.derivatives(values)
         if loss.link == "log":
             curvatures = loss.expected_curvature(values, self.targets)
-        if loss.is_of_counts and not isinstance(loss, Events):
+        if isinstance(loss, Events):
+            curvatures = self._unsurprised(curvatures)
+        elif loss.is_of_counts:
             # A row that is fitted as certain must not seem to hold no information at all.
             usual = np.mean(loss.curvature(loss.aim(self.targets, 1.0), self.targets))
             curvatures = np.maximum(curvatures, 1e-3 * min(float(usual), 1.0))
         return self._working(values, slopes, curvatures)
+
+    def _unsurprised(self, means: Array) -> Array:
+        """The curvatures, raised in a cell that has an event though it expects next to none.
+
+        Least squares would take that for a miss by 1 / mean, and its logarithm is nearer the truth.
+        So it counts as the greatest of the least cells, which between them expect one event.
+        """
+        expected = self.on_cells(means := np.maximum(means, _RAREST))
+        ranked, one = np.sort(expected), self.weights.mean()
+        least = ranked[min(ranked.cumsum().searchsorted(one), len(ranked) - 1)]
+        is_raised = (self.on_cells(self.targets) > 0) & (expected < least)
+        return np.asarray(means * np.where(is_raised, least / expected, 1)[self.index])
 
     def _working(self, values: Array, slopes: Array, curvatures: Array) -> Working:
         curvatures = np.maximum(curvatures, 1e-300)
@@ -249,6 +264,8 @@ def _outputs(
         )
         weights = written * (term.weights.sum() / total) if total else np.ones(len(written))
         are_counts = term.function.is_of_counts
+        if term.function.is_never_overdispersed:
+            are_counts = term.function.counts_rows(written)
         if total and not are_counts and weights.max() > _HEAVIEST * weights.min():
             weights = np.minimum(weights, _HEAVIEST * np.quantile(weights[weights > 0], 0.75))
         key = output.aim

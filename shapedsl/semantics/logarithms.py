@@ -33,7 +33,7 @@ def is_logged(node: tree.Expr) -> bool:
 def written_out(
     statements: Sequence[tree.Stmt], scope: Scope, is_imposed: bool = True
 ) -> tuple[tree.Stmt, ...]:
-    """Statements that are only verified may read the density in any way."""
+    """Statements that are only verified may bound the density too."""
 
     def logged(node: tree.SyntaxNode) -> tree.SyntaxNode:
         if isinstance(node, tree.Name) and node.name in scope.logged:
@@ -59,7 +59,7 @@ def written_out(
         return tuple(statements)
     is_whole = not any(isinstance(own, tree.BrokenStmt) for own in statements)
     found = tuple(changed(own, where_meant) for own in statements)
-    return tuple(_admitted(own, found, scope) for own in found) if is_imposed else found
+    return tuple(_admitted(own, found, scope) for own in found)
 
 
 def declare_densities(scope: Scope) -> None:
@@ -138,8 +138,8 @@ def _admitted(node: tree.Stmt, statements: Sequence[tree.Stmt], scope: Scope) ->
         f"a log-concave density is fitted by its logarithm, so `{reads.text}` cannot stand here"
     )
     advice = (
-        "it takes `increasing`, `decreasing` and comparisons of its own values; "
-        "for a bound or a moment, write `unimodal` in place of `logconcave`"
+        "it takes `increasing`, `decreasing`, `unimodal` and orders such as `p(1) >= p(2)`; "
+        "to impose a bound or a moment, write `unimodal` in place of `logconcave`"
     )
     scope.complain(codes.BAD_LOGCONCAVE, message, reads.span, advice)
     return tree.BrokenStmt(node.span, None, ()) if not isinstance(node, tree.FunctionDecl) else node

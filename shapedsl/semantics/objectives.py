@@ -15,8 +15,16 @@ from shapedsl.model.checked import (
     always_met,
     density_name,
 )
-from shapedsl.model.forms import Aggregate, Evaluation, Form, IndexValue, Nonlinear, keys_of
-from shapedsl.model.formulas import ONE, Argument, Formula, Number, varies
+from shapedsl.model.forms import (
+    Aggregate,
+    Evaluation,
+    Form,
+    IndexValue,
+    Nonlinear,
+    keys_of,
+    limits_in,
+)
+from shapedsl.model.formulas import ONE, Argument, Column, Formula, Number, varies
 from shapedsl.model.levels import indicated
 from shapedsl.model.losses import LOSSES
 from shapedsl.model.printing import value_text
@@ -86,6 +94,7 @@ def fit_statement(node: tree.FitStmt, context: Context) -> FitStatement:
         message = f"a fit has one observation for each group, and this groups by {listing(keys)}"
         advice = "group every sum by the same column"
         raise error(codes.MISPLACED, message, node.prediction.span, advice)
+    responses.check_link(outputs[0], node.prediction.span)
     _record_supplies(outputs, source, context)
     terms.note_columns(outputs, context.scope)
     region = _support(node, outputs, context) if node.support else None
@@ -198,6 +207,10 @@ def _record_supplies(outputs: Sequence[Output], source: rows.RowSource, context:
         for name, values in context.let_calls
         if not any(value.terms for value in values)
     ]
+    for atom, place, limit in (own for output in outputs for own in limits_in(output.prediction)):
+        name = atom.member.function
+        if isinstance(limit, Column):
+            scope.limits[name, scope.arguments_of(name)[place]] = limit
     for name, point in applied:
         for argument, coordinate in zip(scope.arguments_of(name), point, strict=True):
             is_symbolic = any(isinstance(leaf, Argument) for leaf in formulas.leaves(coordinate))

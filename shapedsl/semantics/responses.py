@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shapedsl.diagnostics import Span
 from shapedsl.model.checked import FollowUp, LossClause, Output
-from shapedsl.model.forms import Evaluation
+from shapedsl.model.forms import Aggregate, Evaluation
 from shapedsl.model.formulas import (
     ZERO,
     Column,
@@ -14,9 +15,11 @@ from shapedsl.model.formulas import (
     Reduction,
     apply,
     replaced,
+    varies,
 )
 from shapedsl.model.losses import Censored, Density, Hazard, LogDensity, Squared
 from shapedsl.model.printing import value_text
+from shapedsl.model.regions import Windows
 from shapedsl.semantics import codes, logarithms, reductions, rows
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import each, error, listing
@@ -62,6 +65,20 @@ def suited(loss: LossClause, own: LossClause, node: tree.Expr) -> LossClause:
     else:
         return loss
     raise error(codes.BAD_RESPONSE, message, node.span, advice)
+
+
+def check_link(output: Output, span: Span) -> None:
+    """A bin's count is the integral of an intensity, and its logarithm is no integral."""
+    for atom, factor in output.prediction.terms if output.loss.link == "log" else ():
+        if isinstance(atom, Aggregate) and isinstance(atom.domain, Windows):
+            factors = (factor, *(own for _, own in atom.body.terms))
+            if not any(map(varies, factors)):
+                message = f"under `{output.loss.name}` this integral would be a count's logarithm"
+                advice = (
+                    "leave `loss` out; or for a log intensity in narrow bins, write "
+                    "`integral(f(x), [lo, hi]) / (hi - lo) + log(hi - lo)`"
+                )
+                raise error(codes.BAD_RESPONSE, message, span, advice)
 
 
 def status(node: tree.Expr, context: Context) -> Formula:
@@ -111,7 +128,7 @@ def follow_up(
     *entry, time = (source.formula(context.formula(own, "a time")) for own in times)
     if not isinstance(time, Column):
         message = "the time of a hazard must be a column, since the right side runs along it"
-        advice = "transform it on the right, as in `h(log(time))` or `h(time / 365)`"
+        advice = "give the table a column of durations; to transform it, write `h(log(time))`"
         raise error(codes.BAD_RESPONSE, message, times[-1].span, advice)
     if any(output.prediction.per_row() for output in outputs):
         message = "a log hazard cannot add up a group, or integrate between columns"

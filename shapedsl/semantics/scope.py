@@ -158,6 +158,7 @@ class Scope:
     the fits made of a place, such as one in a let. `open_indices` run over levels not yet known.
     `any_points` lets a function run over a region at points that are not affine in the axes.
     `inputs` are the arguments of `predicted`: the numeric columns on the right of the one fit.
+    `limits` has a column in the units of each argument that runs between columns.
     `label_slots` has each function's arguments that are labels, `starred` the arguments of those
     applied to `*`, and `shrunk` the functions that stand for `random(…)`. `label_names` are
     the arguments that run over labels in the statement at hand. `shaped` has the names that shape
@@ -186,6 +187,7 @@ class Scope:
     body_mentions: dict[str, Mentions] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     supplies: dict[tuple[str, str], dict[Supply, None]] = field(default_factory=dict)
+    limits: dict[tuple[str, str], Column] = field(default_factory=dict)
     extents: dict[str, Box] = field(default_factory=dict)
     unsettled: set[str] = field(default_factory=set)
     kernels: dict[str, Kernel] = field(default_factory=dict)

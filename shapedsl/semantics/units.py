@@ -24,7 +24,8 @@ def supplied(function: str, argument: str, scope: Scope) -> tuple[Column, Formul
     column = next(iter(columns), None)
     if len(formulas) == len(columns) == 1 and isinstance(column, Column) and not column.levels:
         return column, formulas[0]
-    return None
+    limit = None if formulas else scope.limits.get((function, argument))
+    return (limit, limit) if limit else None
 
 
 def from_columns(function: str, point: Sequence[Formula], scope: Scope) -> tuple[Formula, ...]:

@@ -178,7 +178,7 @@ def _read_text(cell: str) -> Reading | None:
     if (word := text.lower()) in _TRUTH:
         return _whatever_the_mark(_TRUTH[word])
     if _INFINITY.fullmatch(word):
-        return _whatever_the_mark(math.inf)
+        return _whatever_the_mark(-math.inf if word[0] == "-" else math.inf)
     if date := read_date(text):
         return Reading(date[0], ZONED_DATE if date[1] else DATE)
     return None

@@ -167,7 +167,8 @@ class _Answerer:
             found[is_known] += np.bincount(rows.row, moves, known.count)
             found = found.reshape(shape)
         for atom, support in self._densities(form):
-            found = np.where(support.holds(points.place(atom)).reshape(shape), found, 0.0)
+            is_inside = support.holds(points.place(atom)).reshape(shape)
+            return np.where(is_inside, unlinked(step.link, found), 0.0)
         return unlinked(step.link, found)
 
     def _densities(self, form: Form) -> Iterator[tuple[Evaluation, Region]]:

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from shapedsl.diagnostics import ShapeError
+from shapedsl.model.forms import limits_in
 from shapedsl.model.formulas import Column, is_of_numbers
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
@@ -30,6 +31,8 @@ def first_days(record: Record) -> dict[Column, float]:
 def dated_arguments(record: Record) -> set[str]:
     """Those for which every fit puts in a column of dates, as it is."""
     given = fitted_inputs(record, [function.name for function in record.model.functions])
+    for atom, place, limit in (own for out in record.outputs for own in limits_in(out.prediction)):
+        given[record.model.function(atom.member.function).arguments[place]] = {limit}
     dated = first_days(record).keys()
     return {name for name, formulas in given.items() if formulas and formulas <= dated}
 
