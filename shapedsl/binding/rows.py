@@ -20,7 +20,7 @@ from shapedsl.model.checked import (
     evaluations_in,
 )
 from shapedsl.model.forms import Aggregate, Evaluation, Form
-from shapedsl.model.formulas import Array, Formula, Values, evaluate_to, varies
+from shapedsl.model.formulas import ZERO, Array, Formula, Values, evaluate_to, varies
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.printing import formula_text, number_text, where_text
 from shapedsl.model.regions import Groups, Rows, Windows
@@ -45,6 +45,7 @@ def check_rows(node: object, facts: Facts, whole: bool = True) -> None:
                     _check_response(output, table, facts, span)
                     _check_support(found, output, facts)
                 _check_groups(found, facts)
+                _check_origin(found.follow_up, facts, span)
                 if found.follow_up and not check_follow_up(found.follow_up, facts, span):
                     message = f"no row of {table_label(table)} is followed for any length of time"
                     raise DataError(Diagnostic(codes.NO_ROWS, message, span))
@@ -139,6 +140,15 @@ def check_follow_up(follow_up: FollowUp, facts: Facts, span: Span | None = None)
         ends, (starts, stops), table, facts, span, "a follow-up cannot end before it starts"
     )
     return bool((starts < stops).any())
+
+
+def _check_origin(follow_up: FollowUp | None, facts: Facts, span: Span | None) -> None:
+    if follow_up and follow_up.entry == ZERO:
+        time = follow_up.time
+        if (table := facts.tables.get(time.table)) and table.holds_dates(time.name):
+            message = f"`{time.name}` holds dates, so every row would be followed from 1970"
+            advice = "give the table a column of durations, or write `hazard(start, end, status)`"
+            raise DataError(Diagnostic(codes.BAD_RESPONSE, message, span, advice))
 
 
 def _chosen(rows: Rows, facts: Facts, span: Span | None) -> Facts:

@@ -80,6 +80,10 @@ def differentiated(form: Form, names: Sequence[str], context: Context, span: Spa
         derivative = algebra.derivative(form, Argument(name))
         if derivative is None and (atom := first_nonlinear(form)) is not None:
             place = context.scope.atom_spans.get(atom, span)
+            if place.text in context.scope.logged:
+                message = f"`{place.text}` is fitted by its logarithm, and has no derivative here"
+                advice = "in Python, the fitted function has its derivatives"
+                raise error(codes.BAD_LOGCONCAVE, message, span, advice)
             message = f"the derivative of `{place.text}` is not affine in the unknowns"
             raise error(codes.NOT_AFFINE, message, place, "put the shape on the function itself")
         if derivative is None:

@@ -17,6 +17,8 @@ from shapedsl.semantics.shorthands import changed
 from shapedsl.syntax import tree
 
 _LOGCONCAVE = "logconcave"
+# In more, a semidefinite Hessian on the whole region takes many minutes.
+_MOST_ARGUMENTS = 2
 
 
 def densities(statements: Sequence[tree.Stmt]) -> set[str]:
@@ -69,6 +71,10 @@ def declare_densities(scope: Scope) -> None:
             scope.failed.add(name)
             continue
         span = log.name.span
+        if len(log.parameters) > _MOST_ARGUMENTS:
+            message = f"a log-concave density can have at most {_MOST_ARGUMENTS} arguments"
+            advice = "leave `logconcave` out, or fit a density for each group, as in `p[kind](x)`"
+            scope.complain(codes.BAD_LOGCONCAVE, message, span, advice)
         body = tree.Call(span, tree.Name(span, "exp"), (tree.Call(span, log.name, log.parameters),))
         with scope.report.catching():
             declarations.declare(

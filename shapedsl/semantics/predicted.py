@@ -107,7 +107,7 @@ def at(values: Sequence[Formula], context: Context, span: Span) -> Form:
     is_own = context.over_rows and [*values] == [*map(Argument, scope.inputs)]
     if not is_own and any(output.prediction.per_row() for output in fitted.outputs.values()):
         message = "this fit adds up each group or interval, so `predicted` has values only in rows"
-        advice = "end the constraint with `on rows`, or put it on the function"
+        advice = "name the function in its place; a constraint may also end with `on rows`"
         raise error(codes.BAD_PREDICTED, message, span, advice)
     labelled = {} if context.over_rows else side.labelled
     levels = {name: labels.cases(own, context, span)[0][0] for name, own in labelled.items()}

@@ -1,5 +1,6 @@
 """`sum`, `mean`, `min`, `max` and `integral`: over an index, over rows, or within each row."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -70,7 +71,9 @@ def chosen(tests: Sequence[tree.Compare], context: Context) -> Formula:
 def integral(node: tree.Call, context: Context) -> Form:
     operand, written = node.operands[0], node.operands[1] if len(node.operands) > 1 else None
     sides = _sides(written, context) if written and context.over_rows else []
-    if any(varies(end) for side in sides for end in side):
+    if sides and (
+        any(varies(end) for side in sides for end in side) or _reads_columns(operand, context)
+    ):
         return _over_windows(node, sides, context)
     inside = context.enclosed(over_rows=False)
     body = _integrand(node, inside)
@@ -86,6 +89,15 @@ def integral(node: tree.Call, context: Context) -> Form:
         message = "an integral over single points is zero"
         raise error(codes.BAD_REGION, message, (written or node).span, "add the values up instead")
     return context.atom(Aggregate("integral", region, body), node.span)
+
+
+def _reads_columns(operand: tree.Expr, context: Context) -> bool:
+    """Whether it has a name that can only be a column, as a convolution has its centre."""
+    scope = context.scope
+    callees = (own.callee.text for own in operand.walk() if isinstance(own, tree.Call))
+    known = {*scope.mentions([operand]).arguments, *context.bound, *callees, "pi", "predicted"}
+    names = {own.name for own, *is_held in scope.names_in([operand]) if not any(is_held)}
+    return any(not scope.is_taken(scope.as_derivative(own)[0]) for own in names - known)
 
 
 def _parted(node: tree.Expr) -> tuple[tree.Expr, list[tree.Compare], list[tree.Expr]]:
@@ -138,10 +150,15 @@ def _test(left: tree.Expr, relation: str, right: tree.Expr, context: Context) ->
         Column(table or "", written.name), context.scope, written.span, MOST_LEVELS
     )
     if not labels.is_known(column, context.scope):
-        return apply(relation, column, Number(0.0))
+        # Until the table is read, any number will do that keeps the labels apart.
+        return apply(relation, column, Number(float(zlib.crc32(ascii(label).encode()))))
     if label not in column.levels:
         near = did_you_mean(label, [*map(str, column.levels)])
         advice = near or f"it holds {listing(map(value_text, column.levels))}"
+        if not isinstance(column.levels[0], str):
+            advice = (
+                f"it holds numbers, which need no quotes: {listing(map(value_text, column.levels))}"
+            )
         raise error(codes.BAD_LEVELS, f'no row has "{label}" in `{column.name}`', span, advice)
     return apply(relation, column, Number(float(column.levels.index(label))))
 

@@ -103,6 +103,8 @@ def _advice(tokens: Sequence[Token], position: int, literals: list[str]) -> str 
         return f"`{before.text}` starts a statement, so it cannot name a constraint"
     if token.text in ("and", ",") and any(seen.text == "where" for seen in tokens[:position]):
         return "repeat `where` for each cut, as in `where x >= 0 where z >= 0`"
+    if position > 1 and tokens[position - 2].text == "where" and before.kind == "NAME":
+        return f"`where` takes a comparison; for a column of true and false, `{before.text} == 1`"
     in_formula = not {"loss", "weight", "ridge", "on"} & {seen.text for seen in tokens[:position]}
     if tokens[0].text == "interpolate" and token.text in ("loss", "weight", "ridge"):
         return f"`interpolate` meets every row exactly, so it takes no `{token.text}`; `fit` does"

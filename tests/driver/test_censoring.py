@@ -59,6 +59,30 @@ def test_an_open_end_may_be_empty_infinite_or_a_far_sentinel():
     assert slopes == pytest.approx([slopes[0]] * 3, rel=1e-6)
 
 
+def test_a_file_may_spell_an_open_end_as_infinity(tmp_path):
+    lo, hi = ENDS["both"]
+    np.savetxt(
+        path := tmp_path / "t.csv",
+        np.c_[X, Z, lo, hi],
+        "%.17g",
+        ",",
+        header="x,z,lo,hi",
+        comments="",
+    )
+    assert solve(LINE, path)["b"] == pytest.approx(tobit(lo, hi).x[1], abs=1e-4)
+
+
+def test_counts_of_brackets_are_as_good_as_their_rows():
+    lows, counts = np.unique(np.floor(Y), return_counts=True)
+    text = "variable a; fit [lo, lo + 1] ~ a"
+    rows, table = (
+        solve(text, {"lo": np.floor(Y)}),
+        solve(text + " weight n", {"lo": lows, "n": counts}),
+    )
+    assert table.standard_errors["a"] == pytest.approx(rows.standard_errors["a"], rel=1e-3)
+    assert table.standard_errors["a"] == pytest.approx(np.floor(Y).std() / 150**0.5, rel=0.02)
+
+
 def test_a_curve_goes_on_past_the_limits_of_detection(tmp_path):
     fit = solve(shapedsl.load(CHECKOUT / "models" / "assay.shape"))
     dose = np.linspace(0.1, 9.9, 99)

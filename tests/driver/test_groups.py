@@ -75,6 +75,12 @@ def test_a_gap_drops_its_whole_group():
     assert np.array_equal(np.isnan(fit.predict(gapped)), rows.bond == rows.bond[500])
 
 
+def test_a_row_of_no_group_is_refused():
+    rows = table("bonds")
+    with pytest.raises(shapedsl.DataError, match="row 501: `bond` is missing"):
+        solve(BONDS, rows.assign(bond=rows.bond.mask(rows.index == 500)))
+
+
 def test_a_response_that_differs_within_a_group_is_refused():
     rows = table("bonds")
     rows.loc[1, "price"] += 1
@@ -127,6 +133,29 @@ def test_the_verifier_finds_the_window_that_breaks_a_bound():
     check = fit.verify("integral(f(t), [lo, hi]) <= 1 on rows", rows).checks[0]
     assert (check.verdict, check.witness["row"]) == ("violated", areas.argmax() + 1)
     assert check.amount == pytest.approx(areas.max() - 1, abs=1e-6)
+
+
+def test_a_narrow_blur_between_constant_limits_is_undone():
+    """A normal blur of width s shrinks a sine by exp(−s²/2)."""
+    centres = np.linspace(1, 9, 40)
+    rows = {"c": centres, "y": np.sqrt(0.02 * np.pi) * np.exp(-0.005) * np.sin(centres)}
+    fit = solve("fit y ~ integral(exp(-(x - c)^2 / 0.02) * f(x), [-3, 13])", rows)
+    assert fit["f"](centres) == pytest.approx(np.sin(centres), abs=2e-3)
+
+
+def test_a_place_between_dates_is_a_date():
+    days = np.datetime64("2020-01-01") + 10 * np.arange(21)
+    rows = {"lo": days[:-1], "hi": days[1:], "m": -((np.arange(20) - 9.5) ** 2)}
+    fit = solve("fit m ~ integral(f(t), [lo, hi]); ask top = argmax(f)", rows)
+    assert fit.answers["top"].value == days[10].item()
+
+
+def test_a_count_is_not_taken_for_the_exponential_of_an_integral():
+    text, rows = "fit count ~ integral(f(x), [lo, hi]){} loss poisson", table("histogram")
+    with pytest.raises(shapedsl.ModelError, match=r"(?s)E239.*log\(hi - lo\)"):
+        solve(text.format(""), rows)
+    fit = solve(text.format(" / (hi - lo) + log(hi - lo)"), rows)
+    assert fit.predict(rows).sum() == pytest.approx(450, rel=1e-3)
 
 
 def test_a_window_that_runs_backwards_is_refused():

@@ -70,6 +70,21 @@ def test_a_shape_that_binds_leaves_a_constant_hazard():
     assert fit.predict({"time": [0.1, 1, 2]}) == pytest.approx([rate] * 3, rel=1e-3)
 
 
+@pytest.mark.parametrize("early", [1e-9, 0.01, None])
+def test_very_early_events_leave_the_survival_near_the_share_that_survive(early):
+    lives = 1000 * np.random.default_rng(0).weibull(1 if early else 0.3, 100)
+    lives[:5] = early or lives[:5]
+    fit = solve("fit hazard(time, status) ~ h(time)", {"time": lives, "status": lives > 0})
+    times = np.quantile(lives, [0.1, 0.3, 0.6, 0.9])
+    assert fit.survival({"time": times}) == pytest.approx([0.9, 0.7, 0.4, 0.1], abs=0.06)
+
+
+def test_whole_weights_count_rows():
+    text, counts = "variable b; fit hazard(time, status) ~ b weight n", 1 + 9 * ARM
+    fit = solve(text, ROWS | {"n": counts})
+    assert fit.standard_errors["b"] == pytest.approx((counts @ STATUS) ** -0.5, rel=1e-3)
+
+
 def test_a_bathtub_hazard_turns_near_its_least_point():
     """The sum of two Weibull hazards, 0.091 / √t + 5e-5 t⁴, is least at 3.34."""
     rng = np.random.default_rng(0)
@@ -87,6 +102,7 @@ def test_a_bathtub_hazard_turns_near_its_least_point():
         ({"status": np.where(STATUS, "dead", "alive")}, "status == "),
         ({"time": TIME - 0.1}, "row"),
         ({"status": 0 * STATUS}, "event"),
+        ({"time": np.datetime64("2020-01-01") + np.arange(300)}, "from 1970"),
     ],
 )
 def test_a_follow_up_that_could_be_misread_is_refused(change, words):

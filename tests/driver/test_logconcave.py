@@ -86,6 +86,29 @@ def test_a_bound_can_be_verified_but_not_imposed(fit):
         solve(SHAPED + "; p <= 0.2", ROWS)
 
 
+def test_it_is_zero_outside_its_region_and_nothing_is_proved_there(fit):
+    asked = solve(SHAPED + "; ask a = p(-1); ask tail = integral(p, [5, 99])", ROWS).answers
+    tail = integrate.simpson(fit["p"](GRID[1000:]), x=GRID[1000:])
+    assert [asked["a"].value, asked["tail"].value] == pytest.approx([0, tail], abs=1e-6)
+    with pytest.raises(shapedsl.ModelError, match="outside its region"):
+        fit.verify("p >= 1e-30 on [-1, 0]")
+
+
+def test_an_outlier_widens_the_tail():
+    """The likeliest log-concave density has the mean of its sample."""
+    rows = {"x": np.append(ROWS["x"], 99)}
+    values = solve(SHAPED.replace("25", "100"), rows)["p"](grid := 4 * GRID)
+    assert integrate.simpson(grid * values, x=grid) == pytest.approx(rows["x"].mean(), rel=0.02)
+
+
+def test_correlated_arguments_are_about_as_likely_as_under_their_normal_fit():
+    z = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 300)
+    text = "fit density p(a, b) on [-6, 6]^2; p logconcave"
+    fit = solve(text, rows := {"a": z[:, 0], "b": z[:, 1]}, gap=0.01)
+    normal = stats.multivariate_normal(z.mean(axis=0), np.cov(z.T)).logpdf(z).mean()
+    assert np.log(fit.predict(rows)).mean() == pytest.approx(normal, abs=0.03)
+
+
 def test_its_mode_is_a_place(fit):
     found = solve(SHAPED + "; p unimodal at mode", ROWS)
     assert found["mode"] == pytest.approx(GRID[fit["p"](GRID).argmax()], abs=0.05)

@@ -3,6 +3,7 @@ import os
 import random
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -20,7 +21,16 @@ def fmt(text):
 
 def meaning(text):
     try:
-        return semantics.check(Source("m.shape", text))
+        model = semantics.check(Source("m.shape", text))
+        # An output is named by its response as it is spaced.
+        bare = (
+            [replace(own, label="".join(own.label.split())) for own in f.outputs]
+            for f in model.fits
+        )
+        return replace(
+            model,
+            fits=tuple(replace(f, outputs=own) for f, own in zip(model.fits, bare, strict=True)),
+        )
     except ModelError as error:
         return [found.code for found in error.diagnostics]
 

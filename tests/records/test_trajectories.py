@@ -89,8 +89,8 @@ def test_a_round_trip(fit):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("centres", [[3, 3], [1, 2]], "a time of the trajectory and a state"),
-        ("centres", [[3, 0], [0.5, 2]], "a time of the trajectory and a state"),
+        ("centres", [[3, 3], [1, 2]], "a time of the trajectory, and a state"),
+        ("centres", [[3, 0], [0.5, 2]], "a time of the trajectory, and a state"),
         ("orders", [[1, 0], [0, 0]], "too rough"),
         ("kernel", {"gains": [[0], [2], [0]]}, "not the kernel that the model gives"),
     ],

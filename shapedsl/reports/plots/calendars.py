@@ -31,10 +31,19 @@ def first_days(record: Record) -> dict[Column, float]:
 def dated_arguments(record: Record) -> set[str]:
     """Those for which every fit puts in a column of dates, as it is."""
     given = fitted_inputs(record, [function.name for function in record.model.functions])
-    for atom, place, limit in (own for out in record.outputs for own in limits_in(out.prediction)):
-        given[record.model.function(atom.member.function).arguments[place]] = {limit}
     dated = first_days(record).keys()
-    return {name for name, formulas in given.items() if formulas and formulas <= dated}
+    return {name for name, own in given.items() if own and own <= dated} | {*dated_windows(record)}
+
+
+def dated_windows(record: Record) -> dict[str, float]:
+    """Each argument that runs between columns of dates, with a day that it reaches."""
+    days, model = first_days(record), record.model
+    return {
+        model.function(atom.member.function).arguments[place]: days[limit]
+        for output in record.outputs
+        for atom, place, limit in limits_in(output.prediction)
+        if isinstance(limit, Column) and limit in days
+    }
 
 
 def _quiet_tables(record: Record) -> dict[str, Table]:

@@ -21,7 +21,7 @@ from shapedsl.diagnostics.layout import figure
 from shapedsl.model.formulas import Array
 from shapedsl.records.coverage import Mask
 from shapedsl.records.record import Record
-from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, first_days
+from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_windows, first_days
 from shapedsl.reports.plots.files import rendered, styled
 from shapedsl.reports.plots.graphs import Ends, widened
 from shapedsl.reports.plots.standing import VERDICT_COLOURS
@@ -248,6 +248,7 @@ def _add_legend(axes: Axes) -> None:
 def with_dates(record: Record, panels: Iterable[Panel]) -> list[Panel]:
     """The panels, with dates on each axis that is named after a column of them."""
     firsts = {text(column.name): day for column, day in first_days(record).items()}
+    firsts |= {text(name): day for name, day in dated_windows(record).items()}
     is_same_epoch = np.datetime64(get_epoch()) == np.datetime64("1970-01-01")  # type: ignore[no-untyped-call]
     return [partial(_draw_dated, panel, firsts) if is_same_epoch else panel for panel in panels]
 

@@ -18,7 +18,7 @@ from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
 from shapedsl.spaces.spline.prior import FLOOR, UNIT_MULTIPLE, Ruler
 from shapedsl.spaces.spline.space import SplineSpace
-from shapedsl.spaces.spline.warps import Warp, price_of
+from shapedsl.spaces.spline.warps import Warp, price_of, warps_for
 
 # So many of the best warps are tried with both orders.
 _FINALISTS = 2
@@ -39,6 +39,8 @@ _SLOPE_VARIANCE = 2.0
 _PLAIN_SLOPE = 10.0
 # In standard deviations of an F statistic: what finer knots must explain to be tried.
 _UNRESOLVED = 4.0
+# A parabola runs away beyond the data, so it needs them to fill this share of the knots' range.
+_LEAST_FILLED = 0.75
 
 
 @dataclass(eq=False)
@@ -67,9 +69,13 @@ class CurveSearch:
         # Knots up to these are spread evenly, so the data have not picked their places.
         self._resolved = self._first
         self._quadratics: dict[Axis, Quadratic] = {}
+        filled = np.ptp(self._inputs) if len(self._inputs) else 0.0
+        self._is_filled = filled >= _LEAST_FILLED * np.ptp(self._first.knots)
 
     def best(self) -> Candidate:
-        warps = self._allowance.warps(self._inputs, self._first.knots)
+        # A log density must go on falling far beyond its rows, which a warp would make dear.
+        is_straight = self._allowance.is_log_density and not self._is_filled
+        warps = [()] if is_straight else warps_for(self._inputs)
         seconds = sorted((self._try(Ruler(self._first, w), 2) for w in warps), key=_score)
         trials = self._with_thirds(seconds[:_FINALISTS])
         if self._scorer.precision is None:
@@ -82,8 +88,7 @@ class CurveSearch:
         return self._mixture([own for own in trials if own.ruler.axis is axis])
 
     def _with_thirds(self, seconds: list[_Trial]) -> list[_Trial]:
-        is_filled = knots.fill(self._inputs, self._first.knots)  # Or a parabola would run away.
-        trials = seconds + [self._try(own.ruler, 3) for own in seconds if is_filled]
+        trials = seconds + [self._try(own.ruler, 3) for own in seconds if self._is_filled]
         kept: list[_Trial] = []
         for trial in sorted(trials, key=_score):
             if trial.score < min(map(_score, kept), default=np.inf) + _OUT_OF_REACH or not kept:

@@ -14,7 +14,6 @@ from shapedsl.model.formulas import Array, number
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Domain, Groups, Region, Rows
 from shapedsl.program.cone_program import Mask
-from shapedsl.spaces.spline.warps import Warp, warps_for
 
 # Knots are at equal steps of rank, blended with this share of position.
 _POSITION = 0.25
@@ -29,7 +28,6 @@ _GLIMPSE = 20_000
 # With two knots between neighbouring conditions, a cubic can stop at each and stay monotone.
 _SPANS_PER_GAP = 3
 _MOST_REFINED = 300
-_LEAST_FILLED = 0.75
 
 
 @dataclass
@@ -118,26 +116,17 @@ class Allowance:
     """What a search may change: which arguments may have more knots, and perhaps the trend.
 
     `orders` are the derivatives that limit how narrow a span can be, along each argument.
-    A log density `falls_straight` beyond its rows, which a warp would make dear.
     """
 
     most_size: int
     may_refine: tuple[bool, ...]
     orders: tuple[int, ...]
     has_trend: bool
-    falls_straight: bool
-
-    def warps(self, inputs: Array, knots: Array) -> list[Warp]:
-        return warps_for(inputs) if fill(inputs, knots) or not self.falls_straight else [()]
+    is_log_density: bool
 
     @property
     def most_knots(self) -> int:
         return min(self.most_size, _MOST_REFINED)
-
-
-def fill(inputs: Array, knots: Array) -> bool:
-    """Whether the inputs span most of the knots' range."""
-    return bool(len(inputs) and np.ptp(inputs) >= _LEAST_FILLED * np.ptp(knots))
 
 
 def span_counts(readings: Readings, arity: int, degree: int, most: int, members: int) -> list[int]:

@@ -24,7 +24,7 @@ from shapedsl.spaces.spline.basis import Axis, Basis
 from shapedsl.spaces.spline.knots import Allowance
 from shapedsl.spaces.spline.prior import Ruler, kronecker
 from shapedsl.spaces.spline.space import SplineSpace
-from shapedsl.spaces.spline.warps import price_of
+from shapedsl.spaces.spline.warps import price_of, warps_for
 
 # Each term's variance is drawn up by this many degrees of freedom, so that none is ruled out.
 _PULL = 0.25
@@ -34,6 +34,8 @@ _MOST_STEPS, _SETTLED = 25, 0.1
 # What halving an argument's spans must gain in score, and fitting a variance to many rows.
 _FINER_PRICE, _TERM_PRICE = 4.0, 0.5
 _MOST_SIZE = 500
+# In place of a depth: the terms of one argument, and the products of two lines.
+_QUADRATIC = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +80,18 @@ class SurfaceSearch:
         self._scorer, self._template, self._allowance = scorer, scorer.template, allowance
         self._trend = scorer.template.trend if allowance.has_trend else "constant"
         self._quadratics: dict[tuple[Axis, ...], Quadratic] = {}
+        self._floor: Array | float = _LEAST
 
     def best(self) -> Candidate:
-        alongs = tuple(_Along(Ruler(axis), 2) for axis in self._template.basis.axes)
-        best = self._try(alongs, len(alongs), np.full(3 ** len(alongs), _FIRST))
+        is_log = self._allowance.is_log_density
+        alongs = tuple(_Along(Ruler(axis), 2 + is_log) for axis in self._template.basis.axes)
+        first = np.full(3 ** len(alongs), _FIRST)
+        if is_log:
+            # The evidence cannot see it stay concave out to the corners, as a quadratic does. So
+            # a quadratic's terms keep the variances that they need on their own.
+            self._floor = self._try(alongs, _QUADRATIC, first).strengths
+            return self._candidate(self._try(alongs, len(alongs), first))
+        best = self._try(alongs, len(alongs), first)
         for changes, j in product((self._warps, self._orders, self._details), range(len(alongs))):
             for change in changes(best, j) if self._scorer.has_time() else ():
                 best = self._better(best, j, change)
@@ -103,7 +113,7 @@ class SurfaceSearch:
 
     def _warps(self, best: _Trial, j: int) -> Iterator[_Along]:
         own = best.alongs[j]
-        for warp in self._allowance.warps(self._scorer.inputs[:, j], own.ruler.axis.knots)[1:]:
+        for warp in warps_for(self._scorer.inputs[:, j])[1:]:
             yield replace(own, ruler=Ruler(own.ruler.axis, warp))
 
     def _orders(self, best: _Trial, j: int) -> Iterator[_Along]:
@@ -145,15 +155,18 @@ class SurfaceSearch:
         sizes = by_term(np.mean(columns**2, axis=0)[None])
         least = 1e-9 * quadratic.mass * sizes + 1e-300
         information = np.maximum(by_term(grams.diagonal(axis1=1, axis2=2)) / members, least)
-        most = _MOST if quadratic.is_dispersed else 100 * quadratic.information
+        is_free = quadratic.is_dispersed or self._allowance.is_log_density
+        most = _MOST if is_free else 100 * quadratic.information
         count, best = quadratic.count - members, None
         every = np.array([*product(range(3), repeat=len(alongs))])
         is_in = np.count_nonzero(every, axis=1) <= depth if depth else every.sum(axis=1) <= 1
+        if depth == _QUADRATIC:
+            is_in = every.sum(axis=1) <= 2
         fitted = int(is_in.sum())
         price = _TERM_PRICE * fitted * count / max(count - fitted, count / 5, 1)
         price += sum(own.price(count) for own in alongs)
         for _ in range(_MOST_STEPS):
-            strengths = np.where(is_in, np.clip(strengths, _LEAST, most), _LEAST)
+            strengths = np.where(is_in, np.clip(strengths, self._floor, most), _LEAST)
             strengths[0] = _MOST
             roots = np.sqrt(strengths[terms] / information[terms])
             white, settled, volume = _posterior(grams * roots * roots[:, None], pulls * roots)
