@@ -21,7 +21,10 @@ _MOST_ROWS = 6
 def at_rows(error: InfeasibleError, workspace: Workspace) -> InfeasibleError:
     """A contradiction, with rows that are enough for it if it has an `interpolate` in it."""
     problem, (found,) = workspace.problem, error.diagnostics
-    if (statement := _among(problem, error.conflict)) is None:
+    blamed = (own for own in problem.model.constraints if own.name in error.conflict)
+    # Rows that contradict one place of a change may suit another.
+    has_place = any(part.side for own in blamed for part in own.parts)
+    if has_place or (statement := _among(problem, error.conflict)) is None:
         return error
 
     def fails(rows: list[int]) -> bool:

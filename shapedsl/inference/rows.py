@@ -9,6 +9,7 @@ import numpy as np
 from shapedsl.binding import columns_in
 from shapedsl.functionals.loss_rows import loss_rows
 from shapedsl.functionals.sites import Points
+from shapedsl.model.chance import lots
 from shapedsl.model.checked import Output
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.losses import Loss
@@ -117,5 +118,5 @@ def sampled(record: Record, table: str, most: float) -> tuple[Indices, Array]:
     # Half of the rows are spread evenly. A level keeps enough to show the noise within it.
     quota = max(most / 2 / max(float(rarity.sum()), 1.0), 10.0)
     chances = np.minimum(most / 2 / count + quota * rarity, 1)
-    chosen = np.flatnonzero(np.random.default_rng(0).random(count) < chances)
+    chosen = np.flatnonzero(lots(count) < chances)
     return chosen, 1 / chances[chosen]

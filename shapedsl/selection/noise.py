@@ -6,6 +6,7 @@ their precision while a prior is chosen, and the prior then makes up for the fit
 
 import numpy as np
 
+from shapedsl.model.chance import lots
 from shapedsl.model.formulas import Array
 from shapedsl.selection.binning import drawn
 from shapedsl.spaces.spec import Precisions
@@ -25,7 +26,7 @@ def precisions_along(inputs: Array, targets: Array, weights: Array) -> Precision
         return None
     rows = rows[drawn(len(rows), _MOST_ROWS)] if len(rows) > _MOST_ROWS else rows
     # Tables are often sorted by the response among equal inputs.
-    rows = rows[np.lexsort([np.random.default_rng(0).random(len(rows)), inputs[rows]])]
+    rows = rows[np.lexsort([lots(len(rows)), inputs[rows]])]
     x, y, variances = inputs[rows], targets[rows], 1 / weights[rows]
     widths = x[2:] - x[:-2]
     before = np.divide(x[2:] - x[1:-1], widths, out=np.full(len(widths), 0.5), where=widths > 0)

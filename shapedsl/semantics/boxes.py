@@ -106,7 +106,11 @@ class BoxReader:
     def _awaits_tuning(self, node: tree.SyntaxNode) -> bool:
         """Until an `auto` param has its value, no region is refused for the one that stands in."""
         scope = self.context.scope
-        for name in (awaited := scope.awaited_by(node)):
+        scaled = (
+            own for own in node.walk() if isinstance(own, tree.Call | tree.ProductExpr | tree.Power)
+        )
+        # Within a formula, it is not in the units of the axes.
+        for name in (awaited := scope.awaited_by(node)).difference(*map(scope.awaited_by, scaled)):
             scope.param_axes.setdefault(name, {}).update(dict.fromkeys(self.axes))
         return bool(awaited)
 

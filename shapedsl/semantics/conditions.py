@@ -38,6 +38,7 @@ def claims(condition: tree.Condition, context: Context) -> list[Part]:
     """The claims for the values of the indices in `context`."""
     if isinstance(condition, tree.Compare):
         return _compared(condition, context)
+    turns.refuse_opposites(condition)
     return each_joined(lambda word: _shaped(condition.subject, word, context), condition.words)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 
 from shapedsl.diagnostics import Span
 from shapedsl.model.checked import CheckedModel, Constraint, Part, Side
@@ -57,6 +57,23 @@ def claims(
                 raise error(codes.BAD_TURN, message, span, advice)
             found.append(replace(part, side=side, label=f"{part.label} {where} {place.name}"))
     return found
+
+
+def refuse_opposites(node: tree.Shape) -> None:
+    """`and` binds more loosely than `then`, so a word that it joins holds on both sides."""
+    plain = [own for own in node.words if not (own.then or own.along)]
+    sides = [own for word in node.words if word.then for own in (word, word.then)]
+    for word, side in product(plain, sides):
+        first, second = (SHAPE_WORDS.get(own.word.name) for own in (word, side))
+        if first and second and first.order == second.order and first.sign * second.sign < 0:
+            message = (
+                f"`{word.word.name}` holds on both sides of `then`, against `{side.word.name}`"
+            )
+            advice = (
+                "for two shapes a side, write `f increasing then decreasing at p` and "
+                "`f concave then convex at p`; if it is meant, give it a statement of its own"
+            )
+            raise error(codes.BAD_TURN, message, word.span, advice)
 
 
 def _plain_words(

@@ -10,17 +10,19 @@ from dataclasses import replace
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import Constraint, Part
 from shapedsl.model.forms import Variable
-from shapedsl.model.turns import open_parts, placed, range_of
+from shapedsl.model.turns import Places, open_parts, placed, range_of
 
 # Enough to come down to neighbouring doubles, except very near to zero.
 _MOST_HALVINGS = 80
 
 
-def at_some_places(constraint: Constraint, judge: Callable[[Constraint], Check]) -> Check:
-    """`judge` gives the verdict on a constraint that has no open parts."""
+def at_some_places(
+    constraint: Constraint, judge: Callable[[Constraint], Check], known: Places
+) -> Check:
+    """`judge` decides a constraint that has no open parts. The fit has `known` places."""
     places, undecided = {}, []
     for place, parts in open_parts([constraint]).items():
-        places[place], is_decided = _searched(constraint, place, parts, judge)
+        places[place], is_decided = _searched(constraint, place, parts, judge, known)
         undecided += [place] * (not is_decided)
     check = judge(placed(constraint, places))
     if check.verdict != "violated" or not undecided:
@@ -35,7 +37,11 @@ def at_some_places(constraint: Constraint, judge: Callable[[Constraint], Check])
 
 
 def _searched(
-    constraint: Constraint, place: Variable, parts: list[Part], judge: Callable[[Constraint], Check]
+    constraint: Constraint,
+    place: Variable,
+    parts: list[Part],
+    judge: Callable[[Constraint], Check],
+    known: Places,
 ) -> tuple[float, bool]:
     """A place, and whether the verdict there is the verdict for all."""
 
@@ -47,6 +53,12 @@ def _searched(
     for end, is_after in ((high, False), (low, True)):
         if side(end, is_after).verdict == "proved":
             return end, True
+    # Halving never lands on a corner, where the only place may be.
+    for at in (
+        own for name, own in known.items() if name.index == place.index and low < own < high
+    ):
+        if side(at, False).verdict == side(at, True).verdict == "proved":
+            return at, True
     for _ in range(_MOST_HALVINGS):
         if not low < (middle := low / 2 + high / 2) < high:
             break

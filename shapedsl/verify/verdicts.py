@@ -64,7 +64,9 @@ def certify(
     with _PRECISION_LOCK, ctx.workprec(PRECISION), np.errstate(all="ignore"):
         chosen = problem.model.constraints if constraints is None else constraints
         judge = partial(_check_constraint, fit=fit, budget=budget)
-        checks = [at_some_places(placed(own, estimate.places), judge) for own in chosen]
+        checks = [
+            at_some_places(placed(own, estimate.places), judge, estimate.places) for own in chosen
+        ]
         for limits in problem.model.variables if constraints is None else ():
             if limits.integer or limits.lower is not None or limits.upper is not None:
                 checks.append(_check_range(limits, fit, budget))

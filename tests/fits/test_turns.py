@@ -156,3 +156,35 @@ def test_a_place_along_a_formula_that_cannot_be_undone_is_not_read_as_the_column
     assert "`x^2`" in answer.notes[0]
     with pytest.raises(shapedsl.ModelError, match=r"(?s)E238.*argmax"):
         solve(text + "; ask top = f(peak)", rows)
+
+
+def test_a_peak_beyond_a_members_own_rows_is_bounded_only_by_their_end():
+    rng, kinds = np.random.default_rng(0), np.repeat(["whole", "part"], 50)
+    x = rng.uniform(0, np.where(kinds == "part", 3, 10))
+    rows = {"g": kinds, "x": x, "y": 3 * np.exp(-((x - 4.5) ** 2) / 8) + rng.normal(0, 0.15, 100)}
+    fit = solve("function f[k in g](x); fit y ~ f[g](x); f unimodal at p", rows)
+    found = fit.answers["p"]["part"]
+    assert 2 < found.lower < 3.2
+    assert found.upper == np.inf
+    assert "beyond its own rows" in found.notes[0]
+
+
+def test_a_peak_at_a_corner_is_verified_afresh():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 10, 100)
+    rows = {"x": x, "y": np.exp(-((x - 4) ** 2) / 4) + rng.normal(0, 0.05, 100)}
+    fit = solve("function f(x) kernel spline(degree = 1); fit y ~ f(x); f unimodal", rows)
+    assert fit.verify("f unimodal").checks[0].verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "words"),
+    [
+        ("fit y ~ f(x); f unimodal", [1] * 5, "E324.*one point"),
+        ("fit y ~ f(x); f increasing and concave then decreasing", range(5), "E238.*both sides"),
+        ("interpolate y ~ f(x); f unimodal", range(5), "(?s)E520.*no place suits(?!.*row [0-9])"),
+    ],
+)
+def test_a_change_that_cannot_be_had_is_refused_with_its_own_cause(text, x, words):
+    with pytest.raises(shapedsl.ShapeError, match=words):
+        solve(text, {"x": x, "y": [9, 7, 1, 1.1, 0]})

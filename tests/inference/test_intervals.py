@@ -193,3 +193,10 @@ def test_the_bounds_follow_the_units_of_the_response(fit, unit, level):
     assert_allclose(
         (np.array(other.intervals(DATA)) - level) / unit, fit.intervals(DATA), atol=0.01
     )
+
+
+def test_the_sample_of_a_large_table_does_not_follow_a_column_that_seed_0_made():
+    rng = np.random.default_rng(0)
+    x = rng.random(60_000)
+    fit = solve("fit y ~ linear(x)", {"x": x, "y": x + rng.normal(size=len(x))})
+    assert fit.standard_errors["linear(x)"] == pytest.approx((12 / len(x)) ** 0.5, rel=0.05)

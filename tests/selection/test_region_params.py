@@ -31,3 +31,12 @@ def test_a_given_value_is_held_to_the_region_as_written():
         solve(HEAD + "f increasing on [5, m]", data, params={"m": 2})
     with pytest.raises(shapedsl.ModelError, match="tries places among the data"):
         solve(HEAD + "f increasing on [50, m]", data)
+
+
+def test_a_param_within_a_formula_is_not_sought_in_the_units_of_the_axis():
+    x = np.linspace(0, 1000, 40)
+    text = (
+        "param m = auto; fit y ~ f(x); f increasing on [0, 60 * m]; f decreasing on [60 * m, 1000]"
+    )
+    fit = solve(text, {"x": x, "y": np.exp(-(((x - 400) / 200) ** 2)) + np.sin(7 * x) / 20})
+    assert 60 * fit.hyperparameters["m"] == pytest.approx(400, rel=0.2)

@@ -11,11 +11,11 @@ import numpy as np
 from shapedsl.functionals.sites import Points
 from shapedsl.inference.design import Design, product
 from shapedsl.model.checked import Part
-from shapedsl.model.forms import Variable
+from shapedsl.model.forms import Evaluation, Variable
 from shapedsl.model.formulas import Array, evaluate_to
 from shapedsl.model.questions import Sweep
-from shapedsl.model.regions import Region
-from shapedsl.model.turns import box_of, open_parts, range_of
+from shapedsl.model.regions import Region, Rows
+from shapedsl.model.turns import Range, box_of, open_parts, range_of
 from shapedsl.records.calendars import range_text
 
 _STEPS, _POINTS_ACROSS = 300, 9
@@ -43,7 +43,8 @@ def turning(
     record = design.record
     parts, fitted = open_parts(record.model.constraints)[place], record.estimate.places[place]
     (low, high), x = range_of(parts), _line(design, parts, fitted)
-    costs, faults = np.sum([*_costs(design, deviations, parts, x, fitted)], axis=0)
+    seen = _seen(design, parts) or (low, high)
+    costs, faults = np.sum([*_costs(design, deviations, parts, x, fitted, seen)], axis=0)
     found, suiting, notes = x[costs.argmin(axis=0)], x[faults[:, 0] == 0], []
     # Of places that suit a draw equally, some draws take the last, so that both bounds see them.
     found[1::3] = x[::-1][costs[::-1, 1::3].argmin(axis=0)]
@@ -53,12 +54,14 @@ def turning(
         # The interval must hold them all, so some draws are moved out to each end of the stretch.
         found[1::8] = np.minimum(found[1::8], suiting[0])
         found[2::8] = np.maximum(found[2::8], suiting[-1])
-        first, last = np.sort(shown(suiting[[0, -1]]))
-        stretch = range_text(sweep.axes[0].name, first, last, record.calendar_of(sweep.columns[0]))
+        stretch = _stretch(sweep, design, shown(suiting[[0, -1]]))
         notes.append(f"the fit does not single it out, and has both shapes about any {stretch}")
     if sweep.label:
         notes.append(f"it is a value of `{sweep.label}`, and not of the column")
-    if not low < fitted < high:
+    if not max(seen[0], low) <= fitted <= min(seen[1], high):
+        rows = _stretch(sweep, design, shown(np.array(seen)))
+        notes.append(f"it lies beyond its own rows, which have {rows}, so they do not show it")
+    elif not low < fitted < high:
         whole = "region" if sweep.is_placed else "data"
         notes.append(f"it lies at an end of the {whole}, so the fit has one shape throughout")
     ends = shown(np.array([low, high]))
@@ -66,6 +69,26 @@ def turning(
     answers = np.select([found <= low, found >= high], [*beyond], shown(found))
     answers[:1] = shown(np.array([fitted]))
     return answers[None], notes
+
+
+def _stretch(sweep: Sweep, design: Design, ends: Array) -> str:
+    calendar = design.record.calendar_of(sweep.columns[0])
+    return range_text(sweep.axes[0].name, ends.min(), ends.max(), calendar)
+
+
+def _seen(design: Design, parts: list[Part]) -> Range | None:
+    """The range of the rows that read these very members, which a family's region may exceed."""
+    problem, side, found = design.record.problem, parts[0].side, [np.zeros(0)]
+    assert side is not None
+    atoms = (atom for atom in parts[0].form.atoms() if isinstance(atom, Evaluation))
+    places = {atom.member: atom.point.index(side.axis) for atom in atoms if side.axis in atom.point}
+    for fit in problem.model.fits if design.record.has_training else ():
+        rows = Points.of(problem, Rows(fit.table))
+        for atom, factor in (term for own in fit.outputs for term in own.prediction.terms):
+            if isinstance(atom, Evaluation) and atom.member in places:
+                found.append(rows.place(atom)[rows.evaluate(factor) != 0, places[atom.member]])
+    x = np.concatenate(found)
+    return (float(x.min()), float(x.max())) if len(x) else None
 
 
 def _line(design: Design, parts: list[Part], fitted: float) -> Array:
@@ -79,12 +102,17 @@ def _line(design: Design, parts: list[Part], fitted: float) -> Array:
 
 
 def _costs(
-    design: Design, deviations: Array | None, parts: list[Part], x: Array, fitted: float
+    design: Design,
+    deviations: Array | None,
+    parts: list[Part],
+    x: Array,
+    fitted: float,
+    seen: Range,
 ) -> Iterator[tuple[Array, Array]]:
     """For each part, by place and by draw: its shortfalls' integral, and the steps that have one.
 
     Shortfalls are in units of the draws' spread. At the very ends the data hardly bound a slope,
-    and a draw's shortfalls there would drown the rest.
+    and a draw's shortfalls there would drown the rest. Only those where rows are `seen` count.
     """
     for part in parts:
         assert part.side is not None
@@ -94,6 +122,7 @@ def _costs(
         usual = max(np.median(spreads), spreads[max(np.searchsorted(x, fitted) - 1, 0), 0])
         units = usual * np.maximum(spreads / usual / _LOOSE, 1) ** 2
         shortfalls = np.maximum(-values, 0) / units * np.diff(x)[:, None]
+        shortfalls[(x[1:] <= seen[0]) | (x[:-1] >= seen[1])] = 0
         is_after = part.side.is_after
         yield _on_side(shortfalls, is_after), _on_side(1.0 * (values < -noise), is_after)
 

@@ -16,14 +16,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapedsl.diagnostics import InfeasibleError, ShapeError, SolveError
+from shapedsl.binding.codes import EMPTY_REGION
+from shapedsl.diagnostics import DataError, Diagnostic, InfeasibleError, ShapeError, SolveError
 from shapedsl.explain.failures import refuse_contradiction
 from shapedsl.functionals.sites import sites
 from shapedsl.model.clock import OutOfTimeError
 from shapedsl.model.forms import Variable
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
-from shapedsl.model.turns import Places, Range, at_places
+from shapedsl.model.turns import Places, Range, at_places, open_parts, range_of
 from shapedsl.refine import codes
 from shapedsl.refine.policy import TRIFLE
 from shapedsl.refine.search import Search
@@ -97,6 +98,11 @@ def find_places(
     problem: Problem, options: Options, solver: Solver, pause: float, find: Find
 ) -> PlacedSearch:
     """`find` solves a problem whose places are known."""
+    for place, parts in open_parts(problem.model.constraints).items():
+        if not np.ptp(range_of(parts)):
+            message = f"the region of `{place}` is one point, so no shape can change on it"
+            advice = "the argument needs rows that differ, or a region that is written with `on`"
+            raise DataError(Diagnostic(EMPTY_REGION, message, parts[0].written, advice))
     return _Brancher(problem, options, solver, pause, find).run()
 
 
