@@ -276,7 +276,7 @@ def _refuse_strays(key: Key, columns: Mapping[Column, Array], table: Table) -> N
     """Dropping a row of an unknown group would leave that group's sum short."""
     is_stray = np.isnan(columns[key]) & ~np.isnan([*columns.values()]).all(axis=0)
     if (rows := np.flatnonzero(is_stray) + 1).size:
-        message = f"{table.label}, row {rows[0]}: `{key.name}` is missing{others(rows.size)}"
+        message = f"{table.place(rows[0])}: `{key.name}` is missing{others(rows.size)}"
         advice = "name the group in every row, since each is a part of its group's sum"
         raise DataError(Diagnostic(codes.NOT_FINITE_IN_ROW, message, key.span, advice))
 

@@ -120,9 +120,9 @@ def _check_ends(output: Output, fit: FitStatement, facts: Facts) -> None:
     count, values = len(facts.row_numbers[fit.table]), []
     for end, side in zip(output.ends, (-np.inf, np.inf), strict=True):
         inputs: Values = {own: facts.columns[own] for own in columns_in(end)}
-        is_open = evaluate_to((count,), end, inputs) == side
+        is_open = (found := evaluate_to((count,), end, inputs)) == side
         facts.only(fit.table, ~is_open).on_rows(end, fit.table, fit.span, "the end")
-        values.append(np.where(is_open, np.nan, evaluate_to((count,), end, inputs)))
+        values.append(np.where(is_open, np.nan, found))
     _check_order(output.ends, values, fit.table, facts, fit.span)
     if (rows := np.flatnonzero(np.isnan(values).all(axis=0))).size:
         message = f"{facts.place(fit.table, rows[0])}: both ends are open{others(rows.size)}"

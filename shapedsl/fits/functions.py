@@ -17,7 +17,7 @@ from shapedsl.fits.answers.exponentials import Exponential
 from shapedsl.fits.conversion import to_scipy
 from shapedsl.fits.labels import labels_in, places_of
 from shapedsl.fits.lets import let_arguments, let_form, let_names
-from shapedsl.model.checked import density_name
+from shapedsl.model.checked import density_name, is_logarithm
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
 from shapedsl.model.printing import value_text
@@ -320,7 +320,7 @@ def names_in(record: Record) -> list[str]:
 def _named(record: Record) -> list[NamedFunction]:
     """A log-concave density has its own name, beside that of its logarithm."""
     found = named_functions(record.model)
-    logs = (own for own in found if density_name(own.name) != own.name)
+    logs = (own for own in found if is_logarithm(own.name))
     return [*(replace(own, name=density_name(own.name)) for own in logs), *found]
 
 

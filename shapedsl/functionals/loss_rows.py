@@ -21,6 +21,7 @@ from shapedsl.model.levels import labelled_columns
 from shapedsl.model.panels import runs
 from shapedsl.model.problem import Problem
 from shapedsl.model.regions import Region, Rows
+from shapedsl.program.matrix import totals
 
 # A follow-up is cut into so many periods for each cube root of its events, within these limits.
 _PERIODS_PER_ROOT, _FEWEST_PERIODS, _MOST_PERIODS = 8, 24, 100
@@ -195,17 +196,14 @@ def _histogram(fit: FitStatement, support: Region, rows: Points) -> tuple[FitSta
     labels = [*dict.fromkeys(column for own in factors for column in labelled_columns(own))]
     first, curves = distinct_rows(np.reshape([rows.values[c] for c in labels], (-1, rows.count)).T)
     cells = curves * len(middles) + np.ravel_multi_index(places, [len(own) - 1 for own in edges])
-
-    def totals(amounts: Array) -> Array:
-        return np.asarray(np.bincount(cells, amounts, len(first) * len(middles)), float)
-
+    size = len(first) * len(middles)
     # A row is one observation whatever its weight, so unequal weights are worth fewer.
     weights = rows.evaluate(fit.outputs[0].weight)
-    counts = totals(weights := weights * (weights.sum() / (weights @ weights)))
+    counts = totals(cells, weights := weights * (weights.sum() / (weights @ weights)), size)
     sizes = counts.reshape(len(first), -1).sum(axis=1)
     centres = np.tile(middles, (len(first), 1))
     for along, x in zip(centres.T, points.T, strict=True):
-        along += totals(weights * (x - along[cells])) / np.where(counts > 0, counts, 1)
+        along += totals(cells, weights * (x - along[cells]), size) / np.where(counts > 0, counts, 1)
     exposures = np.outer(sizes, volumes).ravel()
     kept = np.flatnonzero((support.holds(centres) | (counts > 0)) & (exposures > 0))
     axes = tuple(_made(fit.table, axis.name + " ") for axis in support.axes)

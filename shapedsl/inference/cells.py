@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
-from shapedsl.inference.design import Design, product
+from shapedsl.inference.design import Design
 from shapedsl.inference.rows import Observed
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Array, Number
@@ -39,8 +40,8 @@ def counted(record: Record, rows: Observed) -> Observed:
     terms = [(a, c) for a, c in rows.output.prediction.terms if isinstance(a, Evaluation)]
     whole = Form(tuple((replace(atom, point=axes), ONE) for atom, _ in terms))
     edges = design.lines([whole], axes, _hull(support), _IN_BOX if axes[1:] else _ON_LINE)
-    grid = product([(own[1:] + own[:-1]) / 2 for own in edges])
-    volumes = product([*map(np.diff, edges)]).prod(axis=1)
+    grid = tensor([(own[1:] + own[:-1]) / 2 for own in edges])
+    volumes = tensor([*map(np.diff, edges)]).prod(axis=1)
     weights = np.array([rows.weights * rows.points.evaluate(factor) for _, factor in terms])
     pairs = zip(terms, weights, strict=True)
     sums = np.array(
@@ -71,6 +72,4 @@ def counted(record: Record, rows: Observed) -> Observed:
 
 
 def _hull(region: Region) -> Box:
-    corners = np.array([box.corners() for box in region.boxes])
-    lower, upper = corners[:, 0].min(axis=0).tolist(), corners[:, 1].max(axis=0).tolist()
-    return Box(tuple(map(Number, lower)), tuple(map(Number, upper)))
+    return Box(*(tuple(map(Number, own.tolist())) for own in region.corners()))

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from shapedsl.binding import columns_in
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
-from shapedsl.inference.design import Design, product
+from shapedsl.inference.design import Design
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import ONE, Argument, Array, Number, apply
@@ -119,7 +120,7 @@ def _points(design: Design, part: Part) -> Points:
         free = int(np.count_nonzero(np.less(*box.corners())))
         count = max((_ON_LINE if free < 2 else _IN_BOX) // len(region.boxes), 8)
         if free <= _MOST_GRID_AXES:
-            grid = product(design.lines(part.forms, region.axes, box, count))
+            grid = tensor(design.lines(part.forms, region.axes, box, count))
         else:
             lines = design.lines(part.forms, region.axes, box, (_ON_LINE // 2) ** min(free, 150))
             grid = np.column_stack([generator.choice(own, count) for own in lines])

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.meshes import mesh
 from shapedsl.functionals.rows import Functionals
 from shapedsl.functionals.sites import Points
@@ -88,11 +89,11 @@ class Design:
         for place, box in enumerate(region.boxes):
             edges = self.lines([aggregate.body], region.axes, box, _NODES // 2)
             rules = [gauss_nodes(own) for own in edges]
-            grid = product([own for own, _ in rules])
+            grid = tensor([own for own, _ in rules])
             is_new = ~replace(region, boxes=region.boxes[:place]).holds(grid)
             is_new &= replace(region, boxes=(box,)).holds(grid)
             nodes.append(grid[is_new])
-            weights.append(product([own for _, own in rules]).prod(axis=1)[is_new])
+            weights.append(tensor([own for _, own in rules]).prod(axis=1)[is_new])
         return Points.along(region.axes, np.vstack(nodes)), np.concatenate(weights)
 
     def lines(
@@ -150,11 +151,6 @@ class Design:
     def _matrix(self, parts: list[Entries], count: int) -> Sparse:
         rows, columns, values = Entries.join(parts)
         return sparse.csr_array((values, (rows, columns)), (count, self.unknowns.size))
-
-
-def product(lines: Sequence[Array]) -> Array:
-    """Every choice of one number from each line, as (points, lines)."""
-    return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(lines))
 
 
 def gauss_nodes(edges: Array) -> tuple[Array, Array]:

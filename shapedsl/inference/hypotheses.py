@@ -20,6 +20,7 @@ from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Argument, Column
+from shapedsl.model.losses import LogDensity
 from shapedsl.model.options import Options
 from shapedsl.model.printing import name_text
 from shapedsl.model.regions import Rows
@@ -101,7 +102,7 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
         orders.setdefault(key, set()).add(order)
     for rows in observed:
         read: list[object] = []
-        if rows.output.prediction.per_row() or rows.output.loss.name == "log density":
+        if rows.output.prediction.per_row() or isinstance(rows.loss, LogDensity):
             return True  # No one input lines up the rows of a sum, an integral or a histogram.
         for atom, factor in rows.source.prediction.terms:
             for order in orders.get(atom.member if isinstance(atom, Evaluation) else atom, ()):

@@ -344,9 +344,13 @@ def logarithm_name(density: str) -> str:
     return f"log({density})"
 
 
+def is_logarithm(function: str) -> bool:
+    return function.startswith("log(")
+
+
 def density_name(function: str) -> str:
     """The name that the model writes: of such a function, its density's."""
-    return function[4:-1] if function.startswith("log(") else function
+    return function[4:-1] if is_logarithm(function) else function
 
 
 def always_met(label: str) -> Part:

@@ -63,6 +63,11 @@ class Region:
             found |= inside
         return found
 
+    def corners(self) -> tuple[Array, Array]:
+        """Those of the least box that holds all of the bound boxes."""
+        ends = np.array([box.corners() for box in self.boxes])
+        return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+
     @property
     def box_volume(self) -> float:
         """The sum of the bound boxes' volumes, whatever is cut from them."""

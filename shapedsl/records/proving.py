@@ -6,8 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
 from shapedsl import kernels, semantics, verify
 from shapedsl.binding import gather, with_constraints
 from shapedsl.diagnostics import Diagnostic, ModelError, Source
@@ -74,9 +72,9 @@ def _refuse_beyond_density(constraint: Constraint, problem: Problem) -> None:
     )
     for (atom, domain), fit in product(read, problem.model.fits):
         if fit.support and atom.member in fit.members:
-            corners = np.concatenate([box.corners() for box in fit.support.boxes])
+            lower, upper = fit.support.corners()
             points = Points.of(problem, domain).place(atom)
-            if ((points < corners.min(axis=0)) | (points > corners.max(axis=0))).any():
+            if ((points < lower) | (points > upper)).any():
                 name = density_name(atom.member.function)
                 message = f"this reads the density `{name}` outside its region, where it is 0"
                 advice = "keep to the region of its `fit`, or leave `on` out"

@@ -131,7 +131,7 @@ def _estimate(problem: Problem, written: FitStatement, search: Search | None = N
             values = (offsets := rows.evaluate(output.prediction.constant)) - offsets.max()
             values = values + np.log((weights @ targets or 1.0) / (weights @ np.exp(values)))
         parts.append((values, targets, weights / weights.sum()))
-    if search and search.best and fit.members:
+    if loss.has_scale and search and search.best and fit.members:
         own = (
             (h, r) for h, r in search.workspace.statement.ridges.items() if h[0][0] in fit.members
         )

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from shapedsl.diagnostics import Diagnostic, ModelError, did_you_mean
-from shapedsl.model.checked import density_name
+from shapedsl.model.checked import density_name, is_logarithm
 from shapedsl.model.forms import Form, Variable
 from shapedsl.model.formulas import Cell, Column, Number
 from shapedsl.model.printing import name_text
@@ -215,7 +215,8 @@ def _not_a_function(node: tree.Name, context: Context) -> ModelError:
     advice = did_you_mean(name, known) or f"declare it, as in `function {name}(x)`"
     if name in _OTHER_SPELLINGS:
         advice = f"did you mean `{_OTHER_SPELLINGS[name]}`?"
-    if name != (name := density_name(name)):
+    if is_logarithm(name):
+        name = density_name(name)
         advice = f"declare it, as in `function {name}[k in kind](x)`"
     return error(codes.UNKNOWN_NAME, f"there is no function `{name}`", node.span, advice)
 

@@ -18,7 +18,7 @@ from shapedsl.model.checked import (
     Part,
 )
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
-from shapedsl.model.formulas import Argument, Formula, Number, number, substitute, varies
+from shapedsl.model.formulas import Argument, Formula, Number, number, replaced, varies
 from shapedsl.model.horizons import TRAJECTORY
 from shapedsl.model.regions import Box, Domain, Region, Rows, Windows
 from shapedsl.semantics import algebra, codes, regions, rows
@@ -217,8 +217,7 @@ def _spans(point: Formula, domain: Domain | None) -> Iterator[algebra.Ends]:
 
 
 def _at(point: Formula, region: Region, corner: Sequence[Formula]) -> Formula:
-    values: dict[Formula, Formula] = dict(zip(region.axes, corner, strict=True))
-    return substitute(point, lambda leaf: values.get(leaf, leaf))
+    return replaced(point, dict(zip(region.axes, corner, strict=True)))
 
 
 @dataclass

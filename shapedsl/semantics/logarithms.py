@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
-from shapedsl.model.checked import density_name, logarithm_name
+from shapedsl.model.checked import is_logarithm, logarithm_name
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.semantics import codes, declarations
 from shapedsl.semantics.predicted import WORD, head_of
@@ -29,7 +29,7 @@ def densities(statements: Sequence[tree.Stmt]) -> set[str]:
 
 
 def is_logged(node: tree.Expr) -> bool:
-    return isinstance(head := head_of(node), tree.Name) and density_name(head.name) != head.name
+    return isinstance(head := head_of(node), tree.Name) and is_logarithm(head.name)
 
 
 def written_out(

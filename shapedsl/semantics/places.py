@@ -11,7 +11,7 @@ from shapedsl.model.formulas import (
     Number,
     Operation,
     apply,
-    substitute,
+    replaced,
     varies,
 )
 from shapedsl.model.printing import formula_text
@@ -39,7 +39,7 @@ def sweep_of(
     label = formula_text(found[1]) if found and not body else ""
     found, body = (found, body) if body else (None, axis)
     ends = [own[j] for box, j in map(box_of, parts) for own in (box.lower, box.upper)]
-    ends = [_at(body, axis, x) for x in ends]
+    ends = [replaced(body, {axis: x}) for x in ends]
     box = Box(*((algebra.balanced(kind, [*dict.fromkeys(ends)]),) for kind in ("min", "max")))
     columns = (found[0] if found else None,)
     is_placed = any(isinstance(x, Number) for x in ends)
@@ -47,10 +47,6 @@ def sweep_of(
         "argmax", body, (axis,), box, is_placed, label=label, columns=columns, place=place
     )
     return sweep, found
-
-
-def _at(formula: Formula, axis: Formula, value: Formula) -> Formula:
-    return substitute(formula, lambda leaf: value if leaf == axis else leaf)
 
 
 def _undone(formula: Formula, value: Formula) -> Formula | None:

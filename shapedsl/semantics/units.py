@@ -6,7 +6,14 @@ from dataclasses import fields
 
 from shapedsl.diagnostics import ModelError
 from shapedsl.model.forms import Form
-from shapedsl.model.formulas import Argument, Column, Formula, Number, Operation, substitute
+from shapedsl.model.formulas import (
+    Argument,
+    Column,
+    Formula,
+    Number,
+    Operation,
+    replaced,
+)
 from shapedsl.model.printing import formula_text
 from shapedsl.semantics import algebra, codes, rows
 from shapedsl.semantics.report import error
@@ -171,7 +178,7 @@ def _text(formula: Formula, scope: Scope) -> str:
 
 
 def _at(column: Column, formula: Formula, value: Formula) -> Formula:
-    return substitute(formula, lambda leaf: value if leaf == column else leaf)
+    return replaced(formula, {column: value})
 
 
 def _matches(pattern: object, node: object, column: str) -> bool:

@@ -13,17 +13,17 @@ FALLBACK = "clarabel"
 BRANCHING = "branching"
 INTEGER_GAP = 1e-7
 
-_OWN = ("auto", "dense")
+OWN = ("auto", "dense")
 _MODULES = ("clarabel", "scs", "mosek")
 
 
 def resolve_solver(asked: str) -> str:
     """The solver to use. Raises, in one line, where the one asked for cannot run."""
     name = asked.lower()
-    if name in _OWN:
+    if name in OWN:
         return name
     if name not in _MODULES:
-        choices = [*_OWN, *_MODULES]
+        choices = [*OWN, *_MODULES]
         message = f"`solver` must be one of {', '.join(choices)}, not {asked!r}"
         raise bad_option(message, did_you_mean(asked, choices))
     if importlib.util.find_spec(name) is None:

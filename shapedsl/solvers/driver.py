@@ -17,6 +17,7 @@ from shapedsl.solvers.branching import branch_and_bound, confined
 from shapedsl.solvers.catalogue import (
     BRANCHING,
     FALLBACK,
+    OWN,
     integer_solver,
     needs_dense,
     resolve_solver,
@@ -79,7 +80,7 @@ class Solver:
             return self._solve(program, guess, backoff)
         except NoConicFormError as error:
             advice = "leave `solver` out"
-            if self._asked in ("auto", "dense"):
+            if self._asked in OWN:
                 advice = "leave out integer variables, and `exp`, `log` and odd powers of unknowns"
             raise needs_dense(str(error), advice) from None
 

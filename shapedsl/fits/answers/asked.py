@@ -14,9 +14,10 @@ from shapedsl.fits.answers import sweeps
 from shapedsl.fits.answers.promised import Promised
 from shapedsl.fits.answers.questions import Quantity
 from shapedsl.fits.answers.turns import turning
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
 from shapedsl.inference import Draws
-from shapedsl.inference.design import Design, product
+from shapedsl.inference.design import Design
 from shapedsl.model import formulas
 from shapedsl.model.findings import Calendar, Found
 from shapedsl.model.forms import Aggregate, Evaluation, Form
@@ -220,7 +221,7 @@ class _Answerer:
         ranges: Mapping[Formula, tuple[float, float]] = dict(self._record.ranges.items())
         ends = [ranges.get(own.response, (0.0, 1.0)) for own in self._record.outputs]
         if ends and not np.diff(ends).any():
-            points = product([*np.linspace(lower, upper, 11).T])
+            points = tensor([*np.linspace(lower, upper, 11).T])
             if np.ptp(quantity.values(points)) <= _FLAT * (np.abs(ends).max() or 1):
                 raise quantity.no_answer("is constant, so no place stands out")
 

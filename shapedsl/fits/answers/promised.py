@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
-from shapedsl.inference.design import product
 from shapedsl.inference.promises import Promises
 from shapedsl.model import formulas
 from shapedsl.model.forms import Evaluation, Form
@@ -106,7 +106,7 @@ class Promised:
 
 def _grid(sweep: Sweep, ends: Array) -> Points:
     lines = [np.linspace(low, high, _PLACES[len(ends) - 1]) for low, high in ends]
-    return Points.along(sweep.axes, product(lines))
+    return Points.along(sweep.axes, tensor(lines))
 
 
 def _slope_between(form: Form) -> Form | None:

@@ -16,7 +16,8 @@ from shapedsl.fits.answers.integrals import integral
 from shapedsl.fits.answers.inverses import inverse, reaching
 from shapedsl.fits.answers.promised import Promised
 from shapedsl.fits.answers.questions import Quantity
-from shapedsl.inference.design import gauss_nodes, product
+from shapedsl.functionals.cells import tensor
+from shapedsl.inference.design import gauss_nodes
 from shapedsl.model.formulas import Array
 from shapedsl.model.questions import Sweep
 
@@ -58,10 +59,10 @@ def sweep(
         for axis in np.flatnonzero(directions):
             best[axis] = ends[axis, int(sign * directions[axis] > 0)]
             lines[axis] = best[[axis]]
-        values = sign * read([*np.vstack([best, product(lines)]).T[..., None]])
+        values = sign * read([*np.vstack([best, tensor(lines)]).T[..., None]])
         # Noise lifts a draw's greatest value, so the low side is read at the fit's own place.
         return sign * np.where(values[:1] <= values[0, 0], values[:1], values.max(axis=0)), []
-    values = sign * read([*product(lines).T[..., None]])
+    values = sign * read([*tensor(lines).T[..., None]])
     if len(lines) == 1 and values.shape[1] > 1 and not step.is_placed:
         kept = _without_loose_ends(values)
         lines, values = [lines[0][kept]], values[kept]
@@ -125,7 +126,7 @@ def _integrals(
         rules.append(
             gauss_nodes((_line(quantity, ordered, axis, steps=steps) - low) / (high - low))
         )
-    shares, weights = product([own for own, _ in rules]), product([own for _, own in rules])
+    shares, weights = tensor([own for own, _ in rules]), tensor([own for _, own in rules])
     places = [a + own[:, None] * (b - a) for own, a, b in zip(shares.T, lower, upper, strict=True)]
     parts = np.abs(weights.prod(axis=1))[:, None] * read(places)
     for low, high in zip(lower, upper, strict=True):

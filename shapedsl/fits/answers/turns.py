@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
-from shapedsl.inference.design import Design, product
+from shapedsl.inference.design import Design
 from shapedsl.model.checked import Part
 from shapedsl.model.forms import Evaluation, Variable
 from shapedsl.model.formulas import Array, evaluate_to
@@ -136,7 +137,7 @@ def _mean_across(design: Design, deviations: Array | None, part: Part, x: Array)
     assert isinstance(region, Region)
     lower, upper = box.corners()
     count = max(round(_POINTS_ACROSS ** (1 / max(len(lower) - 1, 1))), 2)
-    across = product(
+    across = tensor(
         [own[: 1 if k == j else count] for k, own in enumerate(np.linspace(lower, upper, count).T)]
     )
     grid, inside = np.tile(across, (len(x), 1)), np.clip(x, lower[j], upper[j])

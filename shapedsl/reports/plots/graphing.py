@@ -233,7 +233,7 @@ class OutputGroup:
     def _density(self, name: str, inputs: dict[Input, Formula], line: GraphLine) -> Graph:
         support, whole = self.fit.support, self.scene.samples.get(self.fit.table)
         assert support is not None
-        ends = zip(inputs, *graphs.corners_of(support), strict=False)
+        ends = zip(inputs, *support.corners(), strict=False)
         spans = {axis: widened(low, high) for axis, low, high in ends}
         dots = None
         if whole:

@@ -179,12 +179,6 @@ def mesh(
     return np.meshgrid(*(through_knots(record, forms, *own, _IN_A_MAP) for own in even.items()))
 
 
-def corners_of(region: Region) -> tuple[Array, Array]:
-    """Of the box around it."""
-    ends = np.array([box.corners() for box in region.boxes])
-    return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-
-
 def fitted_inputs(record: Record, functions: Collection[str]) -> dict[str, set[Formula]]:
     """By the name of an argument of these functions, the formulas that the fits put in for it."""
     given: dict[str, set[Formula]] = {}

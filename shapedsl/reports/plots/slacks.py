@@ -27,7 +27,6 @@ from shapedsl.reports.plots.canvas import GREY, INK, RED, Panel, entry, name_axe
 from shapedsl.reports.plots.graphs import (
     Ends,
     Input,
-    corners_of,
     fitted_inputs,
     mesh,
     plain_text,
@@ -54,7 +53,7 @@ class SlackView:
 
     @property
     def corners(self) -> tuple[Array, Array]:
-        return corners_of(self.region)
+        return self.region.corners()
 
     @property
     def names(self) -> list[str]:

@@ -7,14 +7,13 @@ work grows with the hardest group, not with the product of them all.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from shapedsl.lowering.assembly import Assembled
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.turns import Range
 from shapedsl.program.cone_program import Indices
+from shapedsl.program.matrix import components
 from shapedsl.refine.subproblems import SolveResult
 from shapedsl.solving.turns.confining import ConfinedWorkspace
 
@@ -58,9 +57,9 @@ class Groups:
             forms = [part.form for _, part in own]
             read = {x for form in forms for x in (*form.members(), *form.atoms()) if x in runs}
             reads.append([column for x in read for column in runs[x]])
-        size = program.size + len(reads)
-        rows = np.repeat(np.arange(program.size, size), [*map(len, reads)])
-        at = rows, np.concatenate([np.asarray(own, np.intp) for own in reads])
-        ties = sparse.coo_array((np.ones(len(rows)), at), shape=(size, size))
-        labels = connected_components(ties, directed=False)[1]
+        labels = np.zeros(program.size + len(reads), np.intp)
+        for label, (readers, columns) in enumerate(
+            components([np.asarray(own, np.intp) for own in reads]), 1
+        ):
+            labels[columns] = labels[program.size + readers] = label
         return labels, dict(zip(sides, labels[-len(sides) :].tolist(), strict=True))

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from shapedsl.coverings.sampling import least_at
+from shapedsl.functionals.cells import tensor
 from shapedsl.model.formulas import Array
 from shapedsl.model.turns import Range, range_of
 from shapedsl.refine.cover import Cover
@@ -111,7 +112,7 @@ class _Side:
         lines = [_divided(self._edges(j), 2) for j in range(len(axes))]
         lines = [own[np.linspace(0, len(own) - 1, min(most, len(own)), dtype=int)] for own in lines]
         lines[self._axis] = np.zeros(1)
-        self._across = np.stack(np.meshgrid(*lines), -1).reshape(-1, len(axes))
+        self._across = tensor(lines)
 
     def landmarks(self, named: Mapping[str, Array]) -> Array:
         return np.union1d(self._edges(self._axis), self._cover.piece.locate(self._axis, named))

@@ -11,7 +11,7 @@ import numpy as np
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.families import tied_members
 from shapedsl.functionals.sites import Site
-from shapedsl.model.checked import Part, density_name
+from shapedsl.model.checked import Part, is_logarithm
 from shapedsl.model.formula_calculus import degree_in
 from shapedsl.model.formulas import ZERO, Array, number
 from shapedsl.model.kernels import MOST_SPLINE_DEGREE, PriorTerm, Spline, is_complete
@@ -133,7 +133,7 @@ class SplineSpec(SpaceSpec):
         if self.is_complete or self.norm_is_named:
             return super().search(scorer)
         may_refine = tuple(is_free and self.may_refine for is_free in self._free_axes)
-        is_log = density_name(self.name) != self.name
+        is_log = is_logarithm(self.name)
         allowance = Allowance(
             self.most_size, may_refine, self._span_orders, bool(self.function.trend), is_log
         )
