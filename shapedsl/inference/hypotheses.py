@@ -90,8 +90,17 @@ def contradictions(record: Record) -> list[Diagnostic]:
 
 
 def _alone(observed: list[Observed]) -> list[Observed]:
-    """A sample of a table as a table of its own."""
-    return [replace(own, copies=np.ones(len(own.copies))) for own in observed]
+    """A sample of a table as a table of its own. A weight that counts rows still does."""
+    weights = (own.points.evaluate(own.output.weight) for own in observed)
+    return [
+        replace(own, copies=counts if own.loss.counts_rows(counts) else np.ones(len(counts)))
+        for own, counts in zip(observed, weights, strict=True)
+    ]
+
+
+def _row_count(rows: Observed) -> float:
+    """That of the table's rows, each of which may have several episodes."""
+    return float(rows.copies[np.unique(rows.places, return_index=True)[1]].sum())
 
 
 def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bool:
@@ -104,6 +113,8 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
         read: list[object] = []
         if rows.output.prediction.per_row() or isinstance(rows.loss, LogDensity):
             return True  # No one input lines up the rows of a sum, an integral or a histogram.
+        if (rows.copies > 1).any():
+            return True  # Nor does a stretch know of counts.
         for atom, factor in rows.source.prediction.terms:
             for order in orders.get(atom.member if isinstance(atom, Evaluation) else atom, ()):
                 point = atom.point if isinstance(atom, Evaluation) else ()
@@ -114,7 +125,7 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
         columns = columns_in(tuple(read))
         squares, count = [own.score**2 for own in stretches(rows, columns)], len(rows.values)
         chance = 2 * math.log(max(len(squares), 1) * len(observed) * count)
-        least = max(_LEANING + chance, _OF_NOISE / 2 * len(np.unique(rows.places)))
+        least = max(_LEANING + chance, _OF_NOISE / 2 * _row_count(rows))
         if (read and not columns) or max(squares, default=0) > least:
             return True
     return False
@@ -122,7 +133,7 @@ def _may_be_contradicted(constraint: Constraint, observed: list[Observed]) -> bo
 
 def _warnings(fit: Linearized, suspects: list[Constraint]) -> Iterator[Diagnostic]:
     tester = Tester(fit, _WARNING_DRAWS, 0)
-    count = max(len(np.unique(own.places)) for own in fit.observed)
+    count = max(map(_row_count, fit.observed))
     tests = ((own, tester.test(own, 1, _DOUBT)) for own in suspects)
     plain = [
         (own, tested)

@@ -85,7 +85,7 @@ def obstacle(record: Record, constraint: Constraint) -> str | None:
 
 
 class Tester:
-    """The tests of one fit, whose rows must each stand for themselves alone."""
+    """The tests of one fit, whose rows must not be a sample that stands for others."""
 
     def __init__(
         self, fit: Linearized, draws: int, seed: int, clusters: Mapping[str, Indices] | None = None

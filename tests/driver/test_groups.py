@@ -199,6 +199,12 @@ def test_a_wide_fit_keeps_parity():
     fit = solve(text, rows)
     assert fit.certificate.proved
     assert 0.29 < parity_gap(fit, rows) <= 0.3 + 1e-9
+    free = solve(text, rows, method="unconstrained")
+    (check,) = free.certificate.checks
+    assert (check.verdict, check.amount) == (
+        "violated",
+        pytest.approx(parity_gap(free, rows) - 0.3),
+    )
 
 
 def test_a_missing_value_passes_no_test_and_drops_no_row():

@@ -85,6 +85,20 @@ def test_whole_weights_count_rows():
     assert fit.standard_errors["b"] == pytest.approx((counts @ STATUS) ** -0.5, rel=1e-3)
 
 
+def test_a_table_of_counts_is_tested_as_its_rows_are():
+    """With so few times, each ends a period in both."""
+    months = np.ceil(10 * np.random.default_rng(0).weibull(1.5, 3000))
+    rows = np.column_stack([months.clip(max=6), months <= 6])
+    kinds, counts = np.unique(rows, axis=0, return_counts=True)
+    ratios = []
+    for table, weights in (rows, np.ones(3000)), (kinds, counts):
+        model = shapedsl.parse("fit hazard(t, s) ~ h(t) weight n; h decreasing")
+        data = {"t": table[:, 0], "s": table[:, 1], "n": weights}
+        assert [own.code for own in solve(model, data).warnings] == ["W503"]
+        ratios.append(model.test(data, draws=39).hypotheses[0].ratio)
+    assert ratios[1] == pytest.approx(ratios[0], rel=0.01)
+
+
 def test_a_bathtub_hazard_turns_near_its_least_point():
     """The sum of two Weibull hazards, 0.091 / √t + 5e-5 t⁴, is least at 3.34."""
     rng = np.random.default_rng(0)
