@@ -182,7 +182,8 @@ TABLE_OPTIONS = _words(
         "footer = 1": "How many rows at the end to leave out.",
         'decimal = ","': "The decimal mark.",
         "dates = dmy": "The order in a date: `dmy`, `mdy` or `ymd`.",
-        "missing = -999": "One more marker for a missing value.",
+        "epoch = 1899-12-30": "The day from which numbers count, where a fit expects dates.",
+        "missing = -999": "One more marker for a missing value, or a list of them.",
     }
 )
 SETTINGS |= TABLE_OPTIONS

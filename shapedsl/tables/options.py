@@ -1,6 +1,7 @@
 """The options of a `data` statement."""
 
 import codecs
+import datetime as dt
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,7 @@ from shapedsl.tables import codes
 
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-CELL_OPTIONS = ("decimal", "dates", "missing")
+CELL_OPTIONS = ("decimal", "dates", "epoch", "missing")
 LAYOUT_OPTIONS = ("header", "skip", "footer")
 
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -23,6 +24,7 @@ class ReadOptions:
     """The options for reading a table. None leaves a choice to be detected.
 
     `header` is the line that holds the names, or else the names of a table that has no such line.
+    `epoch` is the day from which plain numbers count, where a fit expects dates.
     `hints` were written for another file, and only settle what this one leaves open.
     """
 
@@ -34,6 +36,7 @@ class ReadOptions:
     footer: int | None = None
     decimal: str | None = None
     dates: str | None = None
+    epoch: dt.date | None = None
     missing: str | float | None = None
     hints: "ReadOptions | None" = None
     written: tuple[TableOption, ...] = field(default=(), compare=False)
@@ -50,7 +53,7 @@ class ReadOptions:
                 raise _bad(option, f"`{option.name}` does not apply to {what}", "leave it out")
 
     def as_hints(self) -> "ReadOptions":
-        return ReadOptions(missing=self.missing, hints=self)
+        return ReadOptions(epoch=self.epoch, missing=self.missing, hints=self)
 
     def amended(self, options: Sequence[TableOption]) -> "ReadOptions":
         values: dict[str, Any] = {}
@@ -103,6 +106,13 @@ def _header(value: str | float) -> int | tuple[str, ...] | None:
     return () if value == "none" else names if any(names) else None
 
 
+def _epoch(value: str | float) -> dt.date | None:
+    try:
+        return dt.date.fromisoformat(value) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
 def _one_of(choices: Sequence[str]) -> Callable[[str | float], object]:
     return lambda value: value if value in choices else None
 
@@ -117,5 +127,6 @@ _OPTIONS: dict[str, tuple[Callable[[str | float], object], str]] = {
     "footer": (_count, _ROW_COUNT),
     "decimal": (_one_of(DECIMAL_MARKS), '"." or ","'),
     "dates": (_one_of(DATE_ORDERS), "dmy, mdy or ymd"),
+    "epoch": (_epoch, "a date, such as 1899-12-30 for a spreadsheet's serial numbers"),
     "missing": (lambda value: value, "a number or text"),
 }

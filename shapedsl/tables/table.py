@@ -12,6 +12,7 @@ from shapedsl.model.formulas import Array
 from shapedsl.tables import codes
 from shapedsl.tables.cells import BadCell, shown, text_of
 from shapedsl.tables.columns import Cells, ColumnReader, Surroundings
+from shapedsl.tables.dates import days_of
 from shapedsl.tables.labels import (
     Labels,
     are_categories,
@@ -67,6 +68,11 @@ class Table(ABC):
     def notes(self) -> tuple[Diagnostic, ...]:
         """Warnings on what was detected, in the layout and in the columns read so far."""
         return tuple(self._notes)
+
+    @property
+    def epoch(self) -> float | None:
+        """The option `epoch`, in days since 1970-01-01."""
+        return self._options.epoch and days_of(self._options.epoch)
 
     @abstractmethod
     def _pieces(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
