@@ -1,21 +1,17 @@
 """The tables that `--data` names, and the advice on how to read them."""
 
 import os
-import re
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from shapedsl.cli.codes import bad_usage
-from shapedsl.diagnostics import DataError, Diagnostic
+from shapedsl.diagnostics import Diagnostic
 from shapedsl.tables import Content
+from shapedsl.tables.advice import Settings, advising, respelt
 
 STANDARD_INPUT = "-"
-
-_SETTINGS = re.compile(r"(?:the table )?(?:the option )?`(\w+ = [^`]+)`")
-_SETTING = re.compile(r'(\w+) = ("[^"]*"|[^,]+)')
 
 
 def data_from(values: Sequence[str]) -> Path | Content | dict[str, Path | Content] | None:
@@ -39,23 +35,17 @@ def data_paths(values: Sequence[str]) -> list[Path]:
     return [Path("/dev/stdin" if path == STANDARD_INPUT else path) for path in written]
 
 
-@contextmanager
-def advising_option_flag() -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(*map(with_option_flag, error.diagnostics)) from None
+def advising_option_flag() -> AbstractContextManager[None]:
+    return advising(_flags)
 
 
 def with_option_flag(found: Diagnostic) -> Diagnostic:
-    """A table's advice is written for a `data` statement, and here --option takes its place."""
+    return respelt(found, _flags)
 
-    def flags(written: re.Match[str]) -> str:
-        pairs = (name + "=" + value.strip('"') for name, value in _SETTING.findall(written[1]))
-        return f"`{' '.join(f'--option {shlex.quote(pair)}' for pair in pairs)}`"
 
-    advice = found.suggestion and _SETTINGS.sub(flags, found.suggestion)
-    return replace(found, suggestion=advice)
+def _flags(settings: Settings) -> str:
+    pairs = (f"{name}={value}" for name, values in settings.items() for value in values)
+    return " ".join(f"--option {shlex.quote(pair)}" for pair in pairs)
 
 
 def _source(path: str) -> Path | Content:

@@ -13,7 +13,7 @@ from shapedsl.diagnostics import DataError, Diagnostic, printable
 from shapedsl.editing import codes, evidence
 from shapedsl.editing.candidates import Candidates, find_candidates
 from shapedsl.editing.vocabulary import column_text
-from shapedsl.embedding.spelling import number, string
+from shapedsl.embedding.spelling import string, table_options
 from shapedsl.model.checked import TableOption
 from shapedsl.model.formulas import Array
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS
@@ -66,7 +66,8 @@ def starter_model(
     used, fit, advice = (_wide if is_wide else _narrow)(
         table, found, response, inputs, outcome[kept]
     )
-    settings = ", ".join(f"{option.name} = {_value_text(option.value)}" for option in options)
+    given = {own.name: [o.value for o in options if o.name == own.name] for own in options}
+    settings = table_options({name: own if own[1:] else own[0] for name, own in given.items()})
     lines = [
         "# A starter model: the column to predict is left of `~`, and its inputs are right of it.",
         f"data {string(path)}" + f" ({settings})" * bool(options),
@@ -192,10 +193,6 @@ def _in_rows(items: Sequence[str]) -> list[str]:
         else:
             rows.append(item)
     return rows
-
-
-def _value_text(value: str | float) -> str:
-    return string(value) if isinstance(value, str) else number(value)
 
 
 def _function_names(taken: Sequence[str]) -> Iterator[str]:

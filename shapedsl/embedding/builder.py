@@ -72,11 +72,11 @@ class ModelBuilder:
         data "sales.csv" (skip = 1)
         """
         parts = [] if name is None else [spelling.name(name)]
-        if path is not None or name is None:
+        if path is not None or (name is None and not options):
             location = os.fspath(path) if isinstance(path, os.PathLike) else path
             parts.append(spelling.string(location))
-        written = ", ".join(f"{spelling.name(k)} = {_option_text(v)}" for k, v in options.items())
-        self._write(f"data {' = '.join(parts)}" + (written and f" ({written})"))
+        written = f"({spelling.table_options(options)})" if options else ""
+        self._write(" ".join(filter(None, ["data", " = ".join(parts), written])))
 
     def column(self, name: str, *, table: str | None = None) -> Expression:
         """Return the column `name`, of the named `table` if there are several.
@@ -367,10 +367,6 @@ class ModelBuilder:
             if value is not None:
                 statement += f" {word} {_CLAUSES.get(word, expression_text)(value)}"
         self._statements.append(statement)
-
-
-def _option_text(value: object) -> str:
-    return spelling.string(value) if isinstance(value, str) else spelling.number(value)
 
 
 def _bound(value: object, infinity: float) -> str:

@@ -1,9 +1,10 @@
 """Python values as pieces of model text. No piece can end its statement or start another."""
 
+import datetime
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -100,6 +101,17 @@ def listed(values: object, spell: Callable[[object], str]) -> str:
     if not items:
         raise unwritable("a list in a model cannot be empty")
     return ", ".join(map(spell, items))
+
+
+def table_options(options: Mapping[str, object]) -> str:
+    """As they stand between the parentheses of a `data` statement."""
+
+    def spelt(value: object) -> str:
+        if isinstance(value, list | tuple | set | frozenset):
+            return f"[{listed(value, spelt)}]"
+        return string(str(value)) if isinstance(value, str | datetime.date) else number(value)
+
+    return ", ".join(f"{name(key)} = {spelt(value)}" for key, value in options.items())
 
 
 def without_needless_backticks(text: str, context: str) -> str:

@@ -1,6 +1,7 @@
 """Entering a model's names into its scope."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from shapedsl.diagnostics import Span
@@ -32,15 +33,25 @@ def declare_tables(statements: Sequence[tree.Stmt], scope: Scope) -> None:
                 _check_name(node.name)
             if node.path == "":
                 raise error(codes.BAD_VALUE, "the path is empty", node.span)
-            options = tuple(each(_table_option, node.options))
+            options = tuple(each(_table_option, [*_one_by_one(node.options)]))
             scope.tables[name] = TableSource(name, node.path, node.span, options)
     if not scope.tables:
         scope.tables[DEFAULT_TABLE] = TableSource(DEFAULT_TABLE, None)
 
 
+def _one_by_one(options: Sequence[tree.Clause]) -> Iterator[tree.Clause]:
+    """A list of markers is one `missing` for each."""
+    for node in options:
+        is_list = node.name.name == "missing" and isinstance(node.value, tree.Brackets)
+        items = getattr(node.value, "items", ()) if is_list else [node.value]
+        yield from (replace(node, value=item) for item in items)
+
+
 def _table_option(node: tree.Clause) -> TableOption:
     name = node.name.name
     match node.value:
+        case tree.Numeral(text=text) if text.count("-") == 2:  # A date, as it is written.
+            return TableOption(name, text, node.span)
         case tree.Text(value=value) | tree.Numeral(value=value) | tree.Name(name=value):
             return TableOption(name, value, node.span)
         case tree.SumExpr(signs=(sign,), terms=(tree.Numeral(value=size),)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, apply
-from shapedsl.model.levels import indicator
+from shapedsl.model.levels import indicator, level_like
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.semantics import codes, rows
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context, OutOfRange
@@ -61,7 +61,7 @@ def _member_value(name: str, index: str, node: tree.Expr, context: Context) -> I
         wanted = context.indices[node.name]
     else:
         wanted = context.label(node, "a subscript")
-    if wanted in values or index in context.scope.open_indices:
+    if (wanted := level_like(values, wanted)) in values or index in context.scope.open_indices:
         return wanted
     if not isinstance(wanted, str):
         # 0.1 + 0.2 must find 0.3, and 0.3 - 0.1 - 0.2 must find 0.
@@ -143,7 +143,9 @@ def by_level(
         members = context.scope.index_set(index, written.span)
         if not is_known(column, context.scope):
             column = replace(column, levels=members)
-        if strays := [level for level in column.levels if level not in members]:
+        if strays := [
+            level for level in column.levels if level_like(members, level) not in members
+        ]:
             held = listing(map(value_text, strays))
             message = f"`{column.name}` holds {held}, and `{name}` has no such member"
             family = f"{name}[{index} in {name_text(column.name)}]"

@@ -19,7 +19,7 @@ from shapedsl.model.formulas import (
     apply,
     varies,
 )
-from shapedsl.model.levels import jointly
+from shapedsl.model.levels import jointly, level_like
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.regions import Groups, Rows, Windows
 from shapedsl.model.wide import MOST_LEVELS
@@ -152,7 +152,7 @@ def _test(left: tree.Expr, relation: str, right: tree.Expr, context: Context) ->
     if not labels.is_known(column, context.scope):
         # Until the table is read, any number will do that keeps the labels apart.
         return apply(relation, column, Number(float(zlib.crc32(ascii(label).encode()))))
-    if label not in column.levels:
+    if (level := level_like(column.levels, label)) not in column.levels:
         near = did_you_mean(label, [*map(str, column.levels)])
         advice = near or f"it holds {listing(map(value_text, column.levels))}"
         if not isinstance(column.levels[0], str):
@@ -160,7 +160,7 @@ def _test(left: tree.Expr, relation: str, right: tree.Expr, context: Context) ->
                 f"it holds numbers, which need no quotes: {listing(map(value_text, column.levels))}"
             )
         raise error(codes.BAD_LEVELS, f'no row has "{label}" in `{column.name}`', span, advice)
-    return apply(relation, column, Number(float(column.levels.index(label))))
+    return apply(relation, column, Number(float(column.levels.index(level))))
 
 
 def _text(node: tree.Expr, context: Context) -> str | None:

@@ -10,7 +10,7 @@ from shapedsl.model import formulas
 from shapedsl.model.checked import Constraint, Output, Part, TermKind, VariableRange
 from shapedsl.model.forms import Form, IndexValue, Variable
 from shapedsl.model.formulas import ONE, Column, Formula, Number, Operation, apply
-from shapedsl.model.levels import jointly
+from shapedsl.model.levels import jointly, level_like
 from shapedsl.model.printing import formula_text, name_text, value_text
 from shapedsl.semantics import algebra, codes, labels, operations, rows
 from shapedsl.semantics.context import Context
@@ -281,7 +281,7 @@ def _levels(node: tree.Call, column: Column, context: Context) -> tuple[IndexVal
 def _as_in(levels: Sequence[IndexValue], level: IndexValue) -> IndexValue:
     """`"1"` and `1` are one level, whichever way the column was read."""
     if isinstance(levels[0], str):
-        return level if isinstance(level, str) else value_text(level)
+        return level_like(levels, level) if isinstance(level, str) else value_text(level)
     return next((known for known in levels if value_text(known) == level), level)
 
 

@@ -7,6 +7,7 @@ from shapedsl.model.checked import Part
 from shapedsl.model.forms import Form, IndexValue
 from shapedsl.model.formulas import Argument, Column, Formula, Number
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
+from shapedsl.model.levels import level_like
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
@@ -93,7 +94,7 @@ def operand(owner: str, slot: int, node: tree.Expr, context: Context) -> Form:
         if column is None or (value := algebra.constant_value(form)) is None:
             return form
     else:
-        value = node.value  # type: ignore[assignment]
+        value = level_like(column.levels, node.value)  # type: ignore[assignment]
     places: dict[IndexValue | None, int] = {level: j for j, level in enumerate(column.levels)}
     if value not in places and labels.is_known(column, scope):
         message = f"`{column.name}` has no level {node.text}"

@@ -46,13 +46,6 @@ def _days(text: str, span: Span) -> float:
         raise ModelError(Diagnostic(codes.BAD_DATE, message, span, advice)) from None
 
 
-def _date_as_text(option: tree.Clause) -> tree.Clause:
-    """`missing = 1900-01-01` names a cell as it is written."""
-    value = option.value
-    is_date = isinstance(value, tree.Numeral) and value.text.count("-") == 2
-    return replace(option, value=tree.Text(value.span, value.text)) if is_date else option
-
-
 def _subtrees(node: _Tree, *rules: str) -> list[_Tree]:
     """The children that are rules: all of them, or those named."""
     found = [child for child in node.children if isinstance(child, lark.Tree)]
@@ -82,7 +75,7 @@ class TreeBuilder:
                 name = next(map(self._name, _tokens(node, "NAME")), None)
                 path = next((token[1:-1] for token in _tokens(node, "STRING")), None)
                 options = self._settings(_inside(node, "options"))
-                return tree.DataStmt(span, name, path, tuple(map(_date_as_text, options)))
+                return tree.DataStmt(span, name, path, options)
             case "fit":
                 clauses = self._clauses(parts[2:])
                 response, prediction = self._expressions(parts[:2])

@@ -1,9 +1,10 @@
 """What one cell can mean. Its column then chooses among the meanings."""
 
 import datetime
+import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -13,9 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from shapedsl.tables import codes
-from shapedsl.tables.dates import days_in, days_of, read_date
+from shapedsl.tables.dates import (
+    ShortYear,
+    days_in,
+    days_of,
+    is_day_of_month,
+    read_date,
+    read_period,
+)
 from shapedsl.tables.options import DATE_ORDERS, DECIMAL_MARKS
-from shapedsl.tables.totals import is_total_label
 
 PERCENT, DATE, ZONED_DATE = "%", "date", "zoned date"
 # Among labels only these spellings are missing, since `none` and `Na` can name a category.
@@ -62,17 +69,25 @@ _LIMIT_ADVICE = (
     "for a censored response, give the table two columns and write `fit [lo, hi] ~ …`: "
     "`<0.05` has an empty `lo` and a `hi` of 0.05, `>100` the reverse, and an exact value has both"
 )
+YEAR_ADVICE = "write each day with its year, as in 2024-01-31"
 _TIME_ADVICE = "turn it into a number first, such as hours"
 
 
 @dataclass(eq=False)
 class BadCell(Exception):
-    """A cell that is neither a finite number nor missing. `index` counts from 0."""
+    """A cell that is neither a finite number nor missing. `index` counts from 0.
+
+    It has a `marker` if its text could stand for a missing value. The table adds its column's
+    `position`, and whether that column `is_text` throughout.
+    """
 
     cause: str
     advice: str | None = None
     index: int = 0
     code: str = codes.BAD_CELL
+    marker: str = ""
+    position: int = 0
+    is_text: bool = False
 
 
 class Reading(NamedTuple):
@@ -83,6 +98,7 @@ class Reading(NamedTuple):
 
     values: Mapping[str, float]
     unit: str = ""
+    short_year: ShortYear | None = None
 
 
 def reading_of(cell: object) -> Reading | None:
@@ -110,9 +126,8 @@ def reading_of(cell: object) -> Reading | None:
             return _whatever_the_mark(math.inf)
     if isinstance(cell, complex | np.complexfloating):
         raise BadCell(f"{cell} is a complex number", "give its real part or its modulus")
-    if hasattr(cell, "to_timestamp"):
-        advice = "turn the column into dates first, with .dt.to_timestamp()"
-        raise BadCell(f"{cell} is a period, not a number or a date", advice)
+    if hasattr(cell, "start_time"):  # A period of pandas.
+        return reading_of(cell.start_time)
     raise BadCell(f"the cell holds a {type(cell).__name__}, not a number")
 
 
@@ -140,6 +155,23 @@ def is_word(text: str) -> bool:
     return any(map(str.isalpha, text)) and text.lower() not in _MISSING and not is_value(text)
 
 
+def is_date(text: str) -> bool:
+    return is_value(text) and (_read_text(text) or Reading({})).unit in (DATE, ZONED_DATE)
+
+
+def is_period(cell: object) -> bool:
+    """Whether this names a month, a quarter or the like, and no one day."""
+    return hasattr(cell, "start_time") or read_period(_plain_signs(text_of(cell))) is not None
+
+
+def marker_advice(known: Sequence[str | float], new: Sequence[str]) -> str:
+    texts = [f'"{own}"' if isinstance(own, str) else text_of(own) for own in (*known, *new)]
+    option = f"`missing = [{', '.join(texts)}]`" if texts[1:] else f"`missing = {texts[0]}`"
+    subject = "these mark missing values" if new[1:] else "it marks a missing value"
+    zero = "write 0 if a dash means zero; " * ("-" in map(_plain_signs, new))
+    return f"{zero}if {subject}, give the table the option {option}"
+
+
 def decimal_mark(text: str) -> str | None:
     """The decimal mark, if this is a number that allows only one."""
     reading = _read_text(text) if is_number(text) else None
@@ -151,7 +183,10 @@ def text_of(cell: object) -> str:
     if isinstance(cell, str):
         return cell.strip()
     if isinstance(cell, bytes):
-        return cell.decode("utf-8", "replace").strip()
+        text = cell.decode("utf-8", "surrogateescape").strip()
+        return text if " ".join(text.split()).isprintable() else cell.hex()
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=text_of, skipkeys=True)
     if is_null(cell):
         return ""
     return str(cell).removesuffix(".0") if isinstance(cell, float | np.floating) else str(cell)
@@ -181,6 +216,8 @@ def _read_text(cell: str) -> Reading | None:
         return _whatever_the_mark(-math.inf if word[0] == "-" else math.inf)
     if date := read_date(text):
         return Reading(date[0], ZONED_DATE if date[1] else DATE)
+    if period := read_period(text):
+        return Reading(dict.fromkeys(DATE_ORDERS, period.start), DATE, period.short_year)
     return None
 
 
@@ -210,14 +247,13 @@ def _not_a_number(text: str) -> BadCell:
         return BadCell(f"{shown(text)} is not a valid date", "write a date as in 2024-01-31")
     if _LIKE_A_TIME.match(text):
         return BadCell(f"{shown(text)} is a time, not a number or a date", _TIME_ADVICE)
-    if is_total_label(text):
-        return BadCell(f"{shown(text)} marks a row of totals")
+    if is_day_of_month(text):
+        return BadCell(f"{shown(text)} is a day with no year", YEAR_ADVICE)
     if _LIKE_A_LIMIT.fullmatch(text):
         return BadCell(f"{shown(text)} is a limit, not a number", _LIMIT_ADVICE)
-    if _plain_signs(text) == "-":
-        advice = f"write 0 if it means zero; for a missing value, give `missing = {shown(text)}`"
-    elif (any(map(str.isdigit, text)) and text[0] != "#") or len(text) > _SHOWN_LENGTH:
+    has_digits = any(map(str.isdigit, text)) and text[0] != "#"
+    can_be_quoted = text.isprintable() and not {*text} & {*'"`'}
+    if has_digits or len(text) > _SHOWN_LENGTH or not can_be_quoted:
         advice = "write a plain number such as -1234.5; a missing value is an empty cell or NA"
-    else:
-        advice = f"if it marks a missing value, give the table the option `missing = {shown(text)}`"
-    return BadCell(f"{shown(text)} is not a number", advice)
+        return BadCell(f"{shown(text)} is not a number", advice)
+    return BadCell(f"{shown(text)} is not a number", marker=text)

@@ -3,8 +3,8 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,15 +17,17 @@ from shapedsl.tables.cells import (
     DATE,
     MISSING_LABELS,
     PERCENT,
+    YEAR_ADVICE,
     ZONED_DATE,
     BadCell,
     Reading,
     is_number,
+    is_period,
     reading_of,
     shown,
     text_of,
 )
-from shapedsl.tables.dates import days_in, iso_days
+from shapedsl.tables.dates import ShortYear, are_years, days_in, iso_days
 from shapedsl.tables.options import DATE_ORDERS, DECIMAL_MARKS, ReadOptions
 
 Cells: TypeAlias = Sequence[Any] | NDArray[Any]
@@ -91,9 +93,10 @@ class ColumnReader:
         self._stored_dates: dict[bool, _Seen] = {}
         self._pieces: list[Mapping[str, Array]] = []
         self._count = 0
-        self._missing_text = "" if options.missing is None else text_of(options.missing)
-        is_numeric = is_number(self._missing_text) and reading_of(self._missing_text)
-        self._missing_number = next(iter(is_numeric.values.values())) if is_numeric else math.nan
+        self._short_years: dict[ShortYear, _Seen] = {}
+        self._markers = frozenset(map(text_of, options.missing))
+        readings = filter(None, map(reading_of, filter(is_number, self._markers)))
+        self._missing_numbers = [next(iter(own.values.values())) for own in readings]
 
     def feed(self, cells: Cells) -> None:
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
@@ -111,10 +114,11 @@ class ColumnReader:
         """The numbers fed since the last call, with NaN for a missing cell."""
         convention = self._choose()
         self._refuse_swapped_dates()
+        self._refuse_short_years()
         numbers = np.concatenate([np.empty(0), *(piece[convention] for piece in self._pieces)])
         self._pieces = []
-        if convention in DECIMAL_MARKS:
-            numbers[numbers == self._missing_number] = math.nan
+        if convention in DECIMAL_MARKS and self._missing_numbers:
+            numbers[np.isin(numbers, self._missing_numbers)] = math.nan
         if not may_be_infinite and (infinite := np.isinf(numbers)).any():
             advice = "give a finite number, or leave the cell empty to drop the row"
             index = self._count - len(numbers) + int(infinite.argmax())
@@ -133,7 +137,10 @@ class ColumnReader:
                 is_open = len(self._possible) < len(DATE_ORDERS)
                 order = f", {_ORDER_NAMES[convention]} first," if is_open else ""
                 what = f"dates{order} are counted in days since 1970-01-01"
-                found.append((what, next(iter(self._units.values()))))
+                if is_period((first := next(iter(self._units.values()))).cell):
+                    day = np.datetime64(math.floor(first.reading.values[convention]), "D")
+                    what += f", and a period by its first day, here {day}"
+                found.append((what, first))
         else:
             meanings = {"(": "a number in brackets is negative"}
             if not self._options.decimal:
@@ -165,7 +172,7 @@ class ColumnReader:
         except TypeError:
             return None
         if not _is_plain(joined):
-            absent = MISSING_LABELS | {self._missing_text}
+            absent = MISSING_LABELS | self._markers
             cells = ["" if text in absent else text for text in map(str.strip, cells)]
             joined = "".join(cells)
         mark = "," if "," in joined else "."
@@ -194,7 +201,7 @@ class ColumnReader:
 
     def _iso_dates(self, cells: Cells) -> dict[str, Array] | None:
         days = iso_days(cells)
-        if days is None or (self._missing_text and self._missing_text in cells):
+        if days is None or not self._markers.isdisjoint(cells):
             return None
         self._sample(cells, _first_nonzero(days))
         return dict.fromkeys(self._possible, days)
@@ -212,18 +219,18 @@ class ColumnReader:
 
     def _read(self, cell: object, index: int) -> Mapping[str, float] | None:
         is_text = isinstance(cell, str)
-        if isinstance(cell, str) and cell.strip() == self._missing_text:
+        if isinstance(cell, str) and cell.strip() in self._markers:
             return None
         try:
             reading = reading_of(cell)
         except BadCell as bad:
-            raise BadCell(bad.cause, bad.advice, self._count + index) from None
+            raise replace(bad, index=self._count + index) from None
         if reading is None:
             return None
         seen, values = _Seen(self._count + index, cell, reading), reading.values
         # A bare zero is the same in any unit, and a number that marks a gap has none.
         if reading.unit not in self._units and (
-            reading.unit or not {*values.values()} <= {0, self._missing_number}
+            reading.unit or not {*values.values()} <= {0, *self._missing_numbers}
         ):
             self._add_unit(seen)
         if not all(map(values.__contains__, self._possible)):
@@ -234,6 +241,8 @@ class ColumnReader:
                     self._doubts.setdefault((first, second), seen)
         if isinstance(cell, datetime.date):
             self._stored_dates.setdefault(cell.day > _MONTHS, seen)
+        if reading.short_year:
+            self._short_years.setdefault(reading.short_year, seen)
         if is_text:
             for sign in ",.(":
                 if sign not in self._with_sign and sign in str(cell):
@@ -292,6 +301,22 @@ class ColumnReader:
             self._guessed = doubt
         return None if self._surroundings.mark == "," else "."
 
+    def _refuse_short_years(self) -> None:
+        """`Jan-24` is January 2024, or 24 January."""
+        if not self._short_years:
+            return
+        first, seen = next(iter(self._short_years.items()))
+        order = "ymd" if first.is_first else "dmy"
+        is_stated = order in (self._options.dates, self._options.hint("dates"))
+        if not is_stated and not are_years(self._short_years):
+            start = np.datetime64(int(seen.reading.values[order]), "D").astype("datetime64[M]")
+            cause = (
+                f"{shown(seen.cell)} could be the month {start}, or day {first.number} of a month, "
+                "and the other rows do not settle it"
+            )
+            advice = f"give the table the option `dates = {order}` for the first; or {YEAR_ADVICE}"
+            raise BadCell(cause, advice, seen.at, codes.AMBIGUOUS_CELL)
+
     def _refuse_swapped_dates(self) -> None:
         """A spreadsheet that expects the other order swaps what it can, and leaves the rest."""
         left_as_text = self._ruled_out_by.get("dmy") or self._ruled_out_by.get("mdy")
@@ -305,6 +330,15 @@ class ColumnReader:
                 f"if the stored dates are right, give the option `dates = {self._possible[0]}`"
             )
             raise BadCell(cause, advice, left_as_text.at, codes.AMBIGUOUS_CELL)
+
+
+def markers_in(cells: Cells) -> Iterator[str]:
+    """The texts that are no numbers, and could stand for missing values."""
+    for text in dict.fromkeys(c for c in cells if isinstance(c, str) and not c[-1:].isdigit()):
+        try:
+            reading_of(text)
+        except BadCell as bad:
+            yield from filter(None, [bad.marker])
 
 
 def _ambiguous(doubt: _Seen, pair: tuple[str, str]) -> BadCell:

@@ -1,28 +1,48 @@
 """Tables that people lay out: rows of cells, with titles above and notes or totals below."""
 
+import copy
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.formulas import Array
-from shapedsl.tables import codes
+from shapedsl.tables import codes, summaries
 from shapedsl.tables.cells import BadCell, shown, text_of
 from shapedsl.tables.columns import Cells
-from shapedsl.tables.layout import Layout, Line, is_comment
-from shapedsl.tables.options import ReadOptions
+from shapedsl.tables.footnotes import first_note
+from shapedsl.tables.layout import Layout
+from shapedsl.tables.lines import Line, is_comment
+from shapedsl.tables.options import MOST_LINES, ReadOptions
 from shapedsl.tables.table import Table
-from shapedsl.tables.totals import ends_in_sums, is_average_label, is_total_label, total_labels
 
 Row: TypeAlias = list[Any]
 
 # Few enough rows to stay in the cache, and to be freed before the garbage collector ages them.
 _CHUNK_ROWS = 1024
-_FOOTER_ROWS = 3
+# A bad row may start a footer if so few rows follow it, or if a blank line sets it off.
+_FEW_ROWS = 6
+
+
+class Unsplit(list[Any]):
+    """A record whose quotes do not pair up. Its one cell says why."""
+
+    def __init__(self, cells: Row, last_line: int) -> None:
+        super().__init__(cells)
+        self.last_line = last_line
+
+
+class _End(NamedTuple):
+    """The index of the record after the last row, and the last rows with their indices."""
+
+    stop: int
+    rows: dict[int, summaries.LastRow]
 
 
 class GridTable(Table):
@@ -45,7 +65,7 @@ class GridTable(Table):
         super().__init__(label, layout.header, options, path)
         self._layout = layout
         self._first_rows = [line.cells for line in sample if line.number >= layout.start]
-        self._last_rows: deque[Row] = deque(maxlen=_FOOTER_ROWS)
+        self._end: _End | None = None
         self._row_count: int | None = None
         self._subtotals: set[str] = set()
         for remark in layout.remarks:
@@ -79,9 +99,8 @@ class GridTable(Table):
         getters, count = [itemgetter(position) for position in positions], 0
         for _, rows in self._runs():
             count += len(rows)
-            self._last_rows.extend(rows[-_FOOTER_ROWS:])
             if 0 not in positions and rows and isinstance(rows[0][0], str):
-                self._subtotals.update(total_labels(map(itemgetter(0), rows)))
+                self._subtotals.update(summaries.total_labels([*map(itemgetter(0), rows)]))
             yield [list(map(getter, rows)) for getter in getters]
         if self._row_count not in (None, count):
             message = f"{self.label} changed while it was being read"
@@ -91,37 +110,89 @@ class GridTable(Table):
     def _runs(self) -> Iterator[tuple[Sequence[int], list[Row]]]:
         """The rows, a run at a time, with their records' indices. A ragged row ends the last."""
         width, start, count = len(self.header), 0, 0
-        records = islice(self._records(), self._end())
-        while chunk := list(islice(records, _CHUNK_ROWS)):
+        for chunk in self._chunks():
             indices: Sequence[int] = range(start, start + len(chunk))
             start += len(chunk)
             if not _is_regular(chunk, width):
                 kept = {i: r for i, r in zip(indices, chunk, strict=True) if self._is_row(i, r)}
                 indices, chunk = [], []
                 for index, cells in kept.items():
-                    if not self._fits(cells):
+                    if (row := self._mended(cells)) is None:
                         yield indices, chunk
                         raise self._ragged(count + len(chunk) + 1, index, cells)
                     indices.append(index)
-                    chunk.append(cells[:width] + [""] * (width - len(cells)))
+                    chunk.append(row)
             count += len(chunk)
             yield indices, chunk
 
-    def _end(self) -> int | None:
-        """The index of the first record after the rows, where that is not the file's end."""
+    def _chunks(self) -> Iterator[list[Row]]:
+        """The records up to the last row. The first pass holds a chunk back, to find the notes."""
+        records = islice(self._records(), self._end.stop if self._end else self._footer_index())
+        start, held = 0, list(islice(records, _CHUNK_ROWS))
+        while len(chunk := list(islice(records, _CHUNK_ROWS))) == _CHUNK_ROWS:
+            yield held
+            start, held = start + len(held), chunk
+        held += chunk
+        self._end = self._end or self._find_end(held, start)
+        yield held[: self._end.stop - start]
+
+    def _find_end(self, records: Sequence[Row], start: int) -> _End:
+        end, width = len(records), len(self.header)
+        if self._options.footer != 0 and (
+            note := first_note(
+                self._backwards(records, start),
+                self._layout.of_values,
+                lambda line: self._fits(records[line.number]),
+                width,
+            )
+        ):
+            end = note.number
+            count = (self._options.footer or 0) + sum(map(self._is_content, records[end:]))
+            message = (
+                f"{self.label}: skipped the notes under the table, from "
+                f"{self._where(start + end)}, {shown(' '.join(filter(None, note.cells)))}"
+            )
+            advice = f"the option `footer = {count}` says so, and `footer = 0` that they are rows"
+            self._note(codes.LAYOUT_DETECTED, message, advice)
+            while end and _is_blank(records[end - 1]):
+                end -= 1
+        indices = (j for j in reversed(range(end)) if self._is_row(j, records[j]))
+        rows = {
+            start + j: summaries.LastRow(
+                [*map(text_of, records[j])] or [""],
+                j > 0 and _is_blank(records[j - 1]) and width > 1,
+            )
+            for j in sorted(islice(indices, summaries.MOST_ROWS))
+        }
+        return _End(start + end, rows)
+
+    def _backwards(self, records: Sequence[Row], start: int) -> Iterator[Line]:
+        """The lines with content, numbered by their places among these records."""
+        for j in reversed(range(len(records))):
+            if isinstance(cells := records[j], Unsplit):
+                if not self._is_one_line(start + j, cells):
+                    return
+                yield Line(j, j + 1, ["unpaired"])
+            elif self._is_content(cells):
+                yield Line(j, j + 1, [*map(text_of, cells)]).without(self._markers)
+
+    def _is_one_line(self, index: int, cells: Unsplit) -> bool:
+        return True
+
+    def _footer_index(self) -> int | None:
+        """The index of the first record that the option `footer` leaves out, if it is needed."""
         footer = self._options.footer or 0
         if not footer and len(self.header) > 1:
             return None
-        filled = (
-            index
-            for index, cells in enumerate(self._records())
-            if not _is_blank(cells) and not self._is_comment(cells)
-        )
+        filled = (index for index, cells in enumerate(self._records()) if self._is_content(cells))
         last = deque(filled, maxlen=footer + 1)
         return last[0] + 1 if len(last) > footer else 0
 
     def _is_comment(self, cells: Row) -> bool:
         return self._layout.has_comments and is_comment(cells[0])
+
+    def _is_content(self, cells: Row) -> bool:
+        return not _is_blank(cells) and not self._is_comment(cells)
 
     def _is_row(self, index: int, cells: Row) -> bool:
         if _is_blank(cells):
@@ -135,83 +206,134 @@ class GridTable(Table):
         return False
 
     def _fits(self, cells: Row) -> bool:
+        return self._mended(cells) is not None
+
+    def _mended(self, cells: Row) -> Row | None:
+        """A row with a cell for each column, unless it is ragged."""
         width = len(self.header)
-        if len(cells) >= width:
-            return _is_blank(cells[width:])
-        return width == 1 or not any(self.header[len(cells) :])
+        is_whole = width == 1 or not any(self.header[len(cells) :])
+        if isinstance(cells, Unsplit) or not is_whole or not _is_blank(cells[width:]):
+            return None
+        return cells[:width] + [""] * (width - len(cells))
 
     def _ragged(self, row: int, index: int, cells: Row) -> DataError:
-        count, width = len(cells), len(self.header)
-        message = (
-            f"{self.label}, row {row} ({self._where(index)}): "
-            f"{count} cell{'s' * (count != 1)}, but the header has {width}"
-        )
-        if count < width:
-            advice = "give every row a cell for each column; a missing value is an empty cell"
+        count, width, where = len(cells), len(self.header), self._where(index)
+        place = f"{self.label}, row {row} ({where})"
+        message = f"{place}: {count} cell{'s' * (count != 1)}, but the header has {width}"
+        if isinstance(cells, Unsplit):
+            message = f"{self.label}, {where}: the quotes do not pair up ({cells[0]})"
+            advice = [
+                'a quoted cell ends with " just before the separator; a " in it is written ""'
+            ]
+        elif count < width:
+            advice = ["give every row a cell for each column; a missing value is an empty cell"]
         else:
-            advice = "look for a separator inside a number or inside unquoted text, and quote it"
-        if row == 1:
-            advice += "; the options `separator` and `header` settle a layout that was misjudged"
-        if count < width and (footer := self._footer_advice(index)):
-            advice = footer if count == 1 else f"{advice}; {footer}"
-        return DataError(Diagnostic(codes.BAD_ROW, message, suggestion=advice))
+            advice = ["look for a separator inside a number or inside unquoted text, and quote it"]
+        if row == 1 and not isinstance(cells, Unsplit):
+            advice.append("the options `separator` and `header` settle a layout that was misjudged")
+        if not isinstance(cells, Unsplit) or self._is_one_line(index, cells):
+            advice.append(self._left_out(row, index, sorted(self._layout.of_values)) or "")
+        return DataError(Diagnostic(codes.BAD_ROW, message, None, "; ".join(filter(None, advice))))
 
-    def _advice(self, bad: BadCell) -> str | None:
+    def _layout_advice(self, bad: BadCell, positions: Sequence[int]) -> str | None:
         if bad.code != codes.BAD_CELL:
-            return bad.advice
-        record = next(islice(self._records(), self._index(bad.index + 1), None), [])
+            return None
+        index = self._index(bad.index + 1)
+        record = next(islice(self._records(), index, None), [])
         if tuple(map(text_of, record[: len(self.header)])) == tuple(self.header):
             return "this row repeats the header, as where files were joined; remove it"
-        if not bad.index:
-            skip = (self._options.skip or 0) + 1
-            more: str | None = f"if this row is not data, the option `skip = {skip}` leaves it out"
-        else:
-            more = self._footer_advice(self._index(bad.index + 1))
-        return "; ".join(filter(None, [bad.advice, more]))
+        return self._left_out(bad.index + 1, index, positions)
 
-    def _footer_advice(self, index: int) -> str | None:
-        """How to leave out this record and those after it, if they are few."""
-        rest = (cells for cells in islice(self._records(), index, None) if not _is_blank(cells))
-        most = 2 * _FOOTER_ROWS + (self._options.footer or 0)
-        count = len([*islice((cells for cells in rest if not self._is_comment(cells)), most + 1)])
-        if count > most or not index:
+    def _left_out(self, row: int, index: int, positions: Sequence[int]) -> str | None:
+        """How to leave out a bad row, if it is the first or may start a footer.
+
+        Raises the error for a block of summaries, if the row is in one.
+        """
+        if row == 1:
+            skip = (self._options.skip or 0) + 1
+            return f"if this row is not data, the option `skip = {skip}` leaves it out"
+        if (found := self._summary({})) and found[0] <= index:
+            raise self._summary_error(*found, positions)
+        count = self._count_from(index) - (self._options.footer or 0)
+        is_set_off = _is_blank(next(islice(self._records(), index - 1, None)))
+        if count > (MOST_LINES - (self._options.footer or 0) if is_set_off else _FEW_ROWS):
             return None
-        return f"if a footer starts here, the option `footer = {count}` leaves it out"
+        footer = self._count_from(self._footer_start(index, positions))
+        return f"if this row is in a footer, the option `footer = {footer}` leaves that out"
+
+    def _count_from(self, index: int) -> int:
+        return sum(map(self._is_content, islice(self._records(), index, None)))
+
+    def _footer_start(self, index: int, positions: Sequence[int]) -> int:
+        """This record's index, or that of any summaries just above it."""
+        above = copy.copy(self)
+        above._options = replace(self._options, footer=self._count_from(index))
+        above._end, above._row_count, above._notes = None, None, {}
+        columns: dict[int, Array] = {}
+        with suppress(BadCell, DataError):
+            columns = dict(zip(positions, *above._convert(positions, False), strict=True))
+        found = above._summary(columns)
+        return found[0] if found else index
 
     def rows(self) -> Iterator[Sequence[str]]:
         rows = (cells for _, run in self._runs() for cells in run)
         return ([c if isinstance(c, str) else text_of(c) for c in cells] for cells in rows)
 
     def _check_last_rows(self, columns: dict[int, Array]) -> None:
+        if found := self._summary(columns):
+            raise self._summary_error(*found, [*columns])
         if self._options.footer == 0:
             return
-        count = self.row_count
-        last = [*self._last_rows][-min(count - 1, _FOOTER_ROWS) :] if count > 1 else []
-        earlier = {cell for cells in self._first_rows[: count - len(last)] for cell in cells}
-        for row, cells in enumerate(last, count - len(last) + 1):
-            for position, text in enumerate(map(text_of, cells)):
-                # `average` may be one of a column's labels.
-                if is_total_label(text) or (is_average_label(text) and text not in earlier):
-                    raise self._totals(row, position, f"{shown(text)} marks a row of totals")
-        if ends_in_sums(columns.values()):
-            raise self._totals(count, min(columns), "this row holds the sums of those above it")
-        if label := min({*filter(is_total_label, earlier), *self._subtotals}, default=None):
+        assert self._end
+        sampled = {*chain(*self._first_rows[: self._end.stop])}
+        earlier = {*filter(summaries.is_total_label, sampled)}
+        if label := min(earlier | self._subtotals, default=None):
             message = f"{self.label}: a row labelled {shown(label)} is read as data"
             advice = "remove any subtotals; the option `footer = 0` says that there are none"
             self._note(codes.LAYOUT_DETECTED, message, advice)
 
-    def _totals(self, row: int, position: int, cause: str) -> DataError:
-        column = f"`{self.header[position]}`" if self.header[position] else position + 1
-        footer = (self._options.footer or 0) + self.row_count - row + 1
-        advice = f"give the table the option `footer = {footer}` to leave it out"
-        advice += "" if self._options.footer else ", or `footer = 0` if it is data"
-        message = f"{self.place(row)}, column {column}: {cause}"
+    def _summary(self, columns: dict[int, Array]) -> tuple[int, summaries.Summary] | None:
+        """The block of summaries that ends the table, with the index of its first record."""
+        if self._options.footer == 0:
+            return None
+        if self._end is None:
+            deque(self._chunks(), maxlen=0)
+        assert self._end
+        rows = self._end.rows
+        above = min(rows, default=0)
+        earlier = chain(*self._first_rows[:above])
+        count = len(next(iter(columns.values()))) if columns else above + len(rows)
+        found = summaries.find_summary([*rows.values()], earlier, [*columns.values()], count)
+        return found and ([*rows][-found.size], found)
+
+    def _summary_error(
+        self, index: int, found: summaries.Summary, positions: Sequence[int]
+    ) -> DataError:
+        assert self._end
+        start = self._footer_start(index, positions)
+        last, footer = max(self._end.rows), self._count_from(start)
+        first = 1 + sum(self._is_row(*own) for own in enumerate(islice(self._records(), start)))
+        count = sum(
+            self._is_row(*own) for own in islice(enumerate(self._records()), start, last + 1)
+        )
+        is_one = count == 1
+        if is_one:
+            subject, place = "this row", f"row {first} ({self._where(start)})"
+        else:
+            subject, lines = "these rows", f"{self._where(start)} to {self._where(last)}"
+            place = f"rows {first} to {first + count - 1} ({lines})"
+        labelled = f", labelled {', '.join(map(shown, found.labels))}," * bool(found.labels)
+        cause = "summarizes" if is_one else "summarize"
+        message = f"{self.label}, {place}: {subject}{labelled} {cause} the rows above"
+        advice = f"give the table the option `footer = {footer}` to leave {subject} out"
+        if not self._options.footer:
+            advice += f", or `footer = 0` if {'it is' if is_one else 'they are'} data"
         return DataError(Diagnostic(codes.TOTALS_ROW, message, suggestion=advice))
 
 
 def _is_regular(chunk: Sequence[Row], width: int) -> bool:
     """A quick test that passes no blank line, comment or ragged row."""
-    if set(map(len, chunk)) != {width}:
+    if set(map(len, chunk)) != {width} or (width == 1 and Unsplit in map(type, chunk)):
         return False
     firsts = list(map(itemgetter(0), chunk))
     return set(map(type, firsts)) == {str} and min(firsts) > "$"

@@ -1,14 +1,16 @@
 """A column as categories."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
+from shapedsl.model.levels import appearance
 from shapedsl.tables.cells import MISSING_LABELS, BadCell, reading_of, text_of
 from shapedsl.tables.columns import Cells
 
@@ -33,13 +35,14 @@ def are_categories(cells: Cells) -> bool:
     return 1 < len(distinct) < len(texts) and all(text[0].isalpha() for text in distinct)
 
 
-def are_mostly_text(pieces: Iterable[Cells], missing: object) -> bool:
+def are_mostly_text(pieces: Iterable[Cells], markers: Set[str]) -> bool:
     """Whether most of a column's first filled cells are no number, date or truth value."""
     verdicts: list[bool] = []
+    absent = MISSING_LABELS | markers
     for cells in pieces:
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
             return False
-        filled = (c for c in cells if text_of(c) not in MISSING_LABELS | {text_of(missing)})
+        filled = (c for c in cells if text_of(c) not in absent)
         verdicts += map(_is_text, islice(filled, _CELLS_SEEN - len(verdicts)))
         if len(verdicts) == _CELLS_SEEN:
             break
@@ -71,22 +74,51 @@ def spelt_twice(pieces: Iterable[Cells], numbers: Array) -> tuple[str, str] | No
     return None
 
 
-def text_labels(pieces: Iterable[Cells], order: Sequence[object], missing: object) -> Labels:
+def text_labels(pieces: Iterable[Cells], order: Sequence[object], markers: Set[str]) -> Labels:
+    """With a level for each spelling. `order` may list categories that no row has."""
     ranks = {text_of(category): rank for rank, category in enumerate(order)}
-    absent = (MISSING_LABELS - ranks.keys()) | {"", text_of(missing)}
+    absent = (MISSING_LABELS - ranks.keys()) | {"", *markers}
     seen: dict[str, int] = {}
     found = (seen.setdefault(text_of(cell), len(seen)) for cells in pieces for cell in cells)
-    codes = np.fromiter(found, np.intp)
-    values = sorted(seen.keys() - absent, key=lambda text: (ranks.get(text, len(ranks)), text))
-    final = {text: code for code, text in enumerate(values)}
-    return Labels(np.array([final.get(text, -1) for text in seen], np.intp)[codes], tuple(values))
+    labels = Labels(np.fromiter(found, np.intp), tuple(seen))
+    values = sorted(
+        seen.keys() - absent, key=lambda x: (ranks.get(x, len(ranks)), appearance(x), x)
+    )
+    return _renamed(labels, {text: text for text in values})
 
 
-def number_labels(numbers: Array, like: Labels | None = None) -> Labels:
-    """`like` labels the same rows, and lends its order."""
+def lookalikes(labels: Labels) -> dict[str, list[str]]:
+    """Texts by their plain spelling, in their order."""
+    groups: dict[str, list[str]] = {}
+    for text in map(str, labels.values):
+        groups.setdefault(appearance(text), []).append(text)
+    return groups
+
+
+def merged(labels: Labels, groups: Mapping[str, Sequence[str]]) -> Labels:
+    """A level with several spellings takes the plain one. A level of unseen marks is missing."""
+    names = {x: plain if own[1:] else x for plain, own in groups.items() if plain for x in own}
+    return _renamed(labels, names)
+
+
+def in_order_of(labels: Labels, other: Labels) -> Labels:
+    """`other` labels the same rows, and lends its order."""
+    _, first = np.unique(labels.codes, return_index=True)
+    first = first[labels.codes[first] >= 0]
+    order = np.argsort(other.codes[first], kind="stable")
+    return _renamed(labels, {labels.values[j]: labels.values[j] for j in order})
+
+
+def number_labels(numbers: Array) -> Labels:
     present = ~np.isnan(numbers)
-    values, first, inverse = np.unique(numbers[present] + 0.0, True, True)
-    order = np.argsort(like.codes[present][first] if like else values)
+    values, inverse = np.unique(numbers[present] + 0.0, return_inverse=True)
     codes = np.full(len(numbers), -1, np.intp)
-    codes[present] = np.argsort(order)[inverse]
-    return Labels(codes, tuple(values[order].tolist()))
+    codes[present] = inverse
+    return Labels(codes, tuple(values.tolist()))
+
+
+def _renamed(labels: Labels, names: Mapping[Any, Any]) -> Labels:
+    """The levels are the new names, in their order. A value with no new name is missing."""
+    final = {name: code for code, name in enumerate(dict.fromkeys(names.values()))}
+    codes = [final[names[value]] if value in names else -1 for value in labels.values]
+    return Labels(np.array([*codes, -1], np.intp)[labels.codes], tuple(final))

@@ -6,34 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from shapedsl.tables.cells import is_value, is_word, shown
+from shapedsl.tables.cells import is_value, shown, text_of
+from shapedsl.tables.headings import is_bracketed, is_units_of, names_years
+from shapedsl.tables.lines import ColumnUse, Line, is_comment
 from shapedsl.tables.options import ReadOptions
 
 # So many lines, beyond those that the options pass over, decide a layout.
 SAMPLE_LINES = 300
 
-# A spreadsheet's error values start with # too.
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#+\s*$)", re.IGNORECASE)
 _RULE = re.compile(r"[-=:+|_ ]*[-=_]{3}[-=:+|_ ]*")
-_UNITS = re.compile(r"\(.*\)|\[.*\]|")
 _MOST_HEADER_ROWS = 3
 _MOST_METADATA_ROWS = 30
-
-
-class Line(NamedTuple):
-    """A record's stripped cells, with its first line and the line after it."""
-
-    number: int
-    end: int
-    cells: Sequence[str]
-
-    @property
-    def filled(self) -> set[int]:
-        return {place for place, cell in enumerate(self.cells) if cell}
-
-    @property
-    def extent(self) -> int:
-        return max(self.filled, default=-1) + 1
 
 
 class Remark(NamedTuple):
@@ -45,12 +28,16 @@ class Remark(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """A table's header, and the line at which its rows `start`. A `fault` makes it unusable."""
+    """A table's header, and the line at which its rows `start`. A `fault` makes it unusable.
+
+    `of_values` has the places of the columns that hold numbers or dates.
+    """
 
     header: tuple[str, ...] = ()
     header_line: int | None = None
     start: int = 1
     has_comments: bool = True
+    of_values: frozenset[int] = frozenset()
     remarks: tuple[Remark, ...] = ()
     fault: Remark | None = None
 
@@ -63,18 +50,10 @@ def sample_size(options: ReadOptions) -> int:
     return SAMPLE_LINES + above + (options.skip or 0)
 
 
-def is_comment(first_cell: object) -> bool:
-    return isinstance(first_cell, str) and _COMMENT.match(first_cell) is not None
-
-
 def find_layout(sample: Sequence[Line], options: ReadOptions, splits_numbers: bool) -> Layout:
     """`splits_numbers` says that a cell too many may be a number that the separator cut in two."""
-    lines = [line for line in sample if any(line.cells) and not _is_rule(line)]
-    if isinstance(options.missing, str) and is_word(options.missing):
-        lines = [
-            line._replace(cells=["NA" if cell == options.missing else cell for cell in line.cells])
-            for line in lines
-        ]
+    markers = {*map(text_of, options.missing)}
+    lines = [line.without(markers) for line in sample if line.filled and not _is_rule(line)]
     later = lines[len(lines) // 2 :]
     # Rows that are numbered #1, #2, … are no comments.
     has_comments = not later or not all(
@@ -98,17 +77,23 @@ def find_layout(sample: Sequence[Line], options: ReadOptions, splits_numbers: bo
         layout = replace(layout, start=below[0].end)
     if skipped := [line for line in content if line.number >= layout.start][: options.skip or 0]:
         layout = replace(layout, start=skipped[-1].end)
-    return replace(layout, has_comments=has_comments)
+    rows = [line for line in content if line.number >= layout.start]
+    of_values = frozenset(range(len(layout.header))) & (
+        ColumnUse(rows).of_values if rows else set()
+    )
+    return replace(layout, has_comments=has_comments, of_values=of_values)
 
 
 def _detect(
     lines: Sequence[Line], content: Sequence[Line], options: ReadOptions, splits_numbers: bool
 ) -> Layout:
-    columns = _ColumnUse(content)
+    columns = ColumnUse(content)
     first = next((i for i, line in enumerate(content) if columns.holds_data(line)), len(content))
     while first and columns.is_sparse_row(content[first - 1]):
         first -= 1
     block = _header_block(content, first, columns)
+    if not any(map(columns.could_name, block)) and (years := _years(content, first, columns)):
+        block = [years]
     if not block:
         layout = _without_header(lines, content, min(first, len(content) - 1), columns, options)
     else:
@@ -116,7 +101,7 @@ def _detect(
         layout = _headed(header, content, splits_numbers)
         if options.skip is None and 0 < len(others) < _MOST_HEADER_ROWS:
             layout = _with_second_header(layout, others)
-        if any(is_value(cell) for cell in columns.cells(header)):
+        if columns.values(header):
             advice = "if it is a row of data, give the table the option `header = none`"
             layout = layout.noting(f"line {header.number} is the header, numbers and all", advice)
     if titles := [line for line in content if line.number < (layout.header_line or layout.start)]:
@@ -127,55 +112,14 @@ def _detect(
     return layout
 
 
-class _ColumnUse:
-    """The columns that are in use and those that hold values, by the later lines of a sample."""
-
-    def __init__(self, content: Sequence[Line]) -> None:
-        later = content[len(content) // 2 :]
-        balance: Counter[int] = Counter()
-        values: set[int] = set()
-        for line in later:
-            for place, cell in enumerate(line.cells):
-                if is_value(cell):
-                    values.add(place)
-                    balance[place] += 1
-                elif place or len(line.filled) > 1:  # A lone cell may be a footnote.
-                    balance[place] -= is_word(cell)
-        self.of_values = {place for place in values if balance[place] >= 0}
-        self.used = {place for line in later for place in line.filled}
-        self.width = Counter(len(line.cells) for line in later).most_common(1)[0][0]
-
-    def cells(self, line: Line) -> list[str]:
-        return [cell for place, cell in enumerate(line.cells) if place in self.of_values]
-
-    def holds_data(self, line: Line) -> bool:
-        cells = self.cells(line)
-        is_lone = len(line.filled) == 1 < len(self.used)
-        return any(map(is_value, cells)) and not any(map(is_word, cells)) and not is_lone
-
-    def is_sparse_row(self, line: Line) -> bool:
-        return len(line.cells) == self.width and all(map(is_value, filter(None, line.cells)))
-
-    def could_name(self, line: Line) -> bool:
-        """Whether the line has a name for nearly every column, and no value where values go."""
-        needed = len(self.used) - (not line.cells[0] and 0 in self.used)
-        # R writes no cell above its row names.
-        needed -= len(line.cells) == self.width - 1 > 1
-        return (
-            len(line.filled) >= 0.75 * needed
-            and not line.cells[0].endswith(":")
-            and not any(map(is_value, self.cells(line)))
-        )
-
-
-def _header_block(content: Sequence[Line], first: int, columns: _ColumnUse) -> list[Line]:
+def _header_block(content: Sequence[Line], first: int, columns: ColumnUse) -> list[Line]:
     """The adjacent lines that could be the header, nearest above the data; none if it has none."""
     above = content[:first]
     if first == len(content):
         return [next((line for line in above if columns.could_name(line)), above[0])]
     block: list[Line] = []
     for line in above:
-        if columns.could_name(line) and (not block or any(map(is_word, columns.cells(line)))):
+        if columns.could_name(line) and (not block or columns.names(line)):
             block = [*block, line] if block and block[-1].end == line.number else [line]
     if block:
         return block
@@ -190,12 +134,22 @@ def _header_block(content: Sequence[Line], first: int, columns: _ColumnUse) -> l
     return [max(reversed(partial), key=lambda line: len(line.filled))] if partial else []
 
 
+def _years(content: Sequence[Line], first: int, columns: ColumnUse) -> Line | None:
+    """The first line that would be data, if it names its columns by years."""
+    if first == len(content):
+        return None
+    line = content[first]
+    is_full = len(line.filled) >= len(columns.used) - 1
+    is_header = is_full and names_years(line, columns.values(line), content[first + 1 :])
+    return line if is_header else None
+
+
 def _with_second_header(layout: Layout, others: Sequence[Line]) -> Layout:
     first, last = layout.header_line, others[-1]
-    if all(_UNITS.fullmatch(cell) for line in others for cell in line.cells):
+    if all(map(is_bracketed, others)):
         advice = f"the option `skip = {len(others)}` says so"
         return replace(layout, start=last.end).noting(f"line {last.number} holds units", advice)
-    word = shown(next(filter(is_word, last.cells)))
+    word = shown(last.cells[min(last.words or last.filled)])
     message = f"has text on line {first} and on line {last.number} ({word}), above its numbers"
     advice = (
         f"give the table the option `header = {last.number}` if the names are there, "
@@ -233,21 +187,25 @@ def _without_header(
     lines: Sequence[Line],
     content: Sequence[Line],
     first: int,
-    columns: _ColumnUse,
+    columns: ColumnUse,
     options: ReadOptions,
 ) -> Layout:
     start, rows = content[first], content[first:]
     hinted = options.hint("header")
     layout = _headless(hinted if isinstance(hinted, tuple) else (), start, rows)
-    comments = [
-        line for line in lines if line.number < start.number and line not in content[:first]
-    ]
-    if comments:
-        named = _uncommented(comments[-1])
-        if named.extent == len(layout.header) and columns.could_name(named):
-            advice = "if they are not names, give the table the option `header = none`"
-            message = f"the names are taken from the comment on line {named.number}"
-            return _headed(named, rows, True).noting(message, advice)
+    above = {line.number for line in content[:first]}
+    comments = [line for line in lines if line.number < start.number and line.number not in above]
+    last_two = [_uncommented(line) for line in comments[-2:]]
+    fitting = [own.extent == len(layout.header) and columns.could_name(own) for own in last_two]
+    has_units = len(last_two) == 2 and fitting[0] and is_units_of(*last_two[::-1])
+    if has_units or fitting[-1:] == [True]:
+        named = last_two[0 if has_units else -1]
+        message = f"the names are taken from the comment on line {named.number}"
+        advice = "if they are not names, give the table the option `header = none`"
+        if fitting == [True, True]:
+            other = last_two[has_units].number
+            advice += f"; if line {other} has them, write `header = {other}`"
+        return _headed(named, rows, True).noting(message, advice)
     written = [cell for cell in start.cells if cell]
     if len(written) > 1 and written == [str(number) for number in range(len(written))]:
         message = f"starts with {', '.join(written[:4])}, which may be names from pandas, or data"
@@ -272,7 +230,7 @@ def _headless(names: tuple[str, ...], start: Line, rows: Sequence[Line]) -> Layo
 def _uncommented(line: Line) -> Line:
     if not is_comment(line.cells[0]):
         return line
-    return line._replace(cells=[line.cells[0].lstrip("# "), *line.cells[1:]])
+    return replace(line, cells=[line.cells[0].lstrip("# "), *line.cells[1:]])
 
 
 def _is_rule(line: Line) -> bool:

@@ -14,9 +14,9 @@ DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 CELL_OPTIONS = ("decimal", "dates", "epoch", "missing")
 LAYOUT_OPTIONS = ("header", "skip", "footer")
+MOST_LINES = 10_000
 
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_MOST_LINES = 10_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ReadOptions:
     decimal: str | None = None
     dates: str | None = None
     epoch: dt.date | None = None
-    missing: str | float | None = None
+    missing: tuple[str | float, ...] = ()
     hints: "ReadOptions | None" = None
     written: tuple[TableOption, ...] = field(default=(), compare=False)
 
@@ -56,12 +56,16 @@ class ReadOptions:
         return ReadOptions(epoch=self.epoch, missing=self.missing, hints=self)
 
     def amended(self, options: Sequence[TableOption]) -> "ReadOptions":
-        values: dict[str, Any] = {}
+        """Each `missing` adds a marker. Any other option replaces its value."""
+        values: dict[str, Any] = {"missing": self.missing}
         for option in options:
             if option.name not in _OPTIONS:
                 advice = did_you_mean(option.name, _OPTIONS)
                 advice = advice or f"the options are {', '.join(_OPTIONS)}"
                 raise _bad(option, f"a table has no option `{option.name}`", advice)
+            if option.name == "missing":
+                values["missing"] += (option.value,)
+                continue
             if option.name in values:
                 raise _bad(option, f"`{option.name}` is given twice")
             convert, expected = _OPTIONS[option.name]
@@ -76,7 +80,7 @@ def _bad(option: TableOption, message: str, advice: str | None = None) -> ModelE
 
 
 def _count(value: str | float, least: int = 0) -> int | None:
-    is_count = not isinstance(value, str) and least <= value <= _MOST_LINES and value == int(value)
+    is_count = not isinstance(value, str) and least <= value <= MOST_LINES and value == int(value)
     return int(value) if is_count else None
 
 
@@ -117,16 +121,16 @@ def _one_of(choices: Sequence[str]) -> Callable[[str | float], object]:
     return lambda value: value if value in choices else None
 
 
-_ROW_COUNT = f"a whole number of rows, from 0 to {_MOST_LINES:,}"
+_ROW_COUNT = f"a whole number of rows, from 0 to {MOST_LINES:,}"
 _OPTIONS: dict[str, tuple[Callable[[str | float], object], str]] = {
     "sheet": (_sheet, "a sheet's name in quotes, or its position counted from 1"),
     "separator": (_separator, 'one punctuation mark such as ";", or tab, or space'),
     "encoding": (_encoding, 'the name of an encoding, such as "utf-8" or "shift-jis"'),
-    "header": (_header, f'a line number up to {_MOST_LINES:,}, none, or names such as "x, y"'),
+    "header": (_header, f'a line number up to {MOST_LINES:,}, none, or names such as "x, y"'),
     "skip": (_count, _ROW_COUNT),
     "footer": (_count, _ROW_COUNT),
     "decimal": (_one_of(DECIMAL_MARKS), '"." or ","'),
     "dates": (_one_of(DATE_ORDERS), "dmy, mdy or ymd"),
     "epoch": (_epoch, "a date, such as 1899-12-30 for a spreadsheet's serial numbers"),
-    "missing": (lambda value: value, "a number or text"),
+    "missing": (lambda value: value, "a number or text, or a list of them"),
 }

@@ -12,14 +12,13 @@ from shapedsl.tables.files import Content, as_path, is_folder
 from shapedsl.tables.memory_table import MemoryTable, is_table
 from shapedsl.tables.names import loose_schema
 from shapedsl.tables.options import CELL_OPTIONS, LAYOUT_OPTIONS, ReadOptions
-from shapedsl.tables.streams import DaskTable, ParquetTable
+from shapedsl.tables.streams import PARQUET_START, DaskTable, ParquetTable
 from shapedsl.tables.table import Table
 from shapedsl.tables.text_table import TextTable
 from shapedsl.tables.workbook import WorkbookTable
 
 _DETECTED = ReadOptions()
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET = b"PAR1\x15"
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
 _FORMATS: dict[type[Table], tuple[str, tuple[str, ...]]] = {
     TextTable: ("a text file", (*CELL_OPTIONS, *LAYOUT_OPTIONS, "separator", "encoding")),
@@ -108,7 +107,9 @@ def open_table(
     if isinstance(data, str | os.PathLike):
         path = as_path(data, "table")
         data = path if is_folder(path) else Content(path, span)
-    if isinstance(data, Path) or (isinstance(data, Content) and data.start.startswith(_PARQUET)):
+    if isinstance(data, Path) or (
+        isinstance(data, Content) and data.start.startswith(PARQUET_START)
+    ):
         return ParquetTable(data, options, span)
     if not isinstance(data, Content):
         is_dask = is_table(data) and hasattr(type(data), "to_delayed")

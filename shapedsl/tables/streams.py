@@ -1,9 +1,11 @@
 """Tables that can be read a piece at a time: Parquet, and Dask data frames."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,11 +14,13 @@ import numpy as np
 
 from shapedsl.diagnostics import DataError, Diagnostic, Span
 from shapedsl.tables import codes
+from shapedsl.tables.arrays import categories_of, cells_of, merged_order, pandas_categoricals
 from shapedsl.tables.columns import Cells
 from shapedsl.tables.files import Content, damage_reported, import_extra, is_folder
-from shapedsl.tables.memory_table import arrow_cells, categories_of
 from shapedsl.tables.options import ReadOptions
 from shapedsl.tables.table import Table
+
+PARQUET_START = b"PAR1\x15"
 
 _BATCH_ROWS = 65_536
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -57,6 +61,11 @@ class ParquetTable(Table):
         header = ["" if _INDEX.fullmatch(name) else name.strip() for name in fields]
         super().__init__(label, header, options, path)
         self.row_count = sum(self._counts)
+        parts = {part.path for part in self._parts}
+        if self._folder and (others := [f for f in _files(self._folder) if f not in parts]):
+            message = f"{label}: {others[0].relative_to(self._folder)} is not Parquet"
+            more = f", nor are {len(others) - 1} more" * (len(others) > 1)
+            self._note(codes.LAYOUT_DETECTED, f"{message}{more}; only Parquet files are read")
 
     def place(self, row: int) -> str:
         if self._folder is None:
@@ -65,7 +74,9 @@ class ParquetTable(Table):
         own = row - sum(self._counts[:index])
         return f"{self.label}, row {row} (row {own} of {self._parts[index].label})"
 
-    def _pieces(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
+    def _pieces(
+        self, positions: Sequence[int], as_written: bool = False
+    ) -> Iterator[Sequence[Cells]]:
         wanted = [self._fields[position] for position in positions]
         for part, count in zip(self._parts, self._counts, strict=True):
             keys = self._keys(part)
@@ -78,7 +89,7 @@ class ParquetTable(Table):
                     batch.validate(full=True)
                     count -= len(batch)
                     yield [
-                        _cells(batch, name, part.label)
+                        _cells(batch, name, part.label, as_written)
                         if name in stored
                         else [keys[name]] * len(batch)
                         for name in wanted
@@ -86,27 +97,32 @@ class ParquetTable(Table):
                 if count:
                     raise ValueError("it does not hold as many rows as it says")
 
-    def _categories(self, position: int) -> Sequence[object]:
-        name = self._fields[position]
-        with self._file(self._parts[0]) as file:
-            schema = file.schema_arrow
-            if name not in schema.names or not getattr(schema.field(name).type, "ordered", False):
-                return ()
-            batch = next(file.iter_batches(1, columns=[name]), None)
-            return () if batch is None else list(batch[name].dictionary.to_pylist())
+    def _written_pieces(self) -> Iterator[Sequence[Cells]]:
+        return self._pieces(range(len(self.header)), as_written=True)
 
-    def _is_categorical(self, position: int) -> bool:
-        name = self._fields[position]
-        with self._file(self._parts[0]) as file:
-            schema = file.schema_arrow
-            # Parquet keeps a frame's categories of numbers only in the frame's own metadata.
-            columns = (schema.pandas_metadata or {}).get("columns", ())
-        return any(c.get("name") == name and c.get("pandas_type") == "categorical" for c in columns)
+    def _categories(self, position: int) -> Sequence[object] | None:
+        name, orders = self._fields[position], []
+        for part in self._parts:
+            with self._file(part) as file:
+                schema = file.schema_arrow
+                is_from_pandas = name in pandas_categoricals(schema)
+                if name not in schema.names or not hasattr(schema.field(name).type, "ordered"):
+                    # Of categories that are not text, Parquet keeps only the frame's word.
+                    return [] if is_from_pandas else None
+                for group in range(file.num_row_groups):
+                    for batch in islice(file.iter_batches(_BATCH_ROWS, [group], [name]), 1):
+                        orders.append(categories_of(batch[name], is_from_pandas) or [])
+                        if len(batch) > batch[name].null_count and not orders[-1]:
+                            return []
+        return merged_order(orders)
 
     @contextmanager
     def _file(self, part: Content) -> Iterator[Any]:
         with part.open() as stream, damage_reported(part.label, "Parquet", self._span):
-            yield self._parquet.ParquetFile(stream, pre_buffer=False)
+            # In nanoseconds, Spark's INT96 times would wrap round outside the years 1678 to 2261.
+            yield self._parquet.ParquetFile(
+                stream, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
 
     def _keys(self, part: Content) -> dict[str, str]:
         if self._folder is None or part.path is None:
@@ -134,25 +150,49 @@ class DaskTable(Table):
         with damage_reported(self.label, "a Dask data frame"):
             for partition in self._frame[labels].to_delayed():
                 piece = partition.compute()
-                yield [np.asarray(piece[label]) for label in labels]
+                yield [cells_of(piece[label], self.label) for label in labels]
 
-    def _categories(self, position: int) -> Sequence[object]:
-        return categories_of(self._frame[self._frame.columns[position]])
+    def _categories(self, position: int) -> Sequence[object] | None:
+        column = self._frame[self._frame.columns[position]]
+        if (categories := categories_of(column)) is None or column.cat.known:
+            return categories
+        with damage_reported(self.label, "a Dask data frame"):
+            return merged_order(categories_of(own.compute()) or () for own in column.to_delayed())
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """In natural order, so that part.2 precedes part.10. Hidden and `_metadata` files are left."""
-    if not is_folder(folder):
-        return []
-    found = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and path.is_file()
-        and not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+    """Those that are named as Parquet or start as it does, whatever their suffix."""
+    return [
+        path for path in _files(folder) if path.suffix.lower() in _SUFFIXES or _is_parquet(path)
     ]
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
-def _cells(batch: Any, name: str, label: str) -> Cells:
-    return arrow_cells(batch[name], batch.schema.field(name).metadata, f"{label}: column `{name}`")
+def _files(folder: Path) -> list[Path]:
+    """In natural order, so that part.2 precedes part.10.
+
+    As in Arrow's datasets, links are followed, and names that start with `.` or `_` are left.
+    """
+    found, walked = [], set()
+    for place, folders, names in os.walk(folder, followlinks=True) if is_folder(folder) else ():
+        is_new = (real := os.path.realpath(place)) not in walked
+        walked.add(real)
+        folders[:] = sorted(name for name in folders if is_new and name[0] not in "._")
+        found += [Path(place, name) for name in names if is_new and name[0] not in "._"]
+    files = filter(Path.is_file, found)
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def _is_parquet(path: Path) -> bool:
+    """A file that cannot be opened counts, so that reading it fails and says why."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(PARQUET_START)) == PARQUET_START
+    return True
+
+
+def _cells(batch: Any, name: str, label: str, as_written: bool) -> Cells:
+    column, field = batch[name], batch.schema.field(name)
+    if as_written and getattr(field.type, "tz", None):
+        from pyarrow import compute
+
+        column = compute.strftime(column, "%Y-%m-%dT%H:%M:%S%Ez")
+    return cells_of(column, f"{label}: column `{name}`", field)

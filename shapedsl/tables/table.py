@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +13,17 @@ import numpy as np
 from shapedsl.diagnostics import ColumnError, DataError, Diagnostic, Span, did_you_mean
 from shapedsl.model.formulas import Array
 from shapedsl.tables import codes
-from shapedsl.tables.cells import BadCell, shown, text_of
-from shapedsl.tables.columns import Cells, ColumnReader, Surroundings
+from shapedsl.tables.arrays import EXACT_INTEGERS
+from shapedsl.tables.cells import BadCell, is_period, marker_advice, shown, text_of
+from shapedsl.tables.columns import Cells, ColumnReader, Surroundings, markers_in
 from shapedsl.tables.dates import days_of
 from shapedsl.tables.labels import (
     Labels,
     are_categories,
     are_mostly_text,
+    in_order_of,
+    lookalikes,
+    merged,
     number_labels,
     spelt_twice,
     text_labels,
@@ -24,13 +31,12 @@ from shapedsl.tables.labels import (
 from shapedsl.tables.names import ColumnNames
 from shapedsl.tables.options import ReadOptions
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN, _LONGEST_NAME = 12, 200
 _CATEGORY_ADVICE = (
     "a column of categories enters a fit as `factor(column)`; "
     "as the response, two labels need `loss logistic`"
 )
-# From here on, distinct whole numbers can be the same double.
-_EXACT_INTEGERS = 2.0**53
+_MOST_MARKERS = 12
 
 
 class Table(ABC):
@@ -51,9 +57,11 @@ class Table(ABC):
         self.header = tuple(header)
         self.path = path
         self._options = options
+        self._markers = frozenset(map(text_of, options.missing))
         self._surroundings = Surroundings()
         self._numbers: dict[int, Array] = {}
         self._labels: dict[int, Labels] = {}
+        self._spellings: dict[int, Labels] = {}
         self._are_labels: dict[int, bool] = {}
         self._dated: set[int] = set()
         self._endless: set[int] = set()
@@ -72,7 +80,7 @@ class Table(ABC):
     @property
     def epoch(self) -> float | None:
         """The option `epoch`, in days since 1970-01-01."""
-        return self._options.epoch and days_of(self._options.epoch)
+        return days_of(self._options.epoch) if self._options.epoch else None
 
     @abstractmethod
     def _pieces(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
@@ -81,10 +89,10 @@ class Table(ABC):
     def numbers(self, names: Iterable[str]) -> dict[str, Array]:
         """These columns as finite numbers, with NaN for a missing cell."""
         positions = self._positions(names)
-        if new := [place for place in positions.values() if place not in self._numbers]:
-            (columns,) = self._convert(new, in_pieces=False)
-            self._check_last_rows(dict(zip(new, columns, strict=True)))
-            self._numbers.update(zip(new, columns, strict=True))
+        try:
+            self._read([*positions.values()])
+        except BadCell as bad:
+            raise self._cell_error(bad, [*positions.values()]) from None
         return {name: self._numbers[place] for name, place in positions.items()}
 
     def allow_infinities(self, name: str) -> None:
@@ -102,52 +110,80 @@ class Table(ABC):
             yield self.numbers(names)
             return
         positions = self._positions(names)
-        for columns in self._convert([*positions.values()], in_pieces=True):
-            yield dict(zip(positions, columns, strict=True))
+        try:
+            for columns in self._convert([*positions.values()], in_pieces=True):
+                yield dict(zip(positions, columns, strict=True))
+        except BadCell as bad:
+            raise self._cell_error(bad, [*positions.values()]) from None
 
     def holds_labels(self, name: str) -> bool:
         """Whether a column is categorical, or mostly text. A stray word among numbers is not."""
         (position,) = self._positions([name]).values()
         if position not in self._are_labels:
-            pieces = (cells for (cells,) in self._pieces([position]))
-            is_text = self._is_categorical(position) or are_mostly_text(
-                pieces, self._options.missing
+            is_text = self._categories(position) is not None or are_mostly_text(
+                self._column(position), self._markers
             )
             self._are_labels[position] = is_text
         return self._are_labels[position]
 
     def labels(self, name: str) -> Labels:
-        """A column as categories: numbers if every cell is one, and else text."""
+        """A column as categories: numbers if every cell is one, and else text.
+
+        Months and quarters stay text, in the calendar's order. Texts that look the same are one.
+        """
         (position,) = self._positions([name]).values()
         if position not in self._labels:
-            self._labels[position] = self._read_labels(name, position)
+            labels = self.number_labels(name)
+            if labels is None or self._holds_periods(position):
+                texts = self._without_lookalikes(name)
+                labels = in_order_of(texts, labels) if labels else texts
+            else:
+                self._note_merged(position, self._numbers[position])
+            self._labels[position] = labels
         return self._labels[position]
 
     def text_labels(self, name: str) -> Labels:
-        """A column as categories of text, even if every cell is a number."""
-        labels = self.labels(name)
-        if all(isinstance(value, str) for value in labels.values):
-            return labels
-        return self._text_labels(self._positions([name])[name], ())
+        """A column as categories of text, with a level for each spelling."""
+        (position,) = self._positions([name]).values()
+        if position not in self._spellings:
+            order = self._categories(position) or ()
+            labels = text_labels(self._column(position), order, self._markers)
+            self._check_last_rows({})
+            self._spellings[position] = labels
+        return self._spellings[position]
 
-    def _read_labels(self, name: str, position: int) -> Labels:
-        order = self._categories(position)
+    def number_labels(self, name: str) -> Labels | None:
+        """A column as categories of numbers, if every cell is one that a double tells apart."""
+        (position,) = self._positions([name]).values()
         try:
-            numbers = self.numbers([name])[name]
-        except DataError as error:
-            if error.diagnostics[0].code not in (codes.BAD_CELL, codes.AMBIGUOUS_CELL):
-                raise
-        else:
-            if not (np.abs(numbers) >= _EXACT_INTEGERS).any():
-                self._note_merged(position, numbers)
-                return number_labels(numbers, self._text_labels(position, order) if order else None)
-        labels = self._text_labels(position, order)
-        self._check_last_rows({})
-        return labels
+            self._read([position])
+        except BadCell:
+            return None
+        if (np.abs(numbers := self._numbers[position]) >= EXACT_INTEGERS).any():
+            return None
+        labels = number_labels(numbers)
+        return in_order_of(labels, self.text_labels(name)) if self._categories(position) else labels
+
+    def _column(self, position: int) -> Iterator[Cells]:
+        return (cells for (cells,) in self._pieces([position]))
+
+    def _holds_periods(self, position: int) -> bool:
+        cells = chain.from_iterable(self._column(position))
+        filled = np.flatnonzero(~np.isnan(self._numbers[position]))
+        return position in self._dated and is_period(next(islice(cells, filled[0], None)))
+
+    def _without_lookalikes(self, name: str) -> Labels:
+        groups = lookalikes(labels := self.text_labels(name))
+        if alike := next((own for own in groups.values() if own[1:]), None):
+            message = (
+                f"{self.label}, column `{name}`: {alike[0]!a} and {alike[1]!a} "
+                "look the same, so they are one level"
+            )
+            self._note(codes.SPELLING_DETECTED, message)
+        return merged(labels, groups)
 
     def _note_merged(self, position: int, numbers: Array) -> None:
-        pieces = (cells for (cells,) in self._pieces([position]))
-        if pair := spelt_twice(pieces, numbers):
+        if pair := spelt_twice(self._column(position), numbers):
             message = (
                 f"{self.label}, column `{self.header[position]}`: {shown(pair[0])} and "
                 f"{shown(pair[1])} are the same number, so they are one level"
@@ -157,8 +193,13 @@ class Table(ABC):
 
     def rows(self) -> Iterator[Sequence[str]]:
         """Each row's cells as text, one for each entry of `header`."""
-        for columns in self._pieces(range(len(self.header))):
-            yield from zip(*(map(text_of, cells) for cells in columns), strict=True)
+        for columns in self._written_pieces():
+            texts = ([c if isinstance(c, str) else text_of(c) for c in own] for own in columns)
+            yield from zip(*texts, strict=True)
+
+    def _written_pieces(self) -> Iterator[Sequence[Cells]]:
+        """Every column, with whatever a cell has beyond its value."""
+        return self._pieces(range(len(self.header)))
 
     def require(self, name: str, span: Span | None = None) -> None:
         """Fail unless the table has this column, pointing at the place that asks for it."""
@@ -172,26 +213,27 @@ class Table(ABC):
         """Where a row, counted from 1, is to be found."""
         return f"{self.label}, row {row}"
 
-    def _categories(self, position: int) -> Sequence[object]:
-        """The order that the source itself gives to a column's values."""
-        return ()
-
-    def _is_categorical(self, position: int) -> bool:
-        return bool(self._categories(position))
+    def _categories(self, position: int) -> Sequence[object] | None:
+        """For a categorical column, the order that the source gives to its values, if any."""
+        return None
 
     def _check_last_rows(self, columns: dict[int, Array]) -> None:
         """Fail if the table ends in something other than data, as only a file can."""
         return
 
-    def _advice(self, bad: BadCell) -> str | None:
-        return bad.advice
+    def _layout_advice(self, bad: BadCell, positions: Sequence[int]) -> str | None:
+        """What to do if the bad cell's row is no row of data, as only in a file it can be."""
+        return None
 
     def _note(self, code: str, message: str, advice: str | None = None) -> None:
         self._notes[Diagnostic(code, message, suggestion=advice)] = None
 
-    def _text_labels(self, position: int, order: Sequence[object]) -> Labels:
-        pieces = (cells for (cells,) in self._pieces([position]))
-        return text_labels(pieces, order, self._options.missing)
+    def _read(self, positions: Sequence[int]) -> None:
+        if new := [place for place in positions if place not in self._numbers]:
+            (columns,) = self._convert(new, in_pieces=False)
+            found = self._numbers | dict(zip(new, columns, strict=True))
+            self._check_last_rows(found)
+            self._numbers = found
 
     def _convert(self, positions: Sequence[int], in_pieces: bool) -> Iterator[list[Array]]:
         readers = {place: ColumnReader(self._options, self._surroundings) for place in positions}
@@ -200,7 +242,7 @@ class Table(ABC):
                 try:
                     reader.feed(cells)
                 except BadCell as bad:
-                    raise self._cell_error(bad, position, are_categories(cells)) from None
+                    raise replace(bad, position=position, is_text=are_categories(cells)) from None
             if in_pieces:
                 yield [self._take(*entry) for entry in readers.items()]
         if not in_pieces:
@@ -210,7 +252,7 @@ class Table(ABC):
         try:
             numbers = reader.take(position in self._endless)
         except BadCell as bad:
-            raise self._cell_error(bad, position) from None
+            raise replace(bad, position=position) from None
         if reader.holds_dates:
             self._dated.add(position)
         for remark in reader.remarks():
@@ -237,14 +279,31 @@ class Table(ABC):
         return self.label
 
     def _no_column(self, name: str, span: Span | None = None, near: str = "") -> ColumnError:
-        listed = [f"`{known}`" for known in self.names[:_NAMES_SHOWN]]
+        listed = [f"`{known[:_LONGEST_NAME]}`" for known in self.names[:_NAMES_SHOWN]]
         listed += ["…"] * (len(self.names) > _NAMES_SHOWN)
         advice = f"did you mean {near}?" if near else did_you_mean(name, self.names)
         advice = advice or f"its columns are {', '.join(listed)}"
         message = f"{self.label} has no column `{name}`"
         return ColumnError(Diagnostic(codes.MISSING_COLUMN, message, span, advice))
 
-    def _cell_error(self, bad: BadCell, position: int, is_text: bool = False) -> DataError:
-        place = f"{self.place(bad.index + 1)}, column `{self.header[position]}`"
-        advice = _CATEGORY_ADVICE if is_text else self._advice(bad)
-        return DataError(Diagnostic(bad.code, f"{place}: {bad.cause}", None, advice))
+    def _cell_error(self, bad: BadCell, positions: Sequence[int]) -> DataError:
+        """`positions` are those of all the columns that were being read."""
+        place = f"{self.place(bad.index + 1)}, column `{self.header[bad.position]}`"
+        advice = [bad.advice, self._layout_advice(bad, positions)]
+        if bad.is_text:
+            advice = [_CATEGORY_ADVICE]
+        elif bad.marker:
+            advice[0] = marker_advice(self._options.missing, self._other_markers(bad, positions))
+        suggestion = "; ".join(filter(None, advice)) or None
+        return DataError(Diagnostic(bad.code, f"{place}: {bad.cause}", None, suggestion))
+
+    def _other_markers(self, bad: BadCell, positions: Sequence[int]) -> list[str]:
+        """All that could mark a missing value in these columns, so that one option settles them."""
+        found = {bad.marker: None}
+        with suppress(DataError):
+            for cells in chain.from_iterable(self._pieces(positions)):
+                if not are_categories(cells):
+                    found |= {own: None for own in markers_in(cells) if own not in self._markers}
+                if len(found) > _MOST_MARKERS:
+                    return [bad.marker]
+        return [*found]

@@ -2,27 +2,27 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.tables import codes
-from shapedsl.tables.cells import decimal_mark, is_value
+from shapedsl.tables.cells import decimal_mark, is_value, is_word, shown
 from shapedsl.tables.columns import Surroundings
 from shapedsl.tables.encodings import WINDOWS, find_encoding, read_lines
 from shapedsl.tables.files import Content
-from shapedsl.tables.grid_table import GridTable, Row
+from shapedsl.tables.footnotes import sampled_rows
+from shapedsl.tables.grid_table import GridTable, Row, Unsplit
 from shapedsl.tables.layout import (
     SAMPLE_LINES,
     Layout,
-    Line,
-    Remark,
     find_layout,
-    is_comment,
     sample_size,
 )
+from shapedsl.tables.lines import Line, is_comment
 from shapedsl.tables.options import ReadOptions
 
 # For a file of one column, whose cells may hold any separator.
@@ -34,13 +34,17 @@ _QUOTED = re.compile(r'"[^"]*"')
 _ESCAPED_QUOTE = re.compile(r'(?:^|[\t;,| ])"[^"]*\\"\w')
 _SAMPLE_CHARACTERS = 200_000
 _FEWEST_SAMPLED = 8
+# The most that the csv module takes on every platform. Its own limit is 131,072 characters.
+_LONGEST_CELL = 2**31 - 1
+_REMARKS = re.compile(r"(?:note|remark|comment|flag|status)s?", re.IGNORECASE)
 
 
 class _Splitting(NamedTuple):
-    """A sample split at one separator, with the layout that this gives."""
+    """A sample split at one separator, its `rows` without any remarks, and their layout."""
 
     separator: str
     sample: list[Line]
+    rows: list[Line]
     layout: Layout
 
 
@@ -48,7 +52,7 @@ class TextTable(GridTable):
     """A text file, split at the separator that gives the most regular table."""
 
     def __init__(self, content: Content, options: ReadOptions) -> None:
-        self._content = content
+        self._content, self._remark = content, ""
         self._encoding = find_encoding(content, options)
         head = _head(read_lines(content, self._encoding), options)
         self._escapes_quotes = _escapes_quotes(head)
@@ -56,12 +60,30 @@ class TextTable(GridTable):
         separator = options.separator
         if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
             head[0], separator = "\n", separator or hint[1]
-        splittings = [_try(mark, head, options) for mark in _candidates(head, separator)]
-        self._separator, sample, layout = max(splittings, key=lambda split: _merit(split, head))
+        samples = {mark: _sample(mark, head) for mark in _candidates(head, separator)}
+        # Every separator is judged on the same lines, by the one that finds the most values.
+        richest = max(samples.values(), key=lambda own: sum(len(line.values) for line in own))
+        end = max((line.end for line in sampled_rows(richest)), default=0)
+        splittings = [_try(mark, own, end, head, options) for mark, own in samples.items()]
+        self._separator, sample, _, layout = max(splittings, key=lambda split: _merit(split, head))
         super().__init__(content.label, layout, sample, options, content.path)
         marks = {decimal_mark(cell) for cells in self._first_rows for cell in cells} - {None}
         mark = marks.pop() if len(marks) == 1 else None
         self._surroundings = Surroundings(mark, self._separator == ";")
+        last = len(self.header) - 1
+        rows = [line for line in sample if line.number >= layout.start]
+        self._has_remarks = (
+            self._separator == " "
+            and last - 1 in layout.of_values
+            and (
+                _REMARKS.fullmatch(self.header[last]) is not None
+                or (
+                    any(last in line.words for line in rows)
+                    and last not in layout.of_values
+                    and any(len(line.cells) == last for line in rows)
+                )
+            )
+        )
         if self._encoding == WINDOWS and not options.encoding:
             message = f"{self.label} is read as Windows-1252, not as UTF-8"
             advice = 'name its encoding with an option such as `encoding = "windows-1252"`'
@@ -75,24 +97,53 @@ class TextTable(GridTable):
         return (line.replace('\\"', '""') for line in lines) if self._escapes_quotes else lines
 
     def _records(self) -> Iterator[Row]:
-        try:
-            yield from self._reader()
-        except csv.Error as error:
-            reason = str(error).replace("\t", "\\t")
-            message = f"{self.label}, {self._where(None)}: the quotes do not pair up ({reason})"
-            advice = 'a quoted cell ends with " just before the separator; a " in it is written ""'
-            raise DataError(Diagnostic(codes.BAD_ROW, message, suggestion=advice)) from None
+        reader = self._reader()
+        while True:
+            try:
+                yield from reader
+                return
+            except csv.Error as error:
+                # A footnote need not pair its quotes, but an open quote may have swallowed rows.
+                reason = str(error).replace("\t", "\\t")
+                yield Unsplit([reason], reader.line_num)
 
-    def _where(self, index: int | None) -> str:
-        """Without an index, the record that cannot be split."""
-        reader, passed = self._reader(), 0
-        with suppress(csv.Error):
-            for _ in islice(reader, index):
-                passed = reader.line_num
-        return f"line {self._layout.start + passed}"
+    def _mended(self, cells: Row) -> Row | None:
+        """Where spaces separate cells, some rows may end in a remark such as `Provisional`."""
+        width = len(self.header)
+        if self._separator != " " or isinstance(cells, Unsplit):
+            return super()._mended(cells)
+        if self._has_remarks and _ends_in_remark(cells, width - 1):
+            return [*cells[: width - 1], " ".join(cells[width - 1 :])]
+        if width - 1 in self._layout.of_values and cells[width:] and _ends_in_remark(cells, width):
+            self._remark = self._remark or shown(" ".join(cells[width:]))
+            message = f"{self.label}: remarks after the last column are ignored, as {self._remark}"
+            self._note(codes.LAYOUT_DETECTED, message)
+            return cells[:width]
+        return super()._mended(cells)
+
+    def _where(self, index: int) -> str:
+        return f"line {self._layout.start + self._lines_before(index)}"
+
+    def _lines_before(self, index: int) -> int:
+        reader = self._reader()
+        for _ in range(index):
+            with suppress(csv.Error):
+                next(reader, None)
+        return int(reader.line_num)
+
+    def _is_one_line(self, index: int, cells: Unsplit) -> bool:
+        return cells.last_line == self._lines_before(index) + 1
+
+
+def _ends_in_remark(cells: Sequence[str], width: int) -> bool:
+    """Whether the row's first cells end in a value or a gap, and any others start with a word."""
+    if len(cells) < width or is_word(cells[width - 1]):
+        return False
+    return len(cells) == width or is_word(cells[width]) or cells[width][:1] in "#*("
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool) -> Any:
+    csv.field_size_limit(_LONGEST_CELL)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -126,22 +177,41 @@ def _candidates(head: Sequence[str], given: str | None) -> list[str]:
     return [separator for separator in _SEPARATORS if separator in present]
 
 
-def _try(separator: str, head: Sequence[str], options: ReadOptions) -> _Splitting:
+def _sample(separator: str, head: Sequence[str]) -> list[Line]:
     # The quotes in a comment need not pair up, and its # is no cell of its own.
     lines = (_as_comment(line) if is_comment(line) else line for line in head)
     reader, sample, number = _split(lines, separator, strict=False), [], 1
-    try:
+    with suppress(csv.Error):  # The pass over the rows reports it.
         for cells in reader:
-            sample.append(Line(number, reader.line_num + 1, [cell.strip() for cell in cells]))
+            kept = [cell.strip() for cell in cells]
+            sample.append(Line(number, reader.line_num + 1, kept))
             number = reader.line_num + 1
-    except csv.Error as error:
-        # Past the header, the pass over the rows reports it.
-        if not any(line.filled for line in sample):
-            fault = Remark(f"cannot be split into cells: {error}", "look for an unclosed quote")
-            return _Splitting(separator, sample, Layout(fault=fault))
+    return sample
+
+
+def _without_remarks(sample: Sequence[Line]) -> list[Line]:
+    """Rows split at spaces, cut to the length of those that end in a value."""
+    later = sample[len(sample) // 4 :]
+    lengths = Counter(len(own.cells) for own in later if len(own.cells) - 1 in own.values)
+    width = max(lengths, key=lengths.__getitem__, default=0)
+    return [
+        replace(own, cells=own.cells[:width])
+        if own.cells[width:] and width - 1 in own.values and _ends_in_remark(own.cells, width)
+        else own
+        for own in sample
+    ]
+
+
+def _try(
+    separator: str, whole: Sequence[Line], end: int, head: Sequence[str], options: ReadOptions
+) -> _Splitting:
+    """The layout of the lines before `end`, or of all if the options name a later one."""
+    is_named = isinstance(options.header, int) and options.header >= end
+    sample = [line for line in whole if line.number < end or is_named]
+    rows = _without_remarks(sample) if separator == " " else sample
     is_quoted = any(line.startswith('"') for line in head[len(head) // 2 :])
     splits_numbers = separator in ", " and not is_quoted
-    return _Splitting(separator, sample, find_layout(sample, options, splits_numbers))
+    return _Splitting(separator, sample, rows, find_layout(rows, options, splits_numbers))
 
 
 def _as_comment(line: str) -> str:
@@ -158,7 +228,7 @@ def _merit(split: _Splitting, head: Sequence[str]) -> float:
     layout, width = split.layout, len(split.layout.header)
     rows = [
         line
-        for line in split.sample
+        for line in split.rows
         if line.number >= layout.start and any(line.cells) and not is_comment(line.cells[0])
     ]
     top = head[layout.header_line - 1] if layout.header_line else ""
@@ -171,6 +241,5 @@ def _merit(split: _Splitting, head: Sequence[str]) -> float:
     if not rows:
         return 0 if width > 1 or " " not in top else -0.5
     fitting = sum(line.extent <= width <= len(line.cells) for line in rows) / len(rows)
-    cells = [cell for line in rows for cell in line.cells if cell]
-    values = sum(map(is_value, cells)) / len(cells)
+    values = sum(len(line.values) for line in rows) / sum(len(line.filled) for line in rows)
     return 2 * fitting + values - 0.3 * len(layout.remarks) + 0.01 * (not layout.fault)

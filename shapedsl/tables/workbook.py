@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
@@ -10,8 +10,11 @@ from shapedsl.tables import codes
 from shapedsl.tables.cells import decimal_mark, is_value, text_of
 from shapedsl.tables.columns import Surroundings
 from shapedsl.tables.files import Content, damage_reported, import_extra
+from shapedsl.tables.footnotes import sampled_rows
 from shapedsl.tables.grid_table import GridTable, Row
-from shapedsl.tables.layout import SAMPLE_LINES, Line, find_layout, sample_size
+from shapedsl.tables.layout import SAMPLE_LINES, Layout, find_layout, sample_size
+from shapedsl.tables.lines import Line
+from shapedsl.tables.merges import Merge, fill_rows, is_ods, join_header, ods_merges
 from shapedsl.tables.options import ReadOptions
 
 # The reader fills a sheet's whole rectangle, and ends the process if it cannot.
@@ -29,23 +32,38 @@ class WorkbookTable(GridTable):
         calamine = import_extra("python_calamine", "excel", content.label, content.span)
         with content.open() as file, damage_reported(content.label, "a workbook", content.span):
             _refuse_stray_cells(file)
+            is_open_document = is_ods(file)
+            file.seek(0)
             book = calamine.CalamineWorkbook.from_filelike(file)
             name, others = _choose(book, content.label, options)
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
             self._cells: list[Row] = _cells(sheet, None)
-            merged = sheet.merged_cell_ranges or []
+            corners = ods_merges(file, name) if is_open_document else sheet.merged_cell_ranges
+            merges = [*_within(sheet, corners or ())]
         label = f'{content.label}, sheet "{name}"' if len(book.sheet_names) > 1 else content.label
+        sample, layout = self._laid_out(options, merges)
+        super().__init__(label, layout, sample, options, content.path)
+        width = sum(map(bool, self.header))
+        if headings := fill_rows(self._cells, merges, layout.start - 1, width):
+            message = f"{label}: text that is merged across the table is skipped"
+            self._note(codes.LAYOUT_DETECTED, f"{message}, as in sheet row {headings[0] + 1}")
         first = self._cells[: sample_size(options)]
-        sample = [Line(n, n + 1, [*map(text_of, cells)]) for n, cells in enumerate(first, 1)]
-        super().__init__(label, find_layout(sample, options, True), sample, options, content.path)
-        for (top, left), (bottom, right) in merged:
-            if left == right and top >= self._layout.start - 1 and sheet.start:
-                _fill_down(self._cells[top : bottom + 1], left - sheet.start[1])
         marks = {decimal_mark(c) for cells in first for c in cells if isinstance(c, str)} - {None}
         self._surroundings = Surroundings(marks.pop() if len(marks) == 1 else None)
         if others:
             message = f'{content.label}: the sheet "{name}" is read, and not {_listed(others)}'
             self._note(codes.LAYOUT_DETECTED, message, f'the option `sheet = "{name}"` says so')
+
+    def _laid_out(self, options: ReadOptions, merges: Sequence[Merge]) -> tuple[list[Line], Layout]:
+        first = enumerate(self._cells[: sample_size(options)], 1)
+        sample = [Line(n, n + 1, [*map(text_of, cells)]) for n, cells in first]
+        layout = find_layout(sampled_rows(sample), options, True)
+        # The line that was found for the header may be the upper or the lower of its two.
+        found = layout.header_line or layout.start
+        for top in range(max(found - 2, 0), found - (options.header is not None)):
+            if merges and sample[top + 1 :] and join_header(self._cells, sample[top:], merges):
+                return self._laid_out(options, merges)
+        return sample, layout
 
     def _records(self) -> Iterator[Row]:
         return iter(self._cells[self._layout.start - 1 :])
@@ -75,12 +93,13 @@ def _area(cells: Sequence[tuple[bytes, bytes]]) -> int:
     return width * max((int(row) for _, row in cells), default=0)
 
 
-def _fill_down(rows: Sequence[Row], place: int) -> None:
-    """A cell that is merged over several rows shows its value in each, and stores it in one."""
-    if rows and 0 <= place < len(rows[0]):
-        for cells in rows[1:]:
-            if any(cell != "" for cell in cells):
-                cells[place] = rows[0][place]
+def _within(sheet: Any, corners: Iterable[Sequence[Sequence[int]]]) -> Iterator[Merge]:
+    """The merged cells as far as the sheet has values, with columns counted from its first."""
+    for (top, left), (bottom, right) in corners if sheet.start else ():
+        (first_row, first), (last_row, last) = sheet.start, sheet.end
+        if first_row <= top <= last_row and first <= left <= last:
+            rows = range(top, min(bottom, last_row) + 1)
+            yield Merge(rows, range(left - first, min(right, last) - first + 1))
 
 
 def _cells(sheet: Any, count: int | None) -> list[Row]:
@@ -107,7 +126,8 @@ def _choose(book: Any, label: str, options: ReadOptions) -> tuple[str, list[str]
     ]
     if len(visible) < 2:
         return (visible or names)[0], []
-    heads = {n: rows for n in visible if (rows := _cells(book.get_sheet_by_name(n), SAMPLE_LINES))}
+    sheets = ((name, book.get_sheet_by_name(name, load_merged_cells=False)) for name in visible)
+    heads = {name: rows for name, sheet in sheets if (rows := _cells(sheet, SAMPLE_LINES))}
     tables = [name for name, rows in heads.items() if _holds_table(rows)] or [*heads] or visible[:1]
     if len(tables) > 1:
         message = f"{label} has a table on several sheets: {_listed(tables)}"

@@ -29,11 +29,12 @@ IN_MEMORY = {
 
 
 @pytest.mark.parametrize("form", [*IN_MEMORY, "parquet"])
-def test_a_period_is_never_read_as_its_count(form, table):
+def test_a_period_is_read_as_its_first_day(form, table):
     opened = table(parquet(**FRAME)) if form == "parquet" else open_table(IN_MEMORY[form])
     assert list(opened.numbers("y")["y"]) == [1, 2, 3]
-    with pytest.raises(DataError, match=r"E310.*row 1, column `x`: 2024Q1 is a period"):
-        opened.numbers("x")
+    days = np.array(["2024-01-01", "NaT", "2024-07-01"], "M8[D]") - np.datetime64("1970-01-01")
+    np.testing.assert_equal(opened.numbers("x")["x"], days / np.timedelta64(1, "D"))
+    assert opened.labels("x").values == ("2024Q1", "2024Q3")
 
 
 @pytest.mark.parametrize("chunks", [[[1, None], [3]], [["1", None], ["3"]]])

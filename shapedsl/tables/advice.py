@@ -1,0 +1,37 @@
+"""Advice names a table's options as a `data` statement writes them. Other callers respell them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeAlias
+
+from shapedsl.diagnostics import DataError, Diagnostic
+
+# Each option's values, without their quotes. Only `missing` has several.
+Settings: TypeAlias = Mapping[str, Sequence[str]]
+
+_SETTINGS = re.compile(r"(?:the table )?(?:the option )?`(\w+ = [^`]+)`")
+_SETTING = re.compile(r'(\w+) = (\[(?:"[^"]*"|[^]"])*\]|"[^"]*"|[^,]+)')
+_VALUE = re.compile(r'"([^"]*)"|([^][, ]+)')
+
+
+def settings_in(written: str) -> Settings:
+    """Those of text such as `header = 1, missing = ["x", -9]`."""
+    found = _SETTING.findall(written)
+    return {name: [*map("".join, _VALUE.findall(values))] for name, values in found}
+
+
+def respelt(found: Diagnostic, spell: Callable[[Settings], str]) -> Diagnostic:
+    advice = found.suggestion and _SETTINGS.sub(
+        lambda written: f"`{spell(settings_in(written[1]))}`", found.suggestion
+    )
+    return replace(found, suggestion=advice)
+
+
+@contextmanager
+def advising(spell: Callable[[Settings], str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(*(respelt(found, spell) for found in error.diagnostics)) from None

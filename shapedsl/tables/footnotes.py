@@ -1,0 +1,71 @@
+"""Telling the notes under a table from its last rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence, Set
+from itertools import pairwise, takewhile
+
+from shapedsl.tables.lines import Line
+from shapedsl.tables.summaries import has_summary_label
+
+_HEADING = re.compile(
+    r"(?:(?:foot)?notes?|sources?|key|legend|symbols?|quelle|fuente|n\.?b\.?)(?: \d+)? ?(?::|$)"
+    r"|copyright |©|[*†‡]+ ?\w|[(\[]\w[)\]] \w",
+    re.IGNORECASE,
+)
+_FEWEST_IN_PROSE = 3
+
+
+def sampled_rows(sample: Sequence[Line]) -> Sequence[Line]:
+    """A sample without the text at its end, which in a short table can outnumber the rows."""
+    counts = Counter(len(line.values) for line in sample)
+    # Numbered notes have a value each, so a line with more of them counts for much more.
+    usual = max(counts, key=lambda count: counts[count] * count**2, default=0)
+
+    def is_text(line: Line) -> bool:
+        is_sparse = 2 * len(line.values) <= usual
+        return is_sparse and (not line.values or _is_prose(line) or has_summary_label(line.cells))
+
+    text = sum(1 for _ in takewhile(is_text, reversed(sample)))
+    return sample[: len(sample) - text] if usual else sample
+
+
+def first_note(
+    backwards: Iterable[Line], of_values: Set[int], fits: Callable[[Line], bool], width: int
+) -> Line | None:
+    """The line that opens the notes. No line from there on reads as a row.
+
+    `backwards` has the last lines that are not blank, the last one first.
+    """
+    notes: list[Line] = []
+    for line in backwards:
+        notes.append(line)
+        if not _could_be_note(line, of_values, fits(line)):
+            break
+    for above, line in pairwise(reversed(notes)):
+        is_set_off, is_lone = above.end < line.number, len(line.filled) == 1 < width
+        has_values, is_prose = bool(line.values & of_values), _is_prose(line)
+        is_heading = _HEADING.match(" ".join(filter(None, line.cells))) is not None
+        if fits(line) and not line.words & of_values:
+            # As a row this would be read without fault, with its values missing.
+            opens = is_lone and (is_heading or (is_set_off and is_prose))
+        elif is_set_off:
+            opens = is_heading or is_prose or not has_values
+        else:
+            is_odd = len(line.filled) == 1 or not fits(line)
+            opens = is_heading or (is_prose and is_odd and not has_values)
+        if opens:
+            return line
+    return None
+
+
+def _could_be_note(line: Line, of_values: Set[int], fits: bool) -> bool:
+    values, words = len(line.values & of_values), len(line.words & of_values)
+    if not values or words >= values or (not fits and len(line.words) > 2 * len(line.values)):
+        return True
+    return 2 * values <= len(of_values) and bool(line.words) and (not fits or _is_prose(line))
+
+
+def _is_prose(line: Line) -> bool:
+    count = sum(len(line.cells[place].split(maxsplit=_FEWEST_IN_PROSE)) for place in line.words)
+    return count >= _FEWEST_IN_PROSE or any(line.cells[p].endswith(".") for p in line.words if p)
