@@ -1,5 +1,6 @@
 """Diagnostic codes for binding a model to its data."""
 
+OTHER_CALENDAR = "E316"
 NO_ROWS = "E320"
 BAD_CELL_REFERENCE = "E321"
 NOT_FINITE_IN_ROW = "E322"
@@ -19,3 +20,4 @@ UNUSED_TABLE = "W302"
 COLLINEAR = "W304"
 RAN_AWAY = "W305"
 YEAR_FOR_DATE = "W306"
+READ_AS_DAYS = "W316"

@@ -66,11 +66,16 @@ def _out_of_reach(bound: LinkedBound, part: Part, facts: Facts) -> str | None:
 
 def mistaken_years(model: CheckedModel, facts: Facts) -> Iterator[Diagnostic]:
     """Warn of years where days are counted: `on [2023, 2025]` is three days of July 1975."""
-    dated = _dated_arguments(model, facts)
-    for constraint in model.constraints if dated else ():
+    columns = {
+        (atom.member.function, j): x
+        for atom, _, _ in (model.evaluations() if model.calendars.arguments else ())
+        for j, x in enumerate(atom.point)
+        if isinstance(x, Column) and model.calendars.of(x) != "none"
+    }
+    for constraint in model.constraints if columns else ():
         for slot, value in (found for part in constraint.parts for found in _numbers_read(part)):
-            if slot in dated and _FIRST_YEAR <= value <= _LAST_YEAR:
-                days = facts.columns[column := dated[slot]]
+            if slot in columns and _FIRST_YEAR <= value <= _LAST_YEAR:
+                days = facts.columns[column := columns[slot]]
                 if not days.min() <= value <= days.max():
                     message = (
                         f"`{column.name}` holds dates, so {value:g} in `{constraint.name}` counts "
@@ -79,21 +84,6 @@ def mistaken_years(model: CheckedModel, facts: Facts) -> Iterator[Diagnostic]:
                     advice = f"for the year, write a date: {value:.0f}-01-01"
                     yield Diagnostic(codes.YEAR_FOR_DATE, message, constraint.span, advice)
                     break
-
-
-def _dated_arguments(model: CheckedModel, facts: Facts) -> dict[tuple[str, int], Column]:
-    """By the function's name and the argument's place."""
-    forms = (output.prediction for fit in model.all_fits for output in fit.outputs)
-    atoms = (atom for form in forms for atom, _ in form.terms if isinstance(atom, Evaluation))
-    supplied = {(atom.member.function, j): x for atom in atoms for j, x in enumerate(atom.point)}
-    return {
-        slot: x
-        for slot, x in supplied.items()
-        if isinstance(x, Column)
-        and not x.levels
-        and x.table in facts.tables
-        and facts.tables[x.table].holds_dates(x.name)
-    }
 
 
 def _numbers_read(part: Part) -> Iterator[tuple[tuple[str, int], float]]:

@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.binding import codes
+from shapedsl.binding.calendars import calendars_in, doubtful_dates
 from shapedsl.binding.gaps import far_ends, incomplete, only_tested, with_group_values
 from shapedsl.binding.labels import others, read_columns
 from shapedsl.binding.streams import ROWS_SHOWN, can_stream, survey
 from shapedsl.binding.traversal import Node, columns_in, operations, rewrite, walk
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span
 from shapedsl.model import cuts
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import FitStatement, TableSource
 from shapedsl.model.clock import checkpoint
+from shapedsl.model.dates import Calendar
 from shapedsl.model.formulas import (
     ONE,
     TESTS,
@@ -57,6 +60,7 @@ class Facts:
     tables: Mapping[str, Table] = field(default_factory=dict)
     warnings: tuple[Diagnostic, ...] = ()
     streams: dict[str, Stream] = field(default_factory=dict)
+    calendars: Calendars = field(default_factory=Calendars)
 
     def stream(self, table: str) -> Stream | None:
         """As `Problem.stream`."""
@@ -116,7 +120,9 @@ class Facts:
         for own in inputs.values():
             is_bad &= ~np.isnan(own)
         if (bad := np.flatnonzero(is_bad)).size:
-            cells = ", ".join(f"{c.name} = {inputs[c][bad[0]]:.6g}" for c in inputs)
+            cells = ", ".join(
+                f"{c.name} = {self.calendars.text(c, own[bad[0]])}" for c, own in inputs.items()
+            )
             subject = f"{role} `{formula_text(formula)}`".lstrip()
             fault = "undefined" if np.isnan(values[bad[0]]) else "infinite"
             message = f"{self.place(table, bad[0])}: {subject} is {fault} at {cells}"
@@ -193,12 +199,13 @@ def gather(
     is_additive: bool = False,
     shrunk: Collection[Column] = (),
     fits: Sequence[FitStatement] = (),
+    fitted: Calendars | None = None,
 ) -> Facts:
     """Read what `node` uses, and `also` these columns. A gap drops its row, unless `gapped`.
 
     A model that `is_additive` is fitted a piece of its table at a time, under any loss.
     A `shrunk` column may hold levels that the fit has not seen. The `fits`, and those in `node`,
-    say which gaps are none.
+    say which gaps are none. Tables for a finished fit are held to its `fitted` calendars.
     """
     nodes = [found for found, _ in walk(node)]
     columns = dict.fromkeys([*(found for found in nodes if isinstance(found, Column)), *also])
@@ -207,6 +214,7 @@ def gather(
     run_over = {found.table for found in nodes if isinstance(found, by_row)}
     sources = {found.name: found for found in nodes if isinstance(found, TableSource)}
     facts, gapped = Facts(tables=tables), {*gapped, *only_tested(node)}
+    calendars: dict[tuple[str, str], Calendar] = {}
     for name in sorted(run_over | {cell.column.table for cell in cells}):
         if name not in tables:
             raise no_data(sources.get(name, TableSource(name, None)))
@@ -215,6 +223,7 @@ def gather(
         own_cells = [cell for cell in cells if cell.column.table == name]
         if name in run_over and can_stream(node, name, table, own_columns, is_additive):
             _keep_sample(facts, name, own_columns, gapped)
+            calendars |= calendars_in(table, {c: facts.columns[c] for c in own_columns})
             continue
         read = own_columns + [cell.column for cell in own_cells]
         own_fits = [f for f in (*fits, *nodes) if isinstance(f, FitStatement) and f.table == name]
@@ -224,14 +233,19 @@ def gather(
         for column in ends:
             table.require(column.name, column.span)
             table.allow_infinities(column.name)
-        numbers = read_columns(table, read, shrunk=shrunk)
+        numbers = read_columns(table, read, shrunk=shrunk, fitted=fitted)
+        calendars |= calendars_in(table, numbers)
         with np.errstate(all="ignore"):
             numbers |= {c: own for c, own in far_ends(own_fits, numbers).items() if c in ends}
-        facts.warnings += table.notes
+        facts.warnings += (
+            *table.notes,
+            *(doubtful_dates(table, numbers, fitted) if fitted else ()),
+        )
         for cell in own_cells:
             facts.values[cell] = _cell_value(cell, numbers[cell.column], table)
         if name in run_over:
             _keep_complete_rows(facts, name, {c: numbers[c] for c in own_columns}, gapped, own_fits)
+    facts.calendars = fitted or Calendars(calendars)
     return facts
 
 

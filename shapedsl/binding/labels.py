@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from shapedsl.binding import codes
+from shapedsl.binding.calendars import epoch_of
 from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
+from shapedsl.model.calendars import Calendars
+from shapedsl.model.dates import SECONDS, Day
 from shapedsl.model.formulas import Array, Column, Key, is_of_numbers
 from shapedsl.model.levels import Combination, rows_with
 from shapedsl.model.printing import name_text, value_text
@@ -13,6 +16,8 @@ from shapedsl.model.wide import UNSEEN
 from shapedsl.tables import Table
 
 _LEVELS_SHOWN = 12
+# The milliseconds in a day.
+_TICKS = 1000 * SECONDS
 
 
 def read_columns(
@@ -20,10 +25,12 @@ def read_columns(
     columns: Iterable[Column],
     unseen: Collection[tuple[Column, int]] = (),
     shrunk: Collection[Column] = (),
+    fitted: Calendars | None = None,
 ) -> dict[Column, Array]:
     """With NaN for a missing cell. `unseen` has the levels that no row of the fit had.
 
-    In a `shrunk` column such a level is no error, and has the place `UNSEEN`.
+    In a `shrunk` column such a level is no error, and has the place `UNSEEN`. A table for a
+    finished fit is held to the `fitted` calendars.
     """
     columns = [*columns]
     for column in columns:
@@ -33,11 +40,10 @@ def read_columns(
     def read(column: Column) -> Array:
         if isinstance(column, Key):
             return np.where((groups := table.labels(column.name).codes) < 0, np.nan, groups)
-        return (
-            _places(table, column, unseen, column in shrunk)
-            if column.levels
-            else numbers[column.name]
-        )
+        epoch = epoch_of(table, column, fitted) if fitted else None
+        if column.levels:
+            return _places(table, column, unseen, column in shrunk, epoch)
+        return numbers[column.name] + epoch if epoch else numbers[column.name]
 
     return {column: read(column) for column in dict.fromkeys(columns)}
 
@@ -64,13 +70,19 @@ def others(count: int) -> str:
 
 
 def _places(
-    table: Table, column: Column, unseen: Collection[tuple[Column, int]], is_shrunk: bool
+    table: Table,
+    column: Column,
+    unseen: Collection[tuple[Column, int]],
+    is_shrunk: bool,
+    epoch: float | None,
 ) -> Array:
     numeric = not isinstance(column.levels[0], str)
     labels = table.labels(column.name) if numeric else table.text_labels(column.name)
     known = {level: j for j, level in enumerate(column.levels) if (column, j) not in unseen}
     # One stray word makes text of a column of numbers, and only that word is at fault.
     values = [_as_number(value) if numeric else value for value in labels.values]
+    if isinstance(column.levels[0], Day):
+        values = [x if isinstance(x, str) else _as_day(x, known, epoch) for x in values]
     places = np.array([*(known.get(value, UNSEEN) for value in values), np.nan], float)[
         labels.codes
     ]
@@ -86,6 +98,13 @@ def _places(
         advice = f"{near} Otherwise, " if near else f"its levels are {', '.join(shown)}; "
         raise DataError(Diagnostic(codes.UNSEEN_LEVEL, message, column.span, advice + pooled))
     return places
+
+
+def _as_day(number: float, levels: Collection[object], epoch: float | None) -> Day:
+    """A serial number holds its time of day less exactly, so it finds its level to a tick."""
+    if epoch is None or number + epoch in levels:
+        return Day(number + (epoch or 0))
+    return Day(np.round((number + epoch) * _TICKS) / _TICKS)
 
 
 def _as_number(value: float | str) -> float | str:

@@ -18,8 +18,8 @@ from shapedsl.model.problem import Problem
 def bind_facts(model: CheckedModel, facts: Facts) -> Problem:
     """Fill in what the model reads from the facts that `gather` found, and check the result."""
     check_predicted(model.constraints, facts)
-    bound = facts.fill(model)
-    check_settings(bound)
+    bound = facts.fill(model).with_calendars(facts.calendars)
+    check_settings(bound, bound.calendars)
     bound = replace(bound, constraints=without_idle_bounds(bound.constraints))
     check_rows(bound, facts)
     check_times(bound, facts)
@@ -41,7 +41,7 @@ def with_constraints(problem: Problem, constraints: Sequence[Constraint], facts:
     """The problem with other constraints, bound to these facts. It serves for proofs only."""
     check_predicted(constraints, facts)
     bound = facts.fill(tuple(constraints))
-    check_settings(bound)
+    check_settings(bound, problem.model.calendars)
     bound = without_idle_bounds(bound)
     check_rows(bound, facts)
     model = replace(problem.model, constraints=bound)

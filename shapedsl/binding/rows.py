@@ -92,7 +92,7 @@ def check_interpolations(model: CheckedModel, facts: Facts) -> None:
             continue
         first, second = order[differ.argmax() :][:2]
         shared = dict.fromkeys(
-            f"{formula_text(formula)} = {value:.9g}"
+            f"{formula_text(formula)} = {facts.calendars.text(formula, value, 9)}"
             for formula, value in zip(read, inputs[:, first], strict=True)
             if varies(formula) and not labelled_columns(formula)
         )
@@ -145,7 +145,7 @@ def check_follow_up(follow_up: FollowUp, facts: Facts, span: Span | None = None)
 def _check_origin(follow_up: FollowUp | None, facts: Facts, span: Span | None) -> None:
     if follow_up and follow_up.entry == ZERO:
         time = follow_up.time
-        if (table := facts.tables.get(time.table)) and table.holds_dates(time.name):
+        if facts.calendars.of(time) != "none":
             message = f"`{time.name}` holds dates, so every row would be followed from 1970"
             advice = "give the table a column of durations, or write `hazard(start, end, status)`"
             raise DataError(Diagnostic(codes.BAD_RESPONSE, message, span, advice))
@@ -218,7 +218,7 @@ def _check_order(
 ) -> None:
     if (rows := np.flatnonzero(values[0] > values[1])).size:
         low, high = (
-            f"`{formula_text(end)}`" + f" ({own[rows[0]]:.6g})" * varies(end)
+            f"`{formula_text(end)}`" + f" ({facts.calendars.text(end, own[rows[0]])})" * varies(end)
             for end, own in zip(ends, values, strict=True)
         )
         message = f"{facts.place(table, rows[0])}: {low} is above {high}{others(rows.size)}"
@@ -270,7 +270,9 @@ def _check_support(fit: FitStatement, output: Output, facts: Facts) -> None:
     points = np.column_stack([facts.on_rows(x, fit.table, fit.span) for x in atom.point])
     if (rows := np.flatnonzero(~fit.support.holds(points))).size:
         pairs = zip(atom.point, points[rows[0]], strict=True)
-        where = ", ".join(f"{formula_text(x)} = {value:.6g}" for x, value in pairs)
+        where = ", ".join(
+            f"{formula_text(x)} = {facts.calendars.text(x, value)}" for x, value in pairs
+        )
         message = f"{facts.place(fit.table, rows[0])}: {where} is outside the density's region"
         message += others(rows.size)
         advice = "widen the region after `on`, or remove such rows"

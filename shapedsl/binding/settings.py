@@ -1,7 +1,8 @@
 """Checks on the numbers and regions in a bound model that do not vary with the row."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, filterfalse, product
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from shapedsl.binding import codes
 from shapedsl.binding.traversal import operations, walk
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model import checked
+from shapedsl.model.calendars import Calendars
+from shapedsl.model.dates import Calendar, coordinate_text, point_text
 from shapedsl.model.definiteness import is_positive_definite
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import Array, Formula, Number, Operation, Values, evaluate, number
@@ -44,9 +47,32 @@ class _Entries(NamedTuple):
     rule: tuple[str, Callable[[float], bool]] | None = None
 
 
-def check_settings(node: object) -> None:
+class _Dated:
+    """The axes of regions and splines that are dates, which only what holds them can tell."""
+
+    def __init__(self, calendars: Calendars) -> None:
+        self._calendars = calendars
+        self.regions: dict[Region, Mapping[str, Calendar]] = {}
+        self.splines: dict[Spline, Sequence[Calendar]] = {}
+
+    def note(self, node: object) -> None:
+        match node:
+            case checked.Part(domain=Region() as region):
+                self.regions[region] = self._calendars.of_axes(node.forms)
+            case Aggregate(domain=Region() as region):
+                self.regions[region] = self._calendars.of_axes([node.body])
+            case checked.Function(kernel=Spline() as spline):
+                self.splines[spline] = [
+                    self._calendars.of_argument(node.name, j) for j in spline.axes
+                ]
+
+
+def check_settings(node: object, calendars: Calendars) -> None:
     """Raise every fault found in the regions, kernels, losses and bounds under `node`."""
-    faults = [fault for found, span in walk(node) for fault in _faults(found, span)]
+    dated = _Dated(calendars)
+    for found, _ in walk(node) if calendars.dated else ():
+        dated.note(found)
+    faults = [fault for found, span in walk(node) for fault in _faults(found, span, dated)]
     if faults:
         raise ModelError(*dict.fromkeys(faults))
 
@@ -77,7 +103,7 @@ def formulas_of(form: Form) -> Iterator[tuple[str, Formula]]:
                 yield from formulas_of(operand)
 
 
-def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
+def _faults(node: object, span: Span | None, dated: _Dated) -> Iterator[Diagnostic]:
     for role, formulas, _, rule in _settings(node):
         if rule is not None:
             wanted, holds = rule
@@ -96,9 +122,9 @@ def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
             advice = "keep the constraint to a region, as with `on K`"
             yield Diagnostic(codes.BAD_SETTING, message, span, advice)
         case Spline():
-            yield from _misplaced_knots(node, span)
+            yield from _misplaced_knots(node, span, dated.splines.get(node, ()))
         case Region():
-            yield from _empty_boxes(node, span)
+            yield from _empty_boxes(node, span, dated.regions.get(node, {}))
         case checked.Function(coupling=tuple() as matrix) if not is_positive_definite(matrix):
             message = f"the coupling of `{node.name}` must be positive definite, but here it is not"
             yield Diagnostic(codes.BAD_SETTING, message, span)
@@ -106,7 +132,7 @@ def _faults(node: object, span: Span | None) -> Iterator[Diagnostic]:
             forms = node.forms if isinstance(node, checked.Part) else (node.body,)
             formulas = dict.fromkeys(f for form in forms for _, f in formulas_of(form))
             for formula, box in product(formulas, region.boxes):
-                yield from _undefined(formula, region, box, span)
+                yield from _undefined(formula, region, box, span, dated.regions.get(region, {}))
 
 
 def _settings(node: object, has_data: bool = True) -> Iterator[_Entries]:
@@ -161,27 +187,34 @@ def _ends(lower: Formula, upper: Formula) -> Iterator[_Entries]:
         yield _Entries("the interval's length", [length], (_LENGTHS[0], math.inf))
 
 
-def _misplaced_knots(spline: Spline, span: Span | None) -> Iterator[Diagnostic]:
+def _misplaced_knots(
+    spline: Spline, span: Span | None, calendars: Sequence[Calendar]
+) -> Iterator[Diagnostic]:
     """A knot may repeat up to the degree, which keeps the spline continuous."""
-    for knots in (np.array([*map(number, own)]) for own in spline.knots if own):
+    for axis, own in ((axis, own) for axis, own in enumerate(spline.knots) if own):
+        calendar = calendars[axis] if calendars else "none"
+        knots, text = np.array([*map(number, own)]), partial(coordinate_text, calendar=calendar)
         places, counts = np.unique(knots, return_counts=True)
         allowed = np.where((knots[0] < places) & (places < knots[-1]), spline.degree or 3, 1)
         if (falls := np.flatnonzero(~(np.diff(knots) >= 0))).size:
             before, after = knots[falls[0] : falls[0] + 2]
-            message = f"knots must rise, but here {after:.6g} follows {before:.6g}"
+            message = f"knots must rise, but here {text(after)} follows {text(before)}"
             yield Diagnostic(codes.BAD_SETTING, message, span)
         elif (counts > allowed).any():
             place = (counts > allowed).argmax()
-            message = f"the knot {places[place]:.6g} is given {counts[place]} times"
+            message = f"the knot {text(places[place])} is given {counts[place]} times"
             advice = "give each end once, and an inner knot at most as often as the degree"
             yield Diagnostic(codes.BAD_SETTING, message, span, advice)
 
 
-def _empty_boxes(region: Region, span: Span | None) -> Iterator[Diagnostic]:
+def _empty_boxes(
+    region: Region, span: Span | None, calendars: Mapping[str, Calendar]
+) -> Iterator[Diagnostic]:
     for box in region.boxes:
         for axis, low, high in zip(region.axes, *box.corners(), strict=True):
             if low > high:
-                message = f"the region is empty: `{axis.name}` runs from {low:.6g} to {high:.6g}"
+                ends = (coordinate_text(x, calendars.get(axis.name, "none")) for x in (low, high))
+                message = f"the region is empty: `{axis.name}` runs from {' to '.join(ends)}"
                 advice = (
                     "the lower end comes first; for several functions, K is the part "
                     "that their data have in common, so write a region with `on` if there is none"
@@ -190,7 +223,7 @@ def _empty_boxes(region: Region, span: Span | None) -> Iterator[Diagnostic]:
 
 
 def _undefined(
-    formula: Formula, region: Region, box: Box, span: Span | None
+    formula: Formula, region: Region, box: Box, span: Span | None, calendars: Mapping[str, Calendar]
 ) -> Iterator[Diagnostic]:
     """Search a grid. What this reports is certain; the proof refuses whatever it misses."""
     lower, upper = box.corners()
@@ -206,7 +239,7 @@ def _undefined(
         bad = ~np.isfinite(np.broadcast_to(evaluate(operation, values), len(points)))
         if bad.any():
             place = zip(region.axes, points[bad.argmax()], strict=True)
-            fault = "at " + ", ".join(f"{axis.name} = {value:.6g}" for axis, value in place)
+            fault = "at " + point_text({axis.name: value for axis, value in place}, calendars)
         elif (divisor := _divisor(operation)) and _changes_sign(evaluate(divisor, values)):
             fault = f"where `{formula_text(divisor)}` passes through zero"
         else:

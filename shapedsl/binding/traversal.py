@@ -10,13 +10,15 @@ from operator import is_
 from typing import Any, TypeVar, cast
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import FitStatement
+from shapedsl.model.dates import Day
 from shapedsl.model.formulas import ONE, Cell, Column, Formula, Operation, Reduction
 from shapedsl.model.regions import Groups, Region, Rows
 
 Node = TypeVar("Node")
 
-_PLAIN = {str, int, float, bool, type(None), Span, Source}
+_PLAIN = {str, int, float, Day, bool, type(None), Span, Source, Calendars}
 
 
 def walk(

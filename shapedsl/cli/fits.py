@@ -8,7 +8,8 @@ import shapedsl
 from shapedsl import storage
 from shapedsl.cli import codes
 from shapedsl.cli.output import print_json, print_message
-from shapedsl.cli.tables import data_from, data_paths
+from shapedsl.cli.predict import opened
+from shapedsl.cli.tables import advising_option_flag, data_from, data_paths
 from shapedsl.diagnostics import ModelError, printable
 from shapedsl.fits import Fit
 from shapedsl.fits.findings import with_findings
@@ -20,8 +21,8 @@ from shapedsl.reports import verdicts
 
 def verify(args: Namespace) -> int:
     record = storage.load_record(args.fit)
-    fit, data = Fit(record), data_from(args.data)
-    with progress("proving"):
+    with advising_option_flag(), progress("proving"):
+        fit, data = Fit(record), _tables(args, record)
         asked = fit.verify("\n".join(args.constraint), data).checks if args.constraint else ()
         own = fit.verify(data=data).checks
     passed = all(check.verdict == "proved" for check in asked) and not any(
@@ -49,20 +50,23 @@ def plot(args: Namespace) -> None:
 
     if args.interval is not None:
         Request(args.interval)
-    inputs, data = [args.fit, *data_paths(args.data)], data_from(args.data)
+    inputs, record = [args.fit, *data_paths(args.data)], None
     if args.fit.suffix.lower() == ".shape":
+        if args.option:
+            raise codes.bad_usage("--option is for a saved fit: a model has its `data` statement")
         model = shapedsl.load(args.fit)
         inputs += model.files
         check_plot(args.out, inputs)
         with progress(str(args.fit)):
-            fit, data = model.solve(data), None
+            fit = model.solve(data_from(args.data))
     else:
         record = storage.load_record(args.fit)
         record.require_unaltered()
         inputs += record.inputs
         check_plot(args.out, inputs)
         fit = Fit(record)
-    with progress("drawing"):
+    with advising_option_flag(), progress("drawing"):
+        data = record and _tables(args, record)
         save_plot(fit.plot(data, interval=args.interval, terms=args.term or None), args.out, inputs)
 
 
@@ -79,8 +83,8 @@ def report(args: Namespace) -> int:
     digest = hashlib.sha256(args.fit.read_bytes()).hexdigest() if args.fit.is_file() else "unknown"
     inputs = [args.fit, *record.inputs, *data_paths(args.data)]
     storage.check_output(args.out, inputs)
-    with progress("proving"):
-        found = audit(with_findings(record), data_from(args.data))
+    with advising_option_flag(), progress("proving"):
+        found = audit(with_findings(record), _tables(args, record))
     with progress("drawing"):
         page = report_page(found, args.fit.name, digest, shapedsl.__version__)
     with storage.open_output(args.out, inputs) as file:
@@ -116,6 +120,14 @@ def export(args: Namespace) -> None:
             f"on {exported.probes:,} probe rows it differs from `predict` by at most "
             f"{exported.difference:.1e} of the response's spread"
         )
+
+
+def _tables(args: Namespace, record: Record) -> object:
+    """What --data gives. Without --option, the model's `data` statements say how to read it."""
+    if args.option and not args.data:
+        raise codes.bad_usage("--option needs --data")
+    data = data_from(args.data)
+    return opened(data, record.model, args.option) if args.option else data
 
 
 def _fails(check: Check, record: Record) -> bool:

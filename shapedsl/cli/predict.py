@@ -16,7 +16,7 @@ import numpy as np
 from shapedsl import records, storage
 from shapedsl.cli import codes, flags
 from shapedsl.cli.output import print_message
-from shapedsl.cli.tables import advising_option_flag, data_from, data_paths
+from shapedsl.cli.tables import advising_option_flag, data_from, data_paths, with_option_flag
 from shapedsl.diagnostics import printable
 from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, TableOption
 from shapedsl.model.formulas import Array
@@ -39,11 +39,11 @@ def predict(args: Namespace) -> None:
     if args.out is not None:
         storage.check_output(args.out, inputs)
     with advising_option_flag():
-        tables = _open(data_from(args.data), record.model, args.option)
+        tables = opened(data_from(args.data), record.model, args.option)
         with progress("predicting"):
             prediction = records.predict(record, tables, args.explain, args.survival)
     for warning in prediction.warnings:
-        print_message(warning)
+        print_message(with_option_flag(warning))
     added = {"predicted": prediction.values}
     if args.interval is not None:
         added["lower"], added["upper"] = _bounds(args, record, prediction, tables)
@@ -83,7 +83,10 @@ def _requested(args: Namespace) -> dict[str, Any]:
     return {name: own for name, own in given.items() if own is not None and own is not False}
 
 
-def _open(data: object, model: CheckedModel, settings: Sequence[tuple[str, str | float]]) -> object:
+def opened(
+    data: object, model: CheckedModel, settings: Sequence[tuple[str, str | float]]
+) -> object:
+    """The tables that --data gives to a finished fit, read with the `settings` of --option."""
     sources, options = model.tables, [TableOption(*setting) for setting in settings]
     if isinstance(data, dict):
         return {name: open_new_table(given, name, sources, options) for name, given in data.items()}

@@ -126,6 +126,7 @@ _command(
     _FIT,
     repeated("--constraint", "TEXT", 'prove this too, as in "f convex on [0, 2]"; may be repeated'),
     _data("read rows, cells and K from this CSV file, not from the fit"),
+    _TABLE_OPTION,
     _JSON,
 )
 _command(
@@ -134,6 +135,7 @@ _command(
     path("fit", "FIT", "a file from `solve --out`, or a .shape file to solve first"),
     path("--out", "FILE", "the picture to write: .png, .svg or .pdf", required=True),
     _data("the rows to draw (default: those fitted); for a model, those to fit"),
+    _TABLE_OPTION,
     _interval("confidence bands"),
     repeated("--term", "NAME", "draw only this term, or this column's terms; may be repeated"),
 )
@@ -143,6 +145,7 @@ _command(
     _FIT,
     path("--out", "FILE.html", "the page to write", required=True),
     _data("the rows that the fit was made from, if they have moved"),
+    _TABLE_OPTION,
 )
 _command(
     "fits.export",

@@ -15,6 +15,7 @@ from shapedsl.lowering.conditions import finite_conditions, is_of_splines
 from shapedsl.lowering.plateaus import exact_integrals, find_plateau
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import CheckedModel, Constraint, Part
+from shapedsl.model.dates import point_text
 from shapedsl.model.forms import Evaluation, Norm, Variable
 from shapedsl.model.formulas import Array
 from shapedsl.model.losses import SQUARED
@@ -67,7 +68,7 @@ def not_proved(workspace: Workspace, unproved: list[Check]) -> Diagnostic:
     """The error for a fit whose promised constraints the verifier did not all prove."""
     model, lines = workspace.problem.model, ["the fit is not proved, even after repair:"]
     for check in unproved:
-        where = ", ".join(f"{name} = {value:.9g}" for name, value in (check.witness or {}).items())
+        where = point_text(check.witness or {}, check.calendars, 9)
         if check.verdict == "violated":
             found = f"fails by {check.amount:.3g}" + (f" at {where}" if where else "")
         else:
@@ -275,7 +276,8 @@ def refuse_partial_identities(problem: Problem) -> None:
             points = np.vstack([site.points for site in read[atom.member.function]])
             if len(beyond := points[~_holds(region, atom, points)]):
                 names = problem.model.function(atom.member.function).arguments
-                where = ", ".join(f"{n} = {x:.6g}" for n, x in zip(names, beyond[0], strict=True))
+                dated = problem.model.calendars.by_name(atom.member.function, names)
+                where = point_text(dict(zip(names, beyond[0], strict=True)), dated)
                 raise _refusal(constraint, part, f"`{atom.member.function}` at {where}")
 
 

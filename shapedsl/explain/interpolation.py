@@ -8,7 +8,6 @@ import numpy as np
 
 from shapedsl.binding import columns_in
 from shapedsl.diagnostics import InfeasibleError
-from shapedsl.diagnostics.layout import figure
 from shapedsl.model.checked import FitStatement
 from shapedsl.model.printing import value_text
 from shapedsl.model.problem import Problem, with_rows
@@ -74,6 +73,7 @@ def _row_text(problem: Problem, statement: FitStatement, row: int) -> str:
     cells = []
     for column in columns_in(tuple((own.prediction, own.response) for own in statement.outputs)):
         value = float(problem.columns[column][row])
-        text = value_text(column.levels[int(value)]) if column.levels else figure(value, 9)
+        text = problem.model.calendars.text(column, value, 9)
+        text = value_text(column.levels[int(value)]) if column.levels else text
         cells.append(f"{column.name} = {text}")
     return f"row {problem.row_numbers[statement.table][row]:.0f}: {', '.join(cells)}"

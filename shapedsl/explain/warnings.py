@@ -11,6 +11,7 @@ from shapedsl.diagnostics import Diagnostic
 from shapedsl.functionals.rows import NormOf
 from shapedsl.functionals.sites import Points
 from shapedsl.lowering.centring import constraints_in_force
+from shapedsl.model.dates import coordinate_text
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Rows
@@ -108,9 +109,11 @@ def far_input(workspace: Workspace) -> str | None:
             low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
             row = int(np.abs(values - middle).argmax())
             if 0 < _FAR_IN_BULKS * (high - low) < abs(values[row] - middle):
+                calendar = problem.model.calendars.of(formula)
+                bulk = (coordinate_text(x, calendar, 3, is_rough=True) for x in (low, high))
                 return (
-                    f"`{formula_text(formula)}` is {values[row]:.6g} in row "
-                    f"{problem.row_numbers[fit.table][row]:.0f}, and mostly {low:.3g} to {high:.3g}"
+                    f"`{formula_text(formula)}` is {coordinate_text(values[row], calendar)} in row "
+                    f"{problem.row_numbers[fit.table][row]:.0f}, and mostly {' to '.join(bulk)}"
                     ": correct or drop that row, fit on a log scale, or name a region"
                 )
     return None

@@ -26,6 +26,7 @@ from shapedsl.export.graph import (
     traced,
 )
 from shapedsl.export.spaces import function_value
+from shapedsl.model.dates import Calendar, Day
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Operation, varies
 from shapedsl.model.levels import Combination, gated, labelled_columns
@@ -33,7 +34,7 @@ from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import UNSEEN, shrunk_columns
 from shapedsl.records import Record
-from shapedsl.records.prediction import Target, targets_of
+from shapedsl.records.prediction import Target, input_calendars, targets_of
 from shapedsl.records.values import form_values
 from shapedsl.tables.cells import MISSING_LABELS
 
@@ -48,13 +49,19 @@ class Input:
 
     A column of text arrives as each label's place in `levels`, and any other as its numbers.
     `markers` are the cells that the model's `data` statements count as missing. Where it
-    `takes_unseen` levels, any other number stands for one.
+    `takes_unseen` levels, any other number stands for one. Its `calendar` is None where the fit
+    does not know whether it held dates.
     """
 
     name: str
     levels: tuple[float | str, ...]
     markers: tuple[float | str, ...]
     takes_unseen: bool
+    calendar: Calendar | None = None
+
+    @property
+    def is_dated(self) -> bool:
+        return self.calendar not in (None, "none")
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
@@ -68,10 +75,18 @@ class Input:
     @property
     def description(self) -> str:
         first = enumerate(self.levels[:_LEVELS_SHOWN])
-        shown = [f"{x!r} = {j}" if self.labels else repr(x) for j, x in first]
+        shown = [
+            f"{x!r} = {j}"
+            if self.labels
+            else f"{x.text} = {x!r}"
+            if isinstance(x, Day)
+            else repr(x)
+            for j, x in first
+        ]
         shown += [f"... ({len(self.levels):,} in all)"] * (len(self.levels) > _LEVELS_SHOWN)
         shown += ["or an unseen level"] * self.takes_unseen
-        return f"{self.name}, one of {', '.join(shown)}" if self.levels else self.name
+        name = self.name + ", a date" * self.is_dated
+        return f"{name}, one of {', '.join(shown)}" if self.levels else name
 
     @functools.cached_property
     def codes(self) -> dict[float | str, float]:
@@ -92,6 +107,7 @@ class Evaluator:
 
     The routine's results are a value for each of `outputs`, then a condition for each fault.
     A fault is a reason for which `predict` refuses a row. The outputs that it touches are NaN.
+    One that `checks_dates` holds its inputs to their calendars, where a target can tell a date.
     """
 
     inputs: tuple[Input, ...]
@@ -99,6 +115,7 @@ class Evaluator:
     faults: tuple[str, ...]
     routine: Routine
     preface: tuple[str, ...]
+    checks_dates: bool
 
 
 def row_by_row(record: Record) -> Record:
@@ -117,7 +134,8 @@ def evaluator_of(record: Record) -> Evaluator:
     results = [*map(tracer.output, targets), *tracer.faults.values()]
     labels = tuple(target.label for target in targets)
     preface = _preface(record, tracer.inputs, labels)
-    return Evaluator(tracer.inputs, labels, tuple(tracer.faults), routine(results), preface)
+    faults, checks_dates = tuple(tracer.faults), not record.calendars.are_recovered
+    return Evaluator(tracer.inputs, labels, faults, routine(results), preface, checks_dates)
 
 
 class _Tracer:
@@ -256,7 +274,8 @@ def _input(record: Record, seen: Mapping[Column, _Places], shrunk: set[Column]) 
     levels = dict.fromkeys(level for own in seen.values() for level in own)
     options = (o for table in record.model.tables if table.name in tables for o in table.options)
     markers = tuple(o.value for o in options if o.name == "missing")
-    return Input(name, tuple(levels), markers, shrunk.issuperset(seen))
+    calendar = input_calendars(record.model).columns.get((next(iter(seen)).table, name))
+    return Input(name, tuple(levels), markers, shrunk.issuperset(seen), calendar)
 
 
 def _level_place(seen: _Places, source: Input, value: Traced, other: Traced | float) -> Traced:

@@ -1,7 +1,7 @@
 """Printing a fit for a target, and checking the result against `predict` on probe rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TypeAlias
 
@@ -13,6 +13,7 @@ from shapedsl.export import codes, running
 from shapedsl.export.evaluator import Evaluator, Input, evaluator_of, row_by_row
 from shapedsl.export.to_c import c_file
 from shapedsl.export.to_python import python_file
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import ONE, Argument, Array, Column, evaluate
 from shapedsl.model.levels import gated, rows_with
@@ -80,7 +81,9 @@ def _differences(
     """For each output; infinite where only one of the two has a value."""
     if not len(rows):
         raise running.CannotRunError("no probe row was found at which the model is defined")
-    expected = predict(record, running.labelled(evaluator, rows)).values
+    # The probes count days, as an exported file does.
+    undated = replace(record.problem, model=replace(record.model, calendars=Calendars()))
+    expected = predict(replace(record, problem=undated), running.labelled(evaluator, rows)).values
     found = runner(content, evaluator, rows).reshape(expected.shape)
     with np.errstate(all="ignore"):
         apart = np.nan_to_num(np.abs(found - expected), nan=np.inf, posinf=np.inf)

@@ -17,11 +17,19 @@ def run(
     faults: Sequence[str],
     step: int,
     columns: Mapping[str, Any],
+    dated: Mapping[str, bool],
+    epoch: Any,
 ) -> Any:
-    """`inputs` has each column's levels of text, its missing markers, and if it takes others."""
+    """`inputs` has each column's levels of text, its missing markers, and if it takes others.
+
+    `dated` says whether a column held dates, where that is known.
+    """
     if absent := [name for name in inputs if name not in columns]:
         raise TypeError(f"predict() needs the columns {absent}")
     read = [_column(name, columns[name], *reader) for name, reader in inputs.items()]
+    for place, (name, (_, markers, _)) in enumerate(inputs.items()):
+        if name in dated:
+            read[place] = _as_fitted(name, columns[name], read[place], markers, dated[name], epoch)
     sizes = {np.size(columns[name]) for name in columns if not inputs}
     sizes |= {len(column) for column in read if column.ndim}
     if len(sizes) > 1:
@@ -50,6 +58,44 @@ def series(section: Any, centres: Any, weights: Any, needed: Any, point: Any) ->
         values = section([x[block, None] for x in point], centres)
         result[block] = np.broadcast_to(values, (len(block), len(weights))) @ weights
     return result
+
+
+def _as_fitted(
+    name: str, given: Any, values: Any, markers: Sequence[str], is_dated: bool, epoch: Any
+) -> Any:
+    """The values, which must be dates if the fit's were, and plain numbers if not."""
+    cells = np.asarray(given)
+    are_dates = np.full(cells.shape, cells.dtype.kind == "M")
+    if cells.dtype.kind not in "biufM":
+        are_dates = np.array([*map(_is_date, cells.flat)], bool).reshape(cells.shape)
+    gaps = [float(marker) for marker in markers if _is_plain(marker)]
+    strays = np.isfinite(values) & ~np.isin(values, gaps) & (are_dates != is_dated)
+    if not strays.any():
+        return values
+    if is_dated and epoch is not None:
+        return np.where(strays, values + _days(np.datetime64(epoch)), values)
+    fault = "a date, but the fit had plain numbers there"
+    if is_dated:
+        fault = (
+            "a plain number, but the fit had dates there: give dates, or call "
+            "predict('1899-12-30', ...) for a spreadsheet's serial numbers, "
+            "or predict('1970-01-01', ...) for days since 1970"
+        )
+    row = int(strays.argmax())
+    raise ValueError(f"row {row + 1}: `{name}` is {_text(cells.flat[row])}, {fault}")
+
+
+def _is_date(cell: Any) -> bool:
+    text = _text(cell)
+    return text.lower() not in _WORDS and not _is_plain(text)
+
+
+def _is_plain(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _column(

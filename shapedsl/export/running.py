@@ -51,7 +51,7 @@ def _labels(labels: tuple[str, ...], places: Array) -> list[str | None]:
 def run_python(content: bytes, evaluator: Evaluator, rows: Array) -> Array:
     module: dict[str, Any] = {"__name__": "exported"}
     exec(compile(content, "the exported file", "exec"), module)
-    return np.asarray(module["predict"](**labelled(evaluator, rows)))
+    return np.asarray(module["predict"]("1970-01-01", **labelled(evaluator, rows)))
 
 
 def run_c(content: bytes, evaluator: Evaluator, rows: Array) -> Array:

@@ -10,13 +10,14 @@ from shapedsl.export.text import ARITHMETIC, SourcePrinter
 # Every step's values are held until a block of rows is done.
 _HELD_VALUES = 1 << 22
 _PREDICT = '''\
-def predict(**columns):
+def predict(epoch=None, /, **columns):
     """The shape is (rows,) for one output, else (rows, outputs). Other columns are ignored.
 
     A missing input gives NaN, and an unseen level raises ValueError, unless the model has an effect
-    for it. A row where a formula is undefined raises ValueError.
+    for it. A row where a formula is undefined raises ValueError. So do plain numbers where the fit
+    had dates, unless `epoch` names the day from which they count, and dates where it had numbers.
     """
-    return run(evaluate, READERS, FAULTS, ROWS_AT_ONCE, columns)'''
+    return run(evaluate, READERS, FAULTS, ROWS_AT_ONCE, columns, DATED, epoch)'''
 
 
 def python_file(evaluator: Evaluator) -> bytes:
@@ -31,10 +32,12 @@ def python_file(evaluator: Evaluator) -> bytes:
         given.name: (given.codes if given.labels else {}, given.missing_texts, given.takes_unseen)
         for given in evaluator.inputs
     }
+    dated = {x.name: x.is_dated for x in evaluator.inputs if x.calendar and evaluator.checks_dates}
     constants = [
         '__all__ = ["INPUTS", "OUTPUTS", "predict"]',
         f"INPUTS = {tuple(given.name for given in evaluator.inputs)!a}",
         f"OUTPUTS = {evaluator.outputs!a}",
+        f"DATED = {dated!a}",
         f"FAULTS = {evaluator.faults!a}",
         f"ROWS_AT_ONCE = {max(1, _HELD_VALUES // max(len(evaluator.routine.steps), 256))}",
         "READERS = {",

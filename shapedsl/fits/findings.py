@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapedsl.diagnostics import DataError, ShapeError
-from shapedsl.model.findings import Findings, Found
-from shapedsl.records.calendars import shown_ends
+from shapedsl.model.findings import Findings, Found, shown_ends
 from shapedsl.records.record import Record
 
 

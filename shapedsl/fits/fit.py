@@ -326,8 +326,8 @@ class Fit:
         report = outcome_figures(outcome) | {
             "proved": self.certificate.proved,
             "constraints": verdict_entries(self.certificate, outcome.activity),
-            "variables": {str(name): value for name, value in record.estimate.variables.items()},
-            "places": {str(name): value for name, value in record.estimate.places.items()},
+            "variables": {own.key: value for own, value in record.estimate.variables.items()},
+            "places": {own.key: value for own, value in record.estimate.places.items()},
             **findings_entries(record.findings),
             "importance": importance_if_known(record),
             "params": record.params,

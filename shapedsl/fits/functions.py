@@ -1,5 +1,6 @@
 """What `fit[name]` gives: a function to call, a family to index, or a variable's value."""
 
+import datetime as dt
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from shapedsl.fits.conversion import to_scipy
 from shapedsl.fits.labels import labels_in, places_of
 from shapedsl.fits.lets import let_arguments, let_form, let_names
 from shapedsl.model.checked import density_name, is_logarithm
+from shapedsl.model.dates import Day
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
 from shapedsl.model.printing import value_text
@@ -26,6 +28,7 @@ from shapedsl.records.record import Record
 from shapedsl.records.trajectories import NamedFunction, named_functions
 from shapedsl.records.values import form_values, require_derivatives
 from shapedsl.reports.summary import call_text
+from shapedsl.tables.dates import days_in, days_of
 
 Value = TypeVar("Value")
 
@@ -41,7 +44,8 @@ class FittedFunction:
 
     Call it with one number or array for each name in `arguments`, by position or by name. They
     broadcast, and NaN in gives NaN out. A wide function has a value there too, and takes a label
-    as a table holds it: seen, unseen or missing.
+    as a table holds it: seen, unseen or missing. An argument that was fitted on dates takes dates,
+    or days since 1970-01-01. Places that the methods return are such days.
 
     Example:
         >>> f = fit["f"]
@@ -64,13 +68,22 @@ class FittedFunction:
         else:
             name, form = source.name, source.at([*map(Argument, arguments)], along)
         require_derivatives(form, record.estimate)
-        self._quantity = answers.Quantity(record, name, str(self), arguments, form)
+        dated = record.calendars.of_axes([form])
+        about = (
+            record,
+            name,
+            str(self),
+            arguments,
+            form,
+            tuple(dated.get(x, "none") for x in arguments),
+        )
+        self._quantity = answers.Quantity(*about)
         if (
             isinstance(source, NamedFunction)
             and name == density_name(source.member.function) != source.member.function
         ):
             axes = tuple(map(arguments.index, along))
-            self._quantity = Exponential(record, name, str(self), arguments, form, along=axes)
+            self._quantity = Exponential(*about, along=axes)
         self._labels = labels_in(self._quantity)
 
     def __call__(self, /, *arguments: ArrayLike, **named: ArrayLike) -> Any:
@@ -112,7 +125,8 @@ class FittedFunction:
             >>> fit["f"].integral(0, [0.6, 1]).round(2)
             array([0.07, 0.33])
         """
-        limits = _real_array("a", a), _real_array("b", b)
+        days = self._quantity.with_days
+        limits = _real_array("a", days(a)), _real_array("b", days(b))
         value, caution = answers.integral(self._numeric("integral"), *limits)
         if caution:
             warnings.warn(str(caution), ShapeWarning, stacklevel=2)
@@ -203,8 +217,8 @@ class FittedFunction:
         arrays = [
             places_of(self._record, self._labels[name], x)
             if name in self._labels
-            else _real_array(name, x)
-            for name, x in zip(self.arguments, given, strict=True)
+            else _real_array(name, x if (days := self._quantity.days(axis, x)) is None else days)
+            for axis, (name, x) in enumerate(zip(self.arguments, given, strict=True))
         ]
         try:
             return np.broadcast_arrays(*arrays)
@@ -215,14 +229,17 @@ class FittedFunction:
 
 
 class Indexed(Mapping[Hashable, Value]):
-    """The members of a family or of an indexed variable, by index value, in the order written."""
+    """The members of a family or of an indexed variable, by index value, in the order written.
+
+    An index that is a date is selected by a date, by its ISO text or by its count of days.
+    """
 
     def __init__(self, name: str, members: Mapping[tuple[IndexValue, ...], Value]) -> None:
         self._name = name
         self._members = dict(members)
 
     def __getitem__(self, key: Hashable) -> Value:
-        index = key if isinstance(key, tuple) else (key,)
+        index = tuple(map(_as_index, key if isinstance(key, tuple) else (key,)))
         if all(isinstance(own, str | Real) for own in index) and index in self._members:
             return self._members[index]
         # Only a `random` term has more, and its levels are read, not computed.
@@ -230,7 +247,7 @@ class Indexed(Mapping[Hashable, Value]):
             if len(known) == len(index) and all(map(_same_index, known, index)):
                 return value
         message = f"`{self._name}` has no member {key!r}"
-        shown = ", ".join(map(repr, islice(self, _MEMBERS_SHOWN)))
+        shown = ", ".join(map(_key_text, islice(self, _MEMBERS_SHOWN)))
         advice = f"select by value: {shown}" + ", …" * (len(self) > _MEMBERS_SHOWN)
         raise UnknownName(Diagnostic(codes.UNKNOWN_NAME, message, suggestion=advice))
 
@@ -241,7 +258,8 @@ class Indexed(Mapping[Hashable, Value]):
         return len(self._members)
 
     def __repr__(self) -> str:
-        return repr(dict(zip(self, self._members.values(), strict=True)))
+        pairs = zip(self, self._members.values(), strict=True)
+        return "{" + ", ".join(f"{_key_text(key)}: {value!r}" for key, value in pairs) + "}"
 
 
 class FittedFamily(Indexed[FittedFunction]):
@@ -336,14 +354,28 @@ def _about_names(wanted: Sequence[str], named: Mapping[str, ArrayLike]) -> str |
     return next((f"`{name}` is not given" for name in wanted if name not in named), None)
 
 
+def _as_index(asked: Any) -> Any:
+    if isinstance(asked, np.datetime64):
+        return float(days_in(np.asarray(asked)))
+    return days_of(asked) if isinstance(asked, dt.date) else asked
+
+
+def _key_text(key: object) -> str:
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key_text, key))})"
+    return repr(key.text if isinstance(key, Day) else key)
+
+
 def _same_index(known: IndexValue, asked: object) -> bool:
+    if isinstance(known, Day) and isinstance(asked, str):
+        return known.text == asked.replace("T", " ")
     # Arithmetic such as 0.1 * 3 should find the member 0.3.
     if isinstance(known, str) or not isinstance(asked, int | float | np.integer | np.floating):
         return isinstance(asked, str) and known == asked
     return bool(abs(known - asked) <= 4 * np.spacing(abs(float(known))))
 
 
-def _real_array(name: str, value: ArrayLike) -> Array:
+def _real_array(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
         if array.dtype.kind in "biufO":

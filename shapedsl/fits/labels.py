@@ -43,6 +43,9 @@ def labels_in(quantity: Quantity) -> dict[str, Column]:
 
 def places_of(record: Record, column: Column, labels: ArrayLike) -> Array:
     """They are read as a table's column, so that a call agrees with `predict`."""
+    if hasattr(labels, "dtype") and np.asarray(labels).dtype.kind == "M":
+        # As objects, the finest units of time would turn into whole numbers.
+        labels = np.asanyarray(labels).astype("datetime64[us]")
     cells = np.where(np.ma.getmask(labels), None, np.asarray(labels, object))  # type: ignore[call-overload]
     if any(isinstance(cell, Sized) and not isinstance(cell, str | bytes) for cell in cells.flat):
         message = f"the argument for `{column.name}` must be a label or an array of them"

@@ -50,7 +50,8 @@ class Bands:
             for table, targets in self._targets(prediction, data):
                 rows = np.flatnonzero(~np.isnan(prediction.values[:, [*targets]]).any(axis=1))
                 read = (*(own.columns for own in targets.values()), *self._weights(targets))
-                columns = read_columns(table, columns_in(read), shrunk=shrunk_columns(record.model))
+                shrunk = shrunk_columns(record.model)
+                columns = read_columns(table, columns_in(read), (), shrunk, record.calendars)
                 points = Points(dict(columns.items()), table.row_count).subset(rows)
                 found = self._responses([*targets.values()], points) if len(rows) else ()
                 for place, own in zip(targets, found, strict=False):

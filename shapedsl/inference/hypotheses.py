@@ -18,13 +18,13 @@ from shapedsl.inference.testing import Disagreement, Tester, obstacle
 from shapedsl.inference.unknowns import plan_of
 from shapedsl.model.checked import Constraint
 from shapedsl.model.clock import OutOfTimeError
-from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
-from shapedsl.model.formulas import ONE, Argument, Column
+from shapedsl.model.dates import range_text
+from shapedsl.model.forms import Aggregate, Evaluation, Member
+from shapedsl.model.formulas import ONE, Argument
 from shapedsl.model.losses import LogDensity
 from shapedsl.model.options import Options
 from shapedsl.model.printing import name_text
 from shapedsl.model.regions import Rows
-from shapedsl.records.calendars import range_text
 from shapedsl.records.record import Record
 from shapedsl.refine.codes import CONTRADICTED_BY_DATA
 
@@ -193,23 +193,15 @@ def _where(record: Record, constraint: Constraint, found: Disagreement) -> str |
     is_broken = np.sign(slack) == np.sign(slack[place])
     runs = np.append(0, np.cumsum(np.diff(is_broken)))
     chosen = runs == runs[place] if len(points.values) == 1 else np.arange(points.count) == place
+    dated = record.calendars.of_axes(part.forms)
     for axis in axes:
-        x, column = points.values[axis][chosen], _column_of(record, part.form, axis)
-        said.append(range_text(name_text(axis.name), x.min(), x.max(), record.calendar_of(column)))
+        x = points.values[axis][chosen]
+        said.append(
+            range_text(name_text(axis.name), x.min(), x.max(), dated.get(axis.name, "none"))
+        )
     if points.row_numbers is not None:
         said.append(f"row {points.row_numbers[place]:.0f}")
     where = ", ".join(said)
     if constraint.parts[1:] and part.label:
         return f"{part.label}{f' at {where}' * bool(where)}"
     return where or None
-
-
-def _column_of(record: Record, form: Form, axis: Argument) -> Column | None:
-    """The column that a fit puts, as it is, where the form has this axis."""
-    fitted = [atom for output in record.outputs for atom in output.prediction.atoms()]
-    for atom in (own for own in form.atoms() if isinstance(own, Evaluation) and axis in own.point):
-        for own in fitted:
-            if isinstance(own, Evaluation) and own.member == atom.member:
-                given = own.point[atom.point.index(axis)]
-                return given if isinstance(given, Column) else None
-    return None

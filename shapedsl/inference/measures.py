@@ -41,9 +41,7 @@ def standard_errors(fit: Linearized, draws: Draws) -> dict[str, float]:
     for own in (own for own in fit.record.model.variables if not own.integer):
         if (place := fit.unknowns.variables.get(own.variable)) is not None and information[place]:
             error = float(np.sqrt(np.mean(draws.deviations[place] ** 2)))
-            found[str(own.variable)] = (
-                error if error**2 * information[place] > _HELD * unit else 0.0
-            )
+            found[own.variable.key] = error if error**2 * information[place] > _HELD * unit else 0.0
     return found
 
 

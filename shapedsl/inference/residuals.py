@@ -9,12 +9,12 @@ from scipy.special import ndtr, stdtrit
 from shapedsl.diagnostics.layout import figure
 from shapedsl.inference.conditions import reads_response
 from shapedsl.inference.rows import Observed
+from shapedsl.model.dates import range_text
 from shapedsl.model.formulas import Array, Column
 from shapedsl.model.levels import labelled_columns
 from shapedsl.model.losses import Kinked
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.program.cone_program import Indices
-from shapedsl.records.calendars import range_text
 from shapedsl.records.prediction import Target
 from shapedsl.records.record import Record
 
@@ -142,4 +142,4 @@ def _place(record: Record, column: Column, values: Array) -> str:
         return f"{name} is missing"
     if column.levels:
         return f"{name} = {value_text(column.levels[int(known[0])])}"
-    return range_text(name, known.min(), known.max(), record.calendar_of(column))
+    return range_text(name, known.min(), known.max(), record.calendars.of(column))

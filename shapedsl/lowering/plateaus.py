@@ -18,7 +18,9 @@ from shapedsl.lowering.scales import Scales
 from shapedsl.lowering.statement import Requirement
 from shapedsl.lowering.touching import named_grid, points_named_by, without_room
 from shapedsl.lowering.treatment import Plan
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import CheckedModel
+from shapedsl.model.dates import stretch_text
 from shapedsl.model.forms import Aggregate
 from shapedsl.model.formulas import Array, number, varies
 from shapedsl.model.problem import Problem
@@ -37,10 +39,12 @@ class Plateau:
     piece: Piece
     lower: Array
     upper: Array
+    calendars: Calendars
 
     def __str__(self) -> str:
         ends = zip(self.piece.axes, self.lower, self.upper, strict=True)
-        where = " and ".join(f"{axis.name} from {a:.6g} to {b:.6g}" for axis, a, b in ends)
+        dated = self.calendars.of_axes(self.piece.forms)
+        where = " and ".join(stretch_text(axis.name, a, b, dated) for axis, a, b in ends)
         return f"`{self.piece.part.label}` is forced to be an equality for all {where}"
 
     def is_partial(self, problem: Problem) -> bool:
@@ -94,7 +98,8 @@ def find_plateau(
             first = int(flat.argmax())
             last = first + int(np.append(flat[first:], False).argmin()) - 1
             boxes = probe.boxes if probe.is_joint else probe.boxes[first : last + 1]
-            return Plateau(probe.piece, boxes.lower.min(axis=0), boxes.upper.max(axis=0))
+            lower, upper = boxes.lower.min(axis=0), boxes.upper.max(axis=0)
+            return Plateau(probe.piece, lower, upper, scales.problem.model.calendars)
     return None
 
 

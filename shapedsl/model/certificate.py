@@ -1,8 +1,10 @@
 """What the verifier found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from shapedsl.model.dates import Calendar
 
 Verdict: TypeAlias = Literal["proved", "violated", "unknown"]
 
@@ -23,6 +25,7 @@ class Check:
     their labels.
     `rounding` is a bound on the rounding of predictions, as a multiple of the most that the
     constraint can bear. Above 1 the verdict is unknown, though the exact formula obeys it.
+    `calendars` has the axes that are dates. A witness counts those in days since 1970-01-01.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Check:
     whole_line: bool | None = None
     rounding: float = 0.0
     extending: tuple[str, ...] = ()
+    calendars: Mapping[str, Calendar] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """The checked model: names resolved, params filled in, families and shape words written out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isqrt
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from shapedsl.diagnostics import Diagnostic, Source, Span
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.forms import (
     Aggregate,
     Atom,
@@ -386,6 +387,7 @@ class CheckedModel:
     objective nor a function. `labelled` has the columns that are read as labels.
     `interpolations` say only what is predicted: their equalities are among the `constraints`, and
     their norms among the `objectives`. The `questions` have no say in the fit.
+    A bound model has the `calendars` of its data.
     """
 
     source: Source = field(compare=False)
@@ -401,6 +403,12 @@ class CheckedModel:
     labelled: tuple[Column, ...] = ()
     interpolations: tuple[FitStatement, ...] = ()
     questions: Questions = field(default_factory=Questions)
+    calendars: Calendars = field(default_factory=Calendars, compare=False)
+
+    def with_calendars(self, calendars: Calendars) -> "CheckedModel":
+        """With those of its columns, and those of its arguments that follow from them."""
+        read = ((atom, domain) for atom, domain, _ in self.evaluations())
+        return replace(self, calendars=calendars.with_arguments(read))
 
     def function(self, name: str) -> Function:
         return next(function for function in self.functions if function.name == name)

@@ -1,13 +1,11 @@
 """What a fit and its rows say together: measures of fit, standard errors and answers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
+from shapedsl.model.dates import Calendar, Shown, as_shown
 from shapedsl.model.forms import IndexValue
-
-# Whether a count of days is shown as a day or as a time, if it is one.
-Calendar: TypeAlias = Literal["none", "days", "times"]
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,20 @@ class Found:
     notes: tuple[str, ...] = ()
 
 
+def shown_ends(found: Found) -> tuple[Shown, Shown, Shown]:
+    """An answer's value and its bounds. Those of a date are rounded outwards."""
+    return (
+        as_shown(found.value, found.calendar),
+        as_shown(found.lower, found.calendar, math.floor),
+        as_shown(found.upper, found.calendar, math.ceil),
+    )
+
+
 @dataclass(frozen=True)
 class Findings:
     """`statistics` are for the whole fit, and `outputs` has them for each of several outputs.
 
-    `errors` are the variables' standard errors, by their printed names. `misfits` say in words
+    `errors` are the variables' standard errors, by their `key`. `misfits` say in words
     where the residuals show structure.
     """
 

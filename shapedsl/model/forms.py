@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from shapedsl.model.dates import Day
 from shapedsl.model.formulas import ZERO, Formula, Key
 from shapedsl.model.regions import Domain, Groups, Windows
 
 IndexValue: TypeAlias = float | str
 
 
-def _label(name: str, index: tuple[IndexValue, ...]) -> str:
-    shown = (f'"{v}"' if isinstance(v, str) else repr(v).removesuffix(".0") for v in index)
-    return f"{name}[{', '.join(shown)}]" if index else name
+def _label(name: str, index: tuple[IndexValue, ...], has_dates: bool = True) -> str:
+    def text(value: IndexValue) -> str:
+        if has_dates and isinstance(value, Day):
+            return value.text
+        return f'"{value}"' if isinstance(value, str) else repr(value).removesuffix(".0")
+
+    return f"{name}[{', '.join(map(text, index))}]" if index else name
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,11 @@ class Variable:
 
     def __str__(self) -> str:
         return _label(self.name, self.index)
+
+    @property
+    def key(self) -> str:
+        """Its name for programs, in which a date is a count of days."""
+        return _label(self.name, self.index, has_dates=False)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from shapedsl.model.checked import DEFAULT_TABLE
+from shapedsl.model.dates import Day
 from shapedsl.model.formulas import (
     ONE,
     TESTS,
@@ -53,6 +54,8 @@ def number_text(value: float) -> str:
 
 def value_text(value: float | str) -> str:
     """An index's value, or a level."""
+    if isinstance(value, Day):
+        return value.text
     return f'"{value}"' if isinstance(value, str) else number_text(value)
 
 

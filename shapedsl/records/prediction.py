@@ -3,15 +3,17 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shapedsl.binding import Facts, columns_in, formulas_of, read_columns
+from shapedsl.binding.calendars import doubtful_dates
 from shapedsl.binding.gaps import incomplete
 from shapedsl.binding.labels import refuse_combinations
 from shapedsl.binding.rows import check_follow_up, check_rows
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import DEFAULT_TABLE, CheckedModel, FollowUp, LossClause
 from shapedsl.model.forms import Aggregate, Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Array, Column, Formula, Key, Values, evaluate, leaves
@@ -142,6 +144,18 @@ def targets_of(model: CheckedModel, of_survival: bool = False) -> list[Target]:
     ]
 
 
+def input_calendars(model: CheckedModel) -> Calendars:
+    """Those of the columns that `targets_of` reads."""
+    if model.all_fits:
+        return model.calendars
+    plain = {key: own for key, own in model.calendars.columns.items() if own == "none"}
+    dated = {
+        (DEFAULT_TABLE, model.function(name).arguments[place]): own
+        for (name, place), own in model.calendars.arguments.items()
+    }
+    return replace(model.calendars, columns=plain | dated)
+
+
 def predict(
     record: Record, data: object, explains: bool = False, of_survival: bool = False
 ) -> Prediction:
@@ -153,7 +167,8 @@ def predict(
         raise ModelError(Diagnostic(codes.CANNOT_PREDICT, message))
     tables = _open([*dict.fromkeys(target.table for target in targets)], data, record.model)
     targets = [target for target in targets if target.table in tables]
-    count, numbers = _common_length(tables), _numbers(targets, tables, record)
+    calendars = input_calendars(record.model)
+    count, numbers = _common_length(tables), _numbers(targets, tables, record, calendars)
     values = np.full((count, len(targets)), np.nan)
     parts = [terms_of(record, target.form) if explains else {} for target in targets]
     terms = {name: values.copy() for name in dict.fromkeys(name for own in parts for name in own)}
@@ -167,7 +182,8 @@ def predict(
         outside: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
         stray: dict[str, Mask] = defaultdict(np.zeros(size, bool).copy)
         for place, target in enumerate(targets):
-            facts = _inputs(target, tables[target.table], numbers[target.table], start, size)
+            table, read = tables[target.table], numbers[target.table]
+            facts = _inputs(target, table, read, start, size, calendars)
             rows = facts.row_numbers[target.table].astype(int) - 1
             columns: Values = dict(facts.columns.items())
             held = target.holds(columns, len(rows))
@@ -183,9 +199,15 @@ def predict(
         unpromised.add(start, outside)
         untimely.add(start, stray)
     labels, warnings = tuple(t.label for t in targets), _warnings(unpromised, untimely, count)
-    read = tuple(dict.fromkeys(tables.values()))
-    notes = [note for table in read for note in table.notes]
-    return Prediction(labels, values, read, (*notes, *warnings), terms)
+    inputs: dict[Table, list[Column]] = defaultdict(list)
+    for name, table in tables.items():
+        inputs[table] += numbers[name]
+    notes = dict.fromkeys(
+        note
+        for table, own in inputs.items()
+        for note in (*table.notes, *doubtful_dates(table, own, calendars))
+    )
+    return Prediction(labels, values, tuple(inputs), (*notes, *warnings), terms)
 
 
 def _open(names: Sequence[str], data: object, model: CheckedModel) -> dict[str, Table]:
@@ -207,7 +229,7 @@ def _common_length(tables: Mapping[str, Table]) -> int:
 
 
 def _numbers(
-    targets: Sequence[Target], tables: Mapping[str, Table], record: Record
+    targets: Sequence[Target], tables: Mapping[str, Table], record: Record, calendars: Calendars
 ) -> dict[str, Mapping[Column, Array]]:
     """Each table's input columns, read once for all its targets."""
     numbers: dict[str, Mapping[Column, Array]] = {}
@@ -216,7 +238,7 @@ def _numbers(
         shrunk = shrunk_columns(record.model)
         seen = {column: record.seen_levels(column) for column in columns if column not in shrunk}
         unseen = {(c, j) for c in seen for j, x in enumerate(c.levels) if x not in seen[c]}
-        numbers[name] = read_columns(table, columns, unseen, shrunk)
+        numbers[name] = read_columns(table, columns, unseen, shrunk, calendars)
         forms = (target.form for target in targets if target.table == name)
         absent = [levels for form in forms for levels in record.unseen_combinations(form)]
         refuse_combinations(table, numbers[name], absent)
@@ -224,7 +246,12 @@ def _numbers(
 
 
 def _inputs(
-    target: Target, table: Table, numbers: Mapping[Column, Array], start: int, size: int
+    target: Target,
+    table: Table,
+    numbers: Mapping[Column, Array],
+    start: int,
+    size: int,
+    calendars: Calendars,
 ) -> Facts:
     """Of `size` rows from `start`, those that have every input that the target needs."""
     chunk = {column: numbers[column][start : start + size] for column in target.columns}
@@ -233,6 +260,7 @@ def _inputs(
         columns={column: values[complete] for column, values in chunk.items()},
         row_numbers={target.table: np.flatnonzero(complete).astype(float) + start + 1},
         tables={target.table: table},
+        calendars=calendars,
     )
     try:
         for role, formula in formulas_of(target.form):
@@ -245,7 +273,7 @@ def _inputs(
     except DataError:
         # The message counts the faulty rows, so it must see them all.
         if size < table.row_count:
-            _inputs(target, table, numbers, 0, table.row_count)
+            _inputs(target, table, numbers, 0, table.row_count, calendars)
         raise
     return facts
 

@@ -42,7 +42,7 @@ def prove(
     used = [c for c in record.ranges if c.table in tables and c.name in tables[c.table].names]
     gapped, shrunk = gapped_columns(record.model), shrunk_columns(record.model)
     facts = (
-        gather(tuple(constraints), tables, used, gapped, shrunk=shrunk)
+        gather(tuple(constraints), tables, used, gapped, shrunk=shrunk, fitted=record.calendars)
         if tables
         else record.facts.copy()
     )

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from shapedsl.binding import Facts
 from shapedsl.diagnostics import DataError, Diagnostic
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import CheckedModel, Output
-from shapedsl.model.findings import Calendar, Findings
+from shapedsl.model.findings import Findings
 from shapedsl.model.fitted import Continuation, Estimate
 from shapedsl.model.forms import Form, Member, Variable
 from shapedsl.model.formulas import (
@@ -24,7 +25,6 @@ from shapedsl.model.formulas import (
     Key,
     Operation,
     Reduction,
-    is_of_numbers,
     leaves,
 )
 from shapedsl.model.levels import Combination, gated, indicator, jointly, rows_with
@@ -62,8 +62,8 @@ class Record:
     which constraints the change has broken. `fingerprints` and `paths` identify each table's
     training rows and their file. `has_training` says that `problem` and `facts` hold those rows.
     `importance` and `findings` are what a saved fit holds of those, since they need the rows.
-    A fresh fit has the `unknowns` of a sum, the `tables` that no file holds, for their other
-    columns, and the `calendars` of its columns of dates, by table and name.
+    A fresh fit has the `unknowns` of a sum, and the `tables` that no file holds, for their other
+    columns.
     """
 
     problem: Problem
@@ -81,7 +81,6 @@ class Record:
     importance: Mapping[str, float] | None = None
     unknowns: "Unknowns | None" = None
     tables: Mapping[str, Table] = field(default_factory=dict)
-    calendars: Mapping[tuple[str, str], Calendar] = field(default_factory=dict)
     findings: Findings | None = None
 
     def require_unaltered(self) -> None:
@@ -116,8 +115,9 @@ class Record:
             if isinstance(fact.operand, Column) and fact.where == ONE
         }
 
-    def calendar_of(self, column: Column | None) -> Calendar:
-        return self.calendars.get((column.table, column.name), "none") if column else "none"
+    @property
+    def calendars(self) -> Calendars:
+        return self.model.calendars
 
     def space(self, member: Member) -> FittedSpace:
         return space_of(self.estimate.functions[member])
@@ -172,11 +172,6 @@ def record_solve(
         paths={name: path.absolute() for name in used if (path := facts.tables[name].path)},
         has_training=True,
         model_path=model_path,
-        calendars={
-            (column.table, column.name): "times" if (np.nan_to_num(days) % 1).any() else "days"
-            for column, days in facts.columns.items()
-            if is_of_numbers(column) and facts.tables[column.table].holds_dates(column.name)
-        },
         tables={name: own for name, own in facts.tables.items() if not _is_in_file(own)},
     )
 

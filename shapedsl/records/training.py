@@ -24,7 +24,7 @@ def with_training(record: Record, data: object = None) -> Record:
     record.require_unaltered()
     sources = {source.name: source for source in record.model.tables}
     given = given_tables([*sources] or [DEFAULT_TABLE], data)
-    facts = Facts(values=record.facts.values)
+    facts = Facts(values=record.facts.values, calendars=record.calendars)
     read = {node.table for node, _ in walk(record.model) if isinstance(node, FitStatement | Rows)}
     for name in sorted(read):
         source = sources.get(name, TableSource(name, None))
@@ -82,6 +82,7 @@ def _matching(record: Record, name: str, table: Table) -> Facts:
         gapped_columns(record.model) | only_tested(record.model),
         is_additive=True,
         fits=fits,
+        fitted=record.calendars,
     )
     if (found := fingerprint(facts, name)) == saved:
         return facts

@@ -8,7 +8,9 @@ from shapedsl.coverings.pieces import Piece
 from shapedsl.diagnostics import Diagnostic, ModelError
 from shapedsl.functionals.families import tied_members
 from shapedsl.lowering.treatment import Treatment
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import CheckedModel
+from shapedsl.model.dates import stretch_text
 from shapedsl.model.options import Options
 from shapedsl.model.regions import Region
 from shapedsl.refine.cover import Cover, first_counts
@@ -76,7 +78,10 @@ def _refuse_functions(model: CheckedModel, excess: str) -> NoReturn:
 
 
 def refuse_large_covers(
-    treated: Sequence[tuple[Piece, Treatment]], spaces: Spaces, options: Options
+    treated: Sequence[tuple[Piece, Treatment]],
+    spaces: Spaces,
+    options: Options,
+    calendars: Calendars,
 ) -> None:
     """Estimate the rows of the first covers, before any is made."""
     sizes = {}
@@ -86,9 +91,10 @@ def refuse_large_covers(
         is_steered = any(spaces[m.function].is_inexhaustible for m in piece.members)
         if spans.max() > _MOST_LENGTHS and not is_steered:
             axis = int(spans.argmax())
+            ends, dated = (piece.lower[axis], piece.upper[axis]), calendars.of_axes(piece.forms)
+            where = stretch_text(piece.axes[axis].name, *ends, dated)
             message = (
-                f"`{piece.part.label}` must hold for {piece.axes[axis].name} from "
-                f"{piece.lower[axis]:.6g} to {piece.upper[axis]:.6g}, which is {spans[axis]:.3g} "
+                f"`{piece.part.label}` must hold for {where}, which is {spans[axis]:.3g} "
                 f"bandwidths; the limit is {_MOST_LENGTHS:,}"
             )
             advice = "use a larger bandwidth or a smaller region, or look for an outlying row"

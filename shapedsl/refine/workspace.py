@@ -92,7 +92,7 @@ class Workspace:
             for piece, treatment in treated
             if treatment != "dropped" and (treatment, piece.part.relation) != ("hard", "==")
         ]
-        sizes.refuse_large_covers(treated, self.spaces, options)
+        sizes.refuse_large_covers(treated, self.spaces, options, problem.model.calendars)
         pins = self._restate()
         self._covers = [
             Cover(piece, treatment, pins.get(piece, {}), self.scales, self.spaces, options)

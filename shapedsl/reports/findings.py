@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 
 from shapedsl.diagnostics.layout import aligned, figure
-from shapedsl.model.findings import Findings, Found
+from shapedsl.model.dates import digits_between
+from shapedsl.model.findings import Findings, Found, shown_ends
 from shapedsl.model.forms import Variable
-from shapedsl.records.calendars import digits_between, shown_ends
 
 ANSWER_HEADINGS = ("answer", "value", "95% interval")
 _OUTPUTS_SHOWN, _ANSWERS_SHOWN = 10, 60
@@ -61,7 +61,7 @@ def findings_entries(findings: Findings | None) -> dict[str, object]:
         "statistics": findings.statistics,
         "output_statistics": findings.outputs,
         "standard_errors": findings.errors,
-        "answers": {_name(own): _entry(own) for own in findings.answers},
+        "answers": {Variable(own.name, own.index).key: _entry(own) for own in findings.answers},
         "misfits": findings.misfits,
     }
 

@@ -9,6 +9,7 @@ from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
+from shapedsl.model.dates import coordinate_text
 from shapedsl.model.findings import Findings
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
@@ -250,9 +251,12 @@ def _continuation_lines(record: Record) -> list[tuple[str, str]]:
     lines = []
     for function in record.model.functions:
         if beyond := record.continuation(function.members[0]):
+            dated = record.calendars.by_name(function.name, function.arguments)
             box = zip(beyond.lower, beyond.upper, function.arguments, strict=True)
             sides = (
-                f"[{figure(low, 12)}, {figure(high, 12)}]" if high < math.inf else f"(any {name})"
+                f"[{', '.join(coordinate_text(x, dated[name], 12) for x in (low, high))}]"
+                if high < math.inf
+                else f"(any {name})"
                 for low, high, name in box
             )
             manner = f"is {beyond.kind}"
@@ -304,7 +308,7 @@ def _value_table(record: Record, errors: Mapping[str, float]) -> list[str]:
 
 def _error_text(errors: Mapping[str, float], variable: Variable) -> str:
     """It is empty for a coefficient that is held, as a factor's first level is."""
-    return figure(error, 3) if (error := errors.get(str(variable))) else ""
+    return figure(error, 3) if (error := errors.get(variable.key)) else ""
 
 
 def _term_table(record: Record, errors: Mapping[str, float]) -> list[str]:

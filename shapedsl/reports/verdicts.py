@@ -8,6 +8,7 @@ from dataclasses import asdict
 from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate, Check
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.outcome import Activity, Contact
 
 _SOURCE_WIDTH = 48
@@ -33,7 +34,7 @@ def verdict_table(certificate: Certificate, activity: Sequence[Activity] = ()) -
         # A single condition that binds needs no note: its price says so.
         contacts = tuple(c for c in contacts if c.where or c.part != check.source)
         reach = [] if check.name in common else _reach(check)
-        notes = [*reach, *_findings(check), *_bindings(contacts)]
+        notes = [*reach, *_findings(check), *_bindings(contacts, check.calendars)]
         table += [line, *(f"    {note}" for note in notes)]
     if common:
         rest = [check.name for check in certificate.checks if check.name not in common]
@@ -45,7 +46,7 @@ def verdict_table(certificate: Certificate, activity: Sequence[Activity] = ()) -
 def verdict_entries(
     certificate: Certificate, activity: Sequence[Activity] = ()
 ) -> list[dict[str, object]]:
-    extras = {
+    extras: dict[str, dict[str, object]] = {
         entry.name: {
             "price": entry.price,
             "binds": [asdict(contact) for contact in entry.contacts],
@@ -54,7 +55,11 @@ def verdict_entries(
         for entry in activity
     }
     absent: dict[str, object] = {"price": None, "binds": [], "cells": None}
-    return [{**vars(check), **extras.get(check.name, absent)} for check in certificate.checks]
+    return [
+        {key: own for key, own in vars(check).items() if key != "calendars"}
+        | extras.get(check.name, absent)
+        for check in certificate.checks
+    ]
 
 
 def _row(check: Check, activity: Activity | None) -> Sequence[str]:
@@ -87,7 +92,8 @@ def _reach(check: Check) -> list[str]:
 def _findings(check: Check) -> list[str]:
     if check.verdict == "violated":
         amount = f" by {figure(check.amount, 3)}" if check.amount is not None else ""
-        spots = [_place({name: (x, x)}, 9) for name, x in (check.witness or {}).items()]
+        point = (check.witness or {}).items()
+        spots = [_place({name: (x, x)}, check.calendars, 9) for name, x in point]
         lines = [", ".join(spots[j : j + _IN_A_LINE]) for j in range(0, len(spots), _IN_A_LINE)]
         failure = f"{check.part or 'it'} fails{amount}" + " at" * bool(lines)
         return [failure, *lines] if lines[1:] else [" ".join([failure, *lines])]
@@ -98,10 +104,14 @@ def _findings(check: Check) -> list[str]:
     return []
 
 
-def _bindings(contacts: Sequence[Contact]) -> list[str]:
+def _bindings(contacts: Sequence[Contact], calendars: Mapping[str, Calendar]) -> list[str]:
     by_part: dict[str, list[str]] = {}
     for contact in contacts:
-        by_part.setdefault(contact.part, []).extend(filter(None, [_place(contact.where, 4)]))
+        place, places = (
+            _place(contact.where, calendars, 4, True),
+            by_part.setdefault(contact.part, []),
+        )
+        places += [place] * bool(place)
     notes = []
     for part, places in list(by_part.items())[:_PARTS_SHOWN]:
         more = len(places) - _PLACES_SHOWN
@@ -112,12 +122,16 @@ def _bindings(contacts: Sequence[Contact]) -> list[str]:
     return notes
 
 
-def _place(where: Mapping[str, tuple[float, float]], digits: int) -> str:
+def _place(
+    where: Mapping[str, tuple[float, float]],
+    calendars: Mapping[str, Calendar],
+    digits: int,
+    is_rough: bool = False,
+) -> str:
     places = []
     for name, ends in where.items():
-        low, high = (
-            figure(end, 15 if name == "row" else _digits_for(ends, digits)) for end in ends
-        )
+        shown = 15 if name == "row" else _digits_for(ends, digits)
+        low, high = (coordinate_text(x, calendars.get(name, "none"), shown, is_rough) for x in ends)
         places.append(f"{name} = {low}" if low == high else f"{name} = {low} to {high}")
     return ", ".join(places)
 

@@ -38,7 +38,7 @@ def top_context(scope: Scope) -> Context:
 def _evaluate(node: tree.Expr, context: Context) -> Form:
     match node:
         case tree.Numeral():
-            return algebra.plain(Number(node.value))
+            return algebra.plain(Number(float(node.value)))
         case tree.Name():
             return _name(node, context)
         case tree.ColumnName():
@@ -89,7 +89,7 @@ def _name(node: tree.Name, context: Context) -> Form:
         if isinstance(value, str):
             message = f"the index `{name}` is text, so it can only be a subscript"
             raise error(codes.BAD_INDEX, message, node.span)
-        return algebra.plain(Number(value))
+        return algebra.plain(Number(float(value)))
     match declared := scope.lookup(name):
         case tree.ParamDecl():
             return algebra.plain(Number(scope.params[name]))

@@ -11,6 +11,7 @@ import numpy as np
 from shapedsl.diagnostics import ModelError, Span
 from shapedsl.model import formulas
 from shapedsl.model.checked import Constraint
+from shapedsl.model.dates import Day
 from shapedsl.model.forms import Aggregate, Form, IndexValue, Nonlinear
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import ZERO, Argument, Cell, Column, Formula, Number, Reduction
@@ -150,8 +151,8 @@ class Asker:
         if scope.calls_builtin(node, "min", "max") and (members := _members(node, scope)):
             each = context.for_each(members, node.span, partial(self._closed, node.operands[0]))
             return algebra.balanced(node.callee.text, each)
-        if isinstance(node, tree.Numeral) and node.text.count("-") == 2:
-            return self._step(Reading(algebra.plain(Number(node.value))), {None: 1})
+        if isinstance(node, tree.Numeral) and isinstance(node.value, Day):
+            return self._step(Reading(algebra.plain(Number(float(node.value)))), {None: 1})
         if node.is_word("intercept") and not context.has_argument(node.text):
             found = [own for own in scope.terms.values() if own.kind == "intercept"]
             if len(found) == 1 and not scope.is_taken(node.text):

@@ -282,7 +282,7 @@ def _as_in(levels: Sequence[IndexValue], level: IndexValue) -> IndexValue:
     """`"1"` and `1` are one level, whichever way the column was read."""
     if isinstance(levels[0], str):
         return level if isinstance(level, str) else value_text(level)
-    return next((known for known in levels if value_text(known) == level), level)
+    return next((x for x in levels if level in (value_text(x), value_text(float(x)))), level)
 
 
 def _add_order(

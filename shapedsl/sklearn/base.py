@@ -1,5 +1,6 @@
 """What the estimators share: checking samples, solving the completed model, and predicting."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -35,6 +36,7 @@ from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame
 from shapedsl.tables import Table, open_new_table
 
 # The models that have been reported to predict outside their region, each with its report.
+_EPOCH_ADVICE = re.compile(r"give the table the option `epoch = ([\d-]+)`")
 _REPORTED: dict[str, Diagnostic] = {}
 
 
@@ -197,8 +199,9 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        as_given = self._reads_labels and is_frame(X)
-        dtype = None if self._reads_labels else np.float64
+        # Dates must reach the fit as dates, if only for it to refuse them.
+        is_mixed = self._reads_labels or has_dates(X)
+        as_given, dtype = is_mixed and is_frame(X), None if is_mixed else np.float64
         X = validate_data(
             self,
             X,
@@ -207,9 +210,12 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
             dtype=dtype,
             ensure_all_finite="allow-nan",
         )
-        if self._medians is not None:
+        if self._medians is not None and not is_mixed:
             X = np.where(np.isnan(X), self._medians, X)
-        values, cautions = self.fit_._predicted(self._features(X))
+        try:
+            values, cautions = self.fit_._predicted(self._features(X))
+        except DataError as error:
+            raise DataError(*map(_without_options, error.diagnostics)) from None
         for caution in cautions:
             # Nearly every fold of a cross-validation holds out a row beyond the others.
             is_outside = caution.code == OUTSIDE_REGION
@@ -218,6 +224,12 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         if missing := int(np.isnan(values).reshape(len(values), -1).any(axis=1).sum()):
             raise _missing_values(missing, "the fit has no effect for that")
         return values
+
+
+def _without_options(found: Diagnostic) -> Diagnostic:
+    """X takes no options, so numbers that stand for dates must be converted."""
+    call = r'use `pandas.to_datetime(column, unit="D", origin="\1")`'
+    return replace(found, suggestion=found.suggestion and _EPOCH_ADVICE.sub(call, found.suggestion))
 
 
 def _gaps(table: Table, name: str, weights: Array) -> int:

@@ -3,7 +3,8 @@
 import math
 from typing import cast, get_args
 
-from shapedsl.model.findings import Calendar, Findings, Found
+from shapedsl.model.dates import Calendar
+from shapedsl.model.findings import Findings, Found
 from shapedsl.model.forms import IndexValue
 from shapedsl.storage.entries import Entry
 from shapedsl.storage.outcomes import read_pairs, strict_json, write_pairs

@@ -30,6 +30,7 @@ from shapedsl.records.trajectories import admits_centres
 from shapedsl.records.values import has_derivative, require_derivatives
 from shapedsl.spaces import with_tangents
 from shapedsl.spaces.spline.basis import Basis
+from shapedsl.storage.calendars import read_calendars, with_dated_levels, with_dated_parts
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
 from shapedsl.storage.findings import read_findings
@@ -38,7 +39,7 @@ from shapedsl.storage.trees import read_formula, read_kernel
 from shapedsl.tables import read_text
 
 FORMAT = "shapedsl-fit"
-VERSION = 6
+VERSION = 7
 MOST_BYTES = 256 * 2**20
 _MOST_TERMS, _MOST_SLOTS = 50_000, 10_000_000
 # Each of these gives way to a model that needs more.
@@ -112,13 +113,16 @@ def record_in(document: Entry) -> Record:
     params = {name: value.read(float) for name, value in document["params"].entries().items()}
     names = {table: own.read(list[str]) for table, own in document["schema"].entries().items()}
     inputs = (Column(*own) for own in document.get("categorical", []).read(list[tuple[str, str]]))
-    schema = schema_with_levels(names, _labelled(document.get("labelled", [])), inputs)
+    labelled = _labelled(document.get("labelled", []))
+    calendars = read_calendars(document, labelled)
+    schema = schema_with_levels(names, (with_dated_levels(c, calendars) for c in labelled), inputs)
     try:
         checked = semantics.check(source, params, schema)
         if not _is_additive(document) and may_narrow(checked):
             checked = narrowed(checked)
-        facts = _facts(document, checked)
-        problem, estimate = _solution(document, facts.fill(checked), facts)
+        facts = replace(_facts(document, checked), calendars=calendars)
+        bound = facts.fill(checked).with_calendars(calendars)
+        problem, estimate = _solution(document, bound, facts)
     except ShapeError as error:
         cause = "its model does not agree with what was saved for it"
         raise Damaged(cause, *error.diagnostics) from None
@@ -126,6 +130,8 @@ def record_in(document: Entry) -> Record:
     rows = {name: RowCount(own["used"].whole(), own["dropped"].whole()) for name, own in tables}
     fingerprints = {name: own.get("fingerprint").optional(str) for name, own in tables}
     outcome = read_outcome(document["outcome"], source)
+    if calendars.are_recovered:
+        outcome = with_dated_parts(outcome, problem.model)
     problem = with_parameters(problem, outcome.hyperparameters)
     if lacking := open_parameters(problem.model):
         raise Damaged(f"it has no usable `{next(iter(lacking))}`")
@@ -214,7 +220,7 @@ def _solution(document: Entry, model: CheckedModel, facts: Facts) -> tuple[Probl
 
     Version 1 has no profiles, and its tails follow the tangents as doubles compute them.
     """
-    check_settings(model)
+    check_settings(model, model.calendars)
     version = document["version"].whole()
     expansions, profiles = {}, {}
     for member, entry, expansion in _members(document, model):

@@ -17,6 +17,7 @@ from shapedsl.model.wide import label_inputs
 from shapedsl.records import codes
 from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
+from shapedsl.storage.calendars import write_calendars
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import Damaged, Entry
 from shapedsl.storage.findings import write_findings
@@ -75,6 +76,7 @@ def _document(record: Record, folder: Path | None) -> dict[str, object]:
         "schema": record.schema,
         **({"labelled": write_tree(model.labelled)} if model.labelled else {}),
         **({"categorical": [[c.table, c.name] for c in inputs]} if inputs else {}),
+        "calendars": write_calendars(record.calendars),
         "outcome": write_outcome(record.outcome, source),
         "importance": write_pairs(importance_if_known(record)),
         "findings": write_findings(record.findings),

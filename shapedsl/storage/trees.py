@@ -14,6 +14,7 @@ from typing import Any, get_args, get_type_hints
 from shapedsl.binding import check_settings
 from shapedsl.diagnostics import ModelError
 from shapedsl.model import formulas, kernels
+from shapedsl.model.calendars import Calendars
 from shapedsl.model.formulas import (
     ONE,
     Argument,
@@ -116,7 +117,7 @@ def read_kernel(entry: Entry, arity: int, written: Kernel | None) -> Kernel | No
     most_parts = max(_MOST_PARTS, len([*kernels.base_kernels(written)]) if written else 0)
     kernel = _read_node(entry, arity, most_parts)
     try:
-        check_settings(kernel)
+        check_settings(kernel, Calendars())
     except ModelError as error:
         raise entry.fault(f"is wrong: {error.diagnostics[0].message}") from None
     if written is None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import lark
 
 from shapedsl.diagnostics import Diagnostic, ModelError, Source, Span
+from shapedsl.model.dates import Day
 from shapedsl.syntax import codes, tree
 
 MAX_NESTING = 60
@@ -36,10 +37,10 @@ def strict_refusal(sign: str, span: Span) -> ModelError | None:
     return ModelError(Diagnostic(codes.STRICT_INEQUALITY, message, span, advice))
 
 
-def _days(text: str, span: Span) -> float:
+def _days(text: str, span: Span) -> Day:
     """Since 1970-01-01, as a table's dates are counted."""
     try:
-        return float((date.fromisoformat(text) - date(1970, 1, 1)).days)
+        return Day((date.fromisoformat(text) - date(1970, 1, 1)).days)
     except ValueError:
         message = f"`{text}` looks like a date, but is not a day written as YYYY-MM-DD"
         advice = "write a date as in 2024-01-31; for arithmetic, put spaces around the signs"

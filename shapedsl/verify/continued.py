@@ -12,6 +12,7 @@ import numpy as np
 
 from shapedsl.model import tails
 from shapedsl.model.checked import Part, evaluations_in
+from shapedsl.model.dates import coordinate_text
 from shapedsl.model.fitted import Continuation, Tail
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Member, Nonlinear
 from shapedsl.model.formula_calculus import affine_in_one_argument
@@ -92,9 +93,11 @@ class Continued:
                         continue
                     excess = order - (not piece and self._is_smooth(atom.member, beyond, outwards))
                     if excess > 2:
+                        calendars = self.fit.problem.model.calendars
+                        calendar = calendars.of_argument(atom.member.function, place)
                         raise UndecidedError(
                             f"the continued `{atom.member}` has no derivative of order "
-                            f"{order} across its joint at {kink:.7g}"
+                            f"{order} across its joint at {coordinate_text(kink, calendar, 7)}"
                         )
                     if excess == 2:
                         axis, slope, shift = _line(atom.point[place], region)

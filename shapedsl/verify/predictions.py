@@ -6,12 +6,13 @@ loss.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shapedsl.model.checked import Part
+from shapedsl.model.dates import Calendar
 from shapedsl.model.forms import Evaluation, Member
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Values
 from shapedsl.model.regions import Box, Region
@@ -46,13 +47,12 @@ class Blur:
 
     excess: float = 0.0
     amount: float = 0.0
-    place: str = ""
+    place: Mapping[str, float] = field(default_factory=dict)
 
-    @property
-    def reason(self) -> str:
+    def reason(self, calendars: Mapping[str, Calendar]) -> str:
         return (
             f"the formula obeys it, but its terms cancel, and rounding may move predictions by "
-            f"{self.amount:.2g}{self.place}"
+            f"{self.amount:.2g}{describe(self.place, calendars)}"
         )
 
 
@@ -170,5 +170,5 @@ def _kink(member: Member, fit: EnclosedFit) -> float:
 def _worst(amounts: Array, limits: Array, points: Values) -> Blur:
     excesses = np.nan_to_num(np.where(amounts < _UNDERFLOW, 0.0, amounts / limits), nan=math.inf)
     row = int(excesses.argmax())
-    place = describe({leaf.name: float(column[row]) for leaf, column in points.items()})
+    place = {leaf.name: float(column[row]) for leaf, column in points.items()}
     return Blur(float(excesses[row]), float(amounts[row]), place)

@@ -129,6 +129,7 @@ def _check_constraint(constraint: Constraint, fit: EnclosedFit, budget: int) -> 
         hard=not constraint.is_soft,
         whole_line=whole_line,
         extending=tuple(dict.fromkeys(extending)),
+        calendars=fit.problem.model.calendars.of_axes(f for p in constraint.parts for f in p.forms),
         rounding=max((check.rounding for check in checks), default=0.0),
     )
 
@@ -208,8 +209,10 @@ def _check_part(
         finding, tolerance, blur = Finding(-math.inf, obstacle=str(error)), 0.0, Blur()
     check = _judge(finding, tolerance, part.label, finite=part.is_finite)
     check = replace(check, rounding=blur.excess)
-    is_blurred = check.verdict == "proved" and blur.excess > 1
-    return replace(check, verdict="unknown", reason=blur.reason) if is_blurred else check
+    if check.verdict == "proved" and blur.excess > 1:
+        reason = blur.reason(fit.problem.model.calendars.of_axes(part.forms))
+        return replace(check, verdict="unknown", reason=reason)
+    return check
 
 
 def _examined(

@@ -19,7 +19,8 @@ from shapedsl.functionals.sites import Points
 from shapedsl.inference import Draws
 from shapedsl.inference.design import Design
 from shapedsl.model import formulas
-from shapedsl.model.findings import Calendar, Found
+from shapedsl.model.dates import Calendar
+from shapedsl.model.findings import Found
 from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Formula, Number, Operation
 from shapedsl.model.links import MEANS, SCALES, unlinked
@@ -232,7 +233,7 @@ class _Answerer:
         forms = [algebra.substitute(own.form, self._settled) for own in readings]
         is_plain = sweep.body in self._steps and len(readings) == 1 and not readings[0].link
         is_plain = is_plain and not (sweep.is_placed and any(self._densities(forms[0])))
-        calendars = tuple(map(self._record.calendar_of, sweep.columns))
+        calendars = tuple(map(self._record.calendars.of, sweep.columns))
         about = self._record, sweep.label, f"`{sweep.label}`", names
         if is_plain and not any(isinstance(atom, Aggregate) for atom in forms[0].atoms()):
             return Quantity(*about, forms[0], calendars)
@@ -303,7 +304,7 @@ class _Answerer:
                     self._notes.append(f"the level is a {SCALES[link]}; {advice}")
 
     def _calendar(self, question: Question) -> Calendar:
-        known = self._record.calendars
+        known = self._record.calendars.dated
         dated = {key: count for key, count in question.origins if key is None or key in known}
         if not np.isclose(sum(dated.values()), 1):
             return "none"

@@ -1,33 +1,29 @@
 """What a question is about: a quantity, the scales at which it varies, and a region."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapedsl import semantics
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Source
 from shapedsl.diagnostics.layout import figure
+from shapedsl.fits.answers.dates import days_given
 from shapedsl.model import formulas
-from shapedsl.model.findings import Calendar
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formula_calculus import affine_in_one_argument, differentiate
 from shapedsl.model.formulas import ZERO, Argument, Array, Formula, Values, apply, number
 from shapedsl.model.regions import Region
 from shapedsl.records import codes
-from shapedsl.records.calendars import as_shown
 from shapedsl.records.coverage import Coverage
 from shapedsl.records.record import Record
 from shapedsl.records.trajectories import signals_of
 from shapedsl.records.values import evaluations, form_values, knot_number, stray_times
 
-On: TypeAlias = str | Sequence[float] | Sequence[Sequence[float]] | Array | None
-
-
-def coordinate_text(value: float) -> str:
-    """A large coordinate, such as a time, keeps its fraction."""
-    return figure(value, 7 if abs(value) < 1e3 else 15)
+On: TypeAlias = str | Sequence[Any] | NDArray[Any] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +131,26 @@ class Quantity:
         return ", ".join(f"{name} = {self.text(axis, value)}" for axis, (name, value) in pairs)
 
     def text(self, axis: int, value: float) -> str:
-        calendar = self.calendars[axis] if self.calendars else "none"
-        return coordinate_text(value) if calendar == "none" else str(as_shown(value, calendar))
+        """A large number, such as a time in seconds, keeps its fraction."""
+        digits = 7 if abs(value) < 1e3 else 15
+        return coordinate_text(value, self.calendar(axis), digits, is_rough=True)
+
+    def calendar(self, axis: int) -> Calendar:
+        return self.calendars[axis] if self.calendars else "none"
+
+    def days(self, axis: int, given: object) -> Array | None:
+        """Dates that are given for an argument, in days. None for anything else."""
+        return days_given(self.arguments[axis], given, self.calendar(axis), self.record.calendars)
+
+    def with_days(self, corner: object) -> object:
+        """A corner of a box, or values of the only argument, with days for its dates."""
+        if len(self.arguments) == 1:
+            return corner if (days := self.days(0, corner)) is None else days
+        is_listed = isinstance(corner, list | tuple) or getattr(corner, "ndim", 0) == 1
+        entries = [*cast(Iterable[object], corner)] if is_listed else []
+        if len(entries) != len(self.arguments):
+            return corner
+        return [x if (days := self.days(j, x)) is None else days for j, x in enumerate(entries)]
 
     def interval(self, axis: int, ends: Array) -> str:
         return f"{self.arguments[axis]} in [{', '.join(self.text(axis, end) for end in ends)}]"
@@ -174,7 +188,9 @@ def boxes_of(quantity: Quantity, on: On) -> list[CutBox]:
 def _given(quantity: Quantity, on: On) -> CutBox:
     arity = len(quantity.arguments)
     try:
-        ends = np.atleast_2d(np.asarray(on, dtype=float))
+        pairs = np.atleast_2d(on if isinstance(on, np.ndarray) else np.asarray(on, object))
+        ends: Array = np.array([quantity.with_days(corner) for corner in pairs.T], float)
+        ends = ends.reshape(pairs.shape[::-1]).T
     except (TypeError, ValueError, OverflowError):
         ends = np.empty(0)
     with np.errstate(all="ignore"):

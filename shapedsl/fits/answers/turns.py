@@ -12,12 +12,12 @@ from shapedsl.functionals.cells import tensor
 from shapedsl.functionals.sites import Points
 from shapedsl.inference.design import Design
 from shapedsl.model.checked import Part
+from shapedsl.model.dates import range_text
 from shapedsl.model.forms import Evaluation, Variable
 from shapedsl.model.formulas import Array, evaluate_to
 from shapedsl.model.questions import Sweep
 from shapedsl.model.regions import Region, Rows
 from shapedsl.model.turns import Range, box_of, open_parts, range_of
-from shapedsl.records.calendars import range_text
 
 _STEPS, _POINTS_ACROSS = 300, 9
 # Further places on each side of the fit's own, as shares of the range, for data with little noise.
@@ -73,7 +73,7 @@ def turning(
 
 
 def _stretch(sweep: Sweep, design: Design, ends: Array) -> str:
-    calendar = design.record.calendar_of(sweep.columns[0])
+    calendar = design.record.calendars.of(sweep.columns[0])
     return range_text(sweep.axes[0].name, ends.min(), ends.max(), calendar)
 
 

@@ -1,21 +1,19 @@
 """The pieces that a notebook and the report share."""
 
-import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from functools import partial
 
-import numpy as np
 from markupsafe import Markup
 
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Certificate, Check
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.printing import formula_text, where_text
 from shapedsl.model.regions import Box, Region, Rows
 from shapedsl.records.importance import importance_if_known
 from shapedsl.records.record import Record
 from shapedsl.reports.findings import ANSWER_HEADINGS, answer_row, measure_lines
 from shapedsl.reports.pages.markup import block, joined, message, table, tag
-from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_arguments
 from shapedsl.reports.plots.standing import VERDICT_COLOURS, short_name, standing, verdict_word
 from shapedsl.reports.summary import summary
 from shapedsl.reports.verdicts import verdict_table
@@ -99,10 +97,12 @@ def certificate_table(record: Record, certificate: Certificate) -> Markup:
     if not certificate.checks:
         return tag("p", "The model has no constraint.")
     header = ("constraint", "region", "verdict", "margin", "tolerance", "where it binds or fails")
-    dated = dated_arguments(record)
     ranges = {column.name: ends for column, ends in record.ranges.items()}
-    write = partial(_box_text, dated=dated, ranges=ranges)
-    return table((_row(record, check, write) for check in certificate.checks), header)
+    rows = (
+        _row(record, check, partial(_box_text, dated=check.calendars, ranges=ranges))
+        for check in certificate.checks
+    )
+    return table(rows, header)
 
 
 def _row(record: Record, check: Check, write: Callable[[Region, Box], str]) -> list[str]:
@@ -133,20 +133,20 @@ def _places(record: Record, check: Check, write: Callable[[Region, Box], str]) -
 
 
 def _box_text(
-    region: Region, box: Box, dated: Set[str], ranges: Mapping[str, tuple[float, float]]
+    region: Region,
+    box: Box,
+    dated: Mapping[str, Calendar],
+    ranges: Mapping[str, tuple[float, float]],
 ) -> str:
     """Of many sides, those that are just their column's range are only counted."""
     sides = []
     for axis, *ends in zip(region.axes, *box.corners(), strict=True):
         if len(region.axes) > MOST_SIDES and ranges.get(axis.name) == tuple(ends):
             continue
-        low, high = (figure(end, 12) for end in ends)
+        low, high = (coordinate_text(end, dated.get(axis.name, "none"), 12) for end in ends)
         sides.append(
             f"{axis.name} = {low}" if low == high else f"{axis.name} in [{low},\u00a0{high}]"
         )
-        if axis.name in dated and ends[0] >= FIRST_DAY and ends[1] <= LAST_DAY:
-            days = dict.fromkeys(str(np.datetime64(math.floor(end), "D")) for end in ends)
-            sides[-1] += f" ({' to '.join(days)})"
     if more := len(region.axes) - len(sides):
         sides.append(f"the data's range in {more}{' more' * bool(sides)} arguments")
     cuts = " and ".join(f"{formula_text(cut)} >= 0" for cut in box.cuts)

@@ -175,7 +175,7 @@ def _data(scene: Scene) -> Iterator[str]:
     yield table(rows, ("table", "file", "rows used", "dropped", "fingerprint of the values used"))
     if any(len(function.arguments) > MOST_SIDES for function in record.model.functions):
         ends = [
-            (c.name, *(figure(x, 12) for x in own))
+            (c.name, *(record.calendars.text(c, x, 12) for x in own))
             for c, own in record.ranges.items()
             if not c.levels
         ]

@@ -55,6 +55,7 @@ def draw_calibration(group: OutputGroup, axes: Axes) -> None:
     draw_bins(axes, expected.heights, actual, label=actual.label)
     axes.plot(places, places, color=PALETTE[0], lw=1.5, label="observed = fitted")
     name_axes(axes, "calibration", f"fitted {group.name}", f"observed {group.name}")
+    canvas.show_dates(axes, group.calendar, group.calendar)
 
 
 def draw_experience(group: OutputGroup, along: Column, axes: Axes) -> None:
@@ -77,3 +78,4 @@ def draw_experience(group: OutputGroup, along: Column, axes: Axes) -> None:
     draw_bins(axes, x, actual, are_levels=bool(along.levels), label="actual, with 95% interval")
     axes.grid(axis="y", color=GREY, alpha=0.15)
     name_axes(axes, title, name, group.name)
+    canvas.show_dates(axes, group.scene.record.calendars.of(along), group.calendar)

@@ -3,8 +3,7 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,10 +17,9 @@ from matplotlib.ticker import AutoLocator, FuncFormatter, NullFormatter
 
 from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import figure
+from shapedsl.model.dates import FIRST_DAY, LAST_DAY, Calendar, coordinate_text
 from shapedsl.model.formulas import Array
 from shapedsl.records.coverage import Mask
-from shapedsl.records.record import Record
-from shapedsl.reports.plots.calendars import FIRST_DAY, LAST_DAY, dated_windows, first_days
 from shapedsl.reports.plots.files import rendered, styled
 from shapedsl.reports.plots.graphs import Ends, widened
 from shapedsl.reports.plots.standing import VERDICT_COLOURS
@@ -198,12 +196,13 @@ def outline(
         axes.plot([], [], color=INK, lw=1.3, ls=dashes, label=entry(label))
 
 
-def frame(axes: Axes, across: Ends, up: Ends) -> None:
+def frame(axes: Axes, across: Ends, up: Ends, calendars: Sequence[Calendar]) -> None:
     """Leaves room above for the legend, which would hide a part of the map."""
     axes.set_xlim(*_padded(across, 0.03))
     low, high = _padded(up, 0.03)
     count = len({*axes.get_legend_handles_labels()[1]})
     axes.set_ylim(low, high + (high - low) * (0.04 + 0.075 * count) * bool(count))
+    show_dates(axes, *calendars)
     axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])
     axes.spines["left"].set_bounds(low, high)
     axes.set_gid(_MAP)
@@ -245,22 +244,22 @@ def _add_legend(axes: Axes) -> None:
         axes.legend(entries.values(), entries.keys(), loc=place, ncols=1 + (len(entries) > 7))
 
 
-def with_dates(record: Record, panels: Iterable[Panel]) -> list[Panel]:
-    """The panels, with dates on each axis that is named after a column of them."""
-    firsts = {text(column.name): day for column, day in first_days(record).items()}
-    firsts |= {text(name): day for name, day in dated_windows(record).items()}
-    is_same_epoch = np.datetime64(get_epoch()) == np.datetime64("1970-01-01")  # type: ignore[no-untyped-call]
-    return [partial(_draw_dated, panel, firsts) if is_same_epoch else panel for panel in panels]
-
-
-def _draw_dated(panel: Panel, firsts: Mapping[str, float], axes: Axes) -> None:
-    panel(axes)
-    for axis in (axes.xaxis, axes.yaxis):
-        first = firsts.get(axis.get_label_text().partition(" (at ")[0].removesuffix(_STRETCHED))
+def show_dates(axes: Axes, across: Calendar, up: Calendar = "none") -> None:
+    """Put dates on each finished axis that counts days."""
+    for axis, calendar in ((axes.xaxis, across), (axes.yaxis, up)):
         low, high = axis.get_view_interval()
-        # An argument may share a column's name, and yet be given a shifted value.
-        if first is None or not FIRST_DAY < low < high < LAST_DAY or high < first:
+        if calendar == "none" or not FIRST_DAY < low < high < LAST_DAY:
             continue
-        locator = AutoDateLocator(tz="UTC", minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]
+        is_same_epoch = np.datetime64(get_epoch()) == np.datetime64("1970-01-01")  # type: ignore[no-untyped-call]
+        if axis.get_scale() == "linear" and is_same_epoch:
+            # Among days, a short axis would get ticks at hours that no row has.
+            least = 2 if calendar == "days" and high - low < 4 else 3
+            locator = AutoDateLocator(tz="UTC", minticks=least, maxticks=7)  # type: ignore[no-untyped-call]
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]
+        else:
+            # A stretched axis keeps its own ticks, since even ones would crowd.
+            ticks = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
+            slant: Any = {"rotation": 30, "ha": "right"} if axis is axes.xaxis else {}
+            names = [coordinate_text(x, "times" if x % 1 else "days") for x in ticks]
+            axis.set_ticks(ticks, names, **slant)

@@ -12,6 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from shapedsl.model.checked import Part, VariableRange
+from shapedsl.model.dates import coordinate_text
 from shapedsl.model.fitted import Continuation
 from shapedsl.model.forms import Evaluation
 from shapedsl.model.formulas import (
@@ -79,8 +80,12 @@ def draw_curves(scene: Scene, graph: Graph, along: Input, axes: Axes) -> None:
         _draw_limits(record, graph, x, axes)
         _draw_regions(record, graph, x, axes)
     _draw_places(record, graph, values, along, heights, axes)
-    others = ", ".join(f"{axis.name} = {value:.4g}" for axis, value in held.items())
+    others = ", ".join(
+        f"{axis.name} = {coordinate_text(value, graph.calendar(record, axis), 4, is_rough=True)}"
+        for axis, value in held.items()
+    )
     name_axes(axes, graph.title + f" at {others}" * bool(held), along.name, graph.quantity)
+    canvas.show_dates(axes, graph.calendar(record, along), graph.quantity_calendar)
 
 
 def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array:
@@ -88,6 +93,7 @@ def set_up_axis(record: Record, graph: Graph, along: Input, axes: Axes) -> Array
     low, high = graph.spans[along]
     dots, forms = graph.dots, [line.form for line in graph.lines]
     is_wide = low > 0 and high > _WIDE_RATIO * low and dots and dots.heights is not None
+    is_wide = is_wide and graph.calendar(record, along) == "none"
     if dots and is_wide and np.nanmedian(dots.values[along]) < _CROWDED * high:
         axes.set_xscale("log")
         canvas.plain_numbers(axes.xaxis)
@@ -292,7 +298,8 @@ def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> Non
         return
     levels = MaxNLocator(12).tick_values(*widened(np.nanmin(z), np.nanmax(z)))
     filled = axes.contourf(x, y, z, levels, cmap="viridis", alpha=0.85)
-    axes.figure.colorbar(filled, ax=axes, label=canvas.text(graph.quantity, 40))
+    key = axes.figure.colorbar(filled, ax=axes, label=canvas.text(graph.quantity, 40))
+    canvas.show_dates(key.ax, "none", graph.quantity_calendar)
     if dots := graph.dots:
         own = dots.of(line)
         style: Any = {"s": 20 if own.sum() < 300 else 6, "edgecolors": "white", "lw": 0.5}
@@ -308,7 +315,7 @@ def draw_surface(scene: Scene, graph: Graph, line: GraphLine, axes: Axes) -> Non
     for place, (patches, names) in enumerate(alike.items()):
         label = f"region of {', '.join(names)}"
         canvas.outline(axes, partial(covers, patches), wide, tall, label, place)
-    canvas.frame(axes, wide, tall)
+    canvas.frame(axes, wide, tall, [graph.calendar(scene.record, own) for own in graph.spans])
 
 
 def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
@@ -337,6 +344,7 @@ def draw_levels(scene: Scene, graph: Graph, axes: Axes) -> None:
     are_distinct = len({*names}) == len(names)
     canvas.name_ticks(axes, names if are_distinct else [line.label for line in lines])
     name_axes(axes, graph.title, ", ".join(column.name for column in columns), graph.quantity)
+    canvas.show_dates(axes, "none", graph.quantity_calendar)
 
 
 def draw_agreement(group: OutputGroup, sample: Sample, axes: Axes) -> None:
@@ -348,6 +356,7 @@ def draw_agreement(group: OutputGroup, sample: Sample, axes: Axes) -> None:
     which = f" ({group.middle.label})" * (len(group.outputs) > 1)
     name = group.name
     name_axes(axes, "observed against fitted", f"fitted {name}{which}", f"observed {name}")
+    canvas.show_dates(axes, group.calendar, group.calendar)
 
 
 def draw_variables(record: Record, title: str, ranges: Sequence[VariableRange], axes: Axes) -> None:

@@ -119,6 +119,7 @@ def _draw_curve(view: EffectView, axes: Axes) -> None:
     style: Any = {"color": INK, "alpha": 0.25, "ms": 6, "transform": axes.get_xaxis_transform()}
     axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
     name_axes(axes, view.name, plain_text(along) + remark, view.group.effect_name)
+    canvas.show_dates(axes, view.group.scene.record.calendars.of(along))
 
 
 def _draw_levels(view: EffectView, column: Column, axes: Axes) -> None:
@@ -204,6 +205,7 @@ def _draw_pair(view: EffectView, axes: Axes) -> None:
     axes.plot(*spots, ".", color=INK, ms=2, alpha=0.35, mew=0)
     axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     name_axes(axes, view.name + f": {view.middle.member}" * bool(view.atoms[1:]), *names)
+    canvas.show_dates(axes, *map(view.group.scene.record.calendars.of, view.inputs))
 
 
 def _shades(view: EffectView) -> list[Any]:

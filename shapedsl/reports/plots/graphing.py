@@ -11,6 +11,7 @@ from shapedsl.functionals.loss_rows import log_exposure, loss_rows
 from shapedsl.functionals.sites import Points
 from shapedsl.model import formulas
 from shapedsl.model.checked import FitStatement, Function, Output, Part, density_name
+from shapedsl.model.dates import Calendar
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Variable
 from shapedsl.model.formulas import (
     ONE,
@@ -61,6 +62,11 @@ class OutputGroup:
         if isinstance(response, Column) and response.levels:
             return f"chance that {response.name} is {value_text(response.levels[-1])}"
         return plain_text(response)
+
+    @property
+    def calendar(self) -> Calendar:
+        """That of the response."""
+        return self.scene.record.calendars.of(self.middle.response)
 
     @property
     def is_fan(self) -> bool:
@@ -183,7 +189,8 @@ class OutputGroup:
             dots = self.actual_and_expected[0]
         spans: dict[Input, Ends] = {c: self._span(c) for c in numeric}
         title = f"{self.name} against {' and '.join(column.name for column in numeric)}"
-        return Graph(title, self.name, spans, lines, dots, self.is_fan and not labelled)
+        is_fan = self.is_fan and not labelled
+        return Graph(title, self.name, spans, lines, dots, is_fan, quantity_calendar=self.calendar)
 
     def term(self, key: str) -> Graph:
         """Unless it is wide. A factor's graph has no `spans`, and a line for each level."""

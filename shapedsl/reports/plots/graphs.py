@@ -9,6 +9,7 @@ import numpy as np
 from shapedsl.binding import columns_in
 from shapedsl.functionals.sites import Points
 from shapedsl.inference import Bands
+from shapedsl.model.dates import Calendar
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import (
     Argument,
@@ -20,7 +21,7 @@ from shapedsl.model.formulas import (
     leaves,
     varies,
 )
-from shapedsl.model.printing import formula_text, number_text
+from shapedsl.model.printing import formula_text, value_text
 from shapedsl.model.regions import Region
 from shapedsl.records.coverage import Coverage, Mask, Patch
 from shapedsl.records.record import Record
@@ -128,6 +129,12 @@ class Graph:
     dots: Dots | None = None
     is_fan: bool = False
     is_term: bool = False
+    quantity_calendar: Calendar = "none"
+
+    def calendar(self, record: Record, along: Input) -> Calendar:
+        if isinstance(along, Column):
+            return record.calendars.of(along)
+        return record.calendars.of_axes(line.form for line in self.lines).get(along.name, "none")
 
     def regions(self, record: Record) -> dict[str, list[Patch]]:
         """By constraint, where a function is applied to the graph's very inputs."""
@@ -196,7 +203,7 @@ def plain_text(formula: Formula) -> str:
 
 def level_name(column: Column, place: int) -> str:
     level = column.levels[place]
-    return level if isinstance(level, str) else number_text(level)
+    return level if isinstance(level, str) else value_text(level)
 
 
 def groups(record: Record, columns: Sequence[Column]) -> Iterator[tuple[str, Values]]:

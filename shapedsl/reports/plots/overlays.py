@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from shapedsl.model.certificate import Check
 from shapedsl.reports.plots import canvas
-from shapedsl.reports.plots.canvas import with_dates
 from shapedsl.reports.plots.drawing import draw_dots, set_up_axis
 from shapedsl.reports.plots.effects import effect_view
 from shapedsl.reports.plots.graphing import function_graphs, output_groups, signal_graphs
@@ -32,7 +31,7 @@ _STROKES: tuple[Any, ...] = ((2.6, "-"), (2.2, "-"), (1.9, "-"), (1.6, "-."), (1
 def overlay_panels(scenes: Mapping[str, Scene]) -> Iterator[canvas.Panel]:
     if scenes:
         first = next(iter(scenes.values()))
-        yield from with_dates(first.record, _panels(scenes, first))
+        yield from _panels(scenes, first)
 
 
 def _panels(scenes: Mapping[str, Scene], first: Scene) -> Iterator[canvas.Panel]:
@@ -73,6 +72,7 @@ def _draw_curves(scenes: Mapping[str, Scene], graph: Graph, axes: Axes) -> None:
         axes.plot(x, line.at(scene.record, {along: x}), **style)
     title = ": ".join(filter(None, (graph.title, line.label)))
     canvas.name_axes(axes, title, along.name, graph.quantity)
+    canvas.show_dates(axes, graph.calendar(record, along), graph.quantity_calendar)
 
 
 def _draw_slacks(scenes: Mapping[str, Scene], view: SlackView, axes: Axes) -> None:
@@ -92,6 +92,7 @@ def _draw_slacks(scenes: Mapping[str, Scene], view: SlackView, axes: Axes) -> No
     up = quantity(view.parts) + f", least of {count} parts" * (count > 1)
     across = view.labels(next(iter(scenes.values())).record)[j]
     canvas.name_axes(axes, f"{constraint.name}: {constraint.text}", across, up)
+    canvas.show_dates(axes, view.calendars(record)[j])
 
 
 def _draw_map(name: str, scene: Scene, view: SlackView, axes: Axes) -> None:

@@ -16,7 +16,7 @@ from shapedsl.records.importance import importance_if_known
 from shapedsl.records.terms import terms_of
 from shapedsl.reports.plots import canvas, drawing
 from shapedsl.reports.plots.bins import draw_calibration, draw_experience
-from shapedsl.reports.plots.canvas import Panel, with_dates
+from shapedsl.reports.plots.canvas import Panel
 from shapedsl.reports.plots.effects import draw_effect, draw_importance, effect_view
 from shapedsl.reports.plots.graphing import (
     OutputGroup,
@@ -52,7 +52,7 @@ def panels_of(scene: Scene) -> list[Panel]:
     slacks = [*slack_panels(scene)]
     # Neither kind may crowd out the other.
     room = max(canvas.MOST_PANELS - len(slacks), canvas.MOST_PANELS // 2)
-    return with_dates(record, (*fitted[:room], *slacks, *fitted[room:]))
+    return [*fitted[:room], *slacks, *fitted[room:]]
 
 
 def _statement_panels(scene: Scene) -> Iterator[Panel]:
@@ -124,7 +124,7 @@ def _chosen_panels(scene: Scene, wanted: Sequence[str]) -> list[Panel]:
     if not panels:
         message = "`terms` names no term that varies from row to row, so there is nothing to draw"
         raise ModelError(Diagnostic(codes.BAD_CALL, message))
-    return with_dates(record, panels)
+    return panels
 
 
 def _fans(graph: Graph) -> list[Graph]:

@@ -1,11 +1,12 @@
 """What there is to draw: a fit, its certificate, rows, and bands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shapedsl.binding import columns_in, gather
+from shapedsl.binding.codes import READ_AS_DAYS
 from shapedsl.diagnostics import DataError, ModelError
 from shapedsl.inference import Bands, Request, bands
 from shapedsl.model.certificate import Certificate
@@ -47,10 +48,11 @@ class Scene:
     samples: Mapping[str, Sample]
     shows_training: bool
     band: Bands | None = None
+    cautions: Sequence[str] = ()
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = [f"Note: {caution}." for caution in self.cautions]
         if self.record.model.all_fits and not self.samples:
             notes.append("The fitted rows are not at hand: pass them with --data, or as `data`.")
         elif self.samples and not self.shows_training:
@@ -77,12 +79,11 @@ def scene_of(
     record.require_unaltered()
     request = None if interval is None else Request(interval)
     trained = _trained(record, data)
-    if trained is not None:
-        samples = samples_of(trained)
-    else:
-        samples = {} if data is None else _other_rows(record, data)
+    samples, cautions = samples_of(trained) if trained else {}, list[str]()
+    if trained is None and data is not None:
+        samples, cautions = _other_rows(record, data)
     band = _band(record, data if trained else None, request) if request else None
-    return Scene(record, certificate, samples, trained is not None, band)
+    return Scene(record, certificate, samples, trained is not None, band, cautions)
 
 
 def samples_of(trained: Record) -> dict[str, Sample]:
@@ -107,17 +108,20 @@ def _trained(record: Record, data: object) -> Record | None:
         return None
 
 
-def _other_rows(record: Record, data: object) -> dict[str, Sample]:
-    model, samples = record.model, {}
+def _other_rows(record: Record, data: object) -> tuple[dict[str, Sample], list[str]]:
+    """With what was assumed in reading them."""
+    model, samples, cautions = record.model, {}, list[str]()
     names = [*dict.fromkeys(fit.table for fit in model.all_fits)]
     given = given_tables(names, data) if is_by_table(data) else dict.fromkeys(names, data)
     for name, source in given.items():
         fits = tuple(fit for fit in model.all_fits if fit.table == name)
         tables = {name: open_new_table(source, name, model.tables)}
-        facts = gather(fits, tables, (), gapped_columns(model), shrunk=shrunk_columns(model))
+        gapped, shrunk = gapped_columns(model), shrunk_columns(model)
+        facts = gather(fits, tables, (), gapped, shrunk=shrunk, fitted=record.calendars)
+        cautions += (own.message for own in facts.warnings if own.code == READ_AS_DAYS)
         count = len(facts.row_numbers[name])
         samples[name] = Sample({c: facts.columns[c] for c in columns_in(fits)}, count, count)
-    return samples
+    return samples, cautions
 
 
 def _band(record: Record, training: object, request: Request) -> Bands:

@@ -13,6 +13,7 @@ from scipy.ndimage import minimum_filter
 from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Check
 from shapedsl.model.checked import Constraint, Part
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.forms import Aggregate, Evaluation, Form
 from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.outcome import Contact
@@ -66,6 +67,10 @@ class SlackView:
             plain_text(*given[name]) if len(given.get(name, ())) == 1 else name
             for name in self.names
         ]
+
+    def calendars(self, record: Record) -> list[Calendar]:
+        dated = record.calendars.of_axes(self.forms)
+        return [dated.get(name, "none") for name in self.names]
 
     @property
     def forms(self) -> list[Form]:
@@ -232,8 +237,10 @@ def _draw_line(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
         bottom, top = axes.get_ylim()
         axes.set_ylim(bottom, top + 0.4 * (top - bottom))
         axes.set_gid(canvas.CROWDED)
-    labels = view.labels(scene.record)
-    _name(axes, check, labels[j] + _fixed(labels, view.corners[0], [j]), quantity(view.parts))
+    labels, calendars = view.labels(scene.record), view.calendars(scene.record)
+    across = labels[j] + _fixed(labels, calendars, view.corners[0], [j])
+    _name(axes, check, across, quantity(view.parts))
+    canvas.show_dates(axes, calendars[j])
 
 
 def draw_map(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
@@ -272,9 +279,9 @@ def draw_map(scene: Scene, check: Check, view: SlackView, axes: Axes) -> None:
     if witness is not None:
         worst = np.nanmin(view.slacks(scene.record, witness[None]))
         axes.plot(witness[i], witness[j], label=f"fails by {figure(-worst, 3)}", **_WORST)
-    labels = view.labels(scene.record)
-    _name(axes, check, labels[i] + _fixed(labels, base, [i, j]), labels[j])
-    canvas.frame(axes, across, up)
+    labels, calendars = view.labels(scene.record), view.calendars(scene.record)
+    _name(axes, check, labels[i] + _fixed(labels, calendars, base, [i, j]), labels[j])
+    canvas.frame(axes, across, up, [calendars[i], calendars[j]])
 
 
 def _lowest(x: Array, y: Array, z: Array, across: Ends, up: Ends) -> Mask:
@@ -351,8 +358,14 @@ def _touches(contact: Contact, view: SlackView) -> bool:
     return all(first <= high and low <= last for (first, last), low, high in spans)
 
 
-def _fixed(labels: Sequence[str], point: Array, shown: Sequence[int]) -> str:
-    held = [f"{n} = {figure(point[j])}" for j, n in enumerate(labels) if j not in shown]
+def _fixed(
+    labels: Sequence[str], calendars: Sequence[Calendar], point: Array, shown: Sequence[int]
+) -> str:
+    held = [
+        f"{n} = {coordinate_text(point[j], calendars[j], 4)}"
+        for j, n in enumerate(labels)
+        if j not in shown
+    ]
     return f"  (at {', '.join(held)})" if held else ""
 
 

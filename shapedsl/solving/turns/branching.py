@@ -21,6 +21,7 @@ from shapedsl.diagnostics import DataError, Diagnostic, InfeasibleError, ShapeEr
 from shapedsl.explain.failures import refuse_contradiction
 from shapedsl.functionals.sites import sites
 from shapedsl.model.clock import OutOfTimeError
+from shapedsl.model.dates import coordinate_text
 from shapedsl.model.forms import Variable
 from shapedsl.model.options import Options
 from shapedsl.model.problem import Problem
@@ -341,7 +342,7 @@ class _Brancher:
             return "the time limit stopped the search for the best place"
         if len(self._failures) >= _MOST_FAILURES:
             _, places = self._failures[-1]
-            return f"places that may be better could not be solved, such as {_listed(places)}"
+            return f"places that may be better could not be solved, such as {self._listed(places)}"
         if self._options.time_limit is None and self._solves >= _MOST_SOLVES:
             return (
                 f"the search for the best place stops after {_MOST_SOLVES:,} solves: "
@@ -358,6 +359,14 @@ class _Brancher:
                 found[place] = own.exactly(iterate, own.range)
         return found
 
+    def _listed(self, places: Places) -> str:
+        model, shown = self._problem.model, []
+        for place, (part, *_) in open_parts(model.constraints).items():
+            if place in places and part.side:
+                calendar = model.calendars.of_axes(part.forms).get(part.side.axis.name, "none")
+                shown.append(f"`{place}` at {coordinate_text(places[place], calendar)}")
+        return ", ".join(shown[:3]) + " and others" * bool(shown[3:])
+
     def _failure(self) -> ShapeError:
         """What is wrong at one set of places, with the word that others did no better."""
         if self._solver.out_of_time or not self._failures:
@@ -365,7 +374,7 @@ class _Brancher:
         (error, places), is_ruled_out = self._failures[0], not all(self._heaps)
         lead = "no place suits the model" if is_ruled_out else "no place that was tried gave a fit"
         first, *others = error.diagnostics
-        first = replace(first, message=f"{lead}; with {_listed(places)}, {first.message}")
+        first = replace(first, message=f"{lead}; with {self._listed(places)}, {first.message}")
         if isinstance(error, InfeasibleError):
             # Other places were ruled out only for these spaces, and not for every function.
             cause = "space" if error.cause == "contradiction" else error.cause
@@ -376,8 +385,3 @@ class _Brancher:
 def _objective(search: Search) -> float:
     assert search.best is not None
     return search.best.answer.objective + search.workspace.statement.set_aside
-
-
-def _listed(places: Places) -> str:
-    shown = [f"`{place}` at {value:.6g}" for place, value in places.items()]
-    return ", ".join(shown[:3]) + " and others" * bool(shown[3:])

@@ -105,7 +105,8 @@ class BranchAndBound:
         values = self.goal.values(coordinates(points, self.axes), len(points), FINE_LEVEL, Balls)
         if not values.is_finite().all():
             point = self._named(points[values.is_finite().argmin()])
-            raise UndecidedError(f"the constraint is undefined{describe(point)}")
+            place = describe(point, self.goal.calendars)
+            raise UndecidedError(f"the constraint is undefined{place}")
         return values
 
     def _target(self) -> float:
@@ -268,7 +269,8 @@ class BranchAndBound:
         self._close(found.bound[stuck])
         if (unbounded := stuck & np.isinf(found.bound)).any():
             point = self._named(pieces.cells().lower[unbounded][0])
-            self.obstacle = f"the constraint is undefined, unbounded or too rough{describe(point)}"
+            place = describe(point, self.goal.calendars)
+            self.obstacle = f"the constraint is undefined, unbounded or too rough{place}"
             self.open.clear()
             return True
         self._expand(cells, max(pieces.level / 1e3, FINE_LEVEL), float(found.bound.min()))

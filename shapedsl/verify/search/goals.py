@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shapedsl.model.checked import Part
+from shapedsl.model.dates import Calendar, point_text
 from shapedsl.model.forms import Aggregate, Atom, Form
 from shapedsl.model.formulas import Argument, Array, Values
 from shapedsl.model.regions import Region, Rows
@@ -40,9 +41,8 @@ class Finding:
     amount: float | None = None
 
 
-def describe(witness: Mapping[str, float]) -> str:
-    place = ", ".join(f"{name} = {value:.10g}" for name, value in witness.items())
-    return f" at {place}" if place else ""
+def describe(witness: Mapping[str, float], calendars: Mapping[str, Calendar]) -> str:
+    return f" at {point_text(witness, calendars, 10)}" if witness else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,10 @@ class Goal:
     balance: Array
     tolerance: float
     encloser: Encloser
+
+    @property
+    def calendars(self) -> Mapping[str, Calendar]:
+        return self.encloser.fit.problem.model.calendars.of_axes(self.forms)
 
     @property
     def _factors(self) -> Interval:
@@ -133,7 +137,7 @@ def least_at_points(part: Part, goal: Goal) -> Finding:
             break
     if not values.is_finite().all():
         place = _witness(part, points, int(values.is_finite().argmin()), encloser)
-        raise UndecidedError(f"the constraint is undefined{describe(place)}")
+        raise UndecidedError(f"the constraint is undefined{describe(place, goal.calendars)}")
     row = int(values.hi.argmin())
     point = {leaf: column[row : row + 1] for leaf, column in points.items()}
     finding = Finding(lower, upper, _witness(part, points, row, encloser), point=point)
