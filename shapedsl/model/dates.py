@@ -18,7 +18,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 
 
 class Day(float):
-    """A level or an index that is a date. It equals its count of days, and prints as a date."""
+    """A level that is a date, or a date that a model writes. It equals its count of days."""
 
     __slots__ = ()
 
@@ -56,6 +56,11 @@ def coordinate_text(
     if calendar == "times" and (ticks := round(1000 * SECONDS * value)) % 1000:
         return (_EPOCH + dt.timedelta(milliseconds=ticks)).isoformat(" ", "milliseconds")
     return str(as_shown(value, "times"))
+
+
+def written_text(value: float, digits: int = 6) -> str:
+    """A number of a model: a date if it was written as one."""
+    return value.text if isinstance(value, Day) else figure(value, digits)
 
 
 def point_text(

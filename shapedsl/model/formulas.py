@@ -169,7 +169,7 @@ def number(formula: Formula) -> float:
     """The value of a formula that binding has reduced to a constant."""
     if not isinstance(formula, Number):
         raise TypeError(f"not a bound constant: {formula}")
-    return formula.value
+    return float(formula.value)
 
 
 def evaluate(formula: Formula, values: Values) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shapedsl.model.checked import DEFAULT_TABLE
 from shapedsl.model.dates import Day
@@ -68,6 +69,24 @@ def formula_text(formula: Formula) -> str:
     return _text(formula)[0]
 
 
+def term_text(formula: Formula) -> str:
+    """A formula in the name of a term. Files and programs know it, so a date is a count of days."""
+    return formula_text(undated(formula))
+
+
+def undated(formula: Formula) -> Formula:
+    match formula:
+        case Number(value):
+            return Number(float(value))
+        case Operation(name, operands):
+            return Operation(name, tuple(map(undated, operands)))
+        case Reduction(kind, table, operand, where):
+            return Reduction(kind, table, undated(operand), undated(where))
+        case Column(levels=(Day(), *_) as levels):
+            return replace(formula, levels=tuple(map(float, levels)))
+    return formula
+
+
 def where_text(test: Formula) -> str:
     """What follows an operand to choose its rows. Nothing, for all of them."""
     if isinstance(test, Operation) and test.name == "mul":
@@ -106,7 +125,8 @@ def spline_brief(spline: Spline) -> str:
 
 def _text(formula: Formula) -> tuple[str, int]:
     if isinstance(formula, Number):
-        return number_text(formula.value), _SIGN if formula.value < 0 else _ATOM
+        is_signed = formula.value < 0 and not isinstance(formula.value, Day)
+        return value_text(formula.value), _SIGN if is_signed else _ATOM
     if isinstance(formula, Argument):
         return name_text(formula.name), _ATOM
     if isinstance(formula, Column):

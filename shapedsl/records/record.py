@@ -93,7 +93,7 @@ class Record:
 
     @property
     def params(self) -> dict[str, float]:
-        return {param.name: param.value for param in self.model.params}
+        return {param.name: float(param.value) for param in self.model.params}
 
     @property
     def outputs(self) -> list[Output]:

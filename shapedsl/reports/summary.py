@@ -9,7 +9,7 @@ from shapedsl.diagnostics import printable
 from shapedsl.diagnostics.layout import aligned, figure
 from shapedsl.model.certificate import Certificate
 from shapedsl.model.checked import DEFAULT_TABLE, Function
-from shapedsl.model.dates import coordinate_text
+from shapedsl.model.dates import coordinate_text, written_text
 from shapedsl.model.findings import Findings
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import ZERO, Column, Operation
@@ -276,7 +276,8 @@ def _choice_lines(record: Record, is_whole: bool) -> list[str]:
             lines += (text := str(entry.get("text", ""))).splitlines()
             long += [name] * ("knots" in entry and len(text) > _LONGEST_CHOICE)
         elif isinstance(entry, int | float) and name in record.params:
-            lines.append(f"param {name} = {number_text(entry)}")
+            value = next(own.value for own in record.model.params if own.name == name)
+            lines.append(f"param {name} = {value_text(value)}")
     if not lines:
         return []
     if long and not is_whole:
@@ -302,7 +303,7 @@ def _value_table(record: Record, errors: Mapping[str, float]) -> list[str]:
     ]
     if len(variables) > _VARIABLES_SHOWN:
         rows.append((f"and {len(variables) - _VARIABLES_SHOWN} more", "", ""))
-    rows += [(f"param {name}", figure(value, 7), "") for name, value in record.params.items()]
+    rows += [(f"param {own.name}", written_text(own.value, 7), "") for own in record.model.params]
     return aligned(rows)
 
 

@@ -83,7 +83,7 @@ def hyperparameters(model: CheckedModel, settings: Settings) -> dict[str, object
     """`model` is as written, but for the values of its tuned params."""
     entries = {spec.name: _entry(spec, settings[spec.name]) for spec in specs(model)}
     found: dict[str, object] = {name: entry for name, entry in entries.items() if entry}
-    return found | {param.name: param.value for param in model.params if param.tuned}
+    return found | {param.name: float(param.value) for param in model.params if param.tuned}
 
 
 def _entry(spec: SpaceSpec, setting: Setting) -> dict[str, object]:

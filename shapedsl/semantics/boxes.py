@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from shapedsl.diagnostics import ModelError, Span, did_you_mean
-from shapedsl.model.dates import Day
+from shapedsl.model.dates import written_text
 from shapedsl.model.formula_calculus import differentiate
 from shapedsl.model.formulas import Argument, Formula, Number, apply, substitute, total, varies
 from shapedsl.model.regions import Box
@@ -30,10 +30,7 @@ def infinity_sign(node: tree.Expr, scope: Scope) -> int:
 
 def check_order(lower: Formula | None, upper: Formula | None, node: tree.Brackets) -> None:
     if isinstance(lower, Number) and isinstance(upper, Number) and lower.value > upper.value:
-        low, high = (
-            own.text if isinstance(own, tree.Numeral) and isinstance(own.value, Day) else f"{x:g}"
-            for own, x in zip(node.items, (lower.value, upper.value), strict=True)
-        )
+        low, high = (written_text(end.value) for end in (lower, upper))
         message = f"`{node.text}` is empty, because {low} is above {high}"
         advice = f"put the lower end first: `[{node.items[1].text}, {node.items[0].text}]`"
         raise error(codes.BAD_REGION, message, node.span, advice)

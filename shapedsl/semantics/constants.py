@@ -6,6 +6,7 @@ from numbers import Real
 
 from shapedsl.diagnostics import did_you_mean
 from shapedsl.model.checked import Param, VariableRange
+from shapedsl.model.dates import Day
 from shapedsl.model.forms import IndexValue, Variable
 from shapedsl.model.formulas import Column, Formula, Number
 from shapedsl.model.printing import value_text
@@ -48,6 +49,8 @@ def param(node: tree.ParamDecl, context: Context, override: float | None) -> Par
     is_tuned = (node.is_choice or is_auto) and override is None
     if awaited := {name} if is_auto else context.scope.awaited_by(written):
         context.scope.awaited |= {name: awaited} if override is None else {}
+    if override is not None and isinstance(value, Day) and not override % 1:
+        override = Day(override)
     return Param(name, value if override is None else override, is_tuned, candidates, node.span)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
-from shapedsl.model.dates import Day
 from shapedsl.model.forms import Atom, Form, IndexValue
 from shapedsl.model.formulas import Argument, Column, Formula, Number, varies
 from shapedsl.semantics import algebra, codes
@@ -115,12 +114,8 @@ class Context:
         return value
 
     def label(self, node: tree.Expr, role: str) -> IndexValue:
-        """Text, a date, or a number that is known without the data."""
-        if isinstance(node, tree.Text) or (
-            isinstance(node, tree.Numeral) and isinstance(node.value, Day)
-        ):
-            return node.value
-        return self.number(node, role)
+        """Text, or a number that is known without the data."""
+        return node.value if isinstance(node, tree.Text) else self.number(node, role)
 
     def atom(self, atom: Atom, span: Span) -> Form:
         return self.placed(algebra.single(atom), span)

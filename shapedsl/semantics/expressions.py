@@ -38,7 +38,7 @@ def top_context(scope: Scope) -> Context:
 def _evaluate(node: tree.Expr, context: Context) -> Form:
     match node:
         case tree.Numeral():
-            return algebra.plain(Number(float(node.value)))
+            return algebra.plain(Number(node.value))
         case tree.Name():
             return _name(node, context)
         case tree.ColumnName():

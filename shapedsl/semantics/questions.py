@@ -152,7 +152,7 @@ class Asker:
             each = context.for_each(members, node.span, partial(self._closed, node.operands[0]))
             return algebra.balanced(node.callee.text, each)
         if isinstance(node, tree.Numeral) and isinstance(node.value, Day):
-            return self._step(Reading(algebra.plain(Number(float(node.value)))), {None: 1})
+            return self._step(Reading(algebra.plain(Number(node.value))), {None: 1})
         if node.is_word("intercept") and not context.has_argument(node.text):
             found = [own for own in scope.terms.values() if own.kind == "intercept"]
             if len(found) == 1 and not scope.is_taken(node.text):

@@ -11,7 +11,7 @@ from shapedsl.model.checked import Constraint, Output, Part, TermKind, VariableR
 from shapedsl.model.forms import Form, IndexValue, Variable
 from shapedsl.model.formulas import ONE, Column, Formula, Number, Operation, apply
 from shapedsl.model.levels import jointly
-from shapedsl.model.printing import formula_text, name_text, value_text
+from shapedsl.model.printing import name_text, term_text, value_text
 from shapedsl.semantics import algebra, codes, labels, operations, rows
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.limits import MAX_FAMILY
@@ -56,7 +56,7 @@ def product(node: tree.ProductExpr, context: Context) -> Form:
         message = f"`{node.text}` multiplies unknowns together, which is neither affine nor convex"
         raise error(codes.NOT_AFFINE, message, node.span, _PRODUCT_USAGE)
     if formulas.varies(multiplier.constant):
-        text = formula_text(rows.by_name(multiplier.constant))
+        text = term_text(rows.by_name(multiplier.constant))
         is_sum = isinstance(multiplier.constant, Operation) and multiplier.constant.name in _SUMS
         longer = suffix + (f" * ({text})" if is_sum else f" * {text}")
         is_term = any(own == _text(calls, context) + longer for _, own in scope.terms)
@@ -160,7 +160,7 @@ def _linear_operand(node: tree.Call, context: Context) -> tuple[Formula, str]:
     if context.in_fit and not formulas.varies(value):
         message = f"`{operand.text}` is the same in every row, and `linear` needs a column"
         raise error(codes.WRONG_OPERANDS, message, operand.span, "backticks always give a column")
-    return value, f"linear({formula_text(rows.by_name(value))})"
+    return value, f"linear({term_text(rows.by_name(value))})"
 
 
 def _parted(node: tree.Expr, scope: Scope) -> tuple[list[tree.Call], list[tuple[str, tree.Expr]]]:

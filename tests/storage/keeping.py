@@ -116,12 +116,21 @@ p(0) == 0; v(0) == 0; p(1) == 1; v(1) == 0
 -5 <= u <= 5""",
     "turn": """fit y ~ f(x)
 f convex then concave at bend""",
+    "dates": """function q[k in batch](day) kernel gaussian(60)
+fit y ~ q[batch](day) + linear(x * (day - 2024-01-01)) + factor(shift) ridge 0.01
+q increasing""",
     "no_data": """function f(x) kernel gaussian(0.5) trend none
 minimize norm(f)
 f(0) == 0; f(1) == 1; f increasing on [0, 1]""",
 }
 # A trajectory reads no table, and has values only on its interval.
 NEW_TIMES = {"t": [0, 0.15, 0.5, 0.95, 1]}
+NEW_DATES = {
+    "day": ["2024-01-20", "2024-03-05 06:00", "2024-04-01"],
+    "batch": ["2023-11-01", "2023-12-01", "2023-11-01"],
+    "shift": ["2023-10-02 08:00", "2023-10-02 08:00", "2023-10-02 16:00"],
+    "x": [0.15, 0.5, 0.95],
+}
 
 
 def training_rows():
@@ -137,11 +146,24 @@ def training_rows():
     }
 
 
+def dated_rows():
+    rows, row = training_rows(), np.arange(12)
+    return {
+        "day": np.datetime64("2024-01-01") + 10 * row,
+        "batch": ["2023-11-01", "2023-12-01"] * 6,
+        "shift": ["2023-10-02 08:00", "2023-10-02 08:00", "2023-10-02 16:00"] * 4,
+        "x": rows["z"],
+        "y": np.sin(row / 2.5),
+    }
+
+
 def add_missing_files():
     (folder := FOLDER / f"version{VERSION}").mkdir(parents=True, exist_ok=True)
     for name, text in MODELS.items():
         if not (path := folder / f"{name}.fit").exists():
             data, rows = (None, NEW_TIMES) if "dynamics" in text else (training_rows(), NEW_ROWS)
+            if name == "dates":
+                data, rows = dated_rows(), NEW_DATES
             fit = solve(text, data)
             fit.save(path)
             expected = {"rows": rows, "predictions": fit.predict(rows).tolist()}

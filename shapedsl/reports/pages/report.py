@@ -9,9 +9,9 @@ from importlib import metadata
 from markupsafe import Markup
 
 from shapedsl.diagnostics import ModelError
-from shapedsl.diagnostics.layout import figure
 from shapedsl.model.certificate import Certificate, Check
 from shapedsl.model.checked import DEFAULT_TABLE
+from shapedsl.model.dates import written_text
 from shapedsl.records.proving import prove
 from shapedsl.records.record import Record
 from shapedsl.records.training import with_training_if_found
@@ -108,7 +108,7 @@ def report_page(audit: Audit, file_name: str, digest: str, version: str) -> str:
     record, certificate = scene.record, scene.certificate
     cautions = dict.fromkeys(map(str, record.outcome.warnings))
     meaning = [tag("p", _MEANING), tag("p", _FROM_ROWS if audit.read_rows else _ON_TRUST)]
-    params = [(name, figure(value, 15)) for name, value in record.params.items()]
+    params = [(own.name, written_text(own.value, 15)) for own in record.model.params]
     command = f"shapedsl verify {shlex.quote(file_name)}"
     sections: dict[str, Sequence[str]] = {
         **({"Fit": [found]} if (found := measures(record)) else {}),
