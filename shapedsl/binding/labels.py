@@ -42,6 +42,7 @@ def read_columns(
             return np.where((groups := table.labels(column.name).codes) < 0, np.nan, groups)
         epoch = epoch_of(table, column, fitted) if fitted else None
         if column.levels:
+            column = fitted.with_dated_levels(column) if fitted else column
             return _places(table, column, unseen, column in shrunk, epoch)
         return numbers[column.name] + epoch if epoch else numbers[column.name]
 

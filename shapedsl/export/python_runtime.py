@@ -8,6 +8,7 @@ import numpy as np
 
 _BLOCK = 24_000
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_TICKS = 86_400_000  # The milliseconds in a day.
 _WORDS = {"true": 1.0, "false": 0.0, "none": np.nan, "nat": np.nan}
 
 
@@ -73,7 +74,10 @@ def _as_fitted(
     if not strays.any():
         return values
     if is_dated and epoch is not None:
-        return np.where(strays, values + _days(np.datetime64(epoch)), values)
+        start = _days(np.datetime64(epoch))
+        # A serial number holds its time of day less exactly, and a level must be met exactly.
+        days = np.round((values + start) * _TICKS) / _TICKS if start else values
+        return np.where(strays, days, values)
     fault = "a date, but the fit had plain numbers there"
     if is_dated:
         fault = (

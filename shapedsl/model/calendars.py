@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from shapedsl.model.dates import Calendar, coordinate_text
+from shapedsl.model.dates import Calendar, Day, coordinate_text
 from shapedsl.model.forms import Evaluation, Form
 from shapedsl.model.formulas import Argument, Column, Formula, is_of_numbers
 from shapedsl.model.regions import Domain, Windows
@@ -35,6 +35,13 @@ class Calendars:
     def text(self, formula: Formula, value: float, digits: int = 6) -> str:
         """A formula's value in one row."""
         return coordinate_text(value, self.of(formula), digits)
+
+    def with_dated_levels(self, column: Column) -> Column:
+        """An equal column, whose levels print as dates if they are. A file has only numbers."""
+        is_plain = self.columns.get((column.table, column.name), "none") == "none"
+        if is_plain or any(isinstance(level, str) for level in column.levels[:1]):
+            return column
+        return replace(column, levels=tuple(map(Day, column.levels)))
 
     def of_argument(self, function: str, place: int) -> Calendar:
         return self.arguments.get((function, place), "none")

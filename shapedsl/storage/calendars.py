@@ -11,7 +11,7 @@ import numpy as np
 from shapedsl.binding.calendars import calendar_of
 from shapedsl.model.calendars import Calendars
 from shapedsl.model.checked import CheckedModel
-from shapedsl.model.dates import Calendar, Day
+from shapedsl.model.dates import Calendar
 from shapedsl.model.formulas import Column, Reduction
 from shapedsl.model.outcome import Outcome
 from shapedsl.storage.entries import Entry
@@ -44,13 +44,6 @@ def read_calendars(document: Entry, labelled: Iterable[Column]) -> Calendars:
         for table, name, own in (row.items(3) for row in entry["columns"].items())
     }
     return Calendars(columns, entry["recovered"].read(bool))
-
-
-def with_dated_levels(column: Column, calendars: Calendars) -> Column:
-    is_plain = calendars.columns.get((column.table, column.name), "none") == "none"
-    if is_plain or isinstance(column.levels[0], str):
-        return column
-    return replace(column, levels=tuple(map(Day, column.levels)))
 
 
 def with_dated_parts(outcome: Outcome, model: CheckedModel) -> Outcome:

@@ -30,7 +30,7 @@ from shapedsl.records.trajectories import admits_centres
 from shapedsl.records.values import has_derivative, require_derivatives
 from shapedsl.spaces import with_tangents
 from shapedsl.spaces.spline.basis import Basis
-from shapedsl.storage.calendars import read_calendars, with_dated_levels, with_dated_parts
+from shapedsl.storage.calendars import read_calendars, with_dated_parts
 from shapedsl.storage.checksums import checksum
 from shapedsl.storage.entries import TOO_DEEP, Damaged, Entry
 from shapedsl.storage.findings import read_findings
@@ -115,7 +115,7 @@ def record_in(document: Entry) -> Record:
     inputs = (Column(*own) for own in document.get("categorical", []).read(list[tuple[str, str]]))
     labelled = _labelled(document.get("labelled", []))
     calendars = read_calendars(document, labelled)
-    schema = schema_with_levels(names, (with_dated_levels(c, calendars) for c in labelled), inputs)
+    schema = schema_with_levels(names, map(calendars.with_dated_levels, labelled), inputs)
     try:
         checked = semantics.check(source, params, schema)
         if not _is_additive(document) and may_narrow(checked):

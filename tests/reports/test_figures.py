@@ -144,7 +144,7 @@ def test_dates_of_a_stated_order_are_dates_in_pictures_and_tables(tmp_path):
         fit y ~ f(day) + g(n) ridge 1; f >= -9; g >= -9"""
     fit = shapedsl.parse(text).solve(path, method="unconstrained")
     assert "2020" in [tick.get_text() for tick in fit.plot().axes[0].get_xticklabels()]
-    assert "] (2019-06-01 to 2024-06-02)" in fit._repr_html_()
+    assert "day in [2019-06-01,\u00a02024-06-02]" in fit._repr_html_()
     assert "1970" not in fit._repr_html_()
 
 
