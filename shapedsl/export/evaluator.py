@@ -107,7 +107,7 @@ class Evaluator:
 
     The routine's results are a value for each of `outputs`, then a condition for each fault.
     A fault is a reason for which `predict` refuses a row. The outputs that it touches are NaN.
-    One that `checks_dates` holds its inputs to their calendars, where a target can tell a date.
+    Where a target can tell dates from numbers, numbers count from the `epoch`, or are refused.
     """
 
     inputs: tuple[Input, ...]
@@ -115,7 +115,7 @@ class Evaluator:
     faults: tuple[str, ...]
     routine: Routine
     preface: tuple[str, ...]
-    checks_dates: bool
+    epoch: str | None
 
 
 def row_by_row(record: Record) -> Record:
@@ -134,8 +134,8 @@ def evaluator_of(record: Record) -> Evaluator:
     results = [*map(tracer.output, targets), *tracer.faults.values()]
     labels = tuple(target.label for target in targets)
     preface = _preface(record, tracer.inputs, labels)
-    faults, checks_dates = tuple(tracer.faults), not record.calendars.are_recovered
-    return Evaluator(tracer.inputs, labels, faults, routine(results), preface, checks_dates)
+    faults, epoch = tuple(tracer.faults), "1970-01-01" if record.calendars.are_recovered else None
+    return Evaluator(tracer.inputs, labels, faults, routine(results), preface, epoch)
 
 
 class _Tracer:

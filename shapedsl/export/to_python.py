@@ -10,7 +10,7 @@ from shapedsl.export.text import ARITHMETIC, SourcePrinter
 # Every step's values are held until a block of rows is done.
 _HELD_VALUES = 1 << 22
 _PREDICT = '''\
-def predict(epoch=None, /, **columns):
+def predict(epoch=EPOCH, /, **columns):
     """The shape is (rows,) for one output, else (rows, outputs). Other columns are ignored.
 
     A missing input gives NaN, and an unseen level raises ValueError, unless the model has an effect
@@ -32,12 +32,13 @@ def python_file(evaluator: Evaluator) -> bytes:
         given.name: (given.codes if given.labels else {}, given.missing_texts, given.takes_unseen)
         for given in evaluator.inputs
     }
-    dated = {x.name: x.is_dated for x in evaluator.inputs if x.calendar and evaluator.checks_dates}
+    dated = {x.name: x.is_dated for x in evaluator.inputs if x.calendar}
     constants = [
         '__all__ = ["INPUTS", "OUTPUTS", "predict"]',
         f"INPUTS = {tuple(given.name for given in evaluator.inputs)!a}",
         f"OUTPUTS = {evaluator.outputs!a}",
         f"DATED = {dated!a}",
+        f"EPOCH = {evaluator.epoch!a}",
         f"FAULTS = {evaluator.faults!a}",
         f"ROWS_AT_ONCE = {max(1, _HELD_VALUES // max(len(evaluator.routine.steps), 256))}",
         "READERS = {",

@@ -16,6 +16,7 @@ from shapedsl.listing.operators import OperatorKernel, OperatorKernels
 from shapedsl.lowering.centring import centring
 from shapedsl.lowering.treatment import Softening
 from shapedsl.model.checked import CheckedModel, Constraint, Function, LossClause, VariableRange
+from shapedsl.model.dates import Calendar
 from shapedsl.model.forms import Variable
 from shapedsl.model.formulas import number
 from shapedsl.model.kernels import LinearSystem, Spline
@@ -119,6 +120,7 @@ class CoverRecord(Struct, frozen=True):
     """
 
     axes: list[str]
+    calendars: list[Calendar]
     scheme: str
     rows: int
     rows_given: int
@@ -144,6 +146,7 @@ class ImpliedEquality(Struct, frozen=True):
     label: str
     rows: int
     points: list[list[float]]
+    calendars: list[Calendar]
 
 
 class ConstraintRecord(Struct, frozen=True):
@@ -312,15 +315,19 @@ def _constraint(
 
 def _cover(snapshot: Snapshot, cover: Cover) -> CoverRecord:
     subproblem, axes = snapshot.subproblem, [axis.name for axis in cover.piece.axes]
+    dated = snapshot.workspace.problem.model.calendars.of_axes(cover.piece.forms)
+    named = axes, [dated.get(name, "none") for name in axes]
     given = sum(len(r.rows) // r.width for r in subproblem.rows[cover])
     if cover not in subproblem.sets:
         points = subproblem.places[cover].tolist()
-        return CoverRecord(axes, "sampled points", given, given, 0, [], [], [], points)
+        return CoverRecord(*named, "sampled points", given, given, 0, [], [], [], points)
     model, tightening = snapshot.workspace.problem.model, subproblem.sets[cover].tightening
     margins = [Margin(_factor(model, key), eta.tolist()) for key, eta in tightening.margins.items()]
     lower, upper = tightening.cells.lower.tolist(), tightening.cells.upper.tolist()
     scheme = str(cover.scheme)
-    return CoverRecord(axes, scheme, len(tightening), given, len(lower), lower, upper, margins, [])
+    return CoverRecord(
+        *named, scheme, len(tightening), given, len(lower), lower, upper, margins, []
+    )
 
 
 def _factor(model: CheckedModel, magnitude: Magnitude | None) -> str:
@@ -359,16 +366,18 @@ def _implied_equalities(snapshot: Snapshot, constraint: Constraint) -> Iterator[
             label = f"{origin.label}, where it has no room"
         else:
             continue
-        yield ImpliedEquality(label, len(rows), _points(snapshot, rows))
+        yield ImpliedEquality(label, len(rows), *_points(snapshot, rows))
 
 
-def _points(snapshot: Snapshot, rows: Functionals) -> list[list[float]]:
+def _points(snapshot: Snapshot, rows: Functionals) -> tuple[list[list[float]], list[Calendar]]:
     if not rows.terms:
-        return []
+        return [], []
     term = rows.terms[0]
     kernel = snapshot.subproblem.assembled.spaces[term.member.function].kernel
     points = term.points[:, :1] if isinstance(kernel, LinearSystem) else term.points
-    return list(np.unique(points, axis=0).tolist())
+    known = snapshot.workspace.problem.model.calendars
+    calendars = [known.of_argument(term.member.function, j) for j in range(points.shape[1])]
+    return np.unique(points, axis=0).tolist(), calendars
 
 
 def _cones_of(snapshot: Snapshot, constraint: str) -> list[Cones]:

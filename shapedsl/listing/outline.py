@@ -17,6 +17,7 @@ from shapedsl.listing.account import (
     Written,
 )
 from shapedsl.listing.typesetting import Display, Element, Heading, Labelled, Tabular
+from shapedsl.model.dates import Calendar, coordinate_text
 
 _MOST_PARTS, _MOST_CELLS, _MOST_NAMES = 16, 6, 6
 _MOST_CELL_TABLES = 2
@@ -152,7 +153,8 @@ def _constraint(constraint: ConstraintRecord) -> Iterator[Element]:
         yield _cells(cover)
     implied = []
     for equality in constraint.implied_equalities:
-        at = f", at {_some([*map(_point, equality.points)])}" if equality.points else ""
+        points = [_point(point, equality.calendars) for point in equality.points]
+        at = f", at {_some(points)}" if points else ""
         implied.append(f"{equality.label}{at}")
     yield from (Labelled("equality", text) for text in implied[:_MOST_PARTS])
     if len(implied) > _MOST_PARTS:
@@ -183,7 +185,7 @@ def _parts(parts: list[PartRecord]) -> Tabular:
 def _cells(cover: CoverRecord) -> Tabular:
     rows = []
     for i, (lower, upper) in enumerate(zip(cover.lower, cover.upper, strict=True)):
-        sides = [*map(_interval, lower, upper)]
+        sides = [*map(_interval, lower, upper, cover.calendars)]
         rows.append([str(i + 1), *sides, *(f"{margin.eta[i]:.3g}" for margin in cover.margins)])
     etas = (f"η of {margin.multiplies}" for margin in cover.margins)
     return _table(["cell", *cover.axes, *etas], rows, _MOST_CELLS)
@@ -225,12 +227,12 @@ def _range(least: float, most: float) -> str:
     return " to ".join(dict.fromkeys((f"{least:.3g}", f"{most:.3g}")))
 
 
-def _interval(lower: float, upper: float) -> str:
+def _interval(lower: float, upper: float, calendar: Calendar) -> str:
     """With enough digits to tell the ends apart, however far they are from the origin."""
     digits = max(6, 3 + int(np.log10(max(abs(lower), abs(upper)) / (upper - lower))))
-    return f"[{lower:.{digits}g}, {upper:.{digits}g}]"
+    return f"[{', '.join(coordinate_text(end, calendar, digits) for end in (lower, upper))}]"
 
 
-def _point(point: list[float]) -> str:
-    text = ", ".join(f"{coordinate:.12g}" for coordinate in point)
+def _point(point: list[float], calendars: list[Calendar]) -> str:
+    text = ", ".join(coordinate_text(*own, 12) for own in zip(point, calendars, strict=True))
     return text if len(point) == 1 else f"({text})"

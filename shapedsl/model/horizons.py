@@ -8,6 +8,7 @@ import numpy as np
 
 from shapedsl.model.checked import CheckedModel
 from shapedsl.model.cuts import is_known
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.forms import Aggregate, Atom, Evaluation, Form, Nonlinear
 from shapedsl.model.formulas import (
     Argument,
@@ -20,7 +21,7 @@ from shapedsl.model.formulas import (
     varies,
 )
 from shapedsl.model.kernels import LinearSystem
-from shapedsl.model.printing import number_text
+from shapedsl.model.printing import value_text
 from shapedsl.model.regions import Domain, Region, Rows, Windows
 
 # The function that holds every state and control. It is a statement word, so no one declares it.
@@ -82,6 +83,7 @@ def fault_of_time(
     domain: Domain | None,
     system: LinearSystem,
     on_rows: Callable[[Formula, str], Array] | None = None,
+    calendar: Calendar = "none",
 ) -> str | None:
     """A message if the reading leaves the interval. What waits for the data passes."""
     start, end, time = system.start, system.end, atom.point[0]
@@ -101,7 +103,11 @@ def fault_of_time(
     outside = times[(times < start.value - slack) | (times > end.value + slack)]
     if not outside.size:
         return None
+    needed, first, last = (
+        value_text(x) if calendar == "none" else coordinate_text(x, calendar)
+        for x in (outside[0], start.value, end.value)
+    )
     return (
-        f"`{output_name(atom, system)}` is needed at time {number_text(outside[0])}, outside "
-        f"its trajectory's interval [{number_text(start.value)}, {number_text(end.value)}]"
+        f"`{output_name(atom, system)}` is needed at time {needed}, outside "
+        f"its trajectory's interval [{first}, {last}]"
     )

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from shapedsl.diagnostics.layout import figure
 from shapedsl.model.checked import CheckedModel, Function
+from shapedsl.model.dates import Calendar, coordinate_text
 from shapedsl.model.forms import Evaluation, Form, Member
 from shapedsl.model.formulas import ONE, Array, Formula, Number, number
 from shapedsl.model.kernels import Kernel, LinearSystem
@@ -27,6 +27,7 @@ class Horizon:
 
     start: float
     end: float
+    calendar: Calendar = "none"
 
     @property
     def slack(self) -> float:
@@ -39,8 +40,11 @@ class Horizon:
         nearest = np.clip(times, self.start, self.end)
         return np.where(np.abs(times - nearest) <= self.slack, nearest, np.nan)
 
+    def text(self, time: float) -> str:
+        return coordinate_text(time, self.calendar, 15)
+
     def __str__(self) -> str:
-        return f"[{figure(self.start, 15)}, {figure(self.end, 15)}]"
+        return f"[{self.text(self.start)}, {self.text(self.end)}]"
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,11 @@ class NamedFunction:
         return str(Member(self.name, self.member.index))
 
 
-def horizon_of(kernel: Kernel | None) -> Horizon | None:
+def horizon_of(kernel: Kernel | None, calendar: Calendar = "none") -> Horizon | None:
     """None unless the kernel is a trajectory's."""
     if not isinstance(kernel, LinearSystem):
         return None
-    return Horizon(number(kernel.start), number(kernel.end))
+    return Horizon(number(kernel.start), number(kernel.end), calendar)
 
 
 def named_functions(model: CheckedModel) -> list[NamedFunction]:
@@ -111,7 +115,8 @@ def trajectory_lines(model: CheckedModel) -> Iterator[tuple[str, str]]:
             for names in (system.states[:-1] if system.drift else system.states, system.controls)
         )
         control = f" control {controls}" if controls else ""
-        yield "trajectory", f"{states} on {horizon_of(system)}{control}"
+        horizon = horizon_of(system, model.calendars.of_argument(function.name, 0))
+        yield "trajectory", f"{states} on {horizon}{control}"
         yield "dynamics", kernel_text(system, ()).removeprefix("dynamics ").rpartition(" on ")[0]
 
 

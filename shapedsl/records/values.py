@@ -77,7 +77,8 @@ def stray_times(
 ) -> Iterator[tuple[Horizon, Array]]:
     """For each function read outside its horizon: the times, with NaN for those inside."""
     for atom in evaluations(form):
-        if horizon := horizon_of(record.estimate.functions[atom.member].kernel):
+        calendar = record.calendars.of_argument(atom.member.function, 0)
+        if horizon := horizon_of(record.estimate.functions[atom.member].kernel, calendar):
             times = points_of(atom, values, count)[:, 0]
             strays = np.where(np.isnan(horizon.within(times)), times, np.nan)
             if not np.isnan(strays).all():

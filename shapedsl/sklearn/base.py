@@ -30,7 +30,7 @@ from shapedsl.records.codes import OUTSIDE_REGION
 from shapedsl.records.prediction import targets_of
 from shapedsl.semantics.report import counted
 from shapedsl.sklearn import settings
-from shapedsl.sklearn.codes import bad_parameter, unsuitable_data, unsuitable_model
+from shapedsl.sklearn.codes import SampleError, bad_parameter, unsuitable_data, unsuitable_model
 from shapedsl.sklearn.drafts import Clauses, Draft, Names, names_for
 from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame, pooled, weights_of
 from shapedsl.tables import Table, open_new_table
@@ -215,7 +215,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             values, cautions = self.fit_._predicted(self._features(X))
         except DataError as error:
-            raise DataError(*map(_without_options, error.diagnostics)) from None
+            raise SampleError(*map(_without_options, error.diagnostics)) from None
         for caution in cautions:
             # Nearly every fold of a cross-validation holds out a row beyond the others.
             is_outside = caution.code == OUTSIDE_REGION

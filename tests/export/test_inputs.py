@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -90,7 +91,8 @@ def test_the_models_marker_is_missing(target, tmp_path):
 
 
 def test_python_reads_what_tables_hold():
-    predict = python_module(handmade("fit y ~ f(x)"))["predict"]
+    dated = {"data": {"x": ["1970-01-01", "1970-01-03"], "y": [0, 1]}}
+    predict = partial(python_module(handmade("fit y ~ f(x)", dated))["predict"], "1970-01-01")
     noon = datetime.datetime(1970, 1, 2, 12)
     cells = [noon, noon.date(), "1970-01-02T12:00+06:00", " 2 ", True, None, "NA", np.nan]
     days = np.array([1.5, 1, 1.25, 2, 1, np.nan, np.nan, np.nan])

@@ -113,7 +113,7 @@ def test_a_new_level_of_random_is_not_mistaken_for_a_serial_number():
 
 
 def test_dates_are_refused_where_the_fit_had_numbers_and_gaps_are_neither(fit):
-    with pytest.raises(DataError, match="E316.*row 1, column `x`: 2024-07-19 is a date"):
+    with pytest.raises(DataError, match=r"E316.*row 1, column `x`: 2024-07-19 is a date"):
         fit.predict(NEW.assign(x=NEW.day))
     for gaps in ({"day": np.nan}, {"day": ""}, {"x": pd.NaT}, {"shift": None}):
         assert np.isnan(fit.predict(NEW.assign(**gaps))).all()
@@ -123,7 +123,7 @@ def test_dates_are_refused_where_the_fit_had_numbers_and_gaps_are_neither(fit):
 
 def test_a_function_that_no_fit_statement_reads_knows_its_dates():
     fit = solve("function f(t) kernel gaussian(90)\nminimize norm(f)\nf(day) >= y on rows", DATA)
-    with pytest.raises(DataError, match="E316.*`t`"):
+    with pytest.raises(DataError, match=r"E316.*`t`"):
         fit.predict({"t": [45474]})
     assert fit.predict({"t": ["2024-01-02"]}) == pytest.approx(fit["f"](19724))
 
@@ -152,7 +152,7 @@ def test_the_command_line_gives_advice_that_can_be_pasted(fit, tmp_path, monkeyp
         assert main(arguments) == 2
         advice = re.search("serial numbers, give `(.*?)`", capsys.readouterr().err)[1]
         assert main([*arguments, *shlex.split(advice)]) == 0
-    assert_allclose(pd.read_csv("p.csv").predicted, fit.predict(DATA))
+    assert_allclose(pd.read_csv("p.csv").predicted_y, fit.predict(DATA))
 
 
 def test_exported_python_refuses_as_the_fit_does(fit):
@@ -166,19 +166,19 @@ def test_exported_python_refuses_as_the_fit_does(fit):
         with pytest.raises(ValueError, match=f"row 1: `day` is .*predict\\('{epoch}'"):
             predict(**counted(NEW, epoch, ["day"]))
         assert_allclose(predict(epoch, **counted(NEW, epoch)), expected)
-    with pytest.raises(ValueError, match="`x` is .*a date"):
+    with pytest.raises(ValueError, match=r"`x` is .*a date"):
         predict(**NEW.assign(x=NEW.day))
 
 
 def test_an_estimator_refuses_in_both_directions():
     dated, serials = DATA[["day"]], counted(DATA, SPREADSHEET)[["day"]]
     estimator = ShapeRegressor(kernel="linear", ridge=1e-6).fit(dated, DATA.y)
-    with pytest.raises(DataError, match="E316") as caught:
+    with pytest.raises(ValueError, match="E316") as caught:
         estimator.predict(serials)
     call = re.search("use `(.*?)`", str(caught.value))[1]
     converted = serials.assign(day=eval(call, {"pandas": pd, "column": serials.day}))
     assert_allclose(estimator.predict(converted), estimator.predict(dated))
-    with pytest.raises(DataError, match="E316.*is a date"):
+    with pytest.raises(DataError, match=r"E316.*is a date"):
         estimator.fit(serials, DATA.y).predict(dated)
 
 
@@ -190,7 +190,7 @@ def test_an_older_file_prints_dates_and_warns_of_numbers_that_it_still_takes(ver
     names = "day", "batch", "shift"
     for old in (load_fit(path), pickle.loads(pickle.dumps(load_fit(path)))):
         assert re.search(r"dq\[2023-11-01\] >= 0 binds at day = 2024-0", old.summary())
-        with pytest.warns(ShapeWarning, match="W316.*reads days since 1970-01-01"):
+        with pytest.warns(ShapeWarning, match=r"W316.*reads days since 1970-01-01"):
             assert_allclose(old.predict(counted(rows, UNIX, names)), expected, atol=1e-7)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*W316")
@@ -199,8 +199,17 @@ def test_an_older_file_prints_dates_and_warns_of_numbers_that_it_still_takes(ver
             assert np.isfinite(old.predict(rows.assign(x=rows.day))).all()
 
 
+def test_an_older_fit_is_exported_to_count_from_1970_unless_told_otherwise():
+    old, module = load_fit(FOLDER / "version6" / "dates.fit"), {}
+    exec(export(old._record, "python").content, module)
+    rows = pd.DataFrame(NEW_DATES).iloc[[0, 2]]
+    expected, predict = old.predict(rows), module["predict"]
+    assert_allclose(predict(**counted(rows, UNIX)), expected)
+    assert_allclose(predict(SPREADSHEET, **counted(rows, SPREADSHEET)), expected)
+
+
 def test_an_older_file_that_names_no_dates_says_that_it_ignores_an_epoch():
-    with pytest.warns(ShapeWarning, match="W316.*`epoch` is not applied"):
+    with pytest.warns(ShapeWarning, match=r"W316.*`epoch` is not applied"):
         load_fit(FOLDER / "version6" / "family.fit").predict(with_epoch({"x": [0.5]}, UNIX))
 
 

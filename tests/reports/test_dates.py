@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shapedsl import ShapeError
+from shapedsl import ShapeError, parse
 from shapedsl.model.dates import coordinate_text
 from shapedsl.reports.verdicts import verdict_table
 from tests.harness import solve
@@ -21,6 +21,8 @@ DATA = pd.DataFrame(
     {"day": DAYS, "batch": DAYS[ROW % 2], "x": ROW * 7 % 5, "y": np.sin(ROW / 4) + ROW % 2}
 )
 SMOOTH = "function f(t) kernel gaussian(60)\nfit y ~ f(day) ridge 1e-3\n"
+TRAJECTORY = """trajectory p(t) on [2024-01-01, 2025-01-01] control u(t)
+dynamics p' == u; fit y ~ p(day) ridge 1"""
 # Any count of days from late 2023 to 2025.
 COUNT = re.compile(r"(?<![\d.])(19[6-9]|20[0-4])\d\d\b")
 
@@ -52,7 +54,8 @@ def test_a_loaded_summary_has_dates_and_json_keeps_its_numbers():
     for words in ("dq[2024-01-11] >= 0 binds at t = 2024-", "[2024-01-01, 2024-08-18]"):
         assert words in summary
     assert re.search(r"param start +2024-02-01", summary)
-    assert not COUNT.search(summary + fit._repr_html_())
+    # Warning W311 is there to say how dates are counted.
+    assert not COUNT.search(summary + re.sub(r"in row 1 is \d+", "", fit._repr_html_()))
     assert "factor(batch) * x[19733]" in report["variables"].keys() & report["standard_errors"]
     assert 19723 < report["constraints"][0]["binds"][0]["where"]["t"][0] < 19954
     assert fit["q"][dt.date(2024, 1, 11)](19800) == fit["q"][19733](19800)
@@ -81,6 +84,7 @@ def test_an_argument_that_is_no_date_stays_a_number_under_the_name_of_one():
         ("fit y ~ f(log(day - 2024-01-01))", "E322.*at day = 2024-01-01"),
         ("fit y ~ integral(f(t), [day, batch])", r"`day` \(2024-01-21\) is above"),
         ("fit density p(day) on [2024-02-01, 2025-01-01]", "day = 2024-01-01 is outside"),
+        (TRAJECTORY.replace("2025-01", "2024-08"), r"E328.*2024-08-08.*01, 2024-08-01\]"),
         ("interpolate y ~ f(batch)", r"E332.*\(batch = 2024-01-01\)"),
         ("interpolate y ~ f(day); f increasing", r"row \d+: day = 2024-"),
         ("function f(t) kernel spline(2, [19800, 19723]); fit y ~ f(day)", "2024-01-01 follows"),
@@ -95,9 +99,18 @@ def test_an_error_has_dates(text, words):
         solve(text, DATA)
 
 
+def test_a_trajectory_and_the_cells_of_a_listing_have_dates():
+    fit = solve(TRAJECTORY, DATA)
+    assert "p(t) on [2024-01-01, 2025-01-01]" in fit.summary()
+    with pytest.raises(ShapeError, match="no value at 2026-01-01"):
+        fit["p"]("2026-01-01")
+    listing = parse(SMOOTH + "f <= 1").compile(DATA, cells=10)
+    assert "[2024-01-01, 2024-01-24]" in str(listing)
+
+
 def test_an_unseen_level_is_a_date():
     fit = solve("fit y ~ factor(batch)", DATA)
-    with pytest.raises(ShapeError, match="(?s)E330.*is 2025-01-01.*are 2024-01-01, 2024-01-11"):
+    with pytest.raises(ShapeError, match=r"(?s)E330.*is 2025-01-01.*are 2024-01-01, 2024-01-11"):
         fit.predict({"batch": ["2025-01-01"]})
 
 

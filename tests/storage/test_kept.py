@@ -20,7 +20,7 @@ def test_every_version_is_kept_and_the_newest_in_every_kind():
     assert kept >= {(VERSION, name) for name in MODELS}
 
 
-@pytest.mark.filterwarnings("ignore:.*W601")
+@pytest.mark.filterwarnings("ignore:.*W(311|601)")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_kept_file_predicts_as_when_it_was_saved(path):
     fit, expected = load_fit(path), json.loads(path.with_suffix(".json").read_bytes())

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from shapedsl import semantics
 from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Source
-from shapedsl.diagnostics.layout import figure
 from shapedsl.fits.answers.dates import days_given
 from shapedsl.model import formulas
 from shapedsl.model.dates import Calendar, coordinate_text
@@ -71,7 +70,7 @@ class Quantity:
 
     def require_in_time(self, points: Array) -> None:
         for horizon, times in stray_times(self.form, self.record, self.named(points), len(points)):
-            time = figure(times[~np.isnan(times)][0], 15)
+            time = horizon.text(times[~np.isnan(times)][0])
             message = f"{self.label} has no value at {time}: its trajectory is on {horizon}"
             raise DataError(Diagnostic(codes.OUTSIDE_INTERVAL, message))
 
@@ -190,7 +189,7 @@ def _given(quantity: Quantity, on: On) -> CutBox:
     try:
         pairs = np.atleast_2d(on if isinstance(on, np.ndarray) else np.asarray(on, object))
         ends: Array = np.array([quantity.with_days(corner) for corner in pairs.T], float)
-        ends = ends.reshape(pairs.shape[::-1]).T
+        ends = np.asarray(ends.reshape(pairs.shape[::-1]).T)
     except (TypeError, ValueError, OverflowError):
         ends = np.empty(0)
     with np.errstate(all="ignore"):
