@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shapedsl.model.checked import DEFAULT_TABLE
+from shapedsl.model.dates import Day
 from shapedsl.model.formulas import (
     ONE,
     TESTS,
@@ -53,6 +55,8 @@ def number_text(value: float) -> str:
 
 def value_text(value: float | str) -> str:
     """An index's value, or a level."""
+    if isinstance(value, Day):
+        return value.text
     return f'"{value}"' if isinstance(value, str) else number_text(value)
 
 
@@ -63,6 +67,24 @@ def name_text(name: str) -> str:
 
 def formula_text(formula: Formula) -> str:
     return _text(formula)[0]
+
+
+def term_text(formula: Formula) -> str:
+    """A formula in the name of a term. Files and programs know it, so a date is a count of days."""
+    return formula_text(undated(formula))
+
+
+def undated(formula: Formula) -> Formula:
+    match formula:
+        case Number(value):
+            return Number(float(value))
+        case Operation(name, operands):
+            return Operation(name, tuple(map(undated, operands)))
+        case Reduction(kind, table, operand, where):
+            return Reduction(kind, table, undated(operand), undated(where))
+        case Column(levels=(Day(), *_) as levels):
+            return replace(formula, levels=tuple(map(float, levels)))
+    return formula
 
 
 def where_text(test: Formula) -> str:
@@ -103,7 +125,8 @@ def spline_brief(spline: Spline) -> str:
 
 def _text(formula: Formula) -> tuple[str, int]:
     if isinstance(formula, Number):
-        return number_text(formula.value), _SIGN if formula.value < 0 else _ATOM
+        is_signed = formula.value < 0 and not isinstance(formula.value, Day)
+        return value_text(formula.value), _SIGN if is_signed else _ATOM
     if isinstance(formula, Argument):
         return name_text(formula.name), _ATOM
     if isinstance(formula, Column):
