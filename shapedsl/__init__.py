@@ -43,6 +43,7 @@ __all__ = [
     "load",
     "load_fit",
     "parse",
+    "table",
 ]
 
 # Imported on first use, so that `shapedsl --help` and `shapedsl check` start quickly.
@@ -56,6 +57,7 @@ _HOMES = {
     "load_fit": "shapedsl.fits",
     "load_ipython_extension": "shapedsl.cli.magic",
     "parse": "shapedsl.api",
+    "table": "shapedsl.tables.sources",
 }
 
 if TYPE_CHECKING:
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from shapedsl.model.certificate import Certificate
     from shapedsl.model.options import Options
     from shapedsl.studies import attainable
+    from shapedsl.tables.sources import table
 else:
 
     def __getattr__(name: str) -> object:

@@ -93,9 +93,7 @@ def _is_numeric(column: Column) -> bool:
 
 def _first_number(table: Table, column: Column) -> tuple[int, float] | None:
     """The first row that has a value, from 1, and that value. None for text, or for only gaps."""
-    if not _is_numeric(column) or (
-        column.levels and any(isinstance(x, str) for x in table.labels(column.name).values[:1])
-    ):
+    if not _is_numeric(column) or (column.levels and not table.number_labels(column.name)):
         return None
     values = table.numbers([column.name])[column.name]
     filled = np.isfinite(values)

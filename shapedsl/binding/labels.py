@@ -10,7 +10,7 @@ from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
 from shapedsl.model.calendars import Calendars
 from shapedsl.model.dates import SECONDS, Day
 from shapedsl.model.formulas import Array, Column, Key, is_of_numbers
-from shapedsl.model.levels import Combination, rows_with
+from shapedsl.model.levels import Combination, appearance, rows_with
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.wide import UNSEEN
 from shapedsl.tables import Table
@@ -78,12 +78,18 @@ def _places(
     epoch: float | None,
 ) -> Array:
     numeric = not isinstance(column.levels[0], str)
-    labels = table.labels(column.name) if numeric else table.text_labels(column.name)
+    labels = table.number_labels(column.name) if numeric else None
+    if labels is None and isinstance(column.levels[0], Day):
+        table.numbers([column.name])  # It names the cell that is no date.
+    labels = labels or table.text_labels(column.name)
     known = {level: j for j, level in enumerate(column.levels) if (column, j) not in unseen}
     # One stray word makes text of a column of numbers, and only that word is at fault.
     values = [_as_number(value) if numeric else value for value in labels.values]
     if isinstance(column.levels[0], Day):
         values = [x if isinstance(x, str) else _as_day(x, known, epoch) for x in values]
+    elif not numeric:
+        alike: dict[str, float | str] = {appearance(str(x)): x for x in reversed(known)}
+        values = [x if x in known else alike.get(appearance(str(x)), x) for x in values]
     places = np.array([*(known.get(value, UNSEEN) for value in values), np.nan], float)[
         labels.codes
     ]

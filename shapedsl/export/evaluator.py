@@ -4,8 +4,10 @@ import contextlib
 import functools
 import math
 import operator
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -29,7 +31,7 @@ from shapedsl.export.spaces import function_value
 from shapedsl.model.dates import Calendar, Day
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Operation, varies
-from shapedsl.model.levels import Combination, gated, labelled_columns
+from shapedsl.model.levels import Combination, appearance, gated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import UNSEEN, shrunk_columns
@@ -92,6 +94,16 @@ class Input:
     def codes(self) -> dict[float | str, float]:
         """The number that each level arrives as."""
         return {x: j if isinstance(x, str) else x for j, x in enumerate(self.levels)}
+
+    @functools.cached_property
+    def spellings(self) -> dict[str, int]:
+        """Each label's place: as it is, plain, with decomposed accents and with no-break spaces."""
+        alike = {
+            text.replace(" ", space): j
+            for j, plain in reversed([*enumerate(map(appearance, self.labels))])
+            for text, space in product((plain, unicodedata.normalize("NFD", plain)), " \xa0")
+        }
+        return alike | {label: j for j, label in enumerate(self.labels)}
 
     def read(self, place: int) -> Traced:
         value = Traced("input", datum=place)

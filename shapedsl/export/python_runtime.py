@@ -1,6 +1,7 @@
 """The part that every exported Python file shares. All below this line is copied into it."""
 
 import datetime
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 _BLOCK = 24_000
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _TICKS = 86_400_000  # The milliseconds in a day.
+_UNSEEN_MARKS = str.maketrans(
+    "\xa0\u2007\u2009\u202f", "    ", "\xad\u200b\u200e\u200f\u2060\ufeff"
+)
 _WORDS = {"true": 1.0, "false": 0.0, "none": np.nan, "nat": np.nan}
 
 
@@ -131,6 +135,8 @@ def _column(
 
 def _place(cell: Any, places: Mapping[str, int], markers: Sequence[str]) -> float:
     text = _text(cell)
+    if text not in places and text not in markers:
+        text = unicodedata.normalize("NFC", text.translate(_UNSEEN_MARKS)).strip()
     is_null = not isinstance(cell, str) and text in ("None", "NaT", "nan", "<NA>")
     return np.nan if is_null or (text in markers and text not in places) else places[text]
 

@@ -125,7 +125,7 @@ def _level_lookup(evaluator: Evaluator) -> Iterator[str]:
     for place, given in enumerate(evaluator.inputs):
         if given.labels:
             values = dict.fromkeys(given.missing_texts, "NAN") | {
-                label: str(j) for j, label in enumerate(given.labels)
+                label: str(j) for label, j in given.spellings.items()
             }
             # UTF-8 keeps the order of code points.
             lines += [

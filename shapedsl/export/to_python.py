@@ -29,7 +29,7 @@ def python_file(evaluator: Evaluator) -> bytes:
         lines, (result,) = printer.body(section)
         functions.append([f"def {name}(x, y):", *lines, f"    return {result}"])
     readers = {
-        given.name: (given.codes if given.labels else {}, given.missing_texts, given.takes_unseen)
+        given.name: (given.spellings, given.missing_texts, given.takes_unseen)
         for given in evaluator.inputs
     }
     dated = {x.name: x.is_dated for x in evaluator.inputs if x.calendar}

@@ -28,6 +28,7 @@ from shapedsl.storage.loading import load_record, read_record
 from shapedsl.storage.outcomes import outcome_figures, strict_json
 from shapedsl.storage.saving import save_record, saved_text
 from shapedsl.tables import as_path
+from shapedsl.tables.advice import advising, as_call
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,7 +185,8 @@ class Fit:
             >>> fit.predict({"x": [0.5, None]}).round(2)
             array([0.25,  nan])
         """
-        values, cautions = self._predicted(data)
+        with advising(as_call):
+            values, cautions = self._predicted(data)
         warn_caller(cautions)
         return values
 
@@ -207,7 +209,8 @@ class Fit:
             >>> constant.survival({"t": [0, 5]}).round(3)
             array([1.   , 0.368])
         """
-        prediction = predict(self._record, data, of_survival=True)
+        with advising(as_call):
+            prediction = predict(self._record, data, of_survival=True)
         warn_caller(prediction.warnings)
         return prediction.values[:, 0] if len(prediction.labels) == 1 else prediction.values
 
@@ -225,7 +228,8 @@ class Fit:
             >>> fit.explain({"x": [0.5]})["f(x)"].round(2)
             array([0.25])
         """
-        prediction = predict(self._record, data, explains=True)
+        with advising(as_call):
+            prediction = predict(self._record, data, explains=True)
         warn_caller(prediction.warnings)
         is_single = len(prediction.labels) == 1
         return {name: own[:, 0] if is_single else own for name, own in prediction.terms.items()}
@@ -271,7 +275,8 @@ class Fit:
 
         options = Options(time_limit=time_limit, jobs=jobs, scheduler=scheduler)
         request = Request(level, kind, simultaneous, cluster, draws, seed)
-        prediction = predict(self._record, data, of_survival=request.of_survival)
+        with advising(as_call):
+            prediction = predict(self._record, data, of_survival=request.of_survival)
         with options.enforced():
             bounds = bands(self._record, request, training, options).around(prediction, data)
         warn_caller(prediction.warnings)
@@ -292,7 +297,8 @@ class Fit:
             >>> fit.verify("f convex on [0.2, 0.8]").proved, fit.verify("f <= 0.5").proved
             (True, False)
         """
-        certificate, found = prove(self._record, text, data)
+        with advising(as_call):
+            certificate, found = prove(self._record, text, data)
         if alteration := self._record.alteration:
             # An altered file is refused, unless the verdicts have something worse to say.
             is_broken = any(c.hard and c.verdict == "violated" for c in certificate.checks)

@@ -22,6 +22,7 @@ from shapedsl.model.checked import density_name, is_logarithm
 from shapedsl.model.dates import Day
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
+from shapedsl.model.levels import level_like
 from shapedsl.model.printing import value_text
 from shapedsl.records import codes
 from shapedsl.records.record import Record
@@ -371,7 +372,7 @@ def _same_index(known: IndexValue, asked: object) -> bool:
         return known.text == asked.replace("T", " ")
     # Arithmetic such as 0.1 * 3 should find the member 0.3.
     if isinstance(known, str) or not isinstance(asked, int | float | np.integer | np.floating):
-        return isinstance(asked, str) and known == asked
+        return isinstance(asked, str) and level_like([known], asked) == known
     return bool(abs(known - asked) <= 4 * np.spacing(abs(float(known))))
 
 

@@ -35,8 +35,8 @@ from shapedsl.sklearn.drafts import Clauses, Draft, Names, names_for
 from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame, pooled, weights_of
 from shapedsl.tables import Table, open_new_table
 
-# The models that have been reported to predict outside their region, each with its report.
 _EPOCH_ADVICE = re.compile(r"give the table the option `epoch = ([\d-]+)`")
+# The models that have been reported to predict outside their region, each with its report.
 _REPORTED: dict[str, Diagnostic] = {}
 
 

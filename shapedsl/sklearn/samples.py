@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array
 
 from shapedsl.model.formulas import Array
 from shapedsl.sklearn.codes import unsuitable_data
+from shapedsl.tables.arrays import categories_of, cells_of
 
 _MOST_REPEATED_CELLS = 20_000_000
 
@@ -62,7 +63,7 @@ def has_labels(X: Any) -> bool:
             return any(isinstance(cell, str) for cell in cells.flat)
         return False
     return any(
-        hasattr(column.dtype, "categories") or np.asarray(column[:1]).dtype.kind not in "biuf"
+        categories_of(column[:1]) is not None or cells_of(column[:1]).dtype.kind not in "biuf"
         for column in columns_of(X)
     )
 
@@ -71,7 +72,7 @@ def has_dates(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.ndim == 2 and X.dtype.kind == "M"
     return is_frame(X) and any(
-        "M" in (getattr(column.dtype, "kind", ""), np.asarray(column[:1]).dtype.kind)
+        "M" in (getattr(column.dtype, "kind", ""), cells_of(column[:1]).dtype.kind)
         for column in columns_of(X)
     )
 

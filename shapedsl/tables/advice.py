@@ -13,6 +13,7 @@ Settings: TypeAlias = Mapping[str, Sequence[str]]
 
 _SETTINGS = re.compile(r"(?:the table )?(?:the option )?`(\w+ = [^`]+)`")
 _SETTING = re.compile(r'(\w+) = (\[(?:"[^"]*"|[^]"])*\]|"[^"]*"|[^,]+)')
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _VALUE = re.compile(r'"([^"]*)"|([^][, ]+)')
 
 
@@ -27,6 +28,16 @@ def respelt(found: Diagnostic, spell: Callable[[Settings], str]) -> Diagnostic:
         lambda written: f"`{spell(settings_in(written[1]))}`", found.suggestion
     )
     return replace(found, suggestion=advice)
+
+
+def as_call(settings: Settings) -> str:
+    """For a caller in Python, where no `data` statement is at hand."""
+    spelt = {
+        name: [own if _NUMBER.fullmatch(own) else f'"{own}"' for own in values]
+        for name, values in settings.items()
+    }
+    lists = {name: f"[{', '.join(own)}]" if own[1:] else own[0] for name, own in spelt.items()}
+    return f"shapedsl.table(data, {', '.join(f'{name}={own}' for name, own in lists.items())})"
 
 
 @contextmanager

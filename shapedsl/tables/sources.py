@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,34 @@ _FORMATS: dict[type[Table], tuple[str, tuple[str, ...]]] = {
     WorkbookTable: ("a workbook", (*CELL_OPTIONS, *LAYOUT_OPTIONS, "sheet")),
     ParquetTable: ("Parquet", CELL_OPTIONS),
 }
+
+
+@dataclass(frozen=True)
+class WithOptions:
+    """Data to read with these options, besides those of the model's `data` statement."""
+
+    data: object
+    options: tuple[TableOption, ...]
+
+
+def table(data: object, **options: object) -> WithOptions:
+    """Give a path or a frame the options of a `data` statement, for any call that takes data.
+
+    Args:
+        data: A path, a data frame or a dict of columns.
+        **options: How to read it, as in `footer=2` or `missing=["..", -999]`.
+
+    Example:
+        >>> fit.predict(shapedsl.table({"x": [0.5, -999]}, missing=-999)).round(2)
+        array([0.25,  nan])
+    """
+    listed = []
+    for name, given in options.items():
+        for value in given if isinstance(given, list | tuple | set) else [given]:
+            written = float(value) if isinstance(value, Real) else str(value)
+            listed.append(TableOption(name, "none" if value is None else written))
+    _DETECTED.amended(listed)
+    return WithOptions(data, tuple(listed))
 
 
 def resolve(sources: Sequence[TableSource], data: object, base_dir: Path) -> dict[str, Table]:
@@ -58,6 +88,8 @@ def open_new_table(
     """
     source = next((found for found in sources if found.name == name), TableSource(name, None))
     options = read_options(source)
+    if isinstance(data, WithOptions):
+        extra, data = (*extra, *data.options), data.data
     file_name = as_path(data, "table").name if isinstance(data, str | os.PathLike) else None
     if source.path is None or file_name != Path(source.path).name:
         options = options.as_hints()
@@ -91,7 +123,8 @@ def is_by_table(data: object) -> bool:
     if not isinstance(data, Mapping) or not data:
         return False
     return all(
-        isinstance(v, str | os.PathLike | Content | Table) or is_table(v) for v in data.values()
+        isinstance(v, str | os.PathLike | Content | Table | WithOptions) or is_table(v)
+        for v in data.values()
     )
 
 
@@ -104,6 +137,8 @@ def open_table(
     """The table in a file, a folder or an object. A file's format is told by its content."""
     if isinstance(data, Table):
         return data
+    if isinstance(data, WithOptions):
+        return open_table(data.data, name, options.amended(data.options), span)
     if isinstance(data, str | os.PathLike):
         path = as_path(data, "table")
         data = path if is_folder(path) else Content(path, span)
