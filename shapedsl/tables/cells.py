@@ -43,6 +43,7 @@ _DRESSED = re.compile(
     r"(?:(?:[eE]|D(?=[+-]))(?P<exponent>[+-]?[0-9]{1,9}))?"
     rf" *(?P<after>%|{_CURRENCY})?"
 )
+_SIMPLE = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
 _DIGITS = {
     ".": re.compile(
         r"(?:\d+|[1-9]\d{0,2}([,' ])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+"
@@ -147,7 +148,7 @@ def is_number(text: str) -> bool:
 
 def is_value(text: str) -> bool:
     """Whether this is a number, a truth value or a date."""
-    return len(text) <= _LONGEST_VALUE and _read_text(text) is not None
+    return len(text) <= _LONGEST_VALUE and bool(_SIMPLE.fullmatch(text) or _read_text(text))
 
 
 def is_word(text: str) -> bool:
@@ -174,7 +175,10 @@ def marker_advice(known: Sequence[str | float], new: Sequence[str]) -> str:
 
 def decimal_mark(text: str) -> str | None:
     """The decimal mark, if this is a number that allows only one."""
-    reading = _read_text(text) if is_number(text) else None
+    # Only three decimals could be a group of thousands.
+    if (simple := _SIMPLE.fullmatch(text)) and len(simple[1] or "") != 3:
+        return "." if simple[1] else None
+    reading = _read_number(_plain_signs(text)) if is_value(text) else None
     return next(iter(reading.values)) if reading and len(reading.values) == 1 else None
 
 

@@ -68,4 +68,4 @@ def _could_be_note(line: Line, of_values: Set[int], fits: bool) -> bool:
 
 def _is_prose(line: Line) -> bool:
     count = sum(len(line.cells[place].split(maxsplit=_FEWEST_IN_PROSE)) for place in line.words)
-    return count >= _FEWEST_IN_PROSE or any(line.cells[p].endswith(".") for p in line.words if p)
+    return count >= _FEWEST_IN_PROSE

@@ -25,7 +25,7 @@ from shapedsl.tables.table import Table
 Row: TypeAlias = list[Any]
 
 # Few enough rows to stay in the cache, and to be freed before the garbage collector ages them.
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS, _HELD_ROWS = 1024, 256
 # A bad row may start a footer if so few rows follow it, or if a blank line sets it off.
 _FEW_ROWS = 6
 
@@ -126,13 +126,12 @@ class GridTable(Table):
             yield indices, chunk
 
     def _chunks(self) -> Iterator[list[Row]]:
-        """The records up to the last row. The first pass holds a chunk back, to find the notes."""
+        """The records up to the last row. The last few are held back, as they may be notes."""
         records = islice(self._records(), self._end.stop if self._end else self._footer_index())
-        start, held = 0, list(islice(records, _CHUNK_ROWS))
-        while len(chunk := list(islice(records, _CHUNK_ROWS))) == _CHUNK_ROWS:
-            yield held
-            start, held = start + len(held), chunk
-        held += chunk
+        start, held = 0, list(islice(records, _HELD_ROWS))
+        while len(held := held + list(islice(records, _CHUNK_ROWS))) == _HELD_ROWS + _CHUNK_ROWS:
+            yield held[:_CHUNK_ROWS]
+            start, held = start + _CHUNK_ROWS, held[_CHUNK_ROWS:]
         self._end = self._end or self._find_end(held, start)
         yield held[: self._end.stop - start]
 
@@ -159,8 +158,9 @@ class GridTable(Table):
         indices = (j for j in reversed(range(end)) if self._is_row(j, records[j]))
         rows = {
             start + j: summaries.LastRow(
-                [*map(text_of, records[j])] or [""],
-                j > 0 and _is_blank(records[j - 1]) and width > 1,
+                cells := [*map(text_of, records[j])] or [""],
+                is_set_off=j > 0 and width > 1 and _is_blank(records[j - 1]),
+                lacks_label=not cells[0] and 0 not in self._layout.of_values,
             )
             for j in sorted(islice(indices, summaries.MOST_ROWS))
         }
@@ -174,7 +174,7 @@ class GridTable(Table):
                     return
                 yield Line(j, j + 1, ["unpaired"])
             elif self._is_content(cells):
-                yield Line(j, j + 1, [*map(text_of, cells)]).without(self._markers)
+                yield Line(j, j + 1, [*map(text_of, cells)], self._markers)
 
     def _is_one_line(self, index: int, cells: Unsplit) -> bool:
         return True
@@ -285,8 +285,7 @@ class GridTable(Table):
         if self._options.footer == 0:
             return
         assert self._end
-        sampled = {*chain(*self._first_rows[: self._end.stop])}
-        earlier = {*filter(summaries.is_total_label, sampled)}
+        earlier = summaries.total_labels([*chain(*self._first_rows[: self._end.stop])])
         if label := min(earlier | self._subtotals, default=None):
             message = f"{self.label}: a row labelled {shown(label)} is read as data"
             advice = "remove any subtotals; the option `footer = 0` says that there are none"
@@ -335,8 +334,10 @@ def _is_regular(chunk: Sequence[Row], width: int) -> bool:
     """A quick test that passes no blank line, comment or ragged row."""
     if set(map(len, chunk)) != {width} or (width == 1 and Unsplit in map(type, chunk)):
         return False
-    firsts = list(map(itemgetter(0), chunk))
-    return set(map(type, firsts)) == {str} and min(firsts) > "$"
+    try:
+        return bool(min(map(itemgetter(0), chunk)) > "$")
+    except TypeError:  # A workbook's cell need not be text.
+        return False
 
 
 def _is_blank(cells: Row) -> bool:

@@ -35,7 +35,7 @@ def is_units_of(line: Line, names: Line) -> bool:
 def names_years(line: Line, places: Set[int], rows: Sequence[Line]) -> bool:
     """Whether the line's values, at these places, are years in order that head the rows.
 
-    Over other numbers of four digits, they must also follow at equal steps.
+    Over other numbers of four digits, they must also be close together.
     """
     cells = [line.cells[place] for place in sorted(places)]
     if not cells or not rows or not all(map(_YEAR.fullmatch, cells)):
@@ -47,5 +47,5 @@ def names_years(line: Line, places: Set[int], rows: Sequence[Line]) -> bool:
     alike = [len(cell) == 4 and cell.isdigit() for own in below for cell in own]
     if alike and not any(alike[: len(cells)]) and 2 * sum(alike) < len(alike):
         return True
-    is_even = len({*steps}) == 1 and abs(steps[0]) <= _LONGEST_STEP
-    return is_even and not all(all(map(_YEAR.fullmatch, own)) for own in below)
+    years = [_YEAR.fullmatch(cell) is not None for own in below for cell in own]
+    return len(steps) > 0 and abs(steps).max() <= _LONGEST_STEP and 2 * sum(years) <= len(years)

@@ -52,8 +52,9 @@ def sample_size(options: ReadOptions) -> int:
 
 def find_layout(sample: Sequence[Line], options: ReadOptions, splits_numbers: bool) -> Layout:
     """`splits_numbers` says that a cell too many may be a number that the separator cut in two."""
-    markers = {*map(text_of, options.missing)}
-    lines = [line.without(markers) for line in sample if line.filled and not _is_rule(line)]
+    lines = [line for line in sample if line.filled and not _is_rule(line)]
+    if markers := {*map(text_of, options.missing)}:
+        lines = [replace(line, markers=markers) for line in lines]
     later = lines[len(lines) // 2 :]
     # Rows that are numbered #1, #2, … are no comments.
     has_comments = not later or not all(

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from shapedsl.tables.cells import is_date, is_value, is_word
@@ -14,11 +14,15 @@ _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#+\s*$)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Line:
-    """A record's stripped cells, with its first line and the line after it."""
+    """A record's stripped cells, with its first line and the line after it.
+
+    `markers` stand for missing values, and so are no words.
+    """
 
     number: int
     end: int
     cells: Sequence[str]
+    markers: Set[str] = frozenset()
 
     @cached_property
     def filled(self) -> set[int]:
@@ -30,17 +34,12 @@ class Line:
 
     @cached_property
     def words(self) -> set[int]:
-        return {place for place in self.filled - self.values if is_word(self.cells[place])}
+        texts = ((place, self.cells[place]) for place in self.filled - self.values)
+        return {place for place, text in texts if text not in self.markers and is_word(text)}
 
     @property
     def extent(self) -> int:
         return max(self.filled, default=-1) + 1
-
-    def without(self, markers: Set[str]) -> "Line":
-        """With NA for each marker of a missing value, so that it is no word."""
-        if markers.isdisjoint(self.cells):
-            return self
-        return replace(self, cells=["NA" if c in markers and is_word(c) else c for c in self.cells])
 
 
 def is_comment(first_cell: object) -> bool:

@@ -58,7 +58,8 @@ def join_header(cells: list[list[Any]], sample: Sequence[Line], merges: Sequence
     numbers = {place for place in lower.values if not is_date(lower.cells[place])}
     years = (numbers.intersection(own.columns) for own in groups)
     numbers -= {place for own in years if names_years(lower, own, rows) for place in own}
-    if numbers or not (is_tall or is_wide) or not lower.filled:
+    is_title = len(upper.filled) == 1 and any(lower.filled <= {*own.columns} for own in groups)
+    if numbers or is_title or not (is_tall or is_wide) or not lower.filled:
         return False
     over = dict(enumerate(upper.cells))
     over |= {place: upper.cells[own.columns[0]] for own in groups for place in own.columns}

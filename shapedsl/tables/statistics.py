@@ -1,102 +1,131 @@
-"""Whether a column's last cells are statistics of those above them, and how surely."""
+"""Whether the last cells of some columns are statistics of those above them, and how surely."""
 
 import math
-from decimal import Decimal
+from collections.abc import Sequence
 
 import numpy as np
 
 from shapedsl.model.formulas import Array
 
-_QUANTILES = (0, 0.25, 0.5, 0.75, 1)
-# A statistic is written with two significant digits or more, and a double is never quite exact.
+SUM, MEAN = 0, 1
+
+_LEVELS = np.array([0, 0.25, 0.5, 0.75, 1])
+_SCALES = 10.0 ** np.arange(-12, 16)
+# A number's last zeros may be rounding, as in 5.912e+06, if it has so many other digits.
+_FEWEST_DIGITS = 4
+# Only a large statistic is rounded to a whole number, and a double is never quite exact.
 _MOST_ROUNDING, _LEAST_ROUNDING = 0.05, 1e-12
 # A value that so many of the rows have is no sign of anything.
 _COMMON = 0.05
 _ROWS_OF_A_TREND, _STEPS_OF_A_TREND = 4, 3
-_MOST_DIGITS = 6
+_MOST_FINER, _LEAST_CHANCE = 0.01, 1e-8
 
 
-class ColumnEnd:
-    """A column's last `count` cells, beside the statistics of the rows above each of them.
+class ColumnEnds:
+    """The last `size` cells of each column, beside the statistics of the rows above each.
 
-    `misses[start, row, statistic]` is the distance of cell `row` from a statistic of all the rows
-    before cell `start`. It is infinite unless rounding explains it.
+    `misses[column, start, row, statistic]` is the distance of the cell in `row` from a statistic
+    of all the rows before `start`. It is infinite unless rounding explains it.
     """
 
-    def __init__(self, column: Array, count: int) -> None:
-        self._column, self.cells = column, column[-count:]
-        head = np.sort(column[:-count])
-        self._head = head[: np.searchsorted(head, math.inf)]
-        self._units = np.array([*map(_last_digit, self.cells)])
-        above = [*map(_last_digit, column[-count - _ROWS_OF_A_TREND : -count])]
-        self._unit = np.fmin.accumulate([np.fmin.reduce(above), *self._units[:-1]])
+    def __init__(self, columns: Sequence[Array], size: int) -> None:
+        self._recent = np.array([own[-size - _ROWS_OF_A_TREND :] for own in columns])
+        self.cells = self._recent[:, -size:]
+        ordered = (np.sort(own[:-size]) for own in columns)
+        self._heads = [own[slice(*np.searchsorted(own, [-1e308, 1e308]))] for own in ordered]
         with np.errstate(all="ignore"):
+            units = _last_digits(self._recent)
+            self._units = units[:, -size:]
+            self._units_above = np.fmin.accumulate(units, axis=1)[:, -size - 1 : -1]
             self._statistics, gains = self._summarized()
-            found = self._statistics[:, None]
-            rounding = self._units[:, None] / 2 + (self._unit[:, None] * gains)[:, None]
-            rounding = np.clip(rounding, _LEAST_ROUNDING * abs(found), _MOST_ROUNDING * abs(found))
-            misses = np.abs(self.cells[:, None] - found)
-            misses = np.where(misses <= rounding, misses, math.inf)
-        # A row of totals may sum some columns and average others.
-        self.misses = np.dstack([misses, np.minimum(misses[..., 0], misses[..., 1])])
+            # Rows with decimals may have been rounded after they were summarized.
+            slack = (self._units_above % 1)[..., None] * gains
+            found = self._statistics[:, :, None]
+            rounding = self._units[:, None, :, None] / 2 + slack[:, :, None]
+            is_whole = (self._units >= 1)[:, None, :, None]
+            rounding = np.where(
+                is_whole, np.minimum(rounding, _MOST_ROUNDING * abs(found)), rounding
+            )
+            misses = np.abs(self.cells[:, None, :, None] - found)
+            self.misses = np.where(
+                misses <= rounding + _LEAST_ROUNDING * abs(found), misses, math.inf
+            )
 
-    def evidence(self, start: int, row: int, statistic: int) -> float:
-        """Roughly, a cell of data would come this near the statistic once in 10^evidence times."""
-        value, miss = self.cells[row], self.misses[start, row, statistic]
-        if miss == math.inf or self._follows_trend(row):
+    def evidence(self, column: int, start: int, row: int, miss: float) -> float:
+        """Roughly, a cell of data would miss by so little once in 10^evidence times."""
+        cells, head = self.cells[column], self._heads[column]
+        unit, unit_above = self._units[column, row], self._units_above[column, start]
+        # No row like those above has more decimals than they all have.
+        finer = max(unit / unit_above, _MOST_FINER) if unit < min(unit_above, 1) else 1.0
+        if miss == math.inf or not cells[row]:
             return 0.0
-        reach = max(miss, np.fmin(self._units[row], self._unit[start]) / 2)
-        extra = self.cells[:start][np.isfinite(self.cells[:start])]
-        low, high = np.searchsorted(
-            self._head, [value - reach, np.nextafter(value + reach, np.inf)]
-        )
-        near = high - low + (np.abs(extra - value) <= reach).sum()
-        if (share := near / (len(self._head) + len(extra))) > _COMMON and near > 1:
+        value, extra = cells[row], cells[:start][np.isfinite(cells[:start])]
+        reach = max(miss, np.fmin(unit, unit_above) / 2)
+        near = np.searchsorted(head, value + reach, "right") - np.searchsorted(head, value - reach)
+        near += (np.abs(extra - value) <= reach).sum()
+        if (share := near / max(len(head) + len(extra), 1)) > _COMMON and near > 1:
             return 0.0
-        mean, width = self._statistics[start, [1, -1]]
-        spread = max(width, abs(value - mean), reach)
-        chance = max(share, 2 * reach / spread * (width / spread) ** 2, 10.0**-_MOST_DIGITS)
-        return max(0.0, -math.log10(chance))
+        mean, width = self._statistics[column, start, [MEAN, -1]]
+        spread = max(width := max(width, 2 * reach), abs(value - mean))
+        chance = finer * max(share, 2 * reach * width / spread**2)
+        if finer == 1 and (step := self._step_of_trend(column, row)) is not None:
+            chance = max(chance, 2 * reach / max(step, reach))
+        return -math.log10(np.clip(chance, _LEAST_CHANCE, 1))
 
-    def _follows_trend(self, row: int) -> bool:
-        """The next of sorted rows is near the last, as the next of a counter is near the count."""
-        place = len(self._column) - len(self.cells) + row
-        *before, last = np.diff(self._column[max(place - _ROWS_OF_A_TREND, 0) : place + 1])
+    def _step_of_trend(self, column: int, row: int) -> float | None:
+        """How far the cell is from the last, if it goes on from sorted rows, as a counter does."""
+        place = self._recent.shape[1] - self.cells.shape[1] + row
+        recent = self._recent[column, max(place - _ROWS_OF_A_TREND, 0) : place + 1]
+        *before, last = np.diff(recent)
+        # Each term of a series that doubles is nearly the sum of those before it.
+        if not last or math.isclose(last, recent[-2], rel_tol=1e-3):
+            return 0.0
         steps = np.sign(last) * np.array(before)
-        return not last or bool((steps >= 0).all() and abs(last) <= _STEPS_OF_A_TREND * steps.max())
+        is_trend = (steps >= 0).all() and abs(last) <= _STEPS_OF_A_TREND * steps.max()
+        return abs(last) if is_trend else None
 
     def _summarized(self) -> tuple[Array, Array]:
-        """For each start, the statistics, and what a unit of rounding in the rows adds to each."""
-        head, size = self._head, len(self.cells)
-        is_above = np.tri(size, k=-1, dtype=bool) & np.isfinite(self.cells)
-        count = len(head) + is_above.sum(axis=1)
-        centre = head[len(head) // 2] if len(head) else 0.0
-        offsets, extra = head - centre, np.where(is_above, self.cells - centre, 0.0)
-        shift = (offsets.sum() + extra.sum(axis=1)) / count
-        squares = offsets @ offsets + (extra**2).sum(axis=1) - count * shift**2
+        """By column and start: the statistics, and what a unit of rounding adds to each."""
+        cells, size = self.cells[:, None], self.cells.shape[1]
+        is_above = np.tri(size, k=-1, dtype=bool) & np.isfinite(cells)
+        known, centre, total, square = np.array([*map(_moments, self._heads)]).T[..., None]
+        count, extra = known + is_above.sum(2), np.where(is_above, cells - centre[..., None], 0.0)
+        shift = (total + extra.sum(2)) / count
+        squares = square + (extra**2).sum(2) - count * shift**2
         mean, deviation, root = centre + shift, np.sqrt(squares / (count - 1)), np.sqrt(count)
-        extra = np.where(is_above, self.cells, math.inf)
-        quantiles = [_quantiles(head, extra, count, level) for level in _QUANTILES]
         rounded = [count * mean, mean, deviation, np.sqrt(squares / count)]
         others = [deviation**2, deviation / root, deviation / mean, 100 * deviation / mean, count]
-        found = np.column_stack([*rounded, *others, *quantiles, quantiles[-1] - quantiles[0]])
+        ranked = np.array([*map(_quantiles, self._heads, np.where(is_above, cells, np.inf), count)])
+        found = np.dstack([*rounded, *others, ranked, ranked[..., -1] - ranked[..., 0]])
         gains = np.zeros_like(found)
-        gains[:, : len(rounded)] = np.column_stack([root, *[1 / root] * 3])
+        gains[..., : len(rounded)] = np.dstack([root, *[1 / root] * 3])
         return found, gains
 
 
-def _quantiles(head: Array, extra: Array, counts: Array, level: float) -> Array:
-    """Of the sorted head with each row of extra cells. Only its part around the level is read."""
-    size, ranks = len(extra), level * np.maximum(counts - 1, 0)
-    low = max(int(level * len(head)) - size - 2, 0)
-    near = head[low : low + 2 * size + 5]
+def _moments(head: Array) -> tuple[float, float, float, float]:
+    centre = head[len(head) // 2] if len(head) else 0.0
+    offsets = head - centre
+    return len(head), centre, offsets.sum(), float(offsets @ offsets)
+
+
+def _quantiles(head: Array, extra: Array, counts: Array) -> Array:
+    """Of the sorted head with each row of extra cells. Only its parts near the levels are read."""
+    size, ranks = len(extra), np.maximum(counts - 1, 0)[:, None] * _LEVELS
+    lows = np.maximum((_LEVELS * len(head)).astype(int) - size - 2, 0)
+    kept = np.unique(np.minimum(lows[:, None] + np.arange(2 * size + 5), len(head)))
+    near = head[kept[kept < len(head)]]
     pool = np.sort(np.hstack([np.broadcast_to(near, (size, len(near))), extra]))
-    below, above = (pool[range(size), own(ranks).astype(int) - low] for own in (np.floor, np.ceil))
+    places = np.floor(ranks).astype(int) - (lows - np.searchsorted(kept, lows))
+    below, above = (
+        pool[np.arange(size)[:, None], own] for own in (places, places + (ranks % 1 > 0))
+    )
     return np.asarray(below + (above - below) * (ranks % 1))
 
 
-def _last_digit(value: float) -> float:
-    """The unit of the last decimal that the number needs, which is at most 1."""
-    if not math.isfinite(value):
-        return math.nan
-    return 10.0 ** min(int(Decimal(f"{value:.15g}").as_tuple().exponent), 0)
+def _last_digits(values: Array) -> Array:
+    """The unit of the last digit that each number was written with, as far as it shows."""
+    scaled = values[..., None] * _SCALES
+    is_whole = np.abs(scaled - np.round(scaled)) <= 1e-15 * np.abs(scaled)
+    is_whole &= (_SCALES >= 1) | (np.abs(scaled) >= 10 ** (_FEWEST_DIGITS - 1))
+    is_whole[..., -1] = True
+    return np.where(np.isfinite(values), 1 / _SCALES[is_whole.argmax(-1)], math.nan)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapedsl.model.formulas import Array
-from shapedsl.tables.statistics import ColumnEnd
+from shapedsl.tables.statistics import MEAN, SUM, ColumnEnds
 
 MOST_ROWS = 20
 
@@ -20,6 +20,7 @@ _TOTAL = re.compile(
     r"|(?:totale|totaal|sum|summe|suma|somme|gesamt|insgesamt|合計|合计) ?:?",
     re.IGNORECASE,
 )
+_TOTAL_STEMS = ("tota", "sum", "somme", "gesamt", "合")
 _SUFFIX = r"\.? ?(?:[:=(±].*)?"
 _STATISTIC = re.compile(
     r"(?:(?:grand |overall )?(?:mean|average|avg|median)|all|overall|minimum|maximum"
@@ -34,17 +35,22 @@ _SHORT = re.compile(
     re.IGNORECASE,
 )
 _SURE, _HINT = 4.0, 2.0
-_FEWEST_ABOVE, _MOST_COLUMNS, _LONGEST_LABEL = 3, 8, 80
+# What is lost by trying every statistic on a row.
+_TRIES = 1.2
+_FEWEST_ABOVE, _MOST_COLUMNS, _LONGEST_LABEL = 4, 8, 80
 # A label may be followed by this many rows that nothing marks.
 _MOST_UNMARKED = 2
-_MOST_LIKE_ROWS = 5
 
 
 class LastRow(NamedTuple):
-    """One of a table's last rows. It `is_set_off` if a blank line is above it."""
+    """One of a table's last rows. It `is_set_off` if a blank line is above it.
+
+    It `lacks_label` if the first column is for labels, and its cell there is empty.
+    """
 
     cells: Sequence[str]
     is_set_off: bool
+    lacks_label: bool
 
 
 class Summary(NamedTuple):
@@ -63,12 +69,12 @@ def has_summary_label(cells: Iterable[str]) -> bool:
 
 
 def total_labels(cells: Sequence[object]) -> set[str]:
-    """Labels of totals. It first looks for the word `total`, to be quick enough for every row."""
+    """Labels of totals. It first looks for their stems, to be quick enough for every row."""
     try:
         text = "\n".join(cells)  # type: ignore[arg-type]
     except TypeError:
         text = "\n".join(cell for cell in cells if isinstance(cell, str))
-    lines = text.split("\n") if "total" in text.lower() else []
+    lines = text.split("\n") if any(map(text.lower().__contains__, _TOTAL_STEMS)) else []
     return {*filter(is_total_label, map(str.strip, {*lines}))}
 
 
@@ -84,32 +90,33 @@ def find_summary(
     arithmetic = _Arithmetic(columns[:_MOST_COLUMNS], min(len(rows), count - _FEWEST_ABOVE))
     best, found = _SURE, None
     for size in range(1, min(len(rows), count - 1) + 1):
-        block, weights = labels[-size:], arithmetic.weights(size)
-        is_apart = _is_apart(rows, size)
-        if not _is_block(block, weights, is_apart):
+        block, is_apart = labels[-size:], _is_apart(rows, size)
+        if not _is_block(block, arithmetic.matches(size), is_apart):
+            continue
+        weights = arithmetic.weights(size)
+        # With no labels, a row of extremes or of quartiles may look just like one of data.
+        signs = [bool(own) if any(block) else own is not None for own in weights]
+        if not _is_block(block, signs, is_apart):
             continue
         hints = [_weight(text) for text in block]
         hints[0] += _HINT * is_apart
-        # Where there is a hint, even a match that is common in data bears it out.
+        # Even a match that is common in data bears out a hint, if several columns all have it.
         total = sum(hints) + sum(
-            max(own, _HINT * bool(hint))
-            for hint, own in zip(hints, weights, strict=True)
-            if own is not None
+            max(weight or 0, _HINT * bool(hint and is_full))
+            for hint, weight, is_full in zip(hints, weights, arithmetic.full(size), strict=True)
         )
         if total >= best:
             best, found = total, Summary(size, [*filter(None, block)])
     return found
 
 
-def _is_block(labels: Sequence[str], weights: Sequence[float | None], is_apart: bool) -> bool:
-    """Whether the first row and most others show some sign, or a label is very near the end."""
-    marked = [bool(text or weight) for text, weight in zip(labels, weights, strict=True)]
-    if labels[0] and sum(marked) == 1:
-        return len(labels) <= 1 + _MOST_UNMARKED
-    # With no labels, a row of extremes or of quartiles may look just like one of data.
-    if not any(labels) and weights.count(0) <= _MOST_LIKE_ROWS:
-        marked = [weight is not None for weight in weights]
-    return 2 * sum(marked) > len(marked) and (marked[0] or is_apart)
+def _is_block(labels: Sequence[str], signs: Sequence[bool], is_apart: bool) -> bool:
+    """Whether the first row and most others are marked, or a label is very near the end."""
+    marked = [bool(text) or sign for text, sign in zip(labels, signs, strict=True)]
+    if labels[0] and len(labels) <= 1 + _MOST_UNMARKED:
+        return True
+    share = 1 / 2 if is_apart or any(labels) else 3 / 4
+    return sum(marked) > share * len(marked) and (marked[0] or is_apart)
 
 
 def _weight(text: str) -> float:
@@ -137,32 +144,60 @@ def _is_apart(rows: Sequence[LastRow], size: int) -> bool:
     above, first = rows[:-size], rows[-size]
     if first.is_set_off and not any(row.is_set_off for row in above):
         return True
-    return bool(above) and not first.cells[0] and all(row.cells[0] for row in above)
+    return bool(above) and first.lacks_label and not any(row.lacks_label for row in above)
 
 
 class _Arithmetic:
     """The rows in which most columns hold one statistic of the rows above a block."""
 
-    def __init__(self, columns: Sequence[Array], count: int) -> None:
-        self._columns, self._count = columns, count if columns else 0
-        if self._count > 0:
-            self._ends = [ColumnEnd(column, count) for column in columns]
-            filled = np.sum([np.isfinite(end.cells) for end in self._ends], axis=0)
-            met = np.sum([np.isfinite(end.misses) for end in self._ends], axis=0)
-            self._agrees = 2 * met > filled[:, None]
+    def __init__(self, columns: Sequence[Array], size: int) -> None:
+        self._columns, self._size = columns, max(size, 0) if columns else 0
+        if self._size:
+            self._ends = ColumnEnds(columns, size)
+            self._misses = misses = self._ends.misses
+            self._are_sums = np.asarray(np.isfinite(misses[..., SUM]).all(axis=0))
+            # A row of totals may sum some columns and average others.
+            misses[..., SUM] = np.minimum(misses[..., SUM], misses[..., MEAN])
+            # A zero may be a small statistic, rounded away.
+            counts = np.isfinite(misses) | (np.nan_to_num(self._ends.cells) != 0)[:, None, :, None]
+            self._agrees = 2 * np.isfinite(misses).sum(axis=0) > counts.sum(axis=0)
+            self._is_statistic = self._agrees.any(axis=2).tolist()
+
+    def matches(self, size: int) -> list[bool]:
+        """For each of the last rows, whether it holds a statistic of the rows above them all."""
+        start = self._size - size
+        return self._is_statistic[start][start:] if start >= 0 else [False] * size
+
+    def full(self, size: int) -> list[bool]:
+        """For each of those, whether there are several columns and it does so in all of them."""
+        if (start := self._size - size) < 0 or len(self._columns) < 2:
+            return [False] * size
+        return [*np.isfinite(self._misses[:, start, start:]).all(axis=0).any(axis=1)]
 
     def weights(self, size: int) -> list[float | None]:
-        """For each of the last rows, or None where it is no statistic."""
-        if (start := self._count - size) < 0:
-            return [None] * size
-        agrees = self._agrees[start, start:].any(axis=1)
-        return [self._weight(start, row) if own else None for row, own in enumerate(agrees, start)]
+        """For each of those, or None where it holds no statistic that an earlier one does not."""
+        start, weights, used = self._size - size, list[float | None](), set[int]()
+        for row, is_statistic in enumerate(self.matches(size), start):
+            held = np.flatnonzero(self._agrees[start, row]).tolist() if is_statistic else []
+            found = {
+                own: self._weight(start, row, own) for own in reversed(held) if own not in used
+            }
+            best = max(found, key=found.__getitem__, default=None)
+            used |= set() if best is None else {best}
+            weights.append(None if best is None else found[best])
+        return weights
 
-    def _weight(self, start: int, row: int) -> float:
-        weight = max(
-            sum(end.evidence(start, row, int(statistic)) for end in self._ends)
-            for statistic in np.flatnonzero(self._agrees[start, row])
-        )
+    def _weight(self, start: int, row: int, statistic: int) -> float:
+        misses = enumerate(self._misses[:, start, row, statistic])
+        signs = [self._ends.evidence(column, start, row, miss) for column, miss in misses]
+        if (weight := sum(signs) - _TRIES) <= 0:
+            return 0.0
         # The largest or middle row of sorted data may well be repeated.
-        same = (own[: start - self._count] == own[row - self._count] for own in self._columns)
-        return 0.0 if weight and np.logical_and.reduce([*same]).any() else weight
+        same = (own[: start - self._size] == own[row - self._size] for own in self._columns)
+        if np.logical_and.reduce([*same]).any():
+            return 0.0
+        return max(weight, _SURE * self._is_total(start, row, signs))
+
+    def _is_total(self, start: int, row: int, signs: Sequence[float]) -> bool:
+        """Sums of small whole numbers have few digits to match, but several are beyond chance."""
+        return len(signs) > 1 and min(signs) > 1 and bool(self._are_sums[start, row])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from shapedsl.tables import codes
@@ -67,7 +67,7 @@ class TextTable(GridTable):
         splittings = [_try(mark, own, end, head, options) for mark, own in samples.items()]
         self._separator, sample, _, layout = max(splittings, key=lambda split: _merit(split, head))
         super().__init__(content.label, layout, sample, options, content.path)
-        marks = {decimal_mark(cell) for cells in self._first_rows for cell in cells} - {None}
+        marks = {*map(decimal_mark, {*chain(*self._first_rows)})} - {None}
         mark = marks.pop() if len(marks) == 1 else None
         self._surroundings = Surroundings(mark, self._separator == ";")
         last = len(self.header) - 1
@@ -219,8 +219,10 @@ def _as_comment(line: str) -> str:
     return re.sub(r"^\s*#+ +", "#", line)
 
 
-def _is_several_values(cell: str) -> bool:
-    return not is_value(cell) and all(map(is_value, cell.split()))
+def _holds_several(cell: str, header: str) -> bool:
+    """Whether the cell is values between spaces, or under several names has some among words."""
+    found = [*map(is_value, cell.split())]
+    return not is_value(cell) and (any(found) if " " in header.strip() else all(found))
 
 
 def _merit(split: _Splitting, head: Sequence[str]) -> float:
@@ -236,7 +238,7 @@ def _merit(split: _Splitting, head: Sequence[str]) -> float:
         return -2
     if width == 1 and re.search(r"[\t;,|]", _QUOTED.sub("", top)):
         return -1
-    if width == 1 and rows and all(_is_several_values(line.cells[0]) for line in rows):
+    if width == 1 and rows and all(_holds_several(line.cells[0], top) for line in rows):
         return -1
     if not rows:
         return 0 if width > 1 or " " not in top else -0.5

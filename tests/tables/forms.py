@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -16,7 +17,8 @@ Y = [1.5, 2.0, 2.25, 4.125, 4.0, 9.5]
 
 
 def opened(path, **options):
-    written = tuple(TableOption(name, value) for name, value in options.items())
+    listed = {name: own if isinstance(own, list) else [own] for name, own in options.items()}
+    written = tuple(TableOption(name, value) for name, own in listed.items() for value in own)
     return resolve([TableSource(DEFAULT_TABLE, str(path), None, written)], None, Path())["data"]
 
 
@@ -41,6 +43,54 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def merged(rows, *ranges):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def ods(rows, *ranges):
+    """The same sheet in the OpenDocument format, after a sheet of notes with a merged cell."""
+    spans = [openpyxl.utils.range_boundaries(cells) for cells in ranges]
+
+    def cell(value, row, column):
+        more = ""
+        for left, top, right, bottom in spans:
+            if (row, column) == (top, left):
+                more = f' table:number-rows-spanned="{bottom - top + 1}"'
+                more += f' table:number-columns-spanned="{right - left + 1}"'
+            elif top <= row <= bottom and left <= column <= right:
+                return "<table:covered-table-cell/>"
+        if value is None:
+            return f"<table:table-cell{more}/>"
+        kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
+        text = f"<text:p>{value}</text:p>"
+        return f"<table:table-cell{more} office:value-type={kind}>{text}</table:table-cell>"
+
+    width = max(map(len, rows))
+    padded = enumerate(([*row, *[None] * (width - len(row))] for row in rows), 1)
+    lines = ("".join(cell(x, i, j) for j, x in enumerate(row, 1)) for i, row in padded)
+    sheet = "".join(f"<table:table-row>{line}</table:table-row>" for line in lines)
+    other = '<table:table-row><table:table-cell table:number-rows-spanned="9"/></table:table-row>'
+    names = ("office", "table", "text")
+    spaces = " ".join(f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"' for x in names)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="notes">{other}</table:table>'
+            f'<table:table table:name="a">{sheet}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return file.getvalue()
+
+
 def parquet(**columns):
     pq.write_table(pa.table(columns), file := io.BytesIO())
     return file.getvalue()
@@ -49,6 +99,18 @@ def parquet(**columns):
 ROWS = [("x", "y"), *zip(X, Y, strict=True)]
 COMMAS = grouped("", ",")
 SEMICOLONS = {"row": "{x};{y}", "header": "x;y"}
+LABELLED = {"row": "s{n},{x},{y}", "header": "id,x,y"}
+SPACED = {"row": "{x} {y}", "header": "x y"}
+FOOTNOTES = [
+    "",
+    "Footnotes:",
+    *(f'{n},"A note, the {n}th."' for n in range(1, 13)),
+    "",
+    "Source: us",
+]
+PROSE = [f"The figures of {2000 + n} were revised later." for n in range(9)]
+GROUPED = [("id", "Measured"), (None, "x", "y"), *(("s", *row) for row in ROWS[1:])]
+BANDED = [*ROWS[:1], ("First run",), *ROWS[1:4], ("Second run",), *ROWS[4:]]
 
 # These are read with no remark.
 PLAIN = {
@@ -87,6 +149,14 @@ PLAIN = {
     "xlsx": workbook(a=ROWS),
     "xlsx off the corner": workbook(a=[[], [], *([None, *row] for row in ROWS)]),
     "xlsx of text": workbook(a=[[*map(str, row)] for row in ROWS], empty=[]),
+    "a long cell": text('"' + "a, b " * 30_000 + '",{x},{y}', "note,x,y"),
+    "a cell of many lines": text('{x},"' + "a 1\n" * 400 + '",{y}', "x,note,y"),
+    "a column of remarks": text(**SPACED).replace("x y", "x y note").replace("4.0", "4.0 to check"),
+    "xlsx with a header of two rows": merged(GROUPED, "A1:A2", "B1:C1"),
+    "ods with a header of two rows": ods(GROUPED, "A1:A2", "B1:C1"),
+    "xlsx with a column merged on every row": merged(
+        [(x, None, y) for x, y in ROWS], *(f"A{n}:B{n}" for n in range(1, 8))
+    ),
     "parquet": parquet(x=X, y=Y, day=[datetime.date(2024, 1, 1)] * len(X)),
 }
 # These are read with a remark that holds the words given.
@@ -112,6 +182,25 @@ REMARKED = {
         "row names",
     ),
     "a row commented out": (text(below=["#7,8"]), "start with # are skipped"),
+    "units in a second comment": (text("{x} {y}", "#x y\n#mg cm"), "comment on line 1"),
+    "bracketed units in a comment": (text(header="# x,y\n# (m),[rods]"), "comment on line 1"),
+    "a title in a first comment": (text("{x} {y}", "# My data\n# x y"), "comment on line 2"),
+    "a source": (text(below=["", "Source: a survey"]), 'notes .* line 9, "Source: a survey"'),
+    "a padded source": (text(**LABELLED, below=["Source: a survey,,"]), "notes .* line 8"),
+    "numbered footnotes": (text(below=FOOTNOTES), "notes .* line 9"),
+    "footnotes under labels": (text(**LABELLED, below=FOOTNOTES), "notes .* line 9"),
+    "footnotes among semicolons": (text(**SEMICOLONS, below=["Notes", *PROSE]), "notes .* line 8"),
+    "footnotes among spaces": (text(**SPACED, below=PROSE), "notes .* line 8"),
+    "a footnote with odd quotes": (text(below=["", '"Dry" means under 1 mm']), "notes .* line 9"),
+    "xlsx with footnotes": (workbook(a=[*ROWS, [], *zip(PROSE, strict=True)]), "notes .* row 9"),
+    "a remark": (text(**SPACED).replace("9.5", "9.5 Provisional"), 'remarks .* "Provisional"'),
+    "remarks on most rows": (
+        text("{x} {y} Provisional see 3", "x y").replace(" Provisional see 3", "", 2),
+        "remarks after the last column",
+    ),
+    "xlsx with merged headings": (merged(BANDED, "A2:B2", "A6:B6"), "merged across the table"),
+    "ods with merged headings": (ods(BANDED, "A2:B2", "A6:B6"), "merged across the table"),
+    "xlsx with a merged title": (merged([("Survey",), *ROWS], "A1:B1"), "skipped 1 line"),
     "header's case": (text(header="X,Y"), "`x` is its column `X`"),
     "xlsx with a title": (workbook(a=[["Survey"], [], *ROWS]), "skipped 1 line"),
     "xlsx after notes": (workbook(notes=[["Read me"]], b=ROWS), 'sheet "b" is read'),

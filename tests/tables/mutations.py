@@ -10,6 +10,7 @@ from tests.tables.forms import PLAIN, REMARKED, WITH_OPTIONS, as_bytes, opened
 _PIECES = [
     *(piece.encode() for piece in ",;\t| \"'\n\r#%$€-−.()eE0\0\ufeff\xa0²"),
     *b"NA inf 1e999 Total 1,234 03/04/2020 2024-02-30T25:00+99 sep=; --- \xff \x81".split(),
+    *b"Mean SD N Source: Jan-24 2024Q1 T24:00 2020 Provisional".split(),
     b"9" * 400,
     b"\n\n",
 ]
@@ -21,7 +22,7 @@ _OPTIONS = {
     "encoding": ["utf-8", "utf-16", "utf-32", "utf-7", "cp500", "ascii"],
     "decimal": [".", ","],
     "dates": ["dmy", "ymd"],
-    "missing": ["-", "", 0.0, "1e999", "1,5"],
+    "missing": ["-", "", 0.0, "1e999", "1,5", ["x", -9.0]],
     "sheet": ["a", 2, 9],
 }
 _FORMS = [

@@ -8,7 +8,19 @@ import openpyxl
 import pytest
 
 from shapedsl import DataError, ModelError, parse
-from tests.tables.forms import PLAIN, REMARKED, ROWS, WITH_OPTIONS, X, Y, text, workbook
+from tests.tables.forms import (
+    PLAIN,
+    PROSE,
+    REMARKED,
+    ROWS,
+    WITH_OPTIONS,
+    X,
+    Y,
+    merged,
+    ods,
+    text,
+    workbook,
+)
 
 # What a spreadsheet that expects the month first makes of 1 and 13 February.
 HALF_CONVERTED = [("x", "y"), (datetime.date(2024, 1, 2), 1), ("13/02/2024", 2)]
@@ -213,3 +225,54 @@ def test_an_absent_extra_is_named(table, monkeypatch, form, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(DataError, match=rf"pip install '.\[{extra}\]'"):
         table(PLAIN[form])
+
+
+@pytest.mark.parametrize("above", [[], ["Output by year", ""]])
+@pytest.mark.parametrize(
+    "names", ["id,2020,2021", ",2021,2020", "id,Jan-24,Feb-24", "id,1990,2020"]
+)
+def test_years_and_months_name_columns(table, names, above):
+    found = table(text("s{n},{x},{y}", names, above))
+    assert read(found, names.split(",")[1:]) == [X, Y]
+
+
+@pytest.mark.parametrize(
+    "content", ["1990,1995\n1991,1999\n1992,2001\n", "a,1999\nb,2500\nc,3000\n"]
+)
+def test_a_first_row_of_years_over_their_like_is_data(table, content):
+    assert table(content).row_count == 3
+
+
+@pytest.mark.parametrize("save", [merged, ods])
+def test_merged_cells_give_their_value_and_their_name_to_those_they_cover(table, save):
+    rows = [("dose", "Control", None, "Treated"), (None, "mean", "sd", "mean", "sd")]
+    rows += [(1, 5, 2, 6, 1), (None, 7, None, 8, 3), (2, 9, 1, 4, 4)]
+    found = table(save(rows, "A1:A2", "B1:C1", "D1:E1", "A3:A4", "B4:C4"))
+    assert read(found, ["dose", "control_sd", "Treated mean"]) == [[1, 1, 2], [2, 7, 1], [6, 8, 4]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("x y\n1 2\n3 4 5\n6 7\n", "3 cells"),
+        ("x y z\n1 2 Leeds\n3 4 New York\n5 6 Hull\n", "4 cells"),
+        ("z x y\nLeeds 1 2\nNew York 3 4\nHull 5 6\n", "4 cells"),
+        (text("s{n},{x},{y}", "n,x,y", below=["s7,5"]), "2 cells"),
+        (text(below=["", "7,n.d."]), "is a limit"),
+        (text(below=["", '"7,8', "9,10"]), "quotes do not pair up"),
+        (text(below=["", "Source: a survey", "7.5,8.5"]), "1 cell"),
+    ],
+)
+def test_a_faulty_row_is_no_remark_and_no_note(table, content, cause):
+    with pytest.raises(DataError, match=cause):
+        table(content).numbers("xy")
+
+
+def test_last_rows_that_have_only_a_label_are_kept(table):
+    assert table(text("s{n},{x},{y}", "n,x,y", below=["", "Key West,,", "s8,,"])).row_count == 8
+
+
+@pytest.mark.parametrize("count", [1023, 1024, 1275, 1279, 1280, 2304])
+def test_notes_are_found_wherever_a_long_file_ends(table, count):
+    found = table("\n".join(["x,y", *(f"{i},1" for i in range(count)), "", *PROSE]))
+    assert read(found, "x") == [[*range(count)]] and sum(1 for _ in found.rows()) == count

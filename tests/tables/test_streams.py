@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import dataset
 
 from shapedsl import DataError
 from shapedsl.tables import open_table
@@ -79,3 +80,23 @@ def test_a_dask_frame_is_computed_a_partition_at_a_time():
     with pytest.raises(DataError, match="row 6, column `x`: the value is infinite"):
         list(chunks)
     assert (table.row_count, table.labels("s").values) == (6, ("a", "b"))
+
+
+def test_a_folder_holds_what_arrow_s_dataset_reads(folder, tmp_path):
+    names = ["000000_0", "a.parquet.gzip", "b/c.parquet", "_temporary/d.parquet", ".e.parquet"]
+    table = folder({name: {"x": [n]} for n, name in enumerate(names)})
+    expected = dataset.dataset(tmp_path).to_table()["x"].to_pylist()
+    assert (list(table.numbers("x")["x"]), table.notes) == (expected, ()) and len(expected) == 3
+
+
+def test_a_file_that_is_not_parquet_is_named_and_left(folder, tmp_path):
+    (tmp_path / "README.md").write_text("Some sales.")
+    table = folder({"a": {"x": [1]}})
+    assert table.row_count == 1 and "README.md is not Parquet" in table.notes[0].message
+
+
+def test_linked_folders_are_read_once(folder, tmp_path, tmp_path_factory):
+    (other := tmp_path_factory.mktemp("other") / "b").write_bytes(parquet(x=[2]))
+    (tmp_path / "link").symlink_to(other.parent)
+    (other.parent / "back").symlink_to(tmp_path)
+    assert pieces(folder({"a": {"x": [1]}})) == [[1], [2]]

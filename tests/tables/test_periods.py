@@ -1,0 +1,71 @@
+"""Months and quarters as dates."""
+
+import calendar
+import datetime as dt
+
+import pytest
+
+import shapedsl
+from shapedsl import DataError
+from shapedsl.tables import open_table
+
+
+def days(*parts):
+    return (dt.date(*parts) - dt.date(1970, 1, 1)).days
+
+
+def read(cells):
+    return list(open_table({"x": cells}).numbers("x")["x"])
+
+
+def named(months):
+    return [f"{calendar.month_abbr[month]}-{number:02}" for number, month in months]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2024 JUL", "2024-Jul", "July 2024", "Jul-2024", "Jul '24", "2024-07", "2024/07"),
+        *("07/2024", "2024M07", "2024Q3", "2024 Q3", "2024-Q3", "Q3 2024", "3Q24", "2024H2"),
+        *("2024-06-30 24:00", "2024-06-30T24:00:00", "30/06/2024 24:00"),
+    ],
+)
+def test_a_period_is_its_first_day_and_24_00_the_next_one(cell):
+    assert read([cell]) == [days(2024, 7, 1)]
+
+
+@pytest.mark.parametrize("cell", ["2024Q5", "2024-13", "2024 ABC", "2024-06-30 24:01", "10-19"])
+def test_lookalikes_are_no_dates(cell):
+    with pytest.raises(DataError, match="E310"):
+        read([cell])
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        [(24, month) for month in range(1, 13)],
+        [(23, 11), (23, 12), (24, 2), (24, 3)],
+        [(year, month) for year in range(1, 25) for month in (1, 4, 7, 10)],
+        [(0, 1), (1, 1), (2, 1)],
+    ],
+)
+def test_a_column_settles_that_two_digits_are_a_year(months):
+    expected = [days(2000 + year, month, 1) for year, month in months]
+    assert read(named(months)) == expected
+    assert read(["-".join(cell.split("-")[::-1]) for cell in named(months)]) == expected
+
+
+@pytest.mark.parametrize("step", [1, 7, 400])
+@pytest.mark.parametrize("count", [20, 365])
+def test_days_with_no_year_are_not_taken_for_months(step, count):
+    dates = (dt.date(2023, 1, 24) + dt.timedelta(n) for n in range(0, count, step))
+    with pytest.raises(DataError, match=r"E312.*could be the month 2024-01, or day 24"):
+        read(named((date.day, date.month) for date in dates))
+
+
+def test_as_levels_periods_keep_their_spelling_and_follow_the_calendar():
+    data = {"q": ["Q1 2024", "Q4 2023"] * 2, "y": [5, 1, 7, 3]}
+    assert open_table(data).labels("q").values == ("Q4 2023", "Q1 2024")
+    with pytest.warns(shapedsl.ShapeWarning):
+        fit = shapedsl.parse('fit y ~ factor(q); ask rise = factor(q)["Q1 2024"]').solve(data)
+    assert fit.answers["rise"].value == pytest.approx(4)
