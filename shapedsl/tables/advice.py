@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ from shapedsl.diagnostics import DataError, Diagnostic
 # Each option's values, without their quotes. Only `missing` has several.
 Settings: TypeAlias = Mapping[str, Sequence[str]]
 
+_SPELLING: ContextVar[Callable[[Settings], str]] = ContextVar("spelling")
 _SETTINGS = re.compile(r"(?:the table )?(?:the option )?`(\w+ = [^`]+)`")
 _SETTING = re.compile(r'(\w+) = (\[(?:"[^"]*"|[^]"])*\]|"[^"]*"|[^,]+)')
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
@@ -42,7 +44,11 @@ def as_call(settings: Settings) -> str:
 
 @contextmanager
 def advising(spell: Callable[[Settings], str]) -> Iterator[None]:
+    """The outermost caller, which is the one that the user called, has its way."""
+    token = _SPELLING.set(spell := _SPELLING.get(spell))
     try:
         yield
     except DataError as error:
         raise type(error)(*(respelt(found, spell) for found in error.diagnostics)) from None
+    finally:
+        _SPELLING.reset(token)

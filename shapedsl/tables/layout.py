@@ -206,7 +206,7 @@ def _without_header(
         if fitting == [True, True]:
             other = last_two[has_units].number
             advice += f"; if line {other} has them, write `header = {other}`"
-        return _headed(named, rows, True).noting(message, advice)
+        return replace(_headed(named, rows, True), start=start.number).noting(message, advice)
     written = [cell for cell in start.cells if cell]
     if len(written) > 1 and written == [str(number) for number in range(len(written))]:
         message = f"starts with {', '.join(written[:4])}, which may be names from pandas, or data"

@@ -60,7 +60,8 @@ class ColumnEnds:
         if miss == math.inf or not cells[row]:
             return 0.0
         value, extra = cells[row], cells[:start][np.isfinite(cells[:start])]
-        reach = max(miss, np.fmin(unit, unit_above) / 2)
+        # A number may have lost a last zero or two, but a round one is round by design.
+        reach = max(miss, np.fmin(unit, unit_above) / 2, unit * _MOST_FINER / 2)
         near = np.searchsorted(head, value + reach, "right") - np.searchsorted(head, value - reach)
         near += (np.abs(extra - value) <= reach).sum()
         if (share := near / max(len(head) + len(extra), 1)) > _COMMON and near > 1:

@@ -172,7 +172,7 @@ class _Arithmetic:
         """For each of those, whether there are several columns and it does so in all of them."""
         if (start := self._size - size) < 0 or len(self._columns) < 2:
             return [False] * size
-        return [*np.isfinite(self._misses[:, start, start:]).all(axis=0).any(axis=1)]
+        return [*np.any(np.isfinite(self._misses[:, start, start:]).all(axis=0), axis=1)]
 
     def weights(self, size: int) -> list[float | None]:
         """For each of those, or None where it holds no statistic that an earlier one does not."""

@@ -33,7 +33,7 @@ _EXCEL_HINT = re.compile(r'"?sep=([^\w"\r\n\0])"?\s*', re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _ESCAPED_QUOTE = re.compile(r'(?:^|[\t;,| ])"[^"]*\\"\w')
 _SAMPLE_CHARACTERS = 200_000
-_FEWEST_SAMPLED = 8
+_FEWEST_SAMPLED, _MANY_CELLS = 8, 1000
 # The most that the csv module takes on every platform. Its own limit is 131,072 characters.
 _LONGEST_CELL = 2**31 - 1
 _REMARKS = re.compile(r"(?:note|remark|comment|flag|status)s?", re.IGNORECASE)
@@ -60,7 +60,7 @@ class TextTable(GridTable):
         separator = options.separator
         if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
             head[0], separator = "\n", separator or hint[1]
-        samples = {mark: _sample(mark, head) for mark in _candidates(head, separator)}
+        samples = _plausible({mark: _sample(mark, head) for mark in _candidates(head, separator)})
         # Every separator is judged on the same lines, by the one that finds the most values.
         richest = max(samples.values(), key=lambda own: sum(len(line.values) for line in own))
         end = max((line.end for line in sampled_rows(richest)), default=0)
@@ -187,6 +187,14 @@ def _sample(separator: str, head: Sequence[str]) -> list[Line]:
             sample.append(Line(number, reader.line_num + 1, kept))
             number = reader.line_num + 1
     return sample
+
+
+def _plausible(samples: dict[str, list[Line]]) -> dict[str, list[Line]]:
+    """Without the separators that would shred a long cell, if another gives equal rows."""
+    widths = {mark: max((len(x.cells) for x in own), default=0) for mark, own in samples.items()}
+    narrow = {mark: own for mark, own in samples.items() if widths[mark] <= _MANY_CELLS}
+    lengths = ({len(line.cells) for line in own if line.cells} for own in narrow.values())
+    return narrow if any(len(own) == 1 and own != {1} for own in lengths) else samples
 
 
 def _without_remarks(sample: Sequence[Line]) -> list[Line]:

@@ -61,9 +61,7 @@ def test_the_refusal_names_the_cell_and_the_date_that_each_epoch_makes(fit):
     assert found.code == "E316" and "the data, row 2, column `day`: 45474 is" in found.message
     for epoch in (SPREADSHEET, UNIX):
         then = dt.date.fromisoformat(epoch) + dt.timedelta(45474)
-        assert (
-            f"the table the option `epoch = {epoch}`, which makes this {then}" in found.suggestion
-        )
+        assert f'table(data, epoch="{epoch}")`, which makes this {then}' in found.suggestion
 
 
 @pytest.mark.parametrize("epoch", [SPREADSHEET, UNIX])

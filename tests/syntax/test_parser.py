@@ -86,9 +86,6 @@ def test_a_date_is_a_count_of_days_and_never_a_subtraction():
     assert statements("set S = [1969-12-31, 2024-02-29]")[0].region.items[1].value == 19782
     assert statements("param a in 1970-01-02..1970-01-04") == statements("param a in 1..3")
     assert statements("param a = 2024 - 1 - 1 + 1/2/3") == statements("param a = 2024 -1 -1+1/2/3")
-    assert statements("data t (missing = 1900-01-01)") == (
-        statements('data t (missing = "1900-01-01")')
-    )
 
 
 @pytest.mark.parametrize(

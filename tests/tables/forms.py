@@ -149,7 +149,7 @@ PLAIN = {
     "xlsx": workbook(a=ROWS),
     "xlsx off the corner": workbook(a=[[], [], *([None, *row] for row in ROWS)]),
     "xlsx of text": workbook(a=[[*map(str, row)] for row in ROWS], empty=[]),
-    "a long cell": text('"' + "a, b " * 30_000 + '",{x},{y}', "note,x,y"),
+    "a long cell": text('"a, ' + "b" * 140_000 + '",{x},{y}', "note,x,y"),
     "a cell of many lines": text('{x},"' + "a 1\n" * 400 + '",{y}', "x,note,y"),
     "a column of remarks": text(**SPACED).replace("x y", "x y note").replace("4.0", "4.0 to check"),
     "xlsx with a header of two rows": merged(GROUPED, "A1:A2", "B1:C1"),
