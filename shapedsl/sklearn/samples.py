@@ -41,12 +41,18 @@ def _starts(rows: Array) -> NDArray[np.intp]:
 
 
 def is_frame(X: Any) -> bool:
-    return (hasattr(X, "iloc") and X.ndim == 2) or hasattr(X, "get_columns")
+    return (
+        (hasattr(X, "iloc") and X.ndim == 2)
+        or hasattr(X, "get_columns")
+        or hasattr(X, "column_names")
+    )
 
 
 def columns_of(X: Any) -> list[Any]:
     if hasattr(X, "iloc"):
         return [X.iloc[:, j] for j in range(X.shape[1])]
+    if hasattr(X, "column_names"):
+        return [*X.columns]
     return [*(X.get_columns() if is_frame(X) else X.T)]
 
 
@@ -72,7 +78,8 @@ def has_dates(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.ndim == 2 and X.dtype.kind == "M"
     return is_frame(X) and any(
-        "M" in (getattr(column.dtype, "kind", ""), cells_of(column[:1]).dtype.kind)
+        "M"
+        in (getattr(getattr(column, "dtype", None), "kind", ""), cells_of(column[:1]).dtype.kind)
         for column in columns_of(X)
     )
 

@@ -39,7 +39,7 @@ def cells_of(column: Any, place: str = "", field: Any = None) -> NDArray[Any]:
         is_plain = set(map(type, column)) <= {float, int, np.float64}
         return _exact(np.asarray(column), column) if is_plain else _objects(column)
     if str(getattr(column, "dtype", "")).endswith("Int128"):
-        return cells_of(column.to_list())
+        return _objects(column.to_list())
     return _exact(np.asarray(column), column)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from shapedsl.tables import codes
 from shapedsl.tables.dates import (
-    ShortYear,
+    Period,
     days_in,
     days_of,
     is_day_of_month,
@@ -99,7 +99,7 @@ class Reading(NamedTuple):
 
     values: Mapping[str, float]
     unit: str = ""
-    short_year: ShortYear | None = None
+    period: Period | None = None
 
 
 def reading_of(cell: object) -> Reading | None:
@@ -136,7 +136,7 @@ def is_null(cell: object) -> bool:
     """Whether this is a library's marker for no value."""
     if isinstance(cell, Decimal):
         return cell.is_nan()
-    if isinstance(cell, float | np.floating | np.datetime64):
+    if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(cell != cell)
     return type(cell).__name__ in _MISSING_TYPES
 
@@ -193,6 +193,8 @@ def text_of(cell: object) -> str:
         return json.dumps(cell, ensure_ascii=False, default=text_of, skipkeys=True)
     if is_null(cell):
         return ""
+    if isinstance(cell, np.timedelta64) and not isinstance(span := cell.item(), int):
+        return str(span)
     return str(cell).removesuffix(".0") if isinstance(cell, float | np.floating) else str(cell)
 
 
@@ -221,7 +223,7 @@ def _read_text(cell: str) -> Reading | None:
     if date := read_date(text):
         return Reading(date[0], ZONED_DATE if date[1] else DATE)
     if period := read_period(text):
-        return Reading(dict.fromkeys(DATE_ORDERS, period.start), DATE, period.short_year)
+        return Reading(dict.fromkeys(DATE_ORDERS, period.start), DATE, period)
     return None
 
 

@@ -27,7 +27,7 @@ from shapedsl.tables.cells import (
     shown,
     text_of,
 )
-from shapedsl.tables.dates import ShortYear, are_years, days_in, iso_days
+from shapedsl.tables.dates import Period, ShortYear, are_years, days_in, iso_days
 from shapedsl.tables.options import DATE_ORDERS, DECIMAL_MARKS, ReadOptions
 
 Cells: TypeAlias = Sequence[Any] | NDArray[Any]
@@ -40,6 +40,7 @@ _TRAILING_ZERO = re.compile(r"\.[0-9]{2}0\b")
 _HUNDREDS = re.compile(r"(?<![0-9.])[0-9]{3}(?![0-9.])")
 # Currencies that are mostly written with a decimal comma.
 _COMMA_CURRENCIES = frozenset(("€", "EUR", "R$", "kr", "zł", "Kč", "₺", "₽", "₫"))
+_FLAGGED = re.compile(r" *([-+]?[0-9][0-9.,]*) ?[*#†‡]{1,3} *")
 _OTHER_MARK = {".": ",", ",": "."}
 _BLOCK = 4096
 _MONTHS = 12
@@ -79,7 +80,8 @@ class ColumnReader:
     fit, and the numbers are kept under every one that is left.
     """
 
-    def __init__(self, options: ReadOptions, surroundings: Surroundings) -> None:
+    def __init__(self, options: ReadOptions, surroundings: Surroundings, drops_flags: bool) -> None:
+        self._drops_flags = drops_flags
         self._options = options
         self._surroundings = surroundings
         marks = (options.decimal,) if options.decimal else DECIMAL_MARKS
@@ -93,6 +95,8 @@ class ColumnReader:
         self._stored_dates: dict[bool, _Seen] = {}
         self._pieces: list[Mapping[str, Array]] = []
         self._count = 0
+        self._first_period: tuple[_Seen, int] | None = None
+        self.flagged: _Seen | None = None
         self._short_years: dict[ShortYear, _Seen] = {}
         self._markers = frozenset(map(text_of, options.missing))
         readings = filter(None, map(reading_of, filter(is_number, self._markers)))
@@ -149,6 +153,8 @@ class ColumnReader:
                     meanings[","] = "a comma is the decimal mark"
                     meanings["."] = "a point separates thousands"
             found += [(meanings[s], seen) for s, seen in self._with_sign.items() if s in meanings]
+            if self.flagged:
+                found.append(("a footnote's sign after a number is ignored", self.flagged))
             if self._guessed:
                 found.append((_GUESSED_POINT, self._guessed))
             if PERCENT in self._units:
@@ -222,7 +228,8 @@ class ColumnReader:
         if isinstance(cell, str) and cell.strip() in self._markers:
             return None
         try:
-            reading = reading_of(cell)
+            flagged = _FLAGGED.fullmatch(str(cell)) if is_text and self._drops_flags else None
+            reading = reading_of(flagged[1] if flagged else cell)
         except BadCell as bad:
             raise replace(bad, index=self._count + index) from None
         if reading is None:
@@ -241,8 +248,10 @@ class ColumnReader:
                     self._doubts.setdefault((first, second), seen)
         if isinstance(cell, datetime.date):
             self._stored_dates.setdefault(cell.day > _MONTHS, seen)
-        if reading.short_year:
-            self._short_years.setdefault(reading.short_year, seen)
+        if flagged:
+            self.flagged = self.flagged or seen
+        if reading.period:
+            self._add_period(seen, reading.period)
         if is_text:
             for sign in ",.(":
                 if sign not in self._with_sign and sign in str(cell):
@@ -258,6 +267,15 @@ class ColumnReader:
                 cause = f"{shown(seen.cell)} is {this}, but {earlier} is {that}"
                 raise BadCell(cause, "write the whole column in one way", seen.at)
         self._units[unit] = seen
+
+    def _add_period(self, seen: _Seen, period: Period) -> None:
+        """Offices list quarters and then months in one column, which would count each twice."""
+        first, months = self._first_period = self._first_period or (seen, period.months)
+        if months != period.months:
+            cause = f"{shown(seen.cell)} and {first} are periods of different lengths"
+            raise BadCell(cause, "keep the rows of one kind of period", seen.at)
+        if period.short_year:
+            self._short_years.setdefault(period.short_year, seen)
 
     def _narrow(self, seen: _Seen, allowed: Iterable[str]) -> None:
         left = [convention for convention in self._possible if convention in allowed]

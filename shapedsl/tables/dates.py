@@ -75,6 +75,7 @@ class Period(NamedTuple):
     """A month, a quarter or a half year, by its first day."""
 
     start: float
+    months: int
     short_year: ShortYear | None
 
 
@@ -124,13 +125,16 @@ def read_period(text: str) -> Period | None:
     if not (match := next(filter(None, (form.fullmatch(text) for form in forms)), None)):
         return None
     parts = match.groupdict()
+    months = _MONTHS_IN[parts.get("kind", "m")]
     if "kind" in parts:
-        parts["m"] = str((int(parts["n"]) - 1) * _MONTHS_IN[parts["kind"]] + 1)
+        parts["m"] = str((int(parts["n"]) - 1) * months + 1)
     if (start := _days(parts)) is None:
         return None
     if "short" not in parts:
-        return Period(start, None)
-    return Period(start, ShortYear(int(_MONTHS[parts["m"]]), int(parts["y"]), not match.start("y")))
+        return Period(start, months, None)
+    return Period(
+        start, months, ShortYear(int(_MONTHS[parts["m"]]), int(parts["y"]), not match.start("y"))
+    )
 
 
 def is_day_of_month(text: str) -> bool:
@@ -141,14 +145,15 @@ def is_day_of_month(text: str) -> bool:
 def are_years(cells: Collection[ShortYear]) -> bool:
     """Whether a column's distinct cells show that their numbers are years, and not days.
 
-    They do if one is no day, if a few consecutive numbers serve more months than that, or if the
-    months that they would name follow at equal steps of less than a year.
+    They do if one is no day, if a few consecutive numbers serve more months than that in order, or
+    if the months that they would name follow at equal steps of less than a year.
     """
     numbers = {cell.number for cell in cells}
     if not all(0 < number <= _LONGEST_MONTH for number in numbers):
         return True
-    steps = np.diff(sorted({12 * cell.number + cell.month for cell in cells}))
-    is_run = max(numbers) - min(numbers) < len(numbers)
+    months = [*dict.fromkeys(12 * cell.number + cell.month for cell in cells)]
+    steps, is_sorted = np.diff(sorted(months)), sorted(months) in (months, months[::-1])
+    is_run = max(numbers) - min(numbers) < len(numbers) and (is_sorted or len(numbers) == 1)
     is_even = len(steps) > 1 and steps.min() == steps.max() < 12
     return bool(is_even or (is_run and len(numbers) < len({cell.month for cell in cells})))
 

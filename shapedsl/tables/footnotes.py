@@ -10,7 +10,7 @@ from shapedsl.tables.summaries import has_summary_label
 
 _HEADING = re.compile(
     r"(?:(?:foot)?notes?|sources?|key|legend|symbols?|quelle|fuente|n\.?b\.?)(?: \d+)? ?(?::|$)"
-    r"|copyright |©|[*†‡]+ ?\w|[(\[]\w[)\]] \w",
+    r"|[_=`]{3,}$|\(\d+ rows?\b|copyright |©|[*†‡]+ ?\w|[(\[]\w[)\]] \w",
     re.IGNORECASE,
 )
 _FEWEST_IN_PROSE = 3
@@ -45,14 +45,15 @@ def first_note(
     for above, line in pairwise(reversed(notes)):
         is_set_off, is_lone = above.end < line.number, len(line.filled) == 1 < width
         has_values, is_prose = bool(line.values & of_values), _is_prose(line)
-        is_heading = _HEADING.match(" ".join(filter(None, line.cells))) is not None
+        is_heading = _is_heading(line)
         if fits(line) and not line.words & of_values:
             # As a row this would be read without fault, with its values missing.
             opens = is_lone and (is_heading or (is_set_off and is_prose))
         elif is_set_off:
             opens = is_heading or is_prose or not has_values
         else:
-            is_odd = len(line.filled) == 1 or not fits(line)
+            # Between spaces, a label of several words pushes its row's numbers to the end.
+            is_odd = len(line.filled) == 1 or not (fits(line) or line.extent - 1 in line.values)
             opens = is_heading or (is_prose and is_odd and not has_values)
         if opens:
             return line
@@ -60,10 +61,15 @@ def first_note(
 
 
 def _could_be_note(line: Line, of_values: Set[int], fits: bool) -> bool:
-    values, words = len(line.values & of_values), len(line.words & of_values)
-    if not values or words >= values or (not fits and len(line.words) > 2 * len(line.values)):
-        return True
-    return 2 * values <= len(of_values) and bool(line.words) and (not fits or _is_prose(line))
+    """A note may start with its number. Any other value makes a row of a line that fits."""
+    values = line.values - {min(line.filled, default=0)}
+    if not fits:
+        return not line.values or len(line.words) > 2 * len(values)
+    return not values & of_values and (bool(line.words) or not line.values)
+
+
+def _is_heading(line: Line) -> bool:
+    return _HEADING.match(" ".join(filter(None, line.cells))) is not None
 
 
 def _is_prose(line: Line) -> bool:

@@ -1,220 +1,26 @@
-"""Tables that people lay out: rows of cells, with titles above and notes or totals below."""
+"""The faults of a laid-out table that an option can settle: bad rows, and summaries at its end."""
 
 import copy
-from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
-from operator import itemgetter
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
 
 from shapedsl.diagnostics import DataError, Diagnostic
 from shapedsl.model.formulas import Array
 from shapedsl.tables import codes, summaries
 from shapedsl.tables.cells import BadCell, shown, text_of
-from shapedsl.tables.columns import Cells
-from shapedsl.tables.footnotes import first_note
-from shapedsl.tables.layout import Layout
-from shapedsl.tables.lines import Line, is_comment
-from shapedsl.tables.options import MOST_LINES, ReadOptions
-from shapedsl.tables.table import Table
+from shapedsl.tables.grid_rows import GridRows, Row, Unsplit, is_blank
+from shapedsl.tables.lines import Line
+from shapedsl.tables.options import MOST_LINES
 
-Row: TypeAlias = list[Any]
-
-# Few enough rows to stay in the cache, and to be freed before the garbage collector ages them.
-_CHUNK_ROWS, _HELD_ROWS = 1024, 256
-# A bad row may start a footer if so few rows follow it, or if a blank line sets it off.
+# A bad row may start a footer if fewer rows than this follow it.
 _FEW_ROWS = 6
 
 
-class Unsplit(list[Any]):
-    """A record whose quotes do not pair up. Its one cell says why."""
-
-    def __init__(self, cells: Row, last_line: int) -> None:
-        super().__init__(cells)
-        self.last_line = last_line
-
-
-class _End(NamedTuple):
-    """The index of the record after the last row, and the last rows with their indices."""
-
-    stop: int
-    rows: dict[int, summaries.LastRow]
-
-
-class GridTable(Table):
-    """A table in rows of cells, none of which is kept: each request for columns is one pass.
-
-    A record is a row, a comment or a blank line. Their indices count from the layout's start.
-    """
-
-    def __init__(
-        self,
-        label: str,
-        layout: Layout,
-        sample: Sequence[Line],
-        options: ReadOptions,
-        path: Path | None,
-    ) -> None:
-        if layout.fault:
-            message, span = f"{label} {layout.fault.message}", options.span("header")
-            raise DataError(Diagnostic(codes.BAD_HEADER, message, span, layout.fault.advice))
-        super().__init__(label, layout.header, options, path)
-        self._layout = layout
-        self._first_rows = [line.cells for line in sample if line.number >= layout.start]
-        self._end: _End | None = None
-        self._row_count: int | None = None
-        self._subtotals: set[str] = set()
-        for remark in layout.remarks:
-            self._note(codes.LAYOUT_DETECTED, f"{label}: {remark.message}", remark.advice)
-
-    @abstractmethod
-    def _records(self) -> Iterator[Row]: ...
-
-    @abstractmethod
-    def _where(self, index: int) -> str:
-        """Where a record is, in the file's own terms."""
-
-    @property
-    def row_count(self) -> int:  # type: ignore[override]
-        if self._row_count is None:
-            self._row_count = sum(len(rows) for _, rows in self._runs())
-        return self._row_count
-
-    def place(self, row: int) -> str:
-        return f"{self.label}, row {row} ({self._where(self._index(row))})"
-
-    def _index(self, row: int) -> int:
-        indices = (index for run, _ in self._runs() for index in run)
-        return next(islice(indices, row - 1, None), 0)
-
-    def _header_place(self) -> str:
-        line = self._layout.header_line
-        return f"{self.label}, header" + f" (line {line})" * (line is not None)
-
-    def _pieces(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
-        getters, count = [itemgetter(position) for position in positions], 0
-        for _, rows in self._runs():
-            count += len(rows)
-            if 0 not in positions and rows and isinstance(rows[0][0], str):
-                self._subtotals.update(summaries.total_labels([*map(itemgetter(0), rows)]))
-            yield [list(map(getter, rows)) for getter in getters]
-        if self._row_count not in (None, count):
-            message = f"{self.label} changed while it was being read"
-            raise DataError(Diagnostic(codes.UNREADABLE_FILE, message))
-        self._row_count = count
-
-    def _runs(self) -> Iterator[tuple[Sequence[int], list[Row]]]:
-        """The rows, a run at a time, with their records' indices. A ragged row ends the last."""
-        width, start, count = len(self.header), 0, 0
-        for chunk in self._chunks():
-            indices: Sequence[int] = range(start, start + len(chunk))
-            start += len(chunk)
-            if not _is_regular(chunk, width):
-                kept = {i: r for i, r in zip(indices, chunk, strict=True) if self._is_row(i, r)}
-                indices, chunk = [], []
-                for index, cells in kept.items():
-                    if (row := self._mended(cells)) is None:
-                        yield indices, chunk
-                        raise self._ragged(count + len(chunk) + 1, index, cells)
-                    indices.append(index)
-                    chunk.append(row)
-            count += len(chunk)
-            yield indices, chunk
-
-    def _chunks(self) -> Iterator[list[Row]]:
-        """The records up to the last row. The last few are held back, as they may be notes."""
-        records = islice(self._records(), self._end.stop if self._end else self._footer_index())
-        start, held = 0, list(islice(records, _HELD_ROWS))
-        while len(held := held + list(islice(records, _CHUNK_ROWS))) == _HELD_ROWS + _CHUNK_ROWS:
-            yield held[:_CHUNK_ROWS]
-            start, held = start + _CHUNK_ROWS, held[_CHUNK_ROWS:]
-        self._end = self._end or self._find_end(held, start)
-        yield held[: self._end.stop - start]
-
-    def _find_end(self, records: Sequence[Row], start: int) -> _End:
-        end, width = len(records), len(self.header)
-        if self._options.footer != 0 and (
-            note := first_note(
-                self._backwards(records, start),
-                self._layout.of_values,
-                lambda line: self._fits(records[line.number]),
-                width,
-            )
-        ):
-            end = note.number
-            count = (self._options.footer or 0) + sum(map(self._is_content, records[end:]))
-            message = (
-                f"{self.label}: skipped the notes under the table, from "
-                f"{self._where(start + end)}, {shown(' '.join(filter(None, note.cells)))}"
-            )
-            advice = f"the option `footer = {count}` says so, and `footer = 0` that they are rows"
-            self._note(codes.LAYOUT_DETECTED, message, advice)
-            while end and _is_blank(records[end - 1]):
-                end -= 1
-        indices = (j for j in reversed(range(end)) if self._is_row(j, records[j]))
-        rows = {
-            start + j: summaries.LastRow(
-                cells := [*map(text_of, records[j])] or [""],
-                is_set_off=j > 0 and width > 1 and _is_blank(records[j - 1]),
-                lacks_label=not cells[0] and 0 not in self._layout.of_values,
-            )
-            for j in sorted(islice(indices, summaries.MOST_ROWS))
-        }
-        return _End(start + end, rows)
-
-    def _backwards(self, records: Sequence[Row], start: int) -> Iterator[Line]:
-        """The lines with content, numbered by their places among these records."""
-        for j in reversed(range(len(records))):
-            if isinstance(cells := records[j], Unsplit):
-                if not self._is_one_line(start + j, cells):
-                    return
-                yield Line(j, j + 1, ["unpaired"])
-            elif self._is_content(cells):
-                yield Line(j, j + 1, [*map(text_of, cells)], self._markers)
-
-    def _is_one_line(self, index: int, cells: Unsplit) -> bool:
-        return True
-
-    def _footer_index(self) -> int | None:
-        """The index of the first record that the option `footer` leaves out, if it is needed."""
-        footer = self._options.footer or 0
-        if not footer and len(self.header) > 1:
-            return None
-        filled = (index for index, cells in enumerate(self._records()) if self._is_content(cells))
-        last = deque(filled, maxlen=footer + 1)
-        return last[0] + 1 if len(last) > footer else 0
-
-    def _is_comment(self, cells: Row) -> bool:
-        return self._layout.has_comments and is_comment(cells[0])
-
-    def _is_content(self, cells: Row) -> bool:
-        return not _is_blank(cells) and not self._is_comment(cells)
-
-    def _is_row(self, index: int, cells: Row) -> bool:
-        if _is_blank(cells):
-            # With one column, a blank line is how an empty cell is written.
-            return len(self.header) == 1
-        if not self._is_comment(cells):
-            return True
-        if len(cells) == len(self.header) > 1 and not _is_blank(cells[1:]):
-            message = f"{self.label}: rows that start with # are skipped as comments"
-            self._note(codes.LAYOUT_DETECTED, message, "to keep such a row, remove its #")
-        return False
-
-    def _fits(self, cells: Row) -> bool:
-        return self._mended(cells) is not None
-
-    def _mended(self, cells: Row) -> Row | None:
-        """A row with a cell for each column, unless it is ragged."""
-        width = len(self.header)
-        is_whole = width == 1 or not any(self.header[len(cells) :])
-        if isinstance(cells, Unsplit) or not is_whole or not _is_blank(cells[width:]):
-            return None
-        return cells[:width] + [""] * (width - len(cells))
+class GridTable(GridRows):
+    """Rows whose errors name the `skip` or the `footer` that leaves out what is no data."""
 
     def _ragged(self, row: int, index: int, cells: Row) -> DataError:
         count, width, where = len(cells), len(self.header), self._where(index)
@@ -241,6 +47,7 @@ class GridTable(Table):
         index = self._index(bad.index + 1)
         record = next(islice(self._records(), index, None), [])
         if tuple(map(text_of, record[: len(self.header)])) == tuple(self.header):
+            bad.marker = ""
             return "this row repeats the header, as where files were joined; remove it"
         return self._left_out(bad.index + 1, index, positions)
 
@@ -250,16 +57,19 @@ class GridTable(Table):
         Raises the error for a block of summaries, if the row is in one.
         """
         if row == 1:
-            skip = (self._options.skip or 0) + 1
+            skip = (self._options.skip or 0) + max(self._layout.before_data, 1)
             return f"if this row is not data, the option `skip = {skip}` leaves it out"
         if (found := self._summary({})) and found[0] <= index:
             raise self._summary_error(*found, positions)
-        count = self._count_from(index) - (self._options.footer or 0)
-        is_set_off = _is_blank(next(islice(self._records(), index - 1, None)))
-        if count > (MOST_LINES - (self._options.footer or 0) if is_set_off else _FEW_ROWS):
+        above, *rest = islice(self._records(), index - 1, index + MOST_LINES + 1)
+        lines = [Line(0, 0, [*map(text_of, cells)]) for cells in rest if self._is_content(cells)]
+        lines = lines[: len(lines) - (self._options.footer or 0)]
+        rows = sum(self._fits([*own.cells]) and bool(own.values) for own in lines[1:])
+        is_new_table = is_blank(above) and not lines[0].values and len(lines[0].words) > 1
+        if len(rest) > MOST_LINES or (rows >= max(_FEW_ROWS, len(lines) / 2) and not is_new_table):
             return None
         footer = self._count_from(self._footer_start(index, positions))
-        return f"if this row is in a footer, the option `footer = {footer}` leaves that out"
+        return f"if the table ends above this row, the option `footer = {footer}` drops all below"
 
     def _count_from(self, index: int) -> int:
         return sum(map(self._is_content, islice(self._records(), index, None)))
@@ -275,20 +85,17 @@ class GridTable(Table):
         found = above._summary(columns)
         return found[0] if found else index
 
-    def rows(self) -> Iterator[Sequence[str]]:
-        rows = (cells for _, run in self._runs() for cells in run)
-        return ([c if isinstance(c, str) else text_of(c) for c in cells] for cells in rows)
-
     def _check_last_rows(self, columns: dict[int, Array]) -> None:
         if found := self._summary(columns):
             raise self._summary_error(*found, [*columns])
         if self._options.footer == 0:
             return
         assert self._end
-        earlier = summaries.total_labels([*chain(*self._first_rows[: self._end.stop])])
-        if label := min(earlier | self._subtotals, default=None):
+        rows = self._first_rows[: self._end.stop]
+        totals = summaries.total_labels([*chain(*rows)]) | self._subtotals
+        if label := min(totals, default=None) or summaries.stray_label(rows):
             message = f"{self.label}: a row labelled {shown(label)} is read as data"
-            advice = "remove any subtotals; the option `footer = 0` says that there are none"
+            advice = "remove any such summaries; the option `footer = 0` says that there are none"
             self._note(codes.LAYOUT_DETECTED, message, advice)
 
     def _summary(self, columns: dict[int, Array]) -> tuple[int, summaries.Summary] | None:
@@ -300,7 +107,7 @@ class GridTable(Table):
         assert self._end
         rows = self._end.rows
         above = min(rows, default=0)
-        earlier = chain(*self._first_rows[:above])
+        earlier = self._first_rows[:above]
         count = len(next(iter(columns.values()))) if columns else above + len(rows)
         found = summaries.find_summary([*rows.values()], earlier, [*columns.values()], count)
         return found and ([*rows][-found.size], found)
@@ -328,17 +135,3 @@ class GridTable(Table):
         if not self._options.footer:
             advice += f", or `footer = 0` if {'it is' if is_one else 'they are'} data"
         return DataError(Diagnostic(codes.TOTALS_ROW, message, suggestion=advice))
-
-
-def _is_regular(chunk: Sequence[Row], width: int) -> bool:
-    """A quick test that passes no blank line, comment or ragged row."""
-    if set(map(len, chunk)) != {width} or (width == 1 and Unsplit in map(type, chunk)):
-        return False
-    try:
-        return bool(min(map(itemgetter(0), chunk)) > "$")
-    except TypeError:  # A workbook's cell need not be text.
-        return False
-
-
-def _is_blank(cells: Row) -> bool:
-    return all(isinstance(cell, str) and not cell.strip() for cell in cells)

@@ -30,7 +30,8 @@ class Remark(NamedTuple):
 class Layout:
     """A table's header, and the line at which its rows `start`. A `fault` makes it unusable.
 
-    `of_values` has the places of the columns that hold numbers or dates.
+    `of_values` has the places of the columns that hold numbers or dates, and `before_data`
+    counts the first rows that have other text there.
     """
 
     header: tuple[str, ...] = ()
@@ -38,6 +39,7 @@ class Layout:
     start: int = 1
     has_comments: bool = True
     of_values: frozenset[int] = frozenset()
+    before_data: int = 0
     remarks: tuple[Remark, ...] = ()
     fault: Remark | None = None
 
@@ -79,10 +81,16 @@ def find_layout(sample: Sequence[Line], options: ReadOptions, splits_numbers: bo
     if skipped := [line for line in content if line.number >= layout.start][: options.skip or 0]:
         layout = replace(layout, start=skipped[-1].end)
     rows = [line for line in content if line.number >= layout.start]
-    of_values = frozenset(range(len(layout.header))) & (
-        ColumnUse(rows).of_values if rows else set()
-    )
-    return replace(layout, has_comments=has_comments, of_values=of_values)
+    if rows:
+        columns = ColumnUse(rows)
+        of_values = frozenset(range(len(layout.header))) & columns.of_values
+        before = next((j for j, line in enumerate(rows) if not _is_metadata(line, columns)), 0)
+        layout = replace(layout, of_values=of_values, before_data=before)
+    return replace(layout, has_comments=has_comments)
+
+
+def _is_metadata(line: Line, columns: ColumnUse) -> bool:
+    return bool(columns.names(line)) and not columns.values(line)
 
 
 def _detect(
@@ -101,7 +109,9 @@ def _detect(
         header, *others = block
         layout = _headed(header, content, splits_numbers)
         if options.skip is None and 0 < len(others) < _MOST_HEADER_ROWS:
-            layout = _with_second_header(layout, others)
+            layout = _with_second_header(layout, others, content[:first])
+        elif options.skip is None and (units := _short_units(header, content[:first])):
+            layout = _with_units(layout, [units])
         if columns.values(header):
             advice = "if it is a row of data, give the table the option `header = none`"
             layout = layout.noting(f"line {header.number} is the header, numbers and all", advice)
@@ -123,7 +133,10 @@ def _header_block(content: Sequence[Line], first: int, columns: ColumnUse) -> li
         if columns.could_name(line) and (not block or columns.names(line)):
             block = [*block, line] if block and block[-1].end == line.number else [line]
     if block:
-        return block
+        # Sentences that are split at their spaces have other lengths than the rows.
+        fitting = [j for j, line in enumerate(block) if len(line.cells) == columns.width]
+        is_prose = len(block) > 2 or len(block[0].filled) > columns.width + 1
+        return block[fitting[0] :] if fitting and is_prose else block
     # Lines such as `Samples,12` can pass for data, but a blank line sets them off.
     for index in range(first + 1, min(len(content) - 1, _MOST_METADATA_ROWS)):
         line, is_set_off = content[index], content[index - 1].end < content[index].number
@@ -145,17 +158,36 @@ def _years(content: Sequence[Line], first: int, columns: ColumnUse) -> Line | No
     return line if is_header else None
 
 
-def _with_second_header(layout: Layout, others: Sequence[Line]) -> Layout:
+def _short_units(header: Line, above: Sequence[Line]) -> Line | None:
+    """Between spaces, a line of units has no cell for a column that has no unit."""
+    below = [line for line in above if line.number > header.number]
+    is_short = len(below) == 1 and len(below[0].cells) < len(header.cells)
+    return below[0] if is_short and is_units_of(below[0], header) else None
+
+
+def _with_units(layout: Layout, units: Sequence[Line]) -> Layout:
+    message, advice = (
+        f"line {units[-1].number} holds units",
+        f"the option `skip = {len(units)}` says so",
+    )
+    return replace(layout, start=units[-1].end).noting(message, advice)
+
+
+def _with_second_header(layout: Layout, others: Sequence[Line], above: Sequence[Line]) -> Layout:
+    """`above` has every line before the first row."""
     first, last = layout.header_line, others[-1]
     if all(map(is_bracketed, others)):
-        advice = f"the option `skip = {len(others)}` says so"
-        return replace(layout, start=last.end).noting(f"line {last.number} holds units", advice)
+        return _with_units(layout, others)
+    rest = sum(line.number > last.number for line in above)
     word = shown(last.cells[min(last.words or last.filled)])
     message = f"has text on line {first} and on line {last.number} ({word}), above its numbers"
     advice = (
-        f"give the table the option `header = {last.number}` if the names are there, "
-        f"or `header = {first}, skip = {len(others)}` if they are on line {first}"
+        f"give the table the option `header = {last.number}{f', skip = {rest}' * bool(rest)}` "
+        "if the names are there, "
+        f"or `header = {first}, skip = {len(others) + rest}` if they are on line {first}"
     )
+    if len(above) > 1 + len(others):
+        advice += f'; if no line has names, give them, as in `header = "x, y", skip = {len(above)}`'
     return replace(layout, fault=Remark(message, advice))
 
 

@@ -2,12 +2,12 @@
 
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
-from shapedsl.tables.cells import is_date, is_word, text_of
-from shapedsl.tables.headings import names_years
+from shapedsl.tables.cells import is_date
+from shapedsl.tables.headings import is_units_of, names_years
 from shapedsl.tables.lines import Line
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -48,7 +48,8 @@ def ods_merges(file: BinaryIO, sheet: str) -> Iterator[tuple[tuple[int, int], tu
 def join_header(cells: list[list[Any]], sample: Sequence[Line], merges: Sequence[Merge]) -> bool:
     """Make one row of a header whose upper cells are merged over its lower ones, if it has any.
 
-    `sample` starts at the upper row. A lower name that recurs gets the upper one before it.
+    `sample` starts at the upper row. A lower name gets the upper one before it, unless that
+    is merged and the name is unique.
     """
     upper, lower, *rows = sample
     top = upper.number - 1
@@ -59,29 +60,32 @@ def join_header(cells: list[list[Any]], sample: Sequence[Line], merges: Sequence
     years = (numbers.intersection(own.columns) for own in groups)
     numbers -= {place for own in years if names_years(lower, own, rows) for place in own}
     is_title = len(upper.filled) == 1 and any(lower.filled <= {*own.columns} for own in groups)
+    is_tall &= not is_units_of(lower, upper)
     if numbers or is_title or not (is_tall or is_wide) or not lower.filled:
         return False
     over = dict(enumerate(upper.cells))
     over |= {place: upper.cells[own.columns[0]] for own in groups for place in own.columns}
     counts = Counter(lower.cells)
     for place, name in enumerate(lower.cells):
-        if not name or counts[name] > 1:
+        if not name or counts[name] > 1 or not any(place in own.columns for own in groups):
             group = over[place] if name else upper.cells[place]
             cells[top + 1][place] = f"{group} {name}".strip()
     cells[top] = [""] * len(cells[top])
     return True
 
 
-def fill_rows(cells: list[list[Any]], merges: Sequence[Merge], start: int, width: int) -> list[int]:
-    """Give each cell of the rows from `start` what it shows. Text across a whole row is a heading.
+def fill_rows(
+    cells: list[list[Any]], merges: Sequence[Merge], start: int, named: Set[int]
+) -> list[int]:
+    """Give each cell of the rows from `start` what it shows. One across all `named` is a heading.
 
     Returns the rows of those headings, which are cleared.
     """
     headings, filled = [], [sum(cell != "" for cell in row) for row in cells] if merges else []
     for rows, columns in (own for own in merges if own.rows[0] >= start):
         value = cells[rows[0]][columns[0]]
-        if filled[rows[0]] == 1 and columns[1:] and is_word(text_of(value)):
-            if len(columns) >= width:
+        if filled[rows[0]] == 1 and columns[1:]:
+            if len(named) > 1 and named <= {*columns}:
                 headings.append(rows[0])
                 cells[rows[0]][columns[0]] = ""
             continue

@@ -83,15 +83,15 @@ class ParquetTable(Table):
             with self._file(part) as file:
                 stored = [name for name in wanted if name in file.schema_arrow.names]
                 if absent := [name for name in wanted if name not in (*stored, *keys)]:
-                    message = f"{part.label} has no column `{absent[0]}`, as other files there do"
-                    raise DataError(Diagnostic(codes.MISSING_COLUMN, message, self._span))
+                    message = f"{self.label}: `{absent[0]}` is missing in the files that lack it"
+                    self._note(codes.LAYOUT_DETECTED, message)
                 for batch in file.iter_batches(_BATCH_ROWS, columns=stored, use_threads=False):
                     batch.validate(full=True)
                     count -= len(batch)
                     yield [
                         _cells(batch, name, part.label, as_written)
                         if name in stored
-                        else [keys[name]] * len(batch)
+                        else [keys.get(name, "")] * len(batch)
                         for name in wanted
                     ]
                 if count:
@@ -106,7 +106,9 @@ class ParquetTable(Table):
             with self._file(part) as file:
                 schema = file.schema_arrow
                 is_from_pandas = name in pandas_categoricals(schema)
-                if name not in schema.names or not hasattr(schema.field(name).type, "ordered"):
+                if name not in schema.names:
+                    continue
+                if not hasattr(schema.field(name).type, "ordered"):
                     # Of categories that are not text, Parquet keeps only the frame's word.
                     return [] if is_from_pandas else None
                 for group in range(file.num_row_groups):
@@ -114,7 +116,7 @@ class ParquetTable(Table):
                         orders.append(categories_of(batch[name], is_from_pandas) or [])
                         if len(batch) > batch[name].null_count and not orders[-1]:
                             return []
-        return merged_order(orders)
+        return merged_order(orders) if orders else None
 
     @contextmanager
     def _file(self, part: Content) -> Iterator[Any]:

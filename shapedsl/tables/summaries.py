@@ -5,7 +5,8 @@ Each sign has a weight: data would show it about once in 10^weight tables.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -21,36 +22,40 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _TOTAL_STEMS = ("tota", "sum", "somme", "gesamt", "合")
-_SUFFIX = r"\.? ?(?:[:=(±].*)?"
+_MEAN_STEMS = ("mean", "median", "av", "mittel", "moyenne", "promedio", "平均")
+_KIND = r"(?:(?:grand|overall|geometric|geo|arithmetic|weighted|trimmed|harmonic|pooled)[. ]*)?"
+_SUFFIX = r"\.? ?(?:[:=(±].*|[+-] ?\d.*|(?<= )(?:of|value)\b.*)?"
 _STATISTIC = re.compile(
-    r"(?:(?:grand |overall )?(?:mean|average|avg|median)|all|overall|minimum|maximum"
+    rf"{_KIND}(?:mean|average|avg|median|all|overall|skewness|kurtosis"
     r"|st(?:an)?d?(?:ard)?[. _]*(?:dev(?:iation)?|err(?:or)?)(?:\.[sp])?"
     rf"|mittelwert|standardabweichung|moyenne|[ée]cart[- ]type|promedio|平均){_SUFFIX}",
     re.IGNORECASE,
 )
-# These also name states, points of the compass, people and units.
+# These also name states, points of the compass, people and settings.
 _SHORT = re.compile(
-    r"(?:n|count|min|max|s\.?d|std|s\.?e(?:\.?m)?|%? ?(?:cv|rsd) ?%?"
-    rf"|var(?:iance)?|range|iqr){_SUFFIX}",
+    rf"{_KIND}(?:n|count|(?:min|max)(?:imum)?|s\.?d|std|s\.?e(?:\.?m)?|%? ?(?:cv|rsd) ?%?"
+    rf"|var(?:iance)?|range|iqr|mode){_SUFFIX}",
     re.IGNORECASE,
 )
 _SURE, _HINT = 4.0, 2.0
 # What is lost by trying every statistic on a row.
 _TRIES = 1.2
 _FEWEST_ABOVE, _MOST_COLUMNS, _LONGEST_LABEL = 4, 8, 80
-# A label may be followed by this many rows that nothing marks.
+# Each label may be followed by this many rows that nothing marks.
 _MOST_UNMARKED = 2
 
 
 class LastRow(NamedTuple):
     """One of a table's last rows. It `is_set_off` if a blank line is above it.
 
-    It `lacks_label` if the first column is for labels, and its cell there is empty.
+    It `lacks_label` if the first column is for labels, and its cell there is empty. `in_values` are
+    its cells in the columns of values.
     """
 
     cells: Sequence[str]
     is_set_off: bool
     lacks_label: bool
+    in_values: Collection[str]
 
 
 class Summary(NamedTuple):
@@ -78,12 +83,23 @@ def total_labels(cells: Sequence[object]) -> set[str]:
     return {*filter(is_total_label, map(str.strip, {*lines}))}
 
 
+def stray_label(rows: Sequence[Sequence[str]]) -> str | None:
+    """A label of statistics that some of these rows have, as where each group ends in its own."""
+    for column in zip_longest(*rows, fillvalue=""):
+        if not any(map("".join(column).lower().__contains__, _MEAN_STEMS)):
+            continue
+        found = {text for text in {*column} if _weight(text)}
+        if len(found) > 1 and 2 * sum(map(found.__contains__, column)) <= len(rows):
+            return min((text for text in found if _weight(text) == _SURE), default=None)
+    return None
+
+
 def find_summary(
-    rows: Sequence[LastRow], earlier: Iterable[str], columns: Sequence[Array], count: int
+    rows: Sequence[LastRow], earlier: Sequence[Sequence[str]], columns: Sequence[Array], count: int
 ) -> Summary | None:
     """The block that is best supported, if any is sure.
 
-    `rows` are the last of a table's `count`, and `earlier` has cells from above them. `columns`
+    `rows` are the last of a table's `count`, and `earlier` has some of those above them. `columns`
     are the whole of those that have been read.
     """
     labels = _labels(rows, earlier)
@@ -91,14 +107,19 @@ def find_summary(
     best, found = _SURE, None
     for size in range(1, min(len(rows), count - 1) + 1):
         block, is_apart = labels[-size:], _is_apart(rows, size)
-        if not _is_block(block, arithmetic.matches(size), is_apart):
+        if not _is_block(block, matches := arithmetic.matches(size), is_apart):
             continue
         weights = arithmetic.weights(size)
         # With no labels, a row of extremes or of quartiles may look just like one of data.
         signs = [bool(own) if any(block) else own is not None for own in weights]
         if not _is_block(block, signs, is_apart):
             continue
-        hints = [_weight(text) for text in block]
+        hints = [
+            _SURE if text and text in row.in_values else _weight(text)
+            for text, row in zip(block, rows[-size:], strict=True)
+        ]
+        is_sure = _SURE in hints
+        hints = [own * (is_sure or is_met) for own, is_met in zip(hints, matches, strict=True)]
         hints[0] += _HINT * is_apart
         # Even a match that is common in data bears out a hint, if several columns all have it.
         total = sum(hints) + sum(
@@ -111,28 +132,33 @@ def find_summary(
 
 
 def _is_block(labels: Sequence[str], signs: Sequence[bool], is_apart: bool) -> bool:
-    """Whether the first row and most others are marked, or a label is very near the end."""
+    """Whether the first row and most others are marked, but for a few after the last label."""
     marked = [bool(text) or sign for text, sign in zip(labels, signs, strict=True)]
-    if labels[0] and len(labels) <= 1 + _MOST_UNMARKED:
-        return True
-    share = 1 / 2 if is_apart or any(labels) else 3 / 4
-    return sum(marked) > share * len(marked) and (marked[0] or is_apart)
+    named = [place for place, text in enumerate(labels) if text]
+    if named and len(labels) - 1 - named[-1] <= _MOST_UNMARKED * len(named):
+        marked = marked[: named[-1] + 1]
+    # A few rows of data may lie between the summaries of two groups.
+    has_gap = (
+        any(not any(marked[j : j + 2]) for j in range(named[0], named[-1])) if named else False
+    )
+    share = 1 / 2 if is_apart or named else 3 / 4
+    return sum(marked) > share * len(marked) and (marked[0] or is_apart) and not has_gap
 
 
 def _weight(text: str) -> float:
-    if not text or len(text) > _LONGEST_LABEL or (text[-1].isdigit() and text[0].isdigit()):
+    if not text or len(text) > _LONGEST_LABEL or (text[0].isdigit() and text[-1].isdigit()):
         return 0.0
     is_sure = _TOTAL.fullmatch(text) or _STATISTIC.fullmatch(text)
     return _SURE if is_sure else _HINT * bool(_SHORT.fullmatch(text))
 
 
-def _labels(rows: Sequence[LastRow], earlier: Iterable[str]) -> list[str]:
-    """Each row's label as a summary, or nothing. One that recurs, such as `average`, is a level."""
+def _labels(rows: Sequence[LastRow], earlier: Sequence[Sequence[str]]) -> list[str]:
+    """Each row's label as a summary, or nothing. One that recurs alone is a level."""
     found = [max(row.cells, key=_weight) for row in rows]
     found = [text if _weight(text) else "" for text in found]
-    if not any(found):
+    if not any(found) or stray_label([*earlier, *(row.cells for row in rows)]):
         return found
-    counts = Counter([*found, *filter(set(found).__contains__, earlier)])
+    counts = Counter([*found, *filter(set(found).__contains__, chain(*earlier))])
     return [
         text if counts[text] == 1 or (is_total_label(text) and text not in found[j + 1 :]) else ""
         for j, text in enumerate(found)

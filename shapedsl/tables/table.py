@@ -64,6 +64,7 @@ class Table(ABC):
         self._spellings: dict[int, Labels] = {}
         self._are_labels: dict[int, bool] = {}
         self._dated: set[int] = set()
+        self._flagged: set[int] = set()
         self._endless: set[int] = set()
         self._notes: dict[Diagnostic, None] = {}
 
@@ -156,10 +157,11 @@ class Table(ABC):
         """A column as categories of numbers, if every cell is one that a double tells apart."""
         (position,) = self._positions([name]).values()
         try:
-            self._read([position])
+            self._read([position], as_labels=True)
         except BadCell:
             return None
-        if (np.abs(numbers := self._numbers[position]) >= EXACT_INTEGERS).any():
+        numbers = self._numbers[position]
+        if position in self._flagged or (np.abs(numbers) >= EXACT_INTEGERS).any():
             return None
         labels = number_labels(numbers)
         return in_order_of(labels, self.text_labels(name)) if self._categories(position) else labels
@@ -228,15 +230,20 @@ class Table(ABC):
     def _note(self, code: str, message: str, advice: str | None = None) -> None:
         self._notes[Diagnostic(code, message, suggestion=advice)] = None
 
-    def _read(self, positions: Sequence[int]) -> None:
+    def _read(self, positions: Sequence[int], as_labels: bool = False) -> None:
         if new := [place for place in positions if place not in self._numbers]:
-            (columns,) = self._convert(new, in_pieces=False)
+            (columns,) = self._convert(new, False, as_labels)
             found = self._numbers | dict(zip(new, columns, strict=True))
             self._check_last_rows(found)
             self._numbers = found
 
-    def _convert(self, positions: Sequence[int], in_pieces: bool) -> Iterator[list[Array]]:
-        readers = {place: ColumnReader(self._options, self._surroundings) for place in positions}
+    def _convert(
+        self, positions: Sequence[int], in_pieces: bool, as_labels: bool = False
+    ) -> Iterator[list[Array]]:
+        """Among labels, the sign in `3*` is no footnote's."""
+        readers = {
+            p: ColumnReader(self._options, self._surroundings, not as_labels) for p in positions
+        }
         for columns in self._pieces(positions):
             for (position, reader), cells in zip(readers.items(), columns, strict=True):
                 try:
@@ -253,6 +260,8 @@ class Table(ABC):
             numbers = reader.take(position in self._endless)
         except BadCell as bad:
             raise replace(bad, position=position) from None
+        if reader.flagged:
+            self._flagged.add(position)
         if reader.holds_dates:
             self._dated.add(position)
         for remark in reader.remarks():

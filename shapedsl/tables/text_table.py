@@ -15,7 +15,9 @@ from shapedsl.tables.columns import Surroundings
 from shapedsl.tables.encodings import WINDOWS, find_encoding, read_lines
 from shapedsl.tables.files import Content
 from shapedsl.tables.footnotes import sampled_rows
-from shapedsl.tables.grid_table import GridTable, Row, Unsplit
+from shapedsl.tables.grid_rows import Row, Unsplit
+from shapedsl.tables.grid_table import GridTable
+from shapedsl.tables.headings import is_unit
 from shapedsl.tables.layout import (
     SAMPLE_LINES,
     Layout,
@@ -72,6 +74,8 @@ class TextTable(GridTable):
         self._surroundings = Surroundings(mark, self._separator == ";")
         last = len(self.header) - 1
         rows = [line for line in sample if line.number >= layout.start]
+        data = rows[layout.before_data :]
+        self._ends_in_values = last in layout.of_values or not any(last in x.words for x in data)
         self._has_remarks = (
             self._separator == " "
             and last - 1 in layout.of_values
@@ -114,7 +118,7 @@ class TextTable(GridTable):
             return super()._mended(cells)
         if self._has_remarks and _ends_in_remark(cells, width - 1):
             return [*cells[: width - 1], " ".join(cells[width - 1 :])]
-        if width - 1 in self._layout.of_values and cells[width:] and _ends_in_remark(cells, width):
+        if self._ends_in_values and cells[width:] and _ends_in_remark(cells, width):
             self._remark = self._remark or shown(" ".join(cells[width:]))
             message = f"{self.label}: remarks after the last column are ignored, as {self._remark}"
             self._note(codes.LAYOUT_DETECTED, message)
@@ -139,7 +143,10 @@ def _ends_in_remark(cells: Sequence[str], width: int) -> bool:
     """Whether the row's first cells end in a value or a gap, and any others start with a word."""
     if len(cells) < width or is_word(cells[width - 1]):
         return False
-    return len(cells) == width or is_word(cells[width]) or cells[width][:1] in "#*("
+    first, *others = cells[width:] or ["#"]
+    # These would go on from the number: its unit, or a sentence that it starts.
+    is_joined = is_unit(first) or (first.islower() and len(others) > 1)
+    return (is_word(first) and not is_joined) or first[:1] in "#*("
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool) -> Any:
@@ -246,7 +253,7 @@ def _merit(split: _Splitting, head: Sequence[str]) -> float:
         return -2
     if width == 1 and re.search(r"[\t;,|]", _QUOTED.sub("", top)):
         return -1
-    if width == 1 and rows and all(_holds_several(line.cells[0], top) for line in rows):
+    if width == 1 and rows and 2 * sum(_holds_several(x.cells[0], top) for x in rows) > len(rows):
         return -1
     if not rows:
         return 0 if width > 1 or " " not in top else -0.5

@@ -11,7 +11,8 @@ from shapedsl.tables.cells import decimal_mark, is_value, text_of
 from shapedsl.tables.columns import Surroundings
 from shapedsl.tables.files import Content, damage_reported, import_extra
 from shapedsl.tables.footnotes import sampled_rows
-from shapedsl.tables.grid_table import GridTable, Row
+from shapedsl.tables.grid_rows import Row
+from shapedsl.tables.grid_table import GridTable
 from shapedsl.tables.layout import SAMPLE_LINES, Layout, find_layout, sample_size
 from shapedsl.tables.lines import Line
 from shapedsl.tables.merges import Merge, fill_rows, is_ods, join_header, ods_merges
@@ -43,9 +44,9 @@ class WorkbookTable(GridTable):
         label = f'{content.label}, sheet "{name}"' if len(book.sheet_names) > 1 else content.label
         sample, layout = self._laid_out(options, merges)
         super().__init__(label, layout, sample, options, content.path)
-        width = sum(map(bool, self.header))
-        if headings := fill_rows(self._cells, merges, layout.start - 1, width):
-            message = f"{label}: text that is merged across the table is skipped"
+        named = {place for place, name in enumerate(self.header) if name}
+        if headings := fill_rows(self._cells, merges, layout.start - 1, named):
+            message = f"{label}: a cell that is merged across the table is skipped"
             self._note(codes.LAYOUT_DETECTED, f"{message}, as in sheet row {headings[0] + 1}")
         first = self._cells[: sample_size(options)]
         marks = {decimal_mark(c) for cells in first for c in cells if isinstance(c, str)} - {None}

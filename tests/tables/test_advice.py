@@ -24,7 +24,8 @@ BY_OPTION = {
     "markers": (GAPS, 0, WITH_GAPS),
     "an error value": ("x,y\n1,2\n2,#DIV/0!\n", 0, [[1, 2], [2, nan]]),
     "a first row that is no data": ("x,y\n1,n=2\n1,2\n3,4\n", 0, [[1, 3], [2, 4]]),
-    "a short line of units": (text("{n} {x} {y}", "n x y\nm kg"), -1, [X, Y]),
+    "a short second line": (text("{n} {x} {y}", "n x y\nto check"), -1, [X, Y]),
+    "metadata under the names": (text(header="x,y\nCode,D7\nKind,\nUnit,%\nBy,us"), -1, [X, Y]),
     "names on the first line": (text(header="x,y\nm,kg"), 1, [X, Y]),
     "names on the second line": (text(header="a,b\nx,y"), 0, [X, Y]),
     "a short last row": (text(below=["17"]), 0, [X, Y]),
@@ -192,3 +193,7 @@ def test_the_builder_and_init_write_lists_of_markers(tmp_path, capsys):
     (path := tmp_path / "t.csv").write_text(text(below=["..,1", "1,x"]))
     assert main(["init", str(path), "--option", "missing=..", "--option", "missing=x"]) == 0
     assert '(missing = ["..", "x"])' in capsys.readouterr().out
+
+
+def test_no_footer_is_suggested_where_many_rows_follow(table):
+    assert "footer" not in advice_for(table, text(below=["", "7,ND", *["8,9"] * 20]))

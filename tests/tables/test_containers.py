@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import shapedsl
 from shapedsl.cli import main
+from shapedsl.sklearn import ShapeRegressor
 from shapedsl.tables import open_table
 from tests.tables.forms import parquet
 
@@ -160,6 +161,7 @@ def test_predict_passes_every_column_through_whole(tmp_path, capsys):
         "hash": (pa.array([b"\xff\x00", b"text", None]), ["ff00", "text", ""]),
         "when": (pa.array([moment] * 3), ["2024-07-01T09:30:00.000000+02:00"] * 3),
         "list": (pa.array([[*range(2000)], [], None]), [str([*range(2000)]), "[]", ""]),
+        "wait": (pa.array([dt.timedelta(hours=36), None, None]), ["1 day, 12:00:00", "", ""]),
         "name": (pa.array([" a ", "NA", "007"]), [" a ", "NA", "007"]),
         "price": (pa.array([decimal.Decimal("0.10")] * 3), ["0.10"] * 3),
     }
@@ -173,3 +175,13 @@ def test_predict_passes_every_column_through_whole(tmp_path, capsys):
     assert {name: [row[name] for row in rows] for name in columns} == {
         name: texts for name, (_, texts) in columns.items()
     }
+
+
+@pytest.mark.parametrize("is_labelled", [False, True])
+def test_an_estimator_takes_every_frame(is_labelled):
+    x = np.arange(12)
+    columns = {"x": x, "kind": ["a", "b"] * 6 if is_labelled else x % 2}
+    wide = pl.DataFrame(columns).with_columns(pl.col("x").cast(pl.Int128))
+    for frame in (pa.table(columns), wide):
+        fitted = ShapeRegressor("fit y ~ linear(x) + factor(kind)").fit(frame, y := 2 * x + x % 2)
+        np.testing.assert_allclose(fitted.predict(frame), y, atol=1e-5)

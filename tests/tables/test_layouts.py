@@ -13,6 +13,7 @@ from tests.tables.forms import (
     PROSE,
     REMARKED,
     ROWS,
+    SPACED,
     WITH_OPTIONS,
     X,
     Y,
@@ -237,7 +238,8 @@ def test_years_and_months_name_columns(table, names, above):
 
 
 @pytest.mark.parametrize(
-    "content", ["1990,1995\n1991,1999\n1992,2001\n", "a,1999\nb,2500\nc,3000\n"]
+    "content",
+    ["1990,1995\n1991,1999\n1992,2001\n", "a,1999\nb,2500\nc,3000\n", "a,2000\nb,900.5\nc,9\n"],
 )
 def test_a_first_row_of_years_over_their_like_is_data(table, content):
     assert table(content).row_count == 3
@@ -259,6 +261,12 @@ def test_merged_cells_give_their_value_and_their_name_to_those_they_cover(table,
         ("z x y\nLeeds 1 2\nNew York 3 4\nHull 5 6\n", "4 cells"),
         (text("s{n},{x},{y}", "n,x,y", below=["s7,5"]), "2 cells"),
         (text(below=["", "7,n.d."]), "is a limit"),
+        (text(below=["", "85 and over,1"]), "not a number"),
+        (text("s{n},{x},{y}", "n,x,y", below=["", "East Field C,1,ND"]), "is a limit"),
+        (text("s{n} {x} {y}", "n x y", below=["District of Columbia 1 2"]), "5 cells"),
+        (text(**SPACED, below=["7 3 million"]), "3 cells"),
+        (text(**SPACED, below=["1 2019 figures are provisional"]), "5 cells"),
+        ("x,y\n2020 Q1,1\n2020 JAN,2\n", "periods of different lengths"),
         (text(below=["", '"7,8', "9,10"]), "quotes do not pair up"),
         (text(below=["", "Source: a survey", "7.5,8.5"]), "1 cell"),
     ],
@@ -276,3 +284,36 @@ def test_last_rows_that_have_only_a_label_are_kept(table):
 def test_notes_are_found_wherever_a_long_file_ends(table, count):
     found = table("\n".join(["x,y", *(f"{i},1" for i in range(count)), "", *PROSE]))
     assert read(found, "x") == [[*range(count)]] and sum(1 for _ in found.rows()) == count
+
+
+def test_last_rows_with_text_in_unused_columns_are_kept(table):
+    found = table(
+        text("Site A,{x},{y},7,20", "n,x,y,a,b", below=["", *["*Site B,1,2,n.d.,n.d."] * 3])
+    )
+    assert (read(found), found.notes) == ([[*X, 1, 1, 1], [*Y, 2, 2, 2]], ())
+
+
+@pytest.mark.parametrize("comments", ["Growth data\n# day count", "Diode sweep\n# V A"])
+def test_names_that_could_be_units_are_names_under_a_title(table, comments):
+    assert read(table(text("{x} {y}", f"# {comments}")), comments.split()[-2:]) == [X, Y]
+
+
+def test_a_weather_station_s_file_is_read_with_its_markers(table):
+    above = [
+        "Northfield (an airport)",
+        "Lat 51.4 Lon -0.4, 25m up",
+        "Estimates have a * after them.",
+    ]
+    above += ["Sunshine that a sensor took is marked with a #, and the rest is not."]
+    rows = [f"{1950 + n // 12} {n % 12 + 1} {n / 10} 7.5 ---" for n in range(400)]
+    rows += ["1983 5 8.1* 7.5 58.8#", "1983 6 9.2 7.5 60.1# Provisional"]
+    found = table("\n".join([*above, "yyyy mm x rain y", "  degC mm hours", *rows]), missing="---")
+    np.testing.assert_equal(
+        [own[-3:] for own in read(found)], [[39.9, 8.1, 9.2], [np.nan, 58.8, 60.1]]
+    )
+    assert found.row_count == 402 and any("footnote's sign" in own.message for own in found.notes)
+
+
+def test_stars_are_part_of_a_label(table):
+    found = table("x,y\n3*,1\n4*,2\n3,3\n")
+    assert (found.labels("x").values, found.notes) == (("3", "3*", "4*"), ())

@@ -69,3 +69,9 @@ def test_as_levels_periods_keep_their_spelling_and_follow_the_calendar():
     with pytest.warns(shapedsl.ShapeWarning):
         fit = shapedsl.parse('fit y ~ factor(q); ask rise = factor(q)["Q1 2024"]').solve(data)
     assert fit.answers["rise"].value == pytest.approx(4)
+
+
+@pytest.mark.parametrize("cells", ["31-Mar 30-Jun 30-Sep 31-Dec", "14-Jan 15-Feb 14-Mar 15-Apr"])
+def test_much_the_same_day_of_each_month_is_not_taken_for_years(cells):
+    with pytest.raises(DataError, match="E312"):
+        read(cells.split())

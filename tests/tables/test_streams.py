@@ -48,7 +48,6 @@ def test_subfolders_are_columns(folder):
         ({"x": [3, np.inf]}, r"row 4 \(row 2 of .*b\.parquet\), column `x`: .* infinite"),
         ({"x": ["3", "oops"]}, "row 4 .* not a number"),
         ({"x": ["2,5"]}, "disagree on the decimal mark"),
-        ({"y": [1]}, r"b\.parquet has no column `x`"),
     ],
 )
 def test_chunks_are_checked_like_any_cells(folder, second, cause):
@@ -100,3 +99,9 @@ def test_linked_folders_are_read_once(folder, tmp_path, tmp_path_factory):
     (tmp_path / "link").symlink_to(other.parent)
     (other.parent / "back").symlink_to(tmp_path)
     assert pieces(folder({"a": {"x": [1]}})) == [[1], [2]]
+
+
+def test_a_column_that_a_file_lacks_is_missing_there(folder):
+    table = folder({"a": {"x": [1], "y": [2]}, "b": {"y": [3, 4]}})
+    np.testing.assert_equal(table.numbers("x")["x"], [1, np.nan, np.nan])
+    assert "`x` is missing in the files" in table.notes[0].message

@@ -106,6 +106,9 @@ def test_a_column_that_is_read_as_labels_is_checked(table):
         [(-1, -1), (-1, 1), (1, -1), (1, 1), (0, 0), (0, 0)],
         [("OH", 3, 5), ("OK", 8, 1), ("OR", 2, 9), ("PA", 5, 2), ("SC", 7, 7), ("SD", 4, 6)],
         [(wind, x, x * x % 7) for x, wind in enumerate(["N", "SE", "W"] * 3 + ["N", "SE"])],
+        [(wind, x, x * x % 7) for x, wind in enumerate(["W", "NW"] * 4 + ["N", "SE"])],
+        [(name, x, x * x % 7) for x, name in enumerate(["minimum", "low", "a", "b", "maximum"])],
+        [(name, x, x * x % 7) for x, name in enumerate(["mean", "sd"] * 6)],
         [("Ann", 31, 5), ("Bo", 28, 1), ("Cy", 52, 9), ("Di", 45, 2), ("Max", 37, 7)],
     ],
 )
@@ -131,3 +134,32 @@ def test_each_statistic_is_that_of_the_rows_above(count):
     block += [np.ptp(above)]
     misses = ColumnEnds([np.r_[above, block]], len(block) + 5).misses[0, 5, 5:]
     assert np.array_equal(np.isfinite(misses), np.eye(len(block)))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "Mean,SD,Skewness,Kurtosis",
+        "Mean,SD,Mean + 2SD,Mean - 2SD,LOD,LOQ",
+        "Mean,SD,Mean,SD",
+        "Geometric Mean,Geometric CV%,Mean,SD",
+        "Weighted average",
+    ],
+)
+def test_labels_mark_a_block_whatever_its_numbers(table, labels):
+    block = [(label, 0.5, n) for n, label in enumerate(labels.split(","))]
+    assert refusal(table(as_text([*rows([], "own")[0], *block])))[1] == len(block)
+
+
+def test_each_group_s_summaries_are_pointed_out(table):
+    (header, *body), block = rows(["Mean", "SD"], "own")
+    content = as_text([header, *body[:6], *block, *body[6:], *block])
+    assert refusal(table(content))[1] == 2
+    (found := table(content, footer=2)).numbers("xy")
+    assert '"Mean" is read as data' in found.notes[0].message
+
+
+def test_summaries_beside_the_table_are_no_rows(table):
+    lines = [("x", "y"), *zip(X, Y, strict=True)]
+    lines[-2:] = [(*row, None, name, 1) for row, name in zip(lines[-2:], STATISTICS, strict=False)]
+    assert list(table(workbook(a=lines)).numbers("xy")["y"]) == Y
