@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 from shapedsl.diagnostics import DataError, Diagnostic, Span
@@ -41,9 +41,13 @@ def find_encoding(content: Content, options: ReadOptions) -> str:
 
 def read_lines(content: Content, encoding: str) -> Iterator[str]:
     """Lines with their endings, whichever those are."""
+    return chain.from_iterable(_runs_of_lines(content, encoding))
+
+
+def _runs_of_lines(content: Content, encoding: str) -> Iterator[list[str]]:
     try:
         with content.open() as file, io.TextIOWrapper(file, encoding, newline="") as lines:
-            yield from lines
+            yield from iter(lambda: lines.readlines(4 * _BLOCK_BYTES), [])
     except UnicodeError:
         with content.open() as file:
             text = file.read().decode(encoding, "replace")

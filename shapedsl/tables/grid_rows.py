@@ -21,7 +21,7 @@ from shapedsl.tables.table import Table
 Row: TypeAlias = list[Any]
 
 # Few enough rows to stay in the cache, and to be freed before the garbage collector ages them.
-_CHUNK_ROWS, _HELD_ROWS = 1024, 256
+_CHUNK_ROWS, _HELD_ROWS = 512, 256
 
 
 class Unsplit(list[Any]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapedsl.model.formulas import Array
 
-SUM, MEAN = 0, 1
+SUM, MEAN, LEAST, GREATEST, _RANGE = 0, 1, -6, -2, -1
 
 _LEVELS = np.array([0, 0.25, 0.5, 0.75, 1])
 _SCALES = 10.0 ** np.arange(-12, 16)
@@ -53,25 +53,31 @@ class ColumnEnds:
 
     def evidence(self, column: int, start: int, row: int, miss: float) -> float:
         """Roughly, a cell of data would miss by so little once in 10^evidence times."""
-        cells, head = self.cells[column], self._heads[column]
+        value = self.cells[column, row]
         unit, unit_above = self._units[column, row], self._units_above[column, start]
         # No row like those above has more decimals than they all have.
         finer = max(unit / unit_above, _MOST_FINER) if unit < min(unit_above, 1) else 1.0
-        if miss == math.inf or not cells[row]:
+        if miss == math.inf or not value:
             return 0.0
-        value, extra = cells[row], cells[:start][np.isfinite(cells[:start])]
         # A number may have lost a last zero or two, but a round one is round by design.
         reach = max(miss, np.fmin(unit, unit_above) / 2, unit * _MOST_FINER / 2)
-        near = np.searchsorted(head, value + reach, "right") - np.searchsorted(head, value - reach)
-        near += (np.abs(extra - value) <= reach).sum()
-        if (share := near / max(len(head) + len(extra), 1)) > _COMMON and near > 1:
+        if (share := self.share_if_rare(column, start, row, reach)) is None:
             return 0.0
-        mean, width = self._statistics[column, start, [MEAN, -1]]
+        mean, width = self._statistics[column, start, [MEAN, _RANGE]]
         spread = max(width := max(width, 2 * reach), abs(value - mean))
         chance = finer * max(share, 2 * reach * width / spread**2)
         if finer == 1 and (step := self._step_of_trend(column, row)) is not None:
             chance = max(chance, 2 * reach / max(step, reach))
         return -math.log10(np.clip(chance, _LEAST_CHANCE, 1))
+
+    def share_if_rare(self, column: int, start: int, row: int, reach: float = 0) -> float | None:
+        """The share of the rows above that lie within reach of a cell, unless it is large."""
+        cells, head = self.cells[column], self._heads[column]
+        value, extra = cells[row], cells[:start][np.isfinite(cells[:start])]
+        near = np.searchsorted(head, value + reach, "right") - np.searchsorted(head, value - reach)
+        near += (np.abs(extra - value) <= reach).sum()
+        share = float(near / max(len(head) + len(extra), 1))
+        return None if share > _COMMON and near > 1 else share
 
     def _step_of_trend(self, column: int, row: int) -> float | None:
         """How far the cell is from the last, if it goes on from sorted rows, as a counter does."""

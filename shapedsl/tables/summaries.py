@@ -6,13 +6,13 @@ Each sign has a weight: data would show it about once in 10^weight tables.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, product, starmap, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from shapedsl.model.formulas import Array
-from shapedsl.tables.statistics import MEAN, SUM, ColumnEnds
+from shapedsl.tables.statistics import GREATEST, LEAST, MEAN, SUM, ColumnEnds
 
 MOST_ROWS = 20
 
@@ -126,6 +126,7 @@ def find_summary(
             max(weight or 0, _HINT * bool(hint and is_full))
             for hint, weight, is_full in zip(hints, weights, arithmetic.full(size), strict=True)
         )
+        total += _SURE * arithmetic.has_extremes(size)
         if total >= best:
             best, found = total, Summary(size, [*filter(None, block)])
     return found
@@ -199,6 +200,17 @@ class _Arithmetic:
         if (start := self._size - size) < 0 or len(self._columns) < 2:
             return [False] * size
         return [*np.any(np.isfinite(self._misses[:, start, start:]).all(axis=0), axis=1)]
+
+    def has_extremes(self, size: int) -> bool:
+        """Whether one of those has the least of several columns, and one their greatest."""
+        if (start := self._size - size) < 0 or len(self._columns) < 2:
+            return False
+        held = np.isfinite(self._misses[:, start, start:][..., [LEAST, GREATEST]]).all(axis=0)
+        least, greatest = (np.flatnonzero(own) + start for own in np.transpose(held))
+        cells = product(range(len(self._columns)), [start], [*least, *greatest])
+        is_pair = len(least) == len(greatest) == 1
+        is_long = len(self._columns[0]) - size >= 2 * _FEWEST_ABOVE
+        return is_pair and is_long and None not in starmap(self._ends.share_if_rare, cells)
 
     def weights(self, size: int) -> list[float | None]:
         """For each of those, or None where it holds no statistic that an earlier one does not."""

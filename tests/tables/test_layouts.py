@@ -280,7 +280,7 @@ def test_last_rows_that_have_only_a_label_are_kept(table):
     assert table(text("s{n},{x},{y}", "n,x,y", below=["", "Key West,,", "s8,,"])).row_count == 8
 
 
-@pytest.mark.parametrize("count", [1023, 1024, 1275, 1279, 1280, 2304])
+@pytest.mark.parametrize("count", [255, 511, 512, 758, 767, 768, 1280])
 def test_notes_are_found_wherever_a_long_file_ends(table, count):
     found = table("\n".join(["x,y", *(f"{i},1" for i in range(count)), "", *PROSE]))
     assert read(found, "x") == [[*range(count)]] and sum(1 for _ in found.rows()) == count

@@ -54,10 +54,6 @@ def refusal(table):
 def test_the_footer_that_is_suggested_gives_the_clean_table(table, names, labels, gap, save):
     body, block = rows(names.split(), labels)
     content = save([*body, *gap, *block])
-    if names == "Max Min" and not gap and labels in ("none", "unknown"):
-        # Both could be rows of this table, which rises.
-        assert table(content).row_count == len(X) + 2
-        return
     assert refusal(table(content))[1] == len(block)
     found = table(content, footer=len(block)).numbers("xy")
     assert [*map(list, found.values())] == [X, Y]
