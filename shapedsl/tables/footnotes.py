@@ -14,6 +14,8 @@ _HEADING = re.compile(
     re.IGNORECASE,
 )
 _FEWEST_IN_PROSE = 3
+# Fewer lines with values may be the titles of a table of labels.
+_FEWEST_ROWS = 3
 
 
 def sampled_rows(sample: Sequence[Line]) -> Sequence[Line]:
@@ -27,7 +29,7 @@ def sampled_rows(sample: Sequence[Line]) -> Sequence[Line]:
         return is_sparse and (not line.values or _is_prose(line) or has_summary_label(line.cells))
 
     text = sum(1 for _ in takewhile(is_text, reversed(sample)))
-    return sample[: len(sample) - text] if usual else sample
+    return sample[: len(sample) - text] if usual and counts[usual] >= _FEWEST_ROWS else sample
 
 
 def first_note(

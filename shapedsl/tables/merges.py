@@ -28,7 +28,8 @@ def is_ods(file: BinaryIO) -> bool:
 def ods_merges(file: BinaryIO, sheet: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
     """The first and the last cell of each, as the reader of workbooks gives for other formats."""
     archive = zipfile.ZipFile(file)
-    if b"-spanned=" not in archive.read(_CONTENT):
+    # pandas writes spans of the wrong sizes, and no covered cells.
+    if b"covered-table-cell" not in archive.read(_CONTENT):
         return
     name, top = None, 0
     for event, node in ElementTree.iterparse(archive.open(_CONTENT), ("start", "end")):
@@ -71,6 +72,14 @@ def join_header(cells: list[list[Any]], sample: Sequence[Line], merges: Sequence
             group = over[place] if name else upper.cells[place]
             cells[top + 1][place] = f"{group} {name}".strip()
     cells[top] = [""] * len(cells[top])
+    # pandas puts the names of an index on a row of their own.
+    if (
+        rows
+        and rows[0].words == rows[0].filled
+        and not any(cells[top + 1][p] for p in rows[0].filled)
+    ):
+        cells[top + 1] = [a or b for a, b in zip(*cells[top + 1 : top + 3], strict=True)]
+        cells[top + 2] = [""] * len(cells[top])
     return True
 
 

@@ -72,21 +72,12 @@ class TextTable(GridTable):
         marks = {*map(decimal_mark, {*chain(*self._first_rows)})} - {None}
         mark = marks.pop() if len(marks) == 1 else None
         self._surroundings = Surroundings(mark, self._separator == ";")
+        rows = [line for line in sample if line.number >= layout.start][layout.before_data :]
         last = len(self.header) - 1
-        rows = [line for line in sample if line.number >= layout.start]
-        data = rows[layout.before_data :]
-        self._ends_in_values = last in layout.of_values or not any(last in x.words for x in data)
-        self._has_remarks = (
-            self._separator == " "
-            and last - 1 in layout.of_values
-            and (
-                _REMARKS.fullmatch(self.header[last]) is not None
-                or (
-                    any(last in line.words for line in rows)
-                    and last not in layout.of_values
-                    and any(len(line.cells) == last for line in rows)
-                )
-            )
+        self._ends_in_values = last in layout.of_values or not any(last in x.words for x in rows)
+        is_optional = not self._ends_in_values and any(len(x.cells) == last for x in rows)
+        self._has_remarks = last - 1 in layout.of_values and (
+            is_optional or _REMARKS.fullmatch(self.header[last]) is not None
         )
         if self._encoding == WINDOWS and not options.encoding:
             message = f"{self.label} is read as Windows-1252, not as UTF-8"
@@ -234,10 +225,8 @@ def _as_comment(line: str) -> str:
     return re.sub(r"^\s*#+ +", "#", line)
 
 
-def _holds_several(cell: str, header: str) -> bool:
-    """Whether the cell is values between spaces, or under several names has some among words."""
-    found = [*map(is_value, cell.split())]
-    return not is_value(cell) and (any(found) if " " in header.strip() else all(found))
+def _is_several_values(cell: str, among_words: bool = False) -> bool:
+    return not is_value(cell) and (any if among_words else all)(map(is_value, cell.split()))
 
 
 def _merit(split: _Splitting, head: Sequence[str]) -> float:
@@ -253,8 +242,12 @@ def _merit(split: _Splitting, head: Sequence[str]) -> float:
         return -2
     if width == 1 and re.search(r"[\t;,|]", _QUOTED.sub("", top)):
         return -1
-    if width == 1 and rows and 2 * sum(_holds_several(x.cells[0], top) for x in rows) > len(rows):
+    if width == 1 and rows and all(_is_several_values(line.cells[0]) for line in rows):
         return -1
+    # It is labels such as `10 to 19`, or rows that a few remarks make ragged.
+    mixed = (_is_several_values(line.cells[0], among_words=True) for line in rows)
+    if width == 1 and " " in top.strip() and 2 * sum(mixed) > len(rows):
+        return 1
     if not rows:
         return 0 if width > 1 or " " not in top else -0.5
     fitting = sum(line.extent <= width <= len(line.cells) for line in rows) / len(rows)

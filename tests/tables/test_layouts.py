@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from shapedsl import DataError, ModelError, parse
@@ -317,3 +318,19 @@ def test_a_weather_station_s_file_is_read_with_its_markers(table):
 def test_stars_are_part_of_a_label(table):
     found = table("x,y\n3*,1\n4*,2\n3,3\n")
     assert (found.labels("x").values, found.notes) == (("3", "3*", "4*"), ())
+
+
+def test_a_frame_with_several_levels_of_names_is_read_back_from_its_workbook(table):
+    names = pd.MultiIndex.from_product([["A", "B"], ["mean", "sd"]])
+    index = pd.MultiIndex.from_tuples([(5, 1), (5, 2), (6, 1)], names=["x", "run"])
+    pd.DataFrame(np.arange(12).reshape(3, 4), index, names).to_excel(file := io.BytesIO())
+    assert read(table(file.getvalue()), ["x", "B mean"]) == [[5, 5, 6], [2, 6, 10]]
+
+
+def test_a_table_of_labels_under_a_title_with_a_number_is_no_footnote(table):
+    found = table("Sites of 2024 to date,\n\nsite,kind\nnorth side,dark red\nsouth,pale green\n")
+    assert (found.names, found.row_count) == (("site", "kind"), 2)
+
+
+def test_labels_with_spaces_and_numbers_are_one_column(table):
+    assert table("age band\n10 to 19\n20 to 29\n85 and over\n").names == ("age band",)
