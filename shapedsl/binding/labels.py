@@ -10,10 +10,11 @@ from shapedsl.diagnostics import DataError, Diagnostic, did_you_mean
 from shapedsl.model.calendars import Calendars
 from shapedsl.model.dates import SECONDS, Day
 from shapedsl.model.formulas import Array, Column, Key, is_of_numbers
-from shapedsl.model.levels import Combination, appearance, rows_with
+from shapedsl.model.levels import Combination, rows_with
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.wide import UNSEEN
 from shapedsl.tables import Table
+from shapedsl.tables.spellings import appearance
 
 _LEVELS_SHOWN = 12
 # The milliseconds in a day.

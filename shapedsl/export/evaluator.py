@@ -31,7 +31,7 @@ from shapedsl.export.spaces import function_value
 from shapedsl.model.dates import Calendar, Day
 from shapedsl.model.forms import Atom, Evaluation, Form
 from shapedsl.model.formulas import ONE, Argument, Array, Column, Formula, Operation, varies
-from shapedsl.model.levels import Combination, appearance, gated, labelled_columns
+from shapedsl.model.levels import Combination, gated, labelled_columns
 from shapedsl.model.printing import formula_text
 from shapedsl.model.regions import Region
 from shapedsl.model.wide import UNSEEN, shrunk_columns
@@ -39,6 +39,7 @@ from shapedsl.records import Record
 from shapedsl.records.prediction import Target, input_calendars, targets_of
 from shapedsl.records.values import form_values
 from shapedsl.tables.cells import MISSING_LABELS
+from shapedsl.tables.spellings import appearance
 
 _Places: TypeAlias = Mapping[float | str, int]
 

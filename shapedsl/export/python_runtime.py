@@ -1,6 +1,7 @@
 """The part that every exported Python file shares. All below this line is copied into it."""
 
 import datetime
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -154,6 +155,9 @@ def _number(cell: Any, absent: set[str]) -> float:
     try:
         return float(text)
     except ValueError:
+        # As pandas prints a month or a quarter.
+        if period := re.fullmatch(r"(\d{4})(?:-(\d\d)|Q([1-4]))", text):
+            text = f"{period[1]}-{int(period[2] or 3 * int(period[3]) - 2):02}-01"
         moment = datetime.datetime.fromisoformat(text)
     return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / datetime.timedelta(1)
 

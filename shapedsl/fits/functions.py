@@ -22,7 +22,6 @@ from shapedsl.model.checked import density_name, is_logarithm
 from shapedsl.model.dates import Day
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import Argument, Array
-from shapedsl.model.levels import level_like
 from shapedsl.model.printing import value_text
 from shapedsl.records import codes
 from shapedsl.records.record import Record
@@ -30,6 +29,7 @@ from shapedsl.records.trajectories import NamedFunction, named_functions
 from shapedsl.records.values import form_values, require_derivatives
 from shapedsl.reports.summary import call_text
 from shapedsl.tables.dates import days_in, days_of
+from shapedsl.tables.spellings import level_like
 
 Value = TypeVar("Value")
 

@@ -1,9 +1,8 @@
 """Formulas over columns of labels."""
 
-import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,27 +23,6 @@ from shapedsl.model.formulas import (
 
 # Columns, each with the place of one of its levels.
 Combination: TypeAlias = tuple[tuple[Column, int], ...]
-_Label = TypeVar("_Label")
-
-# No-break and thin spaces become plain ones, and marks of no width go.
-_UNSEEN_MARKS = str.maketrans(
-    "\xa0\u2007\u2009\u202f", "    ", "\xad\u200b\u200e\u200f\u2060\ufeff"
-)
-
-
-def appearance(label: str) -> str:
-    """The plain spelling of a label, which all that look the same share."""
-    if label.isascii():
-        return label
-    return unicodedata.normalize("NFC", label.translate(_UNSEEN_MARKS)).strip()
-
-
-def level_like(levels: Collection[_Label], label: _Label) -> _Label:
-    """The level that is the label, or else looks the same. With none, the label itself."""
-    if not isinstance(label, str) or label in levels:
-        return label
-    alike = (x for x in levels if isinstance(x, str) and appearance(x) == appearance(label))
-    return next(alike, label)
 
 
 def indicator(column: Column, place: int) -> Formula:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapedsl.diagnostics import Diagnostic, ModelError, Span
 from shapedsl.model.forms import IndexValue
 from shapedsl.model.formulas import ONE, Argument, Column, Formula, apply
-from shapedsl.model.levels import indicator, level_like
+from shapedsl.model.levels import indicator
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.semantics import codes, rows
 from shapedsl.semantics.context import SYMBOL_PREFIX, Context, OutOfRange
@@ -15,6 +15,7 @@ from shapedsl.semantics.report import counted, error, listing
 from shapedsl.semantics.scope import Assignment, Scope
 from shapedsl.syntax import tree
 from shapedsl.tables import levels_in
+from shapedsl.tables.spellings import level_like
 
 # What stands for a column's levels while a model is checked without its data.
 _STAND_INS = (1.0, 2.0)

@@ -19,7 +19,7 @@ from shapedsl.model.formulas import (
     apply,
     varies,
 )
-from shapedsl.model.levels import jointly, level_like
+from shapedsl.model.levels import jointly
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.regions import Groups, Rows, Windows
 from shapedsl.model.wide import MOST_LEVELS
@@ -27,6 +27,7 @@ from shapedsl.semantics import algebra, codes, labels, operations, regions, rows
 from shapedsl.semantics.context import Context
 from shapedsl.semantics.report import counted, each, error, listing
 from shapedsl.syntax import tree
+from shapedsl.tables.spellings import level_like
 
 _Reducer = Literal["sum", "mean", "min", "max"]
 _MOST_AXES = 3

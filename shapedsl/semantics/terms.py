@@ -10,7 +10,7 @@ from shapedsl.model import formulas
 from shapedsl.model.checked import Constraint, Output, Part, TermKind, VariableRange
 from shapedsl.model.forms import Form, IndexValue, Variable
 from shapedsl.model.formulas import ONE, Column, Formula, Number, Operation, apply
-from shapedsl.model.levels import jointly, level_like
+from shapedsl.model.levels import jointly
 from shapedsl.model.printing import name_text, term_text, value_text
 from shapedsl.semantics import algebra, codes, labels, operations, rows
 from shapedsl.semantics.context import Context
@@ -18,6 +18,7 @@ from shapedsl.semantics.limits import MAX_FAMILY
 from shapedsl.semantics.report import error, listing
 from shapedsl.semantics.scope import FitTerm, Scope
 from shapedsl.syntax import tree
+from shapedsl.tables.spellings import level_like
 
 _ORDERS = ("increasing", "decreasing")
 _FACTOR_USAGE = 'write `factor(kind)`, or `factor(size, increasing, levels = ["s", "m", "l"])`'
@@ -282,7 +283,8 @@ def _as_in(levels: Sequence[IndexValue], level: IndexValue) -> IndexValue:
     """`"1"` and `1` are one level, whichever way the column was read."""
     if isinstance(levels[0], str):
         return level_like(levels, level) if isinstance(level, str) else value_text(level)
-    return next((x for x in levels if level in (value_text(x), value_text(float(x)))), level)
+    written = (x for x in levels if level in (value_text(x), value_text(float(x))))
+    return next(written, level_like(levels, level))
 
 
 def _add_order(

@@ -7,7 +7,6 @@ from shapedsl.model.checked import Part
 from shapedsl.model.forms import Form, IndexValue
 from shapedsl.model.formulas import Argument, Column, Formula, Number
 from shapedsl.model.kernels import MOST_SPLINE_ARGUMENTS, Wide
-from shapedsl.model.levels import level_like
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.shape_words import SHAPE_WORDS
 from shapedsl.model.wide import ANY_LEVEL, MOST_LEVELS
@@ -17,6 +16,7 @@ from shapedsl.semantics.report import error, listing
 from shapedsl.semantics.scope import Scope
 from shapedsl.syntax import tree
 from shapedsl.tables import holds_labels, knows_levels, levels_in
+from shapedsl.tables.spellings import level_like
 
 # A column with more fractions than this does not number groups.
 _MOST_FRACTIONS = 20

@@ -23,7 +23,7 @@ from shapedsl.diagnostics import DataError, Diagnostic, ShapeWarning, Source
 from shapedsl.embedding import spelling
 from shapedsl.model.additive import obstacle
 from shapedsl.model.certificate import Certificate
-from shapedsl.model.checked import DEFAULT_TABLE, FitStatement
+from shapedsl.model.checked import FitStatement
 from shapedsl.model.formulas import Array
 from shapedsl.model.options import Options
 from shapedsl.records.codes import OUTSIDE_REGION
@@ -166,14 +166,16 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _text(self, draft: Draft, names: Names, clauses: Clauses, X: Any, weights: Array) -> str:
         """The completed model, which keeps missing values if a feature that it reads has any."""
-        table = open_new_table(self._features(X), DEFAULT_TABLE, ())
+        source = Source("<model>", draft.completed(names, clauses))
+        sources = semantics.table_sources(source)
+        table = open_new_table(self._features(X), sources[0].name, sources)
         labelled = [name for name in names.features if table.holds_labels(name)]
         texts = [x for x in labelled if any(isinstance(v, str) for v in table.labels(x).values)]
         for name in (name for name in texts if name in clauses.signs):
             message = f"`monotonic_cst` constrains `{name}`, whose labels have no order"
             raise bad_parameter(message, "give it as numbers, or leave it free")
         known = self.params if isinstance(self.params, Mapping) else None
-        model = semantics.check(Source("<model>", draft.completed(names, clauses)), known)
+        model = semantics.check(source, known)
         self._accept(model.fits[0])
         read = {column.name for target in targets_of(model) for column in target.columns}
         gaps = {
@@ -200,7 +202,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
         # Dates must reach the fit as dates, if only for it to refuse them.
-        is_mixed = self._reads_labels or has_dates(X)
+        is_mixed = self._reads_labels or has_dates(X) or has_labels(X)
         as_given, dtype = is_mixed and is_frame(X), None if is_mixed else np.float64
         X = validate_data(
             self,

@@ -1,5 +1,6 @@
 """The samples that an estimator is given: their columns, their weights and their repeats."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def has_labels(X: Any) -> bool:
         except ValueError:
             return True
         except TypeError:  # Such as pandas' NA. scikit-learn refuses it among numbers.
-            return any(isinstance(cell, str) for cell in cells.flat)
+            return any(isinstance(cell, str | datetime.date) for cell in cells.flat)
         return False
     return any(
         categories_of(column[:1]) is not None or cells_of(column[:1]).dtype.kind not in "biuf"

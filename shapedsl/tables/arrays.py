@@ -30,6 +30,9 @@ def cells_of(column: Any, place: str = "", field: Any = None) -> NDArray[Any]:
         values = _objects(column.data.flat).reshape(column.shape)
         values[np.ma.getmaskarray(column)] = None
         return values
+    if str(getattr(column, "dtype", "")).startswith("Extension"):  # Arrow's, held by polars.
+        frame = column.to_frame().to_arrow()
+        column, field = frame.column(0), frame.field(0)
     if (arrow := _as_arrow(column)) is not None:
         pieces = [_arrow_cells(c, getattr(field, "metadata", None) or {}, place) for c in arrow]
         is_mixed = len({piece.dtype for piece in pieces}) > 1

@@ -160,11 +160,6 @@ def is_date(text: str) -> bool:
     return is_value(text) and (_read_text(text) or Reading({})).unit in (DATE, ZONED_DATE)
 
 
-def is_period(cell: object) -> bool:
-    """Whether this names a month, a quarter or the like, and no one day."""
-    return hasattr(cell, "start_time") or read_period(_plain_signs(text_of(cell))) is not None
-
-
 def marker_advice(known: Sequence[str | float], new: Sequence[str]) -> str:
     texts = [f'"{own}"' if isinstance(own, str) else text_of(own) for own in (*known, *new)]
     option = f"`missing = [{', '.join(texts)}]`" if texts[1:] else f"`missing = {texts[0]}`"

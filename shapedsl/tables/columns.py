@@ -22,7 +22,6 @@ from shapedsl.tables.cells import (
     BadCell,
     Reading,
     is_number,
-    is_period,
     reading_of,
     shown,
     text_of,
@@ -118,7 +117,6 @@ class ColumnReader:
         """The numbers fed since the last call, with NaN for a missing cell."""
         convention = self._choose()
         self._refuse_swapped_dates()
-        self._refuse_short_years()
         numbers = np.concatenate([np.empty(0), *(piece[convention] for piece in self._pieces)])
         self._pieces = []
         if convention in DECIMAL_MARKS and self._missing_numbers:
@@ -141,7 +139,7 @@ class ColumnReader:
                 is_open = len(self._possible) < len(DATE_ORDERS)
                 order = f", {_ORDER_NAMES[convention]} first," if is_open else ""
                 what = f"dates{order} are counted in days since 1970-01-01"
-                if is_period((first := next(iter(self._units.values()))).cell):
+                if (first := next(iter(self._units.values()))).reading.period:
                     day = np.datetime64(math.floor(first.reading.values[convention]), "D")
                     what += f", and a period by its first day, here {day}"
                 found.append((what, first))
@@ -319,8 +317,8 @@ class ColumnReader:
             self._guessed = doubt
         return None if self._surroundings.mark == "," else "."
 
-    def _refuse_short_years(self) -> None:
-        """`Jan-24` is January 2024, or 24 January."""
+    def refuse_short_years(self) -> None:
+        """`Jan-24` is January 2024, or 24 January. Only the whole column can tell."""
         if not self._short_years:
             return
         first, seen = next(iter(self._short_years.items()))

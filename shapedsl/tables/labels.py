@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapedsl.model.formulas import Array
-from shapedsl.model.levels import appearance
 from shapedsl.tables.cells import MISSING_LABELS, BadCell, reading_of, text_of
 from shapedsl.tables.columns import Cells
+from shapedsl.tables.spellings import appearance
 
 _CELLS_SEEN = 200
 

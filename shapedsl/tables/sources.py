@@ -1,13 +1,17 @@
 """Matching a model's `data` statements with the data that the caller gives."""
 
+import datetime
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
-from shapedsl.diagnostics import DataError, Diagnostic, Span, did_you_mean
+import numpy as np
+
+from shapedsl.diagnostics import DataError, Diagnostic, ModelError, Span, did_you_mean
 from shapedsl.model.checked import DEFAULT_TABLE, TableOption, TableSource
 from shapedsl.tables import codes
 from shapedsl.tables.files import Content, as_path, is_folder
@@ -38,7 +42,7 @@ class WithOptions:
 
 
 def table(data: object, **options: object) -> WithOptions:
-    """Give a path or a frame the options of a `data` statement, for any call that takes data.
+    """Give a path or a frame the options of a `data` statement, for a model or a fit to read.
 
     Args:
         data: A path, a data frame or a dict of columns.
@@ -48,13 +52,30 @@ def table(data: object, **options: object) -> WithOptions:
         >>> fit.predict(shapedsl.table({"x": [0.5, -999]}, missing=-999)).round(2)
         array([0.25,  nan])
     """
-    listed = []
-    for name, given in options.items():
-        for value in given if isinstance(given, list | tuple | set) else [given]:
-            written = float(value) if isinstance(value, Real) else str(value)
-            listed.append(TableOption(name, "none" if value is None else written))
+    if isinstance(names := options.get("header"), list | tuple):
+        options["header"] = ", ".join(map(str, names))
+    listed = [
+        TableOption(name, _option_value(name, value))
+        for name, given in options.items()
+        for value in (given if _is_list(given) else [given])
+    ]
     _DETECTED.amended(listed)
     return WithOptions(data, tuple(listed))
+
+
+def _is_list(given: object) -> TypeGuard[Iterable[object]]:
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+
+
+def _option_value(name: str, value: object) -> str | float:
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(value).replace("T", " ").removesuffix(" 00:00:00")
+    if isinstance(value, str) or value is None:
+        return "none" if value is None else value
+    message = f"`{name}` takes text, a number or a date, and not a {type(value).__name__}"
+    raise ModelError(Diagnostic(codes.BAD_OPTION, message))
 
 
 def resolve(sources: Sequence[TableSource], data: object, base_dir: Path) -> dict[str, Table]:

@@ -156,8 +156,10 @@ class DaskTable(Table):
 
     def _categories(self, position: int) -> Sequence[object] | None:
         column = self._frame[self._frame.columns[position]]
-        if (categories := categories_of(column)) is None or column.cat.known:
-            return categories
+        if hasattr(column.dtype, "categories") and column.cat.known:
+            return categories_of(column)
+        if not hasattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "ordered"):
+            return None
         with damage_reported(self.label, "a Dask data frame"):
             return merged_order(categories_of(own.compute()) or () for own in column.to_delayed())
 

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from shapedsl.diagnostics import ColumnError, DataError, Diagnostic, Span, did_y
 from shapedsl.model.formulas import Array
 from shapedsl.tables import codes
 from shapedsl.tables.arrays import EXACT_INTEGERS
-from shapedsl.tables.cells import BadCell, is_period, marker_advice, shown, text_of
+from shapedsl.tables.cells import BadCell, marker_advice, shown, text_of
 from shapedsl.tables.columns import Cells, ColumnReader, Surroundings, markers_in
 from shapedsl.tables.dates import days_of
 from shapedsl.tables.labels import (
@@ -130,17 +130,13 @@ class Table(ABC):
     def labels(self, name: str) -> Labels:
         """A column as categories: numbers if every cell is one, and else text.
 
-        Months and quarters stay text, in the calendar's order. Texts that look the same are one.
+        Texts that look the same are one level.
         """
         (position,) = self._positions([name]).values()
         if position not in self._labels:
-            labels = self.number_labels(name)
-            if labels is None or self._holds_periods(position):
-                texts = self._without_lookalikes(name)
-                labels = in_order_of(texts, labels) if labels else texts
-            else:
+            if labels := self.number_labels(name):
                 self._note_merged(position, self._numbers[position])
-            self._labels[position] = labels
+            self._labels[position] = labels or self._without_lookalikes(name)
         return self._labels[position]
 
     def text_labels(self, name: str) -> Labels:
@@ -168,11 +164,6 @@ class Table(ABC):
 
     def _column(self, position: int) -> Iterator[Cells]:
         return (cells for (cells,) in self._pieces([position]))
-
-    def _holds_periods(self, position: int) -> bool:
-        cells = chain.from_iterable(self._column(position))
-        filled = np.flatnonzero(~np.isnan(self._numbers[position]))
-        return position in self._dated and is_period(next(islice(cells, filled[0], None)))
 
     def _without_lookalikes(self, name: str) -> Labels:
         groups = lookalikes(labels := self.text_labels(name))
@@ -252,14 +243,15 @@ class Table(ABC):
                     raise replace(bad, position=position, is_text=are_categories(cells)) from None
             if in_pieces:
                 yield [self._take(*entry) for entry in readers.items()]
+        for position, reader in readers.items():
+            with _in_column(position):
+                reader.refuse_short_years()
         if not in_pieces:
             yield [self._take(*entry) for entry in readers.items()]
 
     def _take(self, position: int, reader: ColumnReader) -> Array:
-        try:
+        with _in_column(position):
             numbers = reader.take(position in self._endless)
-        except BadCell as bad:
-            raise replace(bad, position=position) from None
         if reader.flagged:
             self._flagged.add(position)
         if reader.holds_dates:
@@ -316,3 +308,11 @@ class Table(ABC):
                 if len(found) > _MOST_MARKERS:
                     return [bad.marker]
         return [*found]
+
+
+@contextmanager
+def _in_column(position: int) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as bad:
+        raise replace(bad, position=position) from None

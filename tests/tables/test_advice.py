@@ -197,3 +197,17 @@ def test_the_builder_and_init_write_lists_of_markers(tmp_path, capsys):
 
 def test_no_footer_is_suggested_where_many_rows_follow(table):
     assert "footer" not in advice_for(table, text(below=["", "7,ND", *["8,9"] * 20]))
+
+
+@pytest.mark.parametrize("markers", [np.array([-9, -8]), range(-9, -7), pd.Series([-9.0, -8.0])])
+def test_markers_may_come_in_any_list(markers):
+    found = open_table(shapedsl.table({"x": [-9, -8, 1]}, missing=markers)).numbers("x")["x"]
+    np.testing.assert_equal(found, [nan, nan, 1])
+
+
+def test_options_take_python_s_own_values_and_refuse_others(tmp_path):
+    (path := tmp_path / "t.csv").write_text(text(header=None))
+    given = open_table(shapedsl.table(path, header=["x", "y"], epoch=pd.Timestamp("1970-01-03")))
+    assert (read(given), given.epoch) == ([X, Y], 2)
+    with pytest.raises(shapedsl.ModelError, match="not a dict"):
+        shapedsl.table(path, missing={"y": -999})

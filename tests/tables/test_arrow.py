@@ -34,7 +34,7 @@ def test_a_period_is_read_as_its_first_day(form, table):
     assert list(opened.numbers("y")["y"]) == [1, 2, 3]
     days = np.array(["2024-01-01", "NaT", "2024-07-01"], "M8[D]") - np.datetime64("1970-01-01")
     np.testing.assert_equal(opened.numbers("x")["x"], days / np.timedelta64(1, "D"))
-    assert opened.labels("x").values == ("2024Q1", "2024Q3")
+    assert opened.labels("x").values == tuple(days[::2].astype(float))
 
 
 @pytest.mark.parametrize("chunks", [[[1, None], [3]], [["1", None], ["3"]]])

@@ -66,6 +66,7 @@ def containers(frame, folder):
         "dask": dd.from_map(
             lambda rows: frame[rows], [slice(half), slice(half, None)], meta=frame[:0]
         ),
+        "dask on arrow": dd.from_pandas(arrow.to_pandas(types_mapper=pd.ArrowDtype), 2),
         **{path.name: path for path in folder.iterdir()},
     }
 
@@ -185,3 +186,15 @@ def test_an_estimator_takes_every_frame(is_labelled):
     for frame in (pa.table(columns), wide):
         fitted = ShapeRegressor("fit y ~ linear(x) + factor(kind)").fit(frame, y := 2 * x + x % 2)
         np.testing.assert_allclose(fitted.predict(frame), y, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")
+def test_an_estimator_reads_markers_and_dates_among_objects():
+    x = np.arange(30.0)
+    frame = pd.DataFrame({"x": x % 7, "day": pd.date_range("2024-01-01", periods=30)})
+    gaps = frame.assign(x=np.where(x % 10, x % 7, np.nan))
+    expected = ShapeRegressor().fit(gaps, x).predict(gaps)
+    fitted = ShapeRegressor('data (missing = [-999, ".."])').fit(gaps.fillna(-999).to_numpy(), x)
+    np.testing.assert_allclose(
+        fitted.predict(gaps.astype(object).fillna("..").to_numpy()), expected
+    )

@@ -3,11 +3,15 @@
 import calendar
 import datetime as dt
 
+import pandas as pd
+import polars as pl
 import pytest
 
 import shapedsl
 from shapedsl import DataError
 from shapedsl.tables import open_table
+from tests.export.targets import python_module
+from tests.tables.forms import parquet
 
 
 def days(*parts):
@@ -63,12 +67,46 @@ def test_days_with_no_year_are_not_taken_for_months(step, count):
         read(named((date.day, date.month) for date in dates))
 
 
-def test_as_levels_periods_keep_their_spelling_and_follow_the_calendar():
-    data = {"q": ["Q1 2024", "Q4 2023"] * 2, "y": [5, 1, 7, 3]}
-    assert open_table(data).labels("q").values == ("Q4 2023", "Q1 2024")
-    with pytest.warns(shapedsl.ShapeWarning):
-        fit = shapedsl.parse('fit y ~ factor(q); ask rise = factor(q)["Q1 2024"]').solve(data)
-    assert fit.answers["rise"].value == pytest.approx(4)
+QUARTERS = {"q": ["Q1 2024", "Q4 2023"] * 4, "y": [5, 1, 7, 3] * 2}
+
+
+@pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")
+@pytest.mark.parametrize(
+    "text",
+    [
+        'fit y ~ factor(q); ask rise = factor(q)["Q1 2024"]',
+        'fit y ~ factor(q, levels = ["Q4 2023", "Q1 2024"]); ask rise = factor(q)[2024-01-01]',
+        'variable a[k in {"Q4 2023", "Q1 2024"}]; fit y ~ a[q]; ask rise = a["Q1 2024"] - 2',
+        'fit y ~ factor(q); ask rise = mean(y where q == "Q1 2024") - 2',
+    ],
+)
+def test_a_model_names_a_period_as_its_table_does_or_by_its_first_day(text, tmp_path):
+    shapedsl.parse(text).solve(QUARTERS).save(tmp_path / "a.fit")
+    fit = shapedsl.load_fit(tmp_path / "a.fit")
+    assert fit.answers["rise"].value == pytest.approx(4, 1e-5)
+    assert fit.predict({"q": ["2023Q4", "2024Q1"]}) == pytest.approx([2, 6], 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")
+@pytest.mark.parametrize("term", ["random(q)", "factor(q)", "f(*)"])
+def test_a_period_is_one_level_however_it_is_spelt(term, tmp_path):
+    frame = pd.DataFrame(QUARTERS).assign(q=pd.PeriodIndex(["2024Q1", "2023Q4"] * 4, freq="Q"))
+    fit = shapedsl.parse(f"fit y ~ {term}").solve(frame.astype({"q": "category"}))
+    expected = fit.predict(frame)
+    assert expected[0] > expected[1] + 1
+    frame.to_parquet(tmp_path / "t")
+    for other in (QUARTERS, {"q": frame.q.dt.start_time}, pl.read_parquet(tmp_path / "t")):
+        assert fit.predict(other) == pytest.approx(expected)
+    assert python_module(fit)["predict"](**frame) == pytest.approx(expected)
+    with pytest.raises(DataError, match="E316"):
+        fit.predict({"q": [45292]})
+
+
+def test_the_last_piece_of_a_stream_can_settle_its_years(tmp_path):
+    for month in ("Jan", "Feb"):
+        (tmp_path / month).write_bytes(parquet(x=[f"{month}-24"]))
+    found = [chunk["x"][0] for chunk in open_table(tmp_path).chunks("x")]
+    assert found == [days(2024, 2, 1), days(2024, 1, 1)]
 
 
 @pytest.mark.parametrize("cells", ["31-Mar 30-Jun 30-Sep 31-Dec", "14-Jan 15-Feb 14-Mar 15-Apr"])
