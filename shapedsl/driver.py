@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from shapedsl import semantics
-from shapedsl.binding import Facts, bind_facts, dated_schema, gather, reads_data
+from shapedsl.binding import Facts, bind_facts, gather, reads_data
 from shapedsl.diagnostics import Diagnostic, InfeasibleError, ModelError, ShapeError, Source
 from shapedsl.model.additive import Obstacle, is_large_sum, obstacle
 from shapedsl.model.checked import CheckedModel
@@ -23,7 +23,7 @@ from shapedsl.model.problem import Problem
 from shapedsl.model.wide import gapped_columns, may_narrow, narrowed, wide_names
 from shapedsl.parallel import progress
 from shapedsl.semantics import codes
-from shapedsl.tables import Table, no_data, read_options
+from shapedsl.tables import Table, no_data, read_options, schema_of
 
 if TYPE_CHECKING:
     from shapedsl.refine.search import Search
@@ -76,7 +76,7 @@ def _as_sum(model: CheckedModel, tables: Tables, options: Options) -> tuple[Boun
 
 def check(source: Source, tables: Tables | None, params: Params) -> CheckedModel:
     """Text to a checked model: names resolved, and families and shape words written out."""
-    return semantics.admit(source, params, None if tables is None else dated_schema(tables))
+    return semantics.admit(source, params, None if tables is None else schema_of(tables))
 
 
 def is_additive(model: CheckedModel, tables: Tables, options: Options) -> bool:
@@ -124,7 +124,7 @@ def tune(bound: Bound, params: Params, options: Options) -> Bound:
         marked = (replace(param, tuned=param.name in values) for param in model.params)
         return _bound(replace(model, params=tuple(marked)), bound.facts)
 
-    schema = dated_schema(bound.facts.tables)
+    schema = schema_of(bound.facts.tables)
     values, warnings = tune_params(bound.problem, lambda values: at(values).problem, options)
     problem = (best := at(values)).problem
     return replace(best, problem=replace(problem, warnings=(*problem.warnings, *warnings)))

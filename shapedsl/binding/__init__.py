@@ -1,6 +1,5 @@
 """Binding a checked model to its data, and the checks that only the data make possible."""
 
-from shapedsl.binding.calendars import dated_schema
 from shapedsl.binding.facts import Facts, gather
 from shapedsl.binding.labels import read_columns
 from shapedsl.binding.problems import bind_facts, with_constraints
@@ -12,7 +11,6 @@ __all__ = [
     "bind_facts",
     "check_settings",
     "columns_in",
-    "dated_schema",
     "formulas_of",
     "gather",
     "read_columns",

@@ -1,7 +1,6 @@
 """Finding the dates in a table, and holding a new table to those of a fit."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
 
 import numpy as np
 
@@ -11,23 +10,10 @@ from shapedsl.model.calendars import Calendars
 from shapedsl.model.dates import FIRST_DAY, LAST_DAY, Calendar, Day
 from shapedsl.model.formulas import Array, Column, Key
 from shapedsl.model.printing import number_text
-from shapedsl.tables import Table, holds_labels, levels_in, loose_schema, own_name, schema_of
+from shapedsl.tables import Table, own_name
 
 # Day 0 of a spreadsheet's serial numbers, 1899-12-30.
 _SPREADSHEET = -25_569.0
-
-
-def dated_schema(tables: Mapping[str, Table]) -> dict[str, tuple[str, ...]]:
-    """The tables' schema, in which the levels of a column of dates print as dates."""
-    plain = schema_of(tables)
-
-    @cache
-    def levels(table: str, name: str) -> tuple[float | str, ...] | None:
-        found = levels_in(plain, table, name)
-        is_dated = found and not isinstance(found[0], str) and tables[table].holds_dates(name)
-        return tuple(map(Day, found or ())) if is_dated else found
-
-    return loose_schema(plain, levels, partial(holds_labels, plain))
 
 
 def calendar_of(days: Array) -> Calendar:

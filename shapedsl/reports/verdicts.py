@@ -107,11 +107,8 @@ def _findings(check: Check) -> list[str]:
 def _bindings(contacts: Sequence[Contact], calendars: Mapping[str, Calendar]) -> list[str]:
     by_part: dict[str, list[str]] = {}
     for contact in contacts:
-        place, places = (
-            _place(contact.where, calendars, 4, True),
-            by_part.setdefault(contact.part, []),
-        )
-        places += [place] * bool(place)
+        place = _place(contact.where, calendars, 4, is_rough=True)
+        by_part.setdefault(contact.part, []).extend(filter(None, [place]))
     notes = []
     for part, places in list(by_part.items())[:_PARTS_SHOWN]:
         more = len(places) - _PLACES_SHOWN

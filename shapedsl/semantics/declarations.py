@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from shapedsl.diagnostics import Span
 from shapedsl.model.checked import DEFAULT_TABLE, TableOption, TableSource
+from shapedsl.model.dates import Day
 from shapedsl.semantics import codes
 from shapedsl.semantics.builtins import BUILTINS
 from shapedsl.semantics.limits import MAX_ARGUMENTS, MAX_DECLARATIONS
@@ -50,7 +51,7 @@ def _one_by_one(options: Sequence[tree.Clause]) -> Iterator[tree.Clause]:
 def _table_option(node: tree.Clause) -> TableOption:
     name = node.name.name
     match node.value:
-        case tree.Numeral(text=text) if text.count("-") == 2:  # A date, as it is written.
+        case tree.Numeral(value=Day(), text=text):  # It names a cell as that is written.
             return TableOption(name, text, node.span)
         case tree.Text(value=value) | tree.Numeral(value=value) | tree.Name(name=value):
             return TableOption(name, value, node.span)

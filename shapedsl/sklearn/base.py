@@ -32,7 +32,7 @@ from shapedsl.semantics.report import counted
 from shapedsl.sklearn import settings
 from shapedsl.sklearn.codes import SampleError, bad_parameter, unsuitable_data, unsuitable_model
 from shapedsl.sklearn.drafts import Clauses, Draft, Names, names_for
-from shapedsl.sklearn.samples import columns_of, has_dates, has_labels, is_frame, pooled, weights_of
+from shapedsl.sklearn.samples import columns_of, has_labels, is_frame, pooled, weights_of
 from shapedsl.tables import Table, open_new_table
 
 _EPOCH_ADVICE = re.compile(r"give the table the option `epoch = ([\d-]+)`")
@@ -106,7 +106,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
         kernel = settings.kernel_text(self.kernel, self.bandwidth)
         clauses = Clauses(kernel, settings.ridge_text(self.ridge), *self._loss())
         # scikit-learn would count dates in whatever unit their dtype has, which may change.
-        self._reads_labels = has_dates(X) or has_labels(X)
+        self._reads_labels = has_labels(X)
         if self._reads_labels:
             X = X if is_frame(X) else check_array(X, dtype=None, ensure_all_finite=False)
             validate_data(self, X, y, skip_check_array=True)
@@ -202,7 +202,7 @@ class ShapeEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
         # Dates must reach the fit as dates, if only for it to refuse them.
-        is_mixed = self._reads_labels or has_dates(X) or has_labels(X)
+        is_mixed = self._reads_labels or has_labels(X)
         as_given, dtype = is_mixed and is_frame(X), None if is_mixed else np.float64
         X = validate_data(
             self,

@@ -68,19 +68,9 @@ def has_labels(X: Any) -> bool:
             return True
         except TypeError:  # Such as pandas' NA. scikit-learn refuses it among numbers.
             return any(isinstance(cell, str | datetime.date) for cell in cells.flat)
-        return False
+        return cells.ndim == 2 and cells.dtype.kind == "M"
     return any(
         categories_of(column[:1]) is not None or cells_of(column[:1]).dtype.kind not in "biuf"
-        for column in columns_of(X)
-    )
-
-
-def has_dates(X: Any) -> bool:
-    if isinstance(X, np.ndarray):
-        return X.ndim == 2 and X.dtype.kind == "M"
-    return is_frame(X) and any(
-        "M"
-        in (getattr(getattr(column, "dtype", None), "kind", ""), cells_of(column[:1]).dtype.kind)
         for column in columns_of(X)
     )
 

@@ -213,10 +213,6 @@ class GridRows(Table):
             return None
         return cells[:width] + [""] * (width - len(cells))
 
-    def rows(self) -> Iterator[Sequence[str]]:
-        rows = (cells for _, run in self._runs() for cells in run)
-        return ([c if isinstance(c, str) else text_of(c) for c in cells] for cells in rows)
-
     @abstractmethod
     def _ragged(self, row: int, index: int, cells: Row) -> DataError: ...
 

@@ -109,12 +109,12 @@ def in_order_of(labels: Labels, other: Labels) -> Labels:
     return _renamed(labels, {labels.values[j]: labels.values[j] for j in order})
 
 
-def number_labels(numbers: Array) -> Labels:
+def number_labels(numbers: Array, kind: type[float]) -> Labels:
     present = ~np.isnan(numbers)
     values, inverse = np.unique(numbers[present] + 0.0, return_inverse=True)
     codes = np.full(len(numbers), -1, np.intp)
     codes[present] = inverse
-    return Labels(codes, tuple(values.tolist()))
+    return Labels(codes, tuple(map(kind, values.tolist())))
 
 
 def _renamed(labels: Labels, names: Mapping[Any, Any]) -> Labels:

@@ -34,12 +34,14 @@ class ParquetTable(Table):
     is_stream = True
 
     def __init__(self, source: Content | Path, options: ReadOptions, span: Span | None) -> None:
-        self._span = span
+        self._span, others = span, list[Path]()
         if isinstance(source, Content):
             label, path, self._parts = source.label, source.path, [source]
         else:
             label, path = str(source), source
-            self._parts = [Content(file, span) for file in parquet_files(source)]
+            files = {file: _is_parquet(file) for file in _files(source)}
+            self._parts = [Content(file, span) for file, is_part in files.items() if is_part]
+            others = [file.relative_to(source) for file, is_part in files.items() if not is_part]
         if not self._parts:
             message = f"cannot read the table {label}: it is a directory with no Parquet file"
             raise DataError(Diagnostic(codes.UNREADABLE_FILE, message, span))
@@ -61,9 +63,8 @@ class ParquetTable(Table):
         header = ["" if _INDEX.fullmatch(name) else name.strip() for name in fields]
         super().__init__(label, header, options, path)
         self.row_count = sum(self._counts)
-        parts = {part.path for part in self._parts}
-        if self._folder and (others := [f for f in _files(self._folder) if f not in parts]):
-            message = f"{label}: {others[0].relative_to(self._folder)} is not Parquet"
+        if others:
+            message = f"{label}: {others[0]} is not Parquet"
             more = f", nor are {len(others) - 1} more" * (len(others) > 1)
             self._note(codes.LAYOUT_DETECTED, f"{message}{more}; only Parquet files are read")
 
@@ -165,10 +166,7 @@ class DaskTable(Table):
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """Those that are named as Parquet or start as it does, whatever their suffix."""
-    return [
-        path for path in _files(folder) if path.suffix.lower() in _SUFFIXES or _is_parquet(path)
-    ]
+    return [*filter(_is_parquet, _files(folder))]
 
 
 def _files(folder: Path) -> list[Path]:
@@ -187,7 +185,9 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _is_parquet(path: Path) -> bool:
-    """A file that cannot be opened counts, so that reading it fails and says why."""
+    """By its suffix or its start. One that cannot be opened counts, so that reading says why."""
+    if path.suffix.lower() in _SUFFIXES:
+        return True
     with suppress(OSError), path.open("rb") as file:
         return file.read(len(PARQUET_START)) == PARQUET_START
     return True

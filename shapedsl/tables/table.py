@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from shapedsl.diagnostics import ColumnError, DataError, Diagnostic, Span, did_you_mean
+from shapedsl.model.dates import Day
 from shapedsl.model.formulas import Array
 from shapedsl.tables import codes
 from shapedsl.tables.arrays import EXACT_INTEGERS
@@ -61,6 +62,8 @@ class Table(ABC):
         self._surroundings = Surroundings()
         self._numbers: dict[int, Array] = {}
         self._labels: dict[int, Labels] = {}
+        self._number_labels: dict[int, Labels | None] = {}
+        self._orders: dict[int, Sequence[object] | None] = {}
         self._spellings: dict[int, Labels] = {}
         self._are_labels: dict[int, bool] = {}
         self._dated: set[int] = set()
@@ -102,8 +105,10 @@ class Table(ABC):
 
     def holds_dates(self, name: str) -> bool:
         """Whether the column's numbers are counts of days."""
-        next(self.chunks([name]), None)
-        return self._positions([name])[name] in self._dated
+        (position,) = self._positions([name]).values()
+        if position not in self._numbers and position not in self._dated:
+            next(self.chunks([name]), None)
+        return position in self._dated
 
     def chunks(self, names: Iterable[str]) -> Iterator[dict[str, Array]]:
         """What `numbers` gives, in runs of rows that are not kept; in one, unless `is_stream`."""
@@ -121,7 +126,7 @@ class Table(ABC):
         """Whether a column is categorical, or mostly text. A stray word among numbers is not."""
         (position,) = self._positions([name]).values()
         if position not in self._are_labels:
-            is_text = self._categories(position) is not None or are_mostly_text(
+            is_text = self._order(position) is not None or are_mostly_text(
                 self._column(position), self._markers
             )
             self._are_labels[position] = is_text
@@ -143,7 +148,7 @@ class Table(ABC):
         """A column as categories of text, with a level for each spelling."""
         (position,) = self._positions([name]).values()
         if position not in self._spellings:
-            order = self._categories(position) or ()
+            order = self._order(position) or ()
             labels = text_labels(self._column(position), order, self._markers)
             self._check_last_rows({})
             self._spellings[position] = labels
@@ -152,6 +157,11 @@ class Table(ABC):
     def number_labels(self, name: str) -> Labels | None:
         """A column as categories of numbers, if every cell is one that a double tells apart."""
         (position,) = self._positions([name]).values()
+        if position not in self._number_labels:
+            self._number_labels[position] = self._read_number_labels(name, position)
+        return self._number_labels[position]
+
+    def _read_number_labels(self, name: str, position: int) -> Labels | None:
         try:
             self._read([position], as_labels=True)
         except BadCell:
@@ -159,8 +169,14 @@ class Table(ABC):
         numbers = self._numbers[position]
         if position in self._flagged or (np.abs(numbers) >= EXACT_INTEGERS).any():
             return None
-        labels = number_labels(numbers)
-        return in_order_of(labels, self.text_labels(name)) if self._categories(position) else labels
+        labels = number_labels(numbers, Day if position in self._dated else float)
+        return in_order_of(labels, self.text_labels(name)) if self._order(position) else labels
+
+    def _order(self, position: int) -> Sequence[object] | None:
+        """`_categories`, which a stream finds by a pass over its parts."""
+        if position not in self._orders:
+            self._orders[position] = self._categories(position)
+        return self._orders[position]
 
     def _column(self, position: int) -> Iterator[Cells]:
         return (cells for (cells,) in self._pieces([position]))
