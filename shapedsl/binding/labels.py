@@ -14,7 +14,7 @@ from shapedsl.model.levels import Combination, rows_with
 from shapedsl.model.printing import name_text, value_text
 from shapedsl.model.wide import UNSEEN
 from shapedsl.tables import Table
-from shapedsl.tables.spellings import appearance
+from shapedsl.tables.spellings import appearance, before_version_7
 
 _LEVELS_SHOWN = 12
 # The milliseconds in a day.
@@ -44,7 +44,8 @@ def read_columns(
         epoch = epoch_of(table, column, fitted) if fitted else None
         if column.levels:
             column = fitted.with_dated_levels(column) if fitted else column
-            return _places(table, column, unseen, column in shrunk, epoch)
+            is_older = fitted is not None and fitted.are_recovered
+            return _places(table, column, unseen, column in shrunk, epoch, is_older)
         return numbers[column.name] + epoch if epoch else numbers[column.name]
 
     return {column: read(column) for column in dict.fromkeys(columns)}
@@ -77,6 +78,7 @@ def _places(
     unseen: Collection[tuple[Column, int]],
     is_shrunk: bool,
     epoch: float | None,
+    is_older: bool,
 ) -> Array:
     numeric = not isinstance(column.levels[0], str)
     labels = table.number_labels(column.name) if numeric else None
@@ -91,6 +93,10 @@ def _places(
     elif not numeric:
         alike: dict[str, float | str] = {appearance(str(x)): x for x in reversed(known)}
         values = [x if x in known else alike.get(appearance(str(x)), x) for x in values]
+        if is_older:
+            has_gaps = bool((labels.codes < 0).any())
+            older = {x: before_version_7(str(x), has_gaps) for x in values if x not in known}
+            values = [older[x] if older.get(x) in known else x for x in values]
     places = np.array([*(known.get(value, UNSEEN) for value in values), np.nan], float)[
         labels.codes
     ]

@@ -368,8 +368,8 @@ def _key_text(key: object) -> str:
 
 
 def _same_index(known: IndexValue, asked: object) -> bool:
-    if isinstance(known, Day) and isinstance(asked, str):
-        return known.text == asked.replace("T", " ")
+    if isinstance(known, Day) and isinstance(asked, str) and known.text == asked.replace("T", " "):
+        return True
     # Arithmetic such as 0.1 * 3 should find the member 0.3.
     if isinstance(known, str) or not isinstance(asked, int | float | np.integer | np.floating):
         return isinstance(asked, str) and level_like([known], asked) == known

@@ -1,5 +1,6 @@
 """Each suggestion of a reading error, followed to the clean file's result."""
 
+import gzip
 import re
 import shlex
 
@@ -211,3 +212,32 @@ def test_options_take_python_s_own_values_and_refuse_others(tmp_path):
     assert (read(given), given.epoch) == ([X, Y], 2)
     with pytest.raises(shapedsl.ModelError, match="not a dict"):
         shapedsl.table(path, missing={"y": -999})
+
+
+@pytest.mark.parametrize(
+    ("given", "words", "mended"),
+    [
+        (gzip.compress(text().encode()), "unpack it", text()),
+        ("x,y\n2020 Q1,1\n1970 JAN,2\n", "one kind of period", "x,y\n1970 JAN,2\n"),
+        ("x,y\n1,1\n-,2\n", "write 0", "x,y\n0,2\n"),
+        (text(header="x,yy"), "`yy`", text()),
+        ("", "a line of names", text()),
+    ],
+    ids=["compressed", "periods", "dash", "name", "empty"],
+)
+def test_a_file_that_is_saved_again_as_advised_is_read(table, given, words, mended):
+    assert words in advice_for(table, given)
+    assert read(table(mended)) == ([X, Y] if mended == text() else [[0], [2]])
+
+
+@pytest.mark.parametrize(
+    ("column", "words", "mend"),
+    [
+        (np.array(X) + 0j, "real part", np.real),
+        (dict(enumerate(X)), "a list or an array", lambda own: [*own.values()]),
+        (np.array([X, X]).T, "one value per row", lambda own: own[:, 0]),
+    ],
+)
+def test_a_column_that_is_converted_as_advised_is_read(column, words, mend):
+    assert words in advice_for(open_table, {"x": column, "y": Y})
+    assert read(open_table({"x": mend(column), "y": Y})) == [X, Y]

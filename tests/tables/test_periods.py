@@ -102,6 +102,13 @@ def test_a_period_is_one_level_however_it_is_spelt(term, tmp_path):
         fit.predict({"q": [45292]})
 
 
+@pytest.mark.filterwarnings("ignore::shapedsl.ShapeWarning")
+@pytest.mark.parametrize("level", ["Q1 2024", "2024Q1", "2024-01-01"])
+def test_a_program_selects_a_period_as_a_model_does(level):
+    fit = shapedsl.parse("fit y ~ factor(q)").solve(QUARTERS)
+    assert fit["factor(q)"][level] == pytest.approx(4, 1e-5)
+
+
 def test_the_last_piece_of_a_stream_can_settle_its_years(tmp_path):
     for month in ("Jan", "Feb"):
         (tmp_path / month).write_bytes(parquet(x=[f"{month}-24"]))
